@@ -1,0 +1,4 @@
+//! The part of mcp-conform that does I/O. What it knows of the protocol is in `mcp-conform-suite`.
+
+pub mod run;
+pub mod target;

@@ -1,0 +1,3 @@
+//! Driving a server: sessions, the units of a check, and the investigation of findings.
+
+pub mod settings;

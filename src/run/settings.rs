@@ -1,0 +1,34 @@
+//! What the user chose for a run, whether on the command line or in the configuration.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use mcp_conform_suite::report::Shard;
+use mcp_conform_suite::revision::Revision;
+use serde_json::Value;
+
+use crate::target::Launch;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The values of `--call`: `all`, `none` or globs.
+    pub call: Vec<String>,
+    pub revision: Option<Revision>,
+    pub seed: u64,
+    /// How long a reply may take before it counts as lost.
+    pub timeout: Duration,
+    /// How many sessions may be open at once.
+    pub jobs: Option<usize>,
+    pub shard: Option<Shard>,
+    pub reproducers: Option<PathBuf>,
+    /// Arguments that are known to work, by tool name.
+    pub examples: BTreeMap<String, Vec<Value>>,
+    /// A command that resets the server's data between sessions.
+    pub reset: Option<Launch>,
+    /// The largest message that is read, in bytes.
+    pub max_message_size: usize,
+    /// The most items that are read of one list.
+    pub max_list_items: usize,
+    pub verbose: bool,
+}

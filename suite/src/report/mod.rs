@@ -1,0 +1,303 @@
+//! The stored report, from which every output format is rendered.
+//!
+//! Whatever differs between two runs of an unchanged server is in [`Run`]. All text that came from
+//! a server is stored as it came: each renderer escapes it for its own medium.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::ledger::Level;
+use crate::revision::Revision;
+
+/// The number of the report format that this release writes.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub format: u32,
+    pub verdict: Verdict,
+    /// The least severity that fails the run.
+    pub fail_on: Severity,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// Findings of the baseline that this run looked for and no longer found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixed: Vec<Finding>,
+    /// One server, or each server of a host's file.
+    pub servers: Vec<Server>,
+    pub run: Run,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Untested,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Advice,
+    Warning,
+    Error,
+}
+
+/// One defect. Its identity is its rule and subject.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub rule: String,
+    pub severity: Severity,
+    /// What has the defect, such as `tool get_user`. It holds no generated value, id or revision.
+    /// For a server of a host's file it starts with that server's label.
+    pub subject: String,
+    pub message: String,
+    /// The label of the server, when it came from a host's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    pub revisions: Vec<Revision>,
+    pub evidence: Vec<Excerpt>,
+    pub why: String,
+    pub fix: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+    /// More to know: that an SDK is the cause, or that the fault showed only once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// A shell command that shows the fault again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<String>,
+    /// The baseline has this finding, so it does not fail the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub known: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiver: Option<Waiver>,
+}
+
+/// What the configuration changed about a finding, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiver {
+    /// The rule is switched off, so the finding does not fail the run.
+    pub off: bool,
+    pub original_severity: Severity,
+    pub reason: String,
+}
+
+/// A piece of the traffic. `…` stands where it was cut, and `\xNN` for a byte that is not UTF-8.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub source: Source,
+    pub text: String,
+    /// The offending part, as byte offsets into `text`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Range<usize>>,
+    /// What is wrong with the marked part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Sent,
+    Received,
+    Stderr,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Transport {
+    #[default]
+    Stdio,
+    StreamableHttp,
+    /// The HTTP+SSE transport of 2024-11-05.
+    Sse,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Server {
+    /// Its key in the host's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The name and version that the server gave for itself.
+    pub name: Option<String>,
+    pub version: Option<String>,
+    /// The SDK that it was seen to run on, such as `pypi:mcp 1.30.0`.
+    pub sdk: Option<String>,
+    pub transport: Transport,
+    /// Why the server could not be tested, or not to the end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untested: Option<Obstacle>,
+    /// The revisions that it spoke, oldest first, each with the capabilities declared in it.
+    pub revisions: BTreeMap<Revision, Value>,
+    pub tools: Vec<Tool>,
+    /// Definitions as listed, in the newest revision.
+    pub prompts: Vec<Value>,
+    pub resources: Vec<Value>,
+    pub resource_templates: Vec<Value>,
+    /// How it reacts to fixed probes, right or wrong: `unknown method` → revision → `error -32601`.
+    pub behaviour: BTreeMap<String, BTreeMap<Revision, String>>,
+    /// What the run left out or went easy on, and why.
+    pub gaps: Vec<String>,
+    pub requirements: Vec<RequirementOutcome>,
+}
+
+/// Why a server could not be tested, in plain words.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{cause}")]
+pub struct Obstacle {
+    pub cause: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Excerpt>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tool {
+    pub name: String,
+    /// As listed, in the newest revision.
+    pub definition: Value,
+    pub status: ToolStatus,
+    /// How many of the cases that its schema calls for were sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage>,
+}
+
+/// How far a tool got, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToolStatus {
+    /// Not called: it is not marked read-only, and `--call` does not name it.
+    NotAllowed,
+    /// Allowed, but the run ended first or left it to another shard.
+    NotReached,
+    /// Not called: no arguments were found that satisfy its schema.
+    Unsatisfiable,
+    NeverSucceeded,
+    Succeeded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Coverage {
+    pub covered: usize,
+    pub total: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequirementOutcome {
+    pub id: String,
+    pub level: Level,
+    pub summary: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// For each revision that has the requirement and that the server spoke.
+    pub outcomes: BTreeMap<Revision, Outcome>,
+    /// Why it was not observed and how to reach it, or why it does not apply or cannot be tested.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Ordered so that the greatest of several partial outcomes is the outcome of the whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    NotTestable,
+    NotApplicable,
+    NotObserved,
+    Passed,
+    Failed,
+}
+
+/// The details of one run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// The version of mcp-conform.
+    pub version: String,
+    /// `check`, `fuzz` or `replay`.
+    pub command: String,
+    /// The command line, URL or host's file that was tested.
+    pub target: String,
+    /// RFC 3339.
+    pub started: String,
+    pub seconds: f64,
+    pub seed: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    /// The user ended the run early.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
+    /// Processes launched, or HTTP sessions opened.
+    pub sessions: u64,
+    pub requests: u64,
+    /// For each of `servers`, in order: how often each rule was observed to hold.
+    pub observations: Vec<BTreeMap<String, u64>>,
+}
+
+/// Part `index` of `count`, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Report {
+    /// Orders the findings and derives the verdict. Call it after any change to them.
+    pub fn conclude(&mut self) {
+        self.findings.sort_by(|a, b| {
+            let rank = |finding: &Finding| (!finding.is_excused(), finding.severity);
+            rank(b).cmp(&rank(a)).then_with(|| a.identity().cmp(&b.identity()))
+        });
+        self.verdict = if self.servers.iter().any(|server| server.untested.is_some()) {
+            Verdict::Untested
+        } else if self.findings.iter().any(|finding| finding.fails(self.fail_on)) {
+            Verdict::Fail
+        } else {
+            Verdict::Pass
+        };
+    }
+}
+
+impl Finding {
+    pub fn identity(&self) -> (&str, &str) {
+        (&self.rule, &self.subject)
+    }
+
+    /// Whether the baseline or the configuration keeps it from failing the run.
+    pub fn is_excused(&self) -> bool {
+        self.known || self.waiver.as_ref().is_some_and(|waiver| waiver.off)
+    }
+
+    pub fn fails(&self, fail_on: Severity) -> bool {
+        self.severity >= fail_on && !self.is_excused()
+    }
+}
+
+impl Obstacle {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), ..Self::default() }
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+}
+
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+
+display_as_serialized!(Verdict, Severity, Source, Transport, ToolStatus, Outcome);
