@@ -1,0 +1,61 @@
+//! The server under test: where it is, and how it is started.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use url::Url;
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// Its key in the host's file.
+    pub label: Option<String>,
+    pub access: Access,
+}
+
+#[derive(Clone, Debug)]
+pub enum Access {
+    Stdio(Launch),
+    /// With a `launch`, the server is started first and stopped afterwards.
+    Http {
+        endpoint: Endpoint,
+        launch: Option<Launch>,
+    },
+}
+
+/// A command that is run without a shell.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub program: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// Whether the server also gets our own variables. Hosts pass on only a few.
+    pub inherit_env: bool,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub url: Url,
+    pub headers: Vec<(String, String)>,
+    /// PEM certificates to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+    pub client_credentials: Option<ClientCredentials>,
+}
+
+/// What the OAuth client-credentials grant needs.
+#[derive(Clone, Debug)]
+pub struct ClientCredentials {
+    pub client_id: String,
+    pub client_secret: String,
+    pub token_url: Url,
+    pub scope: Option<String>,
+}
+
+impl Target {
+    pub fn launch(&self) -> Option<&Launch> {
+        match &self.access {
+            Access::Stdio(launch) => Some(launch),
+            Access::Http { launch, .. } => launch.as_ref(),
+        }
+    }
+}
