@@ -1,9 +1,17 @@
 //! The server under test: where it is, and how it is started.
 
+pub mod diagnose;
+mod language;
+mod launch;
+pub mod process;
+mod tree;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use url::Url;
+
+pub use self::language::Language;
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -13,6 +21,7 @@ pub struct Target {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one value for each server")]
 pub enum Access {
     Stdio(Launch),
     /// With a `launch`, the server is started first and stopped afterwards.

@@ -1,0 +1,145 @@
+//! Imports that fail: a package that is not installed, or an SDK of another major version.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use mcp_conform_suite::report::Obstacle;
+
+use super::last_capture;
+use crate::target::Launch;
+use crate::target::launch::{shebang, shebang_interpreter};
+
+pub fn missing(launch: &Launch, output: &str) -> Option<Obstacle> {
+    python(launch, output).or_else(|| node(launch, output))
+}
+
+/// The file that read the server's source, or the launcher that chose it.
+fn interpreter(launch: &Launch) -> PathBuf {
+    let file = launch.executable().unwrap_or_else(|| launch.program.clone().into());
+    let named = shebang(&file).and_then(|line| launch.find(shebang_interpreter(&line)?));
+    // A version manager's shim is a shell script.
+    named.filter(|named| !named.to_string_lossy().ends_with("sh")).unwrap_or(file)
+}
+
+fn python(launch: &Launch, output: &str) -> Option<Obstacle> {
+    let interpreter = interpreter(launch);
+    let module = last_capture(r"No module named '?([\w.]*\w)", output);
+    let name = last_capture(r"cannot import name '(\w+)' from 'mcp[.']", output);
+    if let Some(lacking) = module.filter(|module| module.starts_with("mcp.")).or(name) {
+        return Some(other_python_sdk(launch, &interpreter, lacking, output));
+    }
+    let module = module?;
+    let package = match module.split('.').next()? {
+        "dotenv" => "python-dotenv",
+        "yaml" => "PyYAML",
+        "bs4" => "beautifulsoup4",
+        "PIL" => "pillow",
+        package => package,
+    };
+    let own_environment = [".venv/bin/python", "venv/bin/python", ".venv/Scripts/python.exe"]
+        .map(|python| launch.directory().join(python))
+        .into_iter()
+        .find(|python| python.exists() && python.parent() != interpreter.parent());
+    let name = interpreter.file_stem()?.to_string_lossy();
+    let fix = match own_environment {
+        _ if name == "uv" => format!("Add its package to the project, as in `uv add {package}`."),
+        Some(python) => {
+            format!(
+                "The virtual environment is not active. Use its interpreter: {}",
+                python.display()
+            )
+        }
+        None if name.starts_with("py") => format!(
+            "Use the interpreter of the virtual environment that has it, or install its package, \
+             as in `{} -m pip install {package}`.",
+            interpreter.display()
+        ),
+        None => "Activate the virtual environment that has it, or install its package.".into(),
+    };
+    let cause =
+        format!("the Python module `{module}` is not installed for {}", interpreter.display());
+    Some(Obstacle::new(cause).fix(fix))
+}
+
+fn other_python_sdk(launch: &Launch, interpreter: &Path, lacking: &str, output: &str) -> Obstacle {
+    if output.contains("'mcp' is not a package") {
+        return Obstacle::new("a file named mcp.py hides the SDK's package `mcp`")
+            .fix("Rename that file.");
+    }
+    let version = python_sdk_version(launch, interpreter, output);
+    let installed = match &version {
+        Some(version) => {
+            format!("mcp {version}, which is installed for {},", interpreter.display())
+        }
+        None => format!("the version of mcp that is installed for {}", interpreter.display()),
+    };
+    let is_first = version.is_some_and(|version| version.starts_with(['0', '1']));
+    let fix = if lacking.starts_with("mcp.server.mcpserver") || lacking == "MCPServer" {
+        "The server is written for mcp 2. Install \"mcp>=2\", or use `from mcp.server.fastmcp \
+         import FastMCP`."
+    } else if is_first {
+        "The server is written for another release. Upgrade mcp, and pin the version that works."
+    } else if lacking.starts_with("mcp.server.fastmcp") || lacking == "FastMCP" {
+        "The server is written for mcp 1. Pin \"mcp<2\", or use `from mcp.server.mcpserver import \
+         MCPServer` in place of FastMCP."
+    } else {
+        "If the server is written for mcp 1, pin \"mcp<2\"."
+    };
+    Obstacle::new(format!("{installed} has no `{lacking}`")).fix(fix)
+}
+
+fn python_sdk_version(launch: &Launch, interpreter: &Path, output: &str) -> Option<String> {
+    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let in_traceback = last_capture(r#"["(]([^"(\n]+-packages)[/\\]mcp[/\\]"#, output);
+    let environment = match interpreter.file_stem()?.to_str()? {
+        "uv" => launch.directory().join(".venv"),
+        _ => interpreter.parent()?.parent()?.to_owned(),
+    };
+    let libraries = entries(environment.join("lib")).map(|python| python.path());
+    let folders = libraries.chain([environment.join("Lib")]).map(|lib| lib.join("site-packages"));
+    in_traceback.map(PathBuf::from).into_iter().chain(folders).flat_map(entries).find_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        Some(name.strip_prefix("mcp-")?.strip_suffix(".dist-info")?.to_owned())
+    })
+}
+
+fn node(launch: &Launch, output: &str) -> Option<Obstacle> {
+    const FIRST: &str = "@modelcontextprotocol/sdk";
+    const SECOND: &str = "@modelcontextprotocol/server";
+    let module = last_capture(r"Cannot find (?:module|package) '([^'\n]+)'", output)?;
+    let runtime = interpreter(launch);
+    let runtime = runtime.display();
+    if module.starts_with('.') || Path::new(module).is_absolute() {
+        return Some(Obstacle::new(format!("{runtime} cannot find the file {module}")).fix(
+            "Build the project if it is compiled, and check the path: an ES module's import needs \
+             the file's extension.",
+        ));
+    }
+    let parts = if module.starts_with('@') { 2 } else { 1 };
+    let package = module.split('/').take(parts).collect::<Vec<_>>().join("/");
+    let other_major = [(FIRST, SECOND), (SECOND, FIRST)]
+        .into_iter()
+        .find(|&(wanted, _)| wanted == package)
+        .and_then(|(_, other)| Some((other, node_package_version(launch, other)?)));
+    Some(match other_major {
+        Some((other, version)) => Obstacle::new(format!(
+            "the server imports {package}, but the SDK that is installed is {other} {version}"
+        ))
+        .fix(format!("Run `npm install {package}`, or change the imports to {other}.")),
+        None => Obstacle::new(format!("the package `{package}` is not installed for {runtime}"))
+            .fix(format!(
+                "Run `npm install` in the server's folder, or `npm install {package}` if its \
+                 package.json lacks it."
+            )),
+    })
+}
+
+fn node_package_version(launch: &Launch, package: &str) -> Option<String> {
+    let directory = launch.directory();
+    let script = launch.words().map(|word| directory.join(word)).filter(|file| file.is_file());
+    script.last().unwrap_or(directory.clone()).ancestors().find_map(|folder| {
+        let manifest = fs::read(folder.join("node_modules").join(package).join("package.json"));
+        let manifest: serde_json::Value = serde_json::from_slice(&manifest.ok()?).ok()?;
+        Some(manifest["version"].as_str()?.to_owned())
+    })
+}

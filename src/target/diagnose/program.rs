@@ -1,0 +1,201 @@
+//! Faults of the command itself: its program, its `#!` line, and shell syntax in it.
+
+use std::io;
+use std::path::Path;
+
+use mcp_conform_suite::report::Obstacle;
+
+use super::{last_capture, pattern};
+use crate::target::launch::{file_start, shebang, shebang_interpreter};
+use crate::target::{Language, Launch};
+
+pub fn missing_directory(directory: &Path) -> Obstacle {
+    Obstacle::new(format!("the working directory {} does not exist", directory.display()))
+        .fix("Correct --cwd, or `cwd` in the file.")
+}
+
+/// Explains why the program stands for no file that can be run.
+pub fn missing_program(launch: &Launch) -> Obstacle {
+    let program = &launch.program;
+    let directory = launch.directory();
+    let file = directory.join(program);
+    let is_path = program.contains(std::path::is_separator);
+    if let Some(obstacle) = shell_syntax(launch).filter(|_| !file.exists()) {
+        return obstacle;
+    }
+    if file.is_file() {
+        let start = match interpreter_for(program) {
+            Some(interpreter) => format!("{interpreter} {}", shell_words::quote(program)),
+            None => format!("./{program}"),
+        };
+        return if !is_path {
+            Obstacle::new(format!("`{program}` is a file here, but not a program on PATH"))
+                .fix(format!("Start it as `{start}`."))
+        } else if cfg!(windows) {
+            Obstacle::new(format!("Windows cannot run {program} by itself")).fix(NAME_INTERPRETER)
+        } else {
+            no_run_bit(&file)
+        };
+    }
+    if is_path && file.is_dir() {
+        return Obstacle::new(format!("{program} is a directory, not a program"))
+            .fix("Name the program in it, with its interpreter if it is a script.");
+    }
+    if program.split_once(' ').is_some_and(|(first, _)| launch.find(first).is_some()) {
+        return Obstacle::new(format!("`{program}` was taken as the name of one program"))
+            .fix("Give it to --cmd, which splits it, or leave out the quotes after `--`.");
+    }
+    if is_path {
+        return no_such_file(program, &directory);
+    }
+    let path = launch.variable("PATH").unwrap_or_default();
+    let mut on_path = std::env::split_paths(&path).map(|folder| folder.join(program));
+    on_path
+        .find(|file| file.is_file())
+        .map_or_else(|| not_on_path(launch, program), |file| no_run_bit(&file))
+}
+
+/// Explains why the system would not run a file that exists.
+pub fn refused_program(file: &Path, error: &io::Error) -> Obstacle {
+    /// ENOEXEC, or ERROR_BAD_EXE_FORMAT.
+    const BAD_FORMAT: i32 = if cfg!(windows) { 193 } else { 8 };
+    let name = file.display();
+    let start = file_start(file, 512);
+    if let Some(obstacle) = carriage_return(file) {
+        return obstacle;
+    }
+    if error.raw_os_error() == Some(BAD_FORMAT) {
+        return if start.contains(&0) {
+            Obstacle::new(format!("{name} is not a program for this system and processor"))
+                .fix("Build or download it for this machine.")
+        } else if start.starts_with(b"\xef\xbb\xbf#!") {
+            Obstacle::new(format!("a byte order mark hides the #! line of {name}"))
+                .fix("Save the file as UTF-8 without a BOM.")
+        } else {
+            Obstacle::new(format!(
+                "{name} does not start with a #! line that names its interpreter"
+            ))
+            .fix(NAME_INTERPRETER)
+        };
+    }
+    let line = shebang(file);
+    match (error.kind(), line.as_deref().and_then(|line| line.split_whitespace().next())) {
+        (io::ErrorKind::NotFound, Some(interpreter)) => {
+            bad_interpreter(file, interpreter, "does not exist")
+        }
+        (io::ErrorKind::PermissionDenied, Some(interpreter)) => {
+            bad_interpreter(file, interpreter, "may not be run")
+        }
+        (io::ErrorKind::NotFound, None) => {
+            Obstacle::new(format!("{name} needs a dynamic loader that this system lacks"))
+                .fix("Build it on this system: a program for glibc does not run on musl.")
+        }
+        (io::ErrorKind::PermissionDenied, None) => {
+            Obstacle::new(format!("the system does not permit running {name}"))
+                .fix("Check that its disk is not mounted noexec, and that you may enter --cwd.")
+        }
+        (io::ErrorKind::InvalidInput, _) => {
+            Obstacle::new("an argument or variable holds a character that no program can be given")
+        }
+        _ => Obstacle::new(format!("the system could not start {name}: {error}")),
+    }
+}
+
+/// A `#!` line that only fails once `env` runs.
+pub fn broken_script(launch: &Launch) -> Option<Obstacle> {
+    let file = launch.executable().filter(|_| cfg!(unix))?;
+    carriage_return(&file).or_else(|| {
+        let line = shebang(&file)?;
+        let interpreter = shebang_interpreter(&line)?;
+        let is_missing = launch.find(interpreter).is_none();
+        is_missing.then(|| bad_interpreter(&file, interpreter, "is not on PATH"))
+    })
+}
+
+/// A program that a wrapper script could not find.
+pub fn missing_in_script(launch: &Launch, output: &str) -> Option<Obstacle> {
+    let complaint = r"(?m)([\w.+-]+): (?:command )?not found\r?$|^env: .?([\w.+-]+).?: No such file|'([\w.+-]+)' is not recognized as an internal";
+    let program = last_capture(complaint, output)?;
+    launch.find(program).is_none().then(|| not_on_path(launch, program))
+}
+
+pub fn shell_syntax(launch: &Launch) -> Option<Obstacle> {
+    let program = launch.program.as_str();
+    let operator = pattern(r"^(&&?|\|\|?|;|[12&]?>.*|<)$");
+    let expansion = pattern(r"^(~(/|$)|\$\{?[A-Za-z_]\w*\}?(/|$))");
+    let (word, fix) = if pattern(r"^[A-Za-z_]\w*=").is_match(program) {
+        let name = program.split('=').next()?;
+        (format!("{name}=…"), format!("Set the variable with --env {name}=VALUE."))
+    } else if program == "cd" {
+        (program.into(), "Choose the directory with --cwd.".into())
+    } else if program == "source" || program == "." {
+        (program.into(), "Name the environment's own interpreter, as in .venv/bin/python.".into())
+    } else if let Some(word) = launch.words().find(|word| operator.is_match(word)) {
+        (word.into(), "Leave it out, or run a shell yourself: -- sh -c 'COMMAND'.".into())
+    } else {
+        let word = launch.words().find(|word| expansion.is_match(word))?;
+        (word.into(), "Write it out in full.".into())
+    };
+    let cause = format!("`{word}` is shell syntax, but the command is run without a shell");
+    Some(Obstacle::new(cause).fix(fix))
+}
+
+pub fn no_such_file(path: &str, directory: &Path) -> Obstacle {
+    if Path::new(path).is_absolute() {
+        return Obstacle::new(format!("{path} does not exist")).fix("Correct the path.");
+    }
+    Obstacle::new(format!("{path} does not exist in the working directory {}", directory.display()))
+        .fix(
+            "Give its absolute path, or choose the directory with --cwd. A host starts a server \
+             in a directory of its own choice, so prefer absolute paths in its file.",
+        )
+}
+
+const NAME_INTERPRETER: &str = "Put the interpreter in the command, as in `python server.py`.";
+
+fn interpreter_for(script: &str) -> Option<&'static str> {
+    match Language::of_source(script)? {
+        Language::Python => Some("python"),
+        Language::JavaScript => Some("node"),
+        Language::Ruby => Some("ruby"),
+        Language::Php => Some("php"),
+        Language::Shell => Some("sh"),
+        _ => None,
+    }
+}
+
+fn no_run_bit(file: &Path) -> Obstacle {
+    let file = file.components().collect::<std::path::PathBuf>();
+    let name = file.to_string_lossy();
+    Obstacle::new(format!("{name} is not executable: it lacks the run permission")).fix(format!(
+        "Run `chmod +x {}`, or put its interpreter in the command.",
+        shell_words::quote(&name)
+    ))
+}
+
+fn not_on_path(launch: &Launch, program: &str) -> Obstacle {
+    let advice = match program {
+        "python" if launch.find("python3").is_some() => "Use `python3`, which is there",
+        "node" | "npx" | "npm" => "Install Node.js, or give the program's absolute path",
+        "uv" | "uvx" => "Install uv, or give the program's absolute path",
+        _ => "Install it, or give its absolute path",
+    };
+    Obstacle::new(format!("the program `{program}` was not found on PATH")).fix(format!(
+        "{advice}. Desktop hosts don't inherit your shell's PATH, so an absolute path is safest \
+         in their files."
+    ))
+}
+
+fn carriage_return(file: &Path) -> Option<Obstacle> {
+    shebang(file).filter(|line| line.ends_with('\r'))?;
+    let cause = format!("the #! line of {} ends in a Windows line ending (CRLF)", file.display());
+    Some(Obstacle::new(cause).fix("Save the file with LF line endings."))
+}
+
+fn bad_interpreter(file: &Path, interpreter: &str, fault: &str) -> Obstacle {
+    let file = file.display();
+    Obstacle::new(format!(
+        "the #! line of {file} names the interpreter {interpreter}, which {fault}"
+    ))
+    .fix("Correct that line. If a virtual environment was moved, create it anew.")
+}

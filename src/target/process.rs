@@ -1,0 +1,79 @@
+//! A running server, with every process that it starts.
+
+use std::process::{ExitStatus, Stdio};
+
+use mcp_conform_suite::report::Obstacle;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use super::tree::Tree;
+use super::{Launch, diagnose};
+
+/// Dropping it ends the whole tree. So does our own end, however it comes.
+pub struct Process {
+    tree: Tree,
+}
+
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+impl Process {
+    pub fn spawn(launch: &Launch) -> Result<(Self, Pipes), Obstacle> {
+        let directory = launch.directory();
+        if !directory.is_dir() {
+            return Err(diagnose::missing_directory(&directory));
+        }
+        let program = launch.executable().ok_or_else(|| diagnose::missing_program(launch))?;
+        let mut command = Command::new(&program);
+        if !launch.inherit_env {
+            command.env_clear();
+        }
+        command.args(&launch.args).envs(&launch.env).current_dir(directory);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (tree, pipes) =
+            Tree::spawn(command).map_err(|error| diagnose::refused_program(&program, &error))?;
+        Ok((Self { tree }, pipes))
+    }
+
+    /// Waits for the direct child alone. Cancel-safe, and may be called again after the exit.
+    pub async fn wait(&mut self) -> ExitStatus {
+        // Waiting fails only where SIGCHLD is ignored, and then the child is gone with its status.
+        self.tree.wait().await.unwrap_or_default()
+    }
+
+    /// Sends SIGTERM to the tree. Windows has no such request, so there it is [`Self::kill`].
+    pub fn terminate(&mut self) {
+        self.tree.terminate();
+    }
+
+    pub fn kill(&mut self) {
+        self.tree.kill();
+    }
+
+    /// Whether any process of the tree still runs. Ask once the child has exited.
+    pub fn has_survivors(&self) -> bool {
+        self.tree.is_alive()
+    }
+
+    /// The lowest TCP port on which a process of the tree listens. Only Linux tells.
+    pub fn listening_port(&self) -> Option<u16> {
+        cfg_select! {
+            target_os = "linux" => self.tree.listening_port(),
+            _ => None,
+        }
+    }
+}
+
+impl Pipes {
+    pub(super) fn new(
+        stdin: Option<ChildStdin>,
+        stdout: Option<ChildStdout>,
+        stderr: Option<ChildStderr>,
+    ) -> Self {
+        let all = stdin.zip(stdout).zip(stderr);
+        let ((stdin, stdout), stderr) = all.expect("the command asks for three pipes");
+        Self { stdin, stdout, stderr }
+    }
+}
