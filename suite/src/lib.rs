@@ -4,3 +4,6 @@
 pub mod ledger;
 pub mod report;
 pub mod revision;
+pub mod schema;
+pub mod shape;
+pub mod wire;

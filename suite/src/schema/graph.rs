@@ -1,0 +1,299 @@
+//! Which subschema applies to which part of a value, with references followed. It bounds the
+//! validator's work from above, since the validator itself cannot be stopped.
+
+use std::ptr;
+
+use foldhash::HashMap;
+use referencing::{Draft, Error, Registry, Resolver};
+use serde_json::Value;
+
+use super::{SCHEMA, SchemaFault, pattern};
+use crate::shape::Mismatch;
+use crate::shape::mismatch::shorten;
+use crate::wire::json::pointer_step;
+
+const NESTING_LIMIT: usize = 100;
+const SUBSCHEMA_LIMIT: usize = 20_000;
+/// How many subschemas may apply to one value, and through how long a chain.
+const BREADTH_LIMIT: usize = 10_000;
+const CHAIN_LIMIT: usize = 64;
+/// How many subschemas one validation may apply, and how deep within each other.
+const STEP_LIMIT: usize = 4_000_000;
+const STACK_LIMIT: usize = 256;
+const BACKTRACKING_STEPS: usize = 2_000;
+/// The error of each failed alternative holds a copy of the value.
+const EXPLANATION_BYTES: usize = 64 << 20;
+const ERROR_BYTES: usize = 512;
+
+const BASE_URI: &str = "json-schema:///";
+
+#[derive(Debug, Default)]
+pub struct Graph {
+    /// The root is first.
+    nodes: Vec<Node>,
+    has_references: bool,
+    pub backtracks: bool,
+    /// It has keywords that 2020-12 enforces and draft-07 ignores.
+    pub depends_on_dialect: bool,
+}
+
+/// A subschema, with the indices of those that it applies.
+#[derive(Debug, Default)]
+struct Node {
+    to_itself: Vec<usize>,
+    to_member: HashMap<String, usize>,
+    to_any_child: Vec<usize>,
+    has_alternatives: bool,
+    backtracks: bool,
+}
+
+pub fn check_size(schema: &Value) -> Result<(), SchemaFault> {
+    fn deeper_than(value: &Value, levels: usize) -> bool {
+        children(value).any(|child| levels == 0 || deeper_than(child, levels - 1))
+    }
+    if deeper_than(schema, NESTING_LIMIT) {
+        return Err(too_costly(format_args!("is nested more than {NESTING_LIMIT} deep")));
+    }
+    Ok(())
+}
+
+impl Graph {
+    pub fn of(root: &Value, draft: Draft) -> Result<Self, SchemaFault> {
+        let at_root = |error| unresolved(&error, String::new());
+        let registry = Registry::new().draft(draft).add(BASE_URI, draft.create_resource_ref(root));
+        let registry = registry.and_then(|registry| registry.prepare()).map_err(|error| {
+            let is_remote = |value: &Value| {
+                value["$ref"].as_str().is_some_and(|reference| !reference.starts_with('#'))
+            };
+            unresolved(&error, find(root, &is_remote).map(|at| at + "/$ref").unwrap_or_default())
+        })?;
+        let resolver = registry.resolver(referencing::uri::from_str(BASE_URI).map_err(at_root)?);
+        let mut builder = Builder {
+            root,
+            draft,
+            graph: Self::default(),
+            found: Vec::new(),
+            indices: HashMap::default(),
+        };
+        builder.subschema(root, &resolver);
+        while let Some((schema, resolver)) = builder.found.get(builder.graph.nodes.len()).cloned() {
+            if builder.found.len() > SUBSCHEMA_LIMIT {
+                return Err(too_costly(format_args!("has over {SUBSCHEMA_LIMIT} subschemas")));
+            }
+            let node = builder.node(schema, &resolver)?;
+            builder.graph.backtracks |= node.backtracks;
+            builder.graph.nodes.push(node);
+        }
+        let graph = builder.graph;
+        let mut known = vec![None; graph.nodes.len()];
+        (0..known.len()).try_for_each(|node| graph.expansion(node, 0, &mut known).map(drop))?;
+        Ok(graph)
+    }
+
+    /// How many subschemas a node applies to the value itself, and the longest chain of them.
+    fn expansion(
+        &self,
+        node: usize,
+        depth: usize,
+        known: &mut [Option<(usize, usize)>],
+    ) -> Result<(usize, usize), SchemaFault> {
+        if depth + known[node].map_or(0, |(_, chain)| chain) > CHAIN_LIMIT {
+            let complaint =
+                format_args!("has references in a loop, or over {CHAIN_LIMIT} in a row");
+            return Err(too_costly(complaint));
+        }
+        if let Some(expansion) = known[node] {
+            return Ok(expansion);
+        }
+        let (mut breadth, mut chain) = (1, 0);
+        for next in &self.nodes[node].to_itself {
+            let (more, rest) = self.expansion(*next, depth + 1, known)?;
+            (breadth, chain) = (breadth + more, chain.max(rest + 1));
+        }
+        if breadth > BREADTH_LIMIT {
+            let complaint = format_args!("applies over {BREADTH_LIMIT} subschemas to one value");
+            return Err(too_costly(complaint));
+        }
+        Ok(*known[node].insert((breadth, chain)))
+    }
+
+    pub fn can_decide(&self, instance: &Value) -> bool {
+        // Without references, each subschema meets each part of the value at most once.
+        let bounded = !self.has_references && !self.backtracks;
+        let steps = |node: &Node, _: &Value| if node.backtracks { BACKTRACKING_STEPS } else { 1 };
+        bounded || self.spend(0, instance, 0, STEP_LIMIT, &steps).is_some()
+    }
+
+    pub fn can_explain(&self, instance: &Value) -> bool {
+        let bytes = |node: &Node, value: &Value| match node.has_alternatives {
+            true => node.to_itself.len().saturating_mul(ERROR_BYTES + weight(value)),
+            false => 1,
+        };
+        self.spend(0, instance, 0, EXPLANATION_BYTES, &bytes).is_some()
+    }
+
+    /// What is left of a budget after paying for every subschema that might apply.
+    fn spend(
+        &self,
+        node: usize,
+        value: &Value,
+        depth: usize,
+        budget: usize,
+        price: &impl Fn(&Node, &Value) -> usize,
+    ) -> Option<usize> {
+        let node = &self.nodes[node];
+        let mut budget = budget.checked_sub(price(node, value)).filter(|_| depth < STACK_LIMIT)?;
+        let mut apply = |next: &usize, value: &Value| {
+            self.spend(*next, value, depth + 1, budget, price).map(|left| budget = left)
+        };
+        node.to_itself.iter().try_for_each(|next| apply(next, value))?;
+        for next in &node.to_any_child {
+            children(value).try_for_each(|child| apply(next, child))?;
+        }
+        if let Some(members) = value.as_object().filter(|_| !node.to_member.is_empty()) {
+            let mut named = members.iter().filter_map(|(k, v)| Some((node.to_member.get(k)?, v)));
+            named.try_for_each(|(next, member)| apply(next, member))?;
+        }
+        Some(budget)
+    }
+}
+
+struct Builder<'a> {
+    root: &'a Value,
+    draft: Draft,
+    graph: Graph,
+    /// Every subschema met so far, by index. Those past the graph's nodes are yet to be read.
+    found: Vec<(&'a Value, Resolver<'a>)>,
+    indices: HashMap<*const Value, usize>,
+}
+
+impl<'a> Builder<'a> {
+    fn node(&mut self, schema: &'a Value, resolver: &Resolver<'a>) -> Result<Node, SchemaFault> {
+        let mut node = Node::default();
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            let root = self.root;
+            let pointer = || find(root, &|other| ptr::eq(other, value)).unwrap_or_default();
+            let members = || value.as_object().into_iter().flatten();
+            let one_or_many = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            let mut check_pattern = |pattern: &str| {
+                node.backtracks |= pattern::may_backtrack(pattern);
+                match pattern::is_foreign(pattern) {
+                    true => Err(pattern::unusable(&pattern.into(), pointer())),
+                    false => Ok(()),
+                }
+            };
+            let mut index = |subschema| self.subschema(subschema, resolver);
+            match (keyword.as_str(), value.as_str()) {
+                ("$ref" | "$dynamicRef" | "$recursiveRef", Some(reference)) => {
+                    let target = resolver.lookup(reference);
+                    let target = target.map_err(|error| unresolved(&error, pointer()))?;
+                    node.to_itself.push(self.index(target.contents(), target.resolver().clone()));
+                    self.graph.has_references = true;
+                }
+                ("pattern", Some(pattern)) => check_pattern(pattern)?,
+                ("patternProperties", _) => {
+                    members().try_for_each(|(pattern, _)| check_pattern(pattern))?;
+                    node.to_any_child.extend(children(value).map(index));
+                }
+                ("properties", _) => {
+                    node.to_member.extend(members().map(|(key, sub)| (key.clone(), index(sub))));
+                }
+                ("allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else", _) => {
+                    node.has_alternatives |= keyword == "anyOf" || keyword == "oneOf";
+                    node.to_itself.extend(one_or_many.iter().map(index));
+                }
+                ("dependencies" | "dependentSchemas", _) => {
+                    node.to_itself.extend(children(value).map(index));
+                }
+                (keyword, _) if APPLIED_TO_CHILDREN.contains(&keyword) => {
+                    node.to_any_child.extend(one_or_many.iter().map(index));
+                }
+                _ => {}
+            }
+            self.graph.depends_on_dialect |= NEWER_THAN_DRAFT_7.contains(&keyword.as_str())
+                || (keyword == "$ref" && children(schema).nth(1).is_some());
+        }
+        Ok(node)
+    }
+
+    fn subschema(&mut self, schema: &'a Value, outer: &Resolver<'a>) -> usize {
+        // A malformed `$id` is for the meta-schema to report.
+        let resolver = outer.in_subresource(self.draft.create_resource_ref(schema));
+        self.index(schema, resolver.unwrap_or_else(|_| outer.clone()))
+    }
+
+    fn index(&mut self, schema: &'a Value, resolver: Resolver<'a>) -> usize {
+        *self.indices.entry(schema).or_insert_with(|| {
+            self.found.push((schema, resolver));
+            self.found.len() - 1
+        })
+    }
+}
+
+const APPLIED_TO_CHILDREN: [&str; 8] = [
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "unevaluatedItems",
+    "contains",
+    "additionalProperties",
+    "unevaluatedProperties",
+    "propertyNames",
+];
+
+const NEWER_THAN_DRAFT_7: [&str; 8] = [
+    "prefixItems",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+    "dependentRequired",
+    "dependentSchemas",
+    "minContains",
+    "maxContains",
+    "$dynamicRef",
+];
+
+/// The fault for a reference that cannot be followed.
+pub fn unresolved(error: &Error, pointer: String) -> SchemaFault {
+    let at = |complaint: String| Mismatch::new(pointer, SCHEMA, &shorten(&complaint, 200));
+    match error {
+        Error::Unretrievable { uri, .. } => {
+            let uri = uri.trim_start_matches(BASE_URI);
+            SchemaFault::ExternalRef(at(format!("refers to another document, {uri}")))
+        }
+        Error::UnknownSpecification { specification } => {
+            SchemaFault::UnknownDialect(shorten(specification, 200))
+        }
+        Error::PointerToNowhere { pointer } => {
+            SchemaFault::Invalid(at(format!("refers to #{pointer}, which is not in the schema")))
+        }
+        other => SchemaFault::Invalid(at(format!("cannot be resolved: {other}"))),
+    }
+}
+
+fn too_costly(complaint: std::fmt::Arguments) -> SchemaFault {
+    SchemaFault::TooCostly(format!("{SCHEMA} {complaint}"))
+}
+
+fn children(value: &Value) -> impl Iterator<Item = &Value> {
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    value.as_array().into_iter().flatten().chain(members)
+}
+
+/// About how many bytes a copy of the value takes.
+fn weight(value: &Value) -> usize {
+    let own = size_of::<Value>() + value.as_str().map_or(0, str::len);
+    own + children(value).map(weight).sum::<usize>()
+}
+
+/// The pointer of the first value that passes a test.
+fn find(value: &Value, test: &impl Fn(&Value) -> bool) -> Option<String> {
+    let below = |step: &str, child| Some(format!("/{}{}", pointer_step(step), find(child, test)?));
+    match value {
+        _ if test(value) => Some(String::new()),
+        Value::Object(members) => members.iter().find_map(|(key, child)| below(key, child)),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, child)| below(&index.to_string(), child))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,237 @@
+//! Parses a message without hiding what ordinary parsers hide, and finds a value in its bytes.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::scan::{Kind, Scanner, unquote};
+
+/// Containers nested deeper than this are left empty.
+pub const DEPTH_LIMIT: usize = 512;
+/// Values past this many are dropped. A container counts four times, as it does in memory.
+pub const NODE_LIMIT: usize = 1_000_000;
+const CONTAINER_NODES: usize = 4;
+/// The outermost levels get this many more each, so that an `id` after a huge result is kept.
+const RESERVE_NODES: usize = 1_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Json {
+    /// Of a repeated key the last value is kept, as in JavaScript and Python.
+    pub value: Value,
+    /// The JSON pointer of the first repeated key.
+    pub duplicate_key: Option<String>,
+    /// The text is grammatical, but `value` is only near to it: it has a number beyond the range
+    /// of a double or a lone surrogate, or is past [`DEPTH_LIMIT`] or [`NODE_LIMIT`].
+    pub lossy: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NotJson {
+    pub kind: NotJsonKind,
+    /// The first byte that cannot be there, or the length of truncated text.
+    pub offset: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotJsonKind {
+    NotUtf8,
+    Syntax,
+    /// The text is the start of a value. Empty text is, too.
+    Truncated,
+    /// A whole value is followed by more than white space.
+    TrailingBytes,
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Json, NotJson> {
+    let text = str::from_utf8(bytes)
+        .map_err(|error| NotJson { kind: NotJsonKind::NotUtf8, offset: error.valid_up_to() })?;
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let ordinary = Ordinary { nodes: 0 }.deserialize(&mut reader).ok();
+    match ordinary.filter(|_| reader.end().is_ok()) {
+        Some(value) => Ok(Json { value, duplicate_key: None, lossy: false }),
+        None => parse_unusual(text),
+    }
+}
+
+/// The bytes of the value at a JSON pointer. Broken text is read as far as it is grammatical.
+pub fn locate(bytes: &[u8], pointer: &str) -> Option<Range<usize>> {
+    let steps: Vec<&str> = pointer.split('/').skip(1).collect();
+    // For each open container on the pointer's path: where it starts, and its items so far.
+    let mut entered: Vec<(usize, usize)> = Vec::new();
+    let (mut scanner, mut key, mut found) = (Scanner::new(bytes), None, None);
+    while let Ok(Some(token)) = scanner.token() {
+        let is_target = token.depth == steps.len();
+        if token.kind == Kind::Close {
+            let left = if token.depth < entered.len() { entered.pop() } else { None };
+            found = left.filter(|_| is_target).map(|(start, _)| start..token.span.end).or(found);
+        } else if token.depth != entered.len() || token.depth > steps.len() {
+            continue;
+        } else if token.kind == Kind::Key {
+            key = Some(unquote(&bytes[token.span]).0);
+        } else {
+            let on_path = entered.last_mut().is_none_or(|(_, items)| {
+                let step = steps[token.depth - 1];
+                *items += 1;
+                match key.take() {
+                    Some(key) if step.contains('~') => pointer_step(&key) == step,
+                    Some(key) => key == step,
+                    None => step.parse() == Ok(*items - 1),
+                }
+            });
+            if on_path && matches!(token.kind, Kind::Object | Kind::Array) {
+                entered.push((token.span.start, 0));
+                found = None;
+            } else if on_path {
+                found = is_target.then_some(token.span);
+            }
+        }
+    }
+    found
+}
+
+/// A key as it is written in a JSON pointer.
+pub fn pointer_step(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+/// Builds a value, and gives up at a repeated key or at the node limit.
+struct Ordinary {
+    nodes: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Ordinary {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        self.nodes += 1;
+        if self.nodes > NODE_LIMIT {
+            return Err(de::Error::custom("too many values"));
+        }
+        reader.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_scalars {
+    ($($method:ident: $scalar:ty),*) => {$(
+        fn $method<E>(self, scalar: $scalar) -> Result<Value, E> {
+            Ok(scalar.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for &mut Ordinary {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
+        self.nodes += CONTAINER_NODES - 1;
+        let mut items = Vec::new();
+        while let Some(item) = reader.next_element_seed(&mut *self)? {
+            items.push(item);
+        }
+        Ok(Value::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
+        self.nodes += CONTAINER_NODES - 1;
+        let mut members = Map::new();
+        while let Some(key) = reader.next_key()? {
+            if members.insert(key, reader.next_value_seed(&mut *self)?).is_some() {
+                return Err(de::Error::custom("a repeated key"));
+            }
+        }
+        Ok(Value::Object(members))
+    }
+}
+
+/// A container that is being filled.
+enum Open {
+    Array(Vec<Value>),
+    /// With the key whose value comes next.
+    Object(Map<String, Value>, String),
+}
+
+impl Open {
+    fn next_step(&self) -> String {
+        match self {
+            Self::Array(items) => format!("/{}", items.len()),
+            Self::Object(_, key) => format!("/{}", pointer_step(key)),
+        }
+    }
+}
+
+fn parse_unusual(text: &str) -> Result<Json, NotJson> {
+    let mut json = Json { value: Value::Null, duplicate_key: None, lossy: false };
+    let (mut scanner, mut open, mut nodes) = (Scanner::new(text.as_bytes()), Vec::new(), 0);
+    while let Some(token) = scanner.token()? {
+        let kept = if token.kind == Kind::Close {
+            token.depth < open.len()
+        } else {
+            let limit = NODE_LIMIT + RESERVE_NODES * 3_usize.saturating_sub(token.depth);
+            token.depth == open.len() && token.depth <= DEPTH_LIMIT && nodes < limit
+        };
+        if !kept {
+            json.lossy = true;
+            continue;
+        }
+        let source = &text[token.span];
+        let mut string = || {
+            let (string, lossy) = unquote(source.as_bytes());
+            json.lossy |= lossy;
+            string.into_owned()
+        };
+        let value = match token.kind {
+            Kind::Key => {
+                let mut repeated = false;
+                if let Some(Open::Object(members, key)) = open.last_mut() {
+                    *key = string();
+                    // Two keys that differ only in a lone surrogate look alike here.
+                    repeated = members.contains_key(key) && !key.contains('\u{FFFD}');
+                }
+                if repeated && json.duplicate_key.is_none() {
+                    json.duplicate_key = Some(open.iter().map(Open::next_step).collect());
+                }
+                continue;
+            }
+            Kind::Object | Kind::Array => {
+                nodes += CONTAINER_NODES - 1;
+                open.push(match token.kind {
+                    Kind::Object => Open::Object(Map::new(), String::new()),
+                    _ => Open::Array(Vec::new()),
+                });
+                continue;
+            }
+            Kind::Close => match open.pop() {
+                Some(Open::Array(items)) => Value::Array(items),
+                Some(Open::Object(members, _)) => Value::Object(members),
+                None => continue,
+            },
+            Kind::String => Value::String(string()),
+            Kind::Number => source.parse().map(Value::Number).unwrap_or_else(|_| {
+                json.lossy = true;
+                if source.starts_with('-') { f64::MIN } else { f64::MAX }.into()
+            }),
+            Kind::True => Value::Bool(true),
+            Kind::False => Value::Bool(false),
+            Kind::Null => Value::Null,
+        };
+        nodes += 1;
+        match open.last_mut() {
+            Some(Open::Array(items)) => items.push(value),
+            Some(Open::Object(members, key)) => drop(members.insert(std::mem::take(key), value)),
+            None => json.value = value,
+        }
+    }
+    Ok(json)
+}

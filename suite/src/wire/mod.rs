@@ -1,0 +1,4 @@
+//! From bytes to messages, keeping the offsets and the defects.
+
+pub mod json;
+pub(crate) mod scan;
