@@ -5,5 +5,6 @@ pub mod ledger;
 pub mod report;
 pub mod revision;
 pub mod schema;
+pub mod secrets;
 pub mod shape;
 pub mod wire;

@@ -1,0 +1,190 @@
+//! Keeps the user's secrets out of everything that we write.
+
+mod choose;
+mod report;
+mod spelling;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use aho_corasick::AhoCorasick;
+use memchr::memmem;
+
+use crate::report::Report;
+use choose::Secret;
+
+/// A shorter secret is masked only where it stands as a word of its own.
+const SHORTEST_INSIDE_WORDS: usize = 6;
+/// The least of a secret that is masked next to a cut.
+const SHORTEST_PIECE: usize = 4;
+/// A cut through an escape leaves a stump of it, at most of a surrogate pair, beside the piece.
+const LONGEST_STUMP: usize = 11;
+const CUT: &str = "…";
+
+#[derive(Clone, Default)]
+pub struct Secrets {
+    all: Matcher,
+    confident: Matcher,
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.all.forms.iter().map(|form| &form.name)).finish()
+    }
+}
+
+impl Secrets {
+    /// `given` are the names and values that the user passed for the server, of which only short
+    /// or plainly harmless ones are spared. `inherited` is our own environment, where a value
+    /// counts if its name looks secret. A password in a URL counts under any name.
+    pub fn new(
+        given: impl IntoIterator<Item = (String, String)>,
+        inherited: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
+        let given = given.into_iter().flat_map(|(name, value)| choose::within(&name, &value, true));
+        let inherited =
+            inherited.into_iter().flat_map(|(name, value)| choose::within(&name, &value, false));
+        let secrets: Vec<Secret> = given.chain(inherited).collect();
+        let confident = Matcher::new(secrets.iter().filter(|secret| secret.confident));
+        Self { all: Matcher::new(secrets.iter()), confident }
+    }
+
+    /// The name and place of the first whole secret that cannot be in the text by chance.
+    pub fn find(&self, text: &str) -> Option<(&str, Range<usize>)> {
+        self.confident.places(text, false).into_iter().next()
+    }
+
+    /// Writes `${NAME}` for each secret, and for each piece of one that borders on `…`.
+    pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.mask_marked(text, &mut (0..0))
+    }
+
+    /// Masks all text that the user or a server can have put into the report.
+    pub fn mask_report(&self, report: &mut Report) {
+        report::Mask::mask(report, self);
+    }
+
+    /// Moves the mark with the text. A mark on part of a secret grows to its whole stand-in.
+    fn mask_marked<'t>(&self, text: &'t str, mark: &mut Range<usize>) -> Cow<'t, str> {
+        let places = self.all.places(text, true);
+        if places.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let (mut masked, mut copied, original) = (String::new(), 0, mark.clone());
+        for (name, place) in places {
+            masked.push_str(&text[copied..place.start]);
+            let start = masked.len();
+            masked.extend(["${", name, "}"]);
+            copied = place.end;
+            let after = |offset: usize| offset.checked_sub(copied).map(|gap| masked.len() + gap);
+            if original.start >= place.start {
+                mark.start = after(original.start).unwrap_or(start);
+            }
+            if original.end > place.start {
+                mark.end = after(original.end).unwrap_or(masked.len());
+            }
+        }
+        Cow::Owned(masked + &text[copied..])
+    }
+}
+
+/// One way in which a secret can look once some layers of escaping are off.
+#[derive(Clone)]
+struct Form {
+    name: String,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone, Default)]
+struct Matcher {
+    forms: Vec<Form>,
+    searcher: Option<AhoCorasick>,
+}
+
+type Place<'a> = (&'a str, Range<usize>);
+
+impl Matcher {
+    fn new<'a>(secrets: impl Iterator<Item = &'a Secret>) -> Self {
+        let forms = secrets.flat_map(|secret| {
+            let forms = spelling::forms(&secret.value).into_iter();
+            forms.map(|bytes| Form { name: secret.name.clone(), bytes })
+        });
+        let forms: Vec<Form> = forms.collect();
+        let searcher = (!forms.is_empty()).then(|| {
+            AhoCorasick::new(forms.iter().map(|form| &form.bytes))
+                .expect("an environment is far smaller than the searcher's limit of 2 GiB")
+        });
+        Self { forms, searcher }
+    }
+
+    /// In order, and with overlapping places joined.
+    fn places(&self, text: &str, with_pieces: bool) -> Vec<Place<'_>> {
+        let Some(searcher) = &self.searcher else { return Vec::new() };
+        let mut places = spelling::search(text.as_bytes(), &|view| {
+            let mut places = self.whole(searcher, view);
+            if with_pieces {
+                places.extend(self.pieces(view));
+            }
+            places
+        });
+        for (_, place) in &mut places {
+            *place = text.floor_char_boundary(place.start)..text.ceil_char_boundary(place.end);
+        }
+        places.sort_by_key(|(_, place)| (place.start, usize::MAX - place.end));
+        places.dedup_by(|(_, next), (_, kept)| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        places
+    }
+
+    fn whole(&self, searcher: &AhoCorasick, text: &[u8]) -> Vec<Place<'_>> {
+        let in_word = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        let matches = searcher.find_overlapping_iter(text).filter(|found| {
+            let alone = !in_word(found.start().wrapping_sub(1)) && !in_word(found.end());
+            alone || found.len() >= SHORTEST_INSIDE_WORDS
+        });
+        matches.map(|found| (&*self.forms[found.pattern()].name, found.range())).collect()
+    }
+
+    /// The start of a secret before a cut, its end after one, and its middle between two.
+    fn pieces(&self, text: &[u8]) -> Vec<Place<'_>> {
+        let (mut places, mut last_cut_end) = (Vec::new(), None);
+        for cut in memmem::find_iter(text, CUT) {
+            let end = cut + CUT.len();
+            for Form { name, bytes } in &self.forms {
+                let before = longest_piece(bytes.len(), cut, |stump, length| {
+                    text[..cut - stump].ends_with(&bytes[..length])
+                });
+                let after = longest_piece(bytes.len(), text.len() - end, |stump, length| {
+                    text[end + stump..].starts_with(&bytes[bytes.len() - length..])
+                });
+                let between = last_cut_end.map(|start| start..cut).filter(|between| {
+                    between.len() >= SHORTEST_PIECE
+                        && memmem::find(bytes, &text[between.clone()]).is_some()
+                });
+                let found = [before.map(|n| cut - n..cut), after.map(|n| end..end + n), between];
+                places.extend(found.into_iter().flatten().map(|place| (&**name, place)));
+            }
+            last_cut_end = Some(end);
+        }
+        places
+    }
+}
+
+/// How many bytes beside a cut are a piece of a secret, with the stump of an escape if any.
+fn longest_piece(
+    secret_length: usize,
+    room: usize,
+    is_piece: impl Fn(usize, usize) -> bool,
+) -> Option<usize> {
+    let with_stump = |stump: usize| {
+        let shortest = if stump == 0 { SHORTEST_PIECE } else { 2 * SHORTEST_PIECE };
+        let mut lengths = shortest..secret_length.min(room - stump + 1);
+        lengths.rfind(|length| is_piece(stump, *length)).map(|length| stump + length)
+    };
+    (0..=LONGEST_STUMP.min(room)).filter_map(with_stump).max()
+}
