@@ -2,3 +2,4 @@
 
 pub mod run;
 pub mod target;
+mod text_file;

@@ -1,9 +1,12 @@
 //! The server under test: where it is, and how it is started.
 
 pub mod diagnose;
+mod endpoint;
+pub mod host;
 mod language;
 mod launch;
 pub mod process;
+mod selection;
 mod tree;
 
 use std::collections::BTreeMap;
@@ -12,6 +15,7 @@ use std::path::PathBuf;
 use url::Url;
 
 pub use self::language::Language;
+pub use self::selection::{Selection, Unusable};
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -67,4 +71,10 @@ impl Target {
             Access::Http { launch, .. } => launch.as_ref(),
         }
     }
+}
+
+/// Our own environment, without the variables that are not text.
+fn own_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }

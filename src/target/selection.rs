@@ -1,0 +1,69 @@
+//! The servers that one command tests.
+
+use anyhow::{Result, anyhow, bail};
+use mcp_conform_suite::report::{Finding, Obstacle};
+
+use super::{Access, Target};
+
+#[derive(Debug, Default)]
+pub struct Selection {
+    /// The command line, URL or host's file.
+    pub description: String,
+    pub servers: Vec<Result<Target, Unusable>>,
+    /// Faults of the host's file itself.
+    pub findings: Vec<Finding>,
+    /// What was skipped, or may differ from the host.
+    pub remarks: Vec<String>,
+    /// Names and values that the user gave to be passed on.
+    pub secrets: Vec<(String, String)>,
+}
+
+/// An entry of a host's file, or with no label the whole file, from which nothing can be started.
+#[derive(Clone, Debug)]
+pub struct Unusable {
+    pub label: Option<String>,
+    pub obstacle: Obstacle,
+}
+
+impl Selection {
+    pub fn of(target: Target) -> Self {
+        let description = match &target.access {
+            Access::Stdio(launch) => launch.to_string(),
+            Access::Http { endpoint, .. } => endpoint.url.to_string(),
+        };
+        Self { description, servers: vec![Ok(target)], ..Self::default() }
+    }
+
+    /// For commands that work on one server.
+    pub fn only(&self) -> Result<&Target> {
+        match &self.servers[..] {
+            [server] => server.as_ref().map_err(|unusable| anyhow!(unusable.obstacle.clone())),
+            _ => bail!("{} has several servers; choose one with --server", self.description),
+        }
+    }
+
+    /// Names and values that reach a server by other ways, and are secret if the name says so.
+    pub fn possible_secrets(&self) -> Vec<(String, String)> {
+        let mut named: Vec<_> = super::own_variables().collect();
+        let mut urls = Vec::new();
+        for target in self.servers.iter().flatten() {
+            if let Access::Http { endpoint, .. } = &target.access {
+                urls.push(endpoint.url.clone());
+            }
+            let words: Vec<_> = target.launch().iter().flat_map(|launch| launch.words()).collect();
+            urls.extend(words.iter().filter_map(|word| url::Url::parse(word).ok()));
+            let options = words.windows(2).filter(|pair| !pair[1].starts_with('-'));
+            let options = options.filter_map(|pair| Some((pair[0].strip_prefix("--")?, pair[1])));
+            let joined =
+                words.iter().filter_map(|word| word.split_once('=').or(word.split_once(':')));
+            named.extend(
+                options.chain(joined).map(|(name, value)| (name.into(), value.trim().into())),
+            );
+        }
+        for url in urls {
+            named.extend(url.query_pairs().into_owned());
+            named.extend(url.password().map(|password| ("password".into(), password.into())));
+        }
+        named
+    }
+}
