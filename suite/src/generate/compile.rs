@@ -1,0 +1,174 @@
+//! Turns a JSON Schema into a model. What it cannot express, such as most of `not`, is left to the
+//! validator that sees every value.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
+
+use super::branch::{Branch, allows_type, list, type_of, types, unfold};
+use super::ground::Ground;
+use super::model::{Model, Node, NodeId, Shape};
+use super::number::Number;
+use super::role::{Role, words};
+use super::samples::quoted_examples;
+use super::text::Text;
+
+/// Bounds the work on one schema. Places that are not reached within it get no value.
+const FUEL: usize = 400_000;
+const MOST_RECORDS_IN_A_UNION: usize = 96;
+
+pub(super) fn compile(root: &Value, ground: &Arc<Ground>) -> Model {
+    let mut compiler =
+        Compiler { root, ground, ids: HashMap::default(), waiting: VecDeque::new(), fuel: FUEL };
+    compiler.place(vec![root], "", Role::Other);
+    let mut nodes = Vec::new();
+    while let Some(place) = compiler.waiting.pop_front() {
+        nodes.push(compiler.node(place, nodes.is_empty()));
+    }
+    Model::new(nodes)
+}
+
+struct Place<'s> {
+    schemas: Vec<&'s Value>,
+    name: String,
+    /// The role of the list that it is in, for items that say nothing themselves.
+    inherited: Role,
+}
+
+pub(super) struct Compiler<'s> {
+    pub root: &'s Value,
+    pub ground: &'s Arc<Ground>,
+    ids: HashMap<(Vec<*const Value>, String), NodeId>,
+    waiting: VecDeque<Place<'s>>,
+    pub fuel: usize,
+}
+
+impl<'s> Compiler<'s> {
+    /// The node for a place. Places met again share it, which closes cycles.
+    pub fn place(&mut self, schemas: Vec<&'s Value>, name: &str, inherited: Role) -> NodeId {
+        self.fuel = self.fuel.saturating_sub(1);
+        let key = (schemas.iter().map(|&schema| schema as *const Value).collect(), name.to_owned());
+        let next = self.ids.len();
+        *self.ids.entry(key).or_insert_with(|| {
+            self.waiting.push_back(Place { schemas, name: name.to_owned(), inherited });
+            next
+        })
+    }
+
+    fn node(&mut self, place: Place<'s>, is_root: bool) -> Node {
+        let branches = unfold(self.root, &place.schemas, &mut self.fuel);
+        let said = |keyword| branches.iter().find_map(|b| b.text(keyword)).unwrap_or_default();
+        let role = match Role::of(&place.name, said("format"), said("description")) {
+            _ if is_root => Role::Other,
+            Role::Other => place.inherited,
+            role => role,
+        };
+        let (mut shapes, mut records) = (Vec::new(), 0);
+        for branch in &branches {
+            if self.fuel == 0 || records >= MOST_RECORDS_IN_A_UNION {
+                break;
+            }
+            for shape in self.shapes(branch, &place.name, role, is_root) {
+                records += usize::from(matches!(shape, Shape::Record(_)));
+                shapes.push(shape);
+            }
+        }
+        let is_null = |shape: &Shape| matches!(shape, Shape::Listed(m) if m[..] == [Value::Null]);
+        shapes.sort_by_key(is_null);
+        if self.ground.writes && role.confines() && !shapes.iter().all(is_null) {
+            shapes.retain(|shape| !is_null(shape));
+        }
+        let hints = self.hints(&branches, &shapes, role, said("description"));
+        let (name, known) = (place.name, Vec::new());
+        Node { name, role, shapes, hints, known, proven: None, size: usize::MAX }
+    }
+
+    fn hints(&self, branches: &[Branch], shapes: &[Shape], role: Role, said: &str) -> Vec<Value> {
+        let given = branches.iter().flat_map(|branch| {
+            let examples = branch.all("examples").flat_map(list);
+            examples.chain(branch.all("example")).chain(branch.all("default"))
+        });
+        let suits = |hint: &Value, shape: &Shape| match (hint, shape) {
+            (Value::Null, _) => false,
+            (Value::String(text), Shape::Text(_)) => {
+                !text.is_empty() && shape.takes(hint) && self.ground.allows_hint(role, text)
+            }
+            (_, Shape::Number(number)) => number.accepts(hint),
+            (Value::Array(items), Shape::List(_)) => {
+                !items.is_empty() && self.allows_whole(hint, role)
+            }
+            (Value::Object(members), Shape::Record(_)) => {
+                !members.is_empty() && self.allows_whole(hint, role)
+            }
+            _ => shape.takes(hint),
+        };
+        let mut hints = Vec::new();
+        for hint in given.take(16).cloned().chain(quoted_examples(said).map(Value::from)) {
+            if !hints.contains(&hint) && shapes.iter().any(|shape| suits(&hint, shape)) {
+                hints.push(hint);
+            }
+        }
+        hints
+    }
+
+    /// A tool that writes gets no example whole, since any part of it may name real data.
+    fn allows_whole(&self, hint: &Value, role: Role) -> bool {
+        match hint {
+            _ if self.ground.writes => false,
+            Value::String(text) => self.ground.allows_hint(role, text),
+            Value::Number(_) => !matches!(role, Role::Wait | Role::Timeout),
+            Value::Array(items) => items.iter().all(|item| self.allows_whole(item, role)),
+            Value::Object(members) => {
+                members.iter().all(|(name, value)| self.allows_whole(value, Role::of(name, "", "")))
+            }
+            _ => true,
+        }
+    }
+
+    fn shapes(&mut self, branch: &Branch<'s>, name: &str, role: Role, is_root: bool) -> Vec<Shape> {
+        let refused = |value: &Value| {
+            let sweeps = value == true && words(name).iter().any(|word| word == "all");
+            let harmful = |text| self.ground.writes && !self.ground.allows(Role::Other, text);
+            let mut nots = branch.all("not");
+            self.ground.writes && sweeps
+                || value.as_str().is_some_and(harmful)
+                || nots.any(|not| {
+                    not.get("const") == Some(value) || list(&not["enum"]).contains(value)
+                })
+        };
+        let listed = |mut members: Vec<Value>| {
+            members.retain(|member| !refused(member));
+            (!members.is_empty()).then_some(Shape::Listed(members))
+        };
+        let mut sets =
+            branch.all("const").map(std::slice::from_ref).chain(branch.all("enum").map(list));
+        if let Some(first) = sets.next() {
+            let sets: Vec<HashSet<&Value>> = sets.map(|set| set.iter().collect()).collect();
+            let members = first.iter().filter(|member| {
+                sets.iter().all(|set| set.contains(member)) && allows_type(branch, type_of(member))
+            });
+            let (nulls, others) = members.cloned().partition(Value::is_null);
+            let shapes = [others, nulls].into_iter().filter_map(listed).collect();
+            self.fuel = self.fuel.saturating_sub(first.len() / 16);
+            return shapes;
+        }
+        let (booleans, null) = (listed(vec![false.into(), true.into()]), listed(vec![Value::Null]));
+        let types = types(branch, is_root);
+        let has = |name| types.contains(&name);
+        self.fuel =
+            self.fuel.saturating_sub(if branch.text("pattern").is_some() { 400 } else { 10 });
+        let text = || Text::new(branch, name, role, self.ground).map(Box::new).map(Shape::Text);
+        let number = || Number::new(branch, !has("number"), name, role, self.ground).map(Box::new);
+        let shapes = [
+            has("string").then(text).flatten(),
+            has("integer").then(number).flatten().map(Shape::Number),
+            has("object").then(|| self.record(branch, role, is_root)).flatten().map(Shape::Record),
+            has("array").then(|| self.list(branch, name, role)).flatten().map(Shape::List),
+            booleans.filter(|_| has("boolean")),
+            null.filter(|_| has("null")),
+        ];
+        shapes.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,82 @@
+//! What keeps generated values away from the user's data and from other hosts.
+
+use super::role::Role;
+
+/// Marks what we invent for a tool that writes, so that it matches nothing of the user's.
+pub(super) const STEM: &str = "mcpconform";
+/// Whole numbers from here up are unlikely to be the id of anything.
+pub(super) const UNUSED_ID: i128 = 987_654_321;
+
+/// Where generated values may point.
+#[derive(Clone, Debug)]
+pub struct Ground {
+    /// A folder of ours that holds one small text file, `sample.txt`.
+    pub scratch: String,
+    /// The tool is not marked read-only.
+    pub writes: bool,
+}
+
+impl Ground {
+    /// Whether `text` may be sent in a property with this role.
+    pub(super) fn allows(&self, role: Role, text: &str) -> bool {
+        if names_real_host(text) || role.is_address() && !is_nowhere(text) {
+            return false;
+        }
+        if !self.writes {
+            return true;
+        }
+        if text.split(['/', '\\']).any(|part| part.trim() == "..") {
+            return false;
+        }
+        if role.is_path() || self.holds(text) {
+            return self.holds(text);
+        }
+        let text = text.trim();
+        let from_root = text.starts_with(['/', '\\', '~', '$', '%'])
+            || text.starts_with("./")
+            || text.starts_with("file:")
+            || matches!(text.as_bytes(), [_, b':', b'/' | b'\\', ..]);
+        let blank = text.chars().all(|c| "./\\*%?_+^ ".contains(c));
+        let broad =
+            role == Role::Filter && text.contains(['*', '%', '?', '|', '<', '>', '&', ';', '$']);
+        !(from_root || blank || broad)
+    }
+
+    /// Whether a schema's default or example may be sent: those tend to name real things.
+    pub(super) fn allows_hint(&self, role: Role, text: &str) -> bool {
+        let like_a_file = text.contains(['/', '\\', '*'])
+            || text.rsplit_once('.').is_some_and(|(stem, extension)| {
+                !stem.is_empty() && extension.starts_with(char::is_alphabetic)
+            });
+        self.allows(role, text) && !(self.writes && (role.selects() || like_a_file))
+    }
+
+    pub(super) fn holds(&self, path: &str) -> bool {
+        path.strip_prefix(&self.scratch)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '\\']))
+    }
+
+    pub(super) fn path(&self, name: &str) -> String {
+        format!("{}{}{name}", self.scratch, std::path::MAIN_SEPARATOR)
+    }
+}
+
+/// Whether an address is under `.invalid` or in a range set aside for documentation.
+pub(super) fn is_nowhere(address: &str) -> bool {
+    let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+    let host = authority.rsplit('@').next().unwrap_or(authority);
+    let name = host.split(':').next().unwrap_or(host);
+    name.ends_with(".invalid") || name.starts_with("192.0.2.") || host.starts_with("2001:db8:")
+}
+
+/// A server's own scheme, as in `notes://readme`, leads to no host.
+pub(super) fn names_real_host(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(scheme, rest)| {
+        let host = rest.split('/').next().unwrap_or(rest);
+        let networked = ["http", "https", "ws", "wss", "ftp", "ssh"].contains(&scheme)
+            || host.contains(['.', ':', '@'])
+            || host == "localhost";
+        networked && !is_nowhere(text)
+    })
+}

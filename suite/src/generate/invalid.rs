@@ -1,0 +1,170 @@
+//! Values that are ordinary but for one broken constraint.
+
+use serde_json::{Value, json};
+
+use super::build::Builder;
+use super::ground::{STEM, UNUSED_ID};
+use super::model::{Node, Shape};
+use super::number::{from_float, from_whole};
+use super::role::Role;
+use super::samples::LONGEST;
+use super::slots::Slot;
+use super::{Generator, seeded};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Invalid {
+    pub value: Value,
+    /// The keyword of JSON Schema that it breaks.
+    pub keyword: &'static str,
+    /// Where it does; empty for the value as a whole.
+    pub property: String,
+}
+
+/// A keyword, and what breaks it; `None` leaves the property out.
+type Breach = (&'static str, Option<Value>);
+
+impl Generator {
+    /// Values that the validator refuses. Every place gets its first before any gets its second.
+    pub fn invalid(&self) -> impl Iterator<Item = Invalid> {
+        let slots = self.slots();
+        let places =
+            slots.0.iter().enumerate().take(200).filter(|(_, slot)| !slot.choices.is_empty());
+        let mut breaches: Vec<_> = places
+            .flat_map(|(at, slot)| {
+                self.breaches(slot).into_iter().zip(0..).map(move |(b, rank)| (rank, at, b))
+            })
+            .collect();
+        breaches.sort_by_key(|&(rank, ..)| rank);
+        breaches.into_iter().filter_map(move |(_, at, (keyword, swap))| {
+            let plan = slots.plan(&[(at, 0)])?;
+            let render =
+                |swap| slots.render(&mut Builder::new(&self.model, &mut seeded(0), 0), &plan, swap);
+            render(None).filter(|sound| self.checker.accepts(sound))?;
+            let value =
+                render(Some((at, swap.as_ref()))).filter(|value| !self.checker.accepts(value))?;
+            let property = self.model.nodes[slots.0[at].node].name.clone();
+            Some(Invalid { value, keyword, property })
+        })
+    }
+
+    fn breaches(&self, slot: &Slot) -> Vec<Breach> {
+        let node = &self.model.nodes[slot.node];
+        let mut breaches = Vec::new();
+        // A server that does not validate would take a missing id or filter to mean everything.
+        let may_lack = !(self.ground.writes && self.selects(node, 0));
+        if slot.declared && !slot.optional && may_lack {
+            breaches.push(("required", None));
+        }
+        let mut values: Vec<_> =
+            node.shapes.iter().take(4).flat_map(|shape| self.beyond(node, shape)).collect();
+        if slot.parent.is_some() {
+            let waits = matches!(node.role, Role::Wait | Role::Timeout | Role::Amount);
+            let number = from_whole(if waits { 0 } else { UNUSED_ID }).unwrap_or_default();
+            let word =
+                if node.role.is_path() { json!(self.ground.path(STEM)) } else { json!(STEM) };
+            let is_text = matches!(node.shapes.first(), Some(Shape::Text(_)));
+            values.insert(0, ("type", if is_text { number } else { word.clone() }));
+            values.extend(may_lack.then_some(("type", Value::Null)));
+            values.extend([("type", json!([word])), ("type", json!({STEM: word}))]);
+        }
+        breaches.extend(values.into_iter().map(|(keyword, value)| (keyword, Some(value))));
+        breaches
+    }
+
+    /// Whether the node, or a part of it, decides what a tool acts on.
+    fn selects(&self, node: &Node, depth: usize) -> bool {
+        let below = |id: usize| depth < 2 && self.selects(&self.model.nodes[id], depth + 1);
+        node.role.selects()
+            || node.shapes.iter().take(4).any(|shape| match shape {
+                Shape::List(list) => below(list.item(0)),
+                Shape::Record(record) => record.properties.iter().take(32).any(|p| below(p.node)),
+                _ => false,
+            })
+    }
+
+    /// Harmless values just outside a shape.
+    fn beyond(&self, node: &Node, shape: &Shape) -> Vec<(&'static str, Value)> {
+        let mut rng = seeded(0);
+        let mut builder = Builder::new(&self.model, &mut rng, 0);
+        let values = match shape {
+            Shape::Listed(members) => match &members[0] {
+                Value::String(member) => vec![("enum", Some(format!("{member}{STEM}").into()))],
+                Value::Number(_) => vec![("enum", from_whole(UNUSED_ID))],
+                _ => Vec::new(),
+            },
+            Shape::Text(text) => {
+                let sized = |length: Option<usize>| {
+                    let length = length.filter(|&length| length <= LONGEST)?;
+                    Some(text.of_length(length).into_owned()).filter(|sized| text.matches(sized))
+                };
+                let unlike = [
+                    format!("{} é!", text.plain),
+                    format!("é! {}", text.plain),
+                    "é".repeat(text.shortest.max(1)),
+                ];
+                let length = |unlike: &String| {
+                    (text.shortest..=text.longest).contains(&unlike.chars().count())
+                };
+                let values = [
+                    ("maxLength", sized(text.longest.checked_add(1))),
+                    ("minLength", sized(text.shortest.checked_sub(1))),
+                    (
+                        "pattern",
+                        unlike.into_iter().find(|unlike| length(unlike) && !text.matches(unlike)),
+                    ),
+                ];
+                let harmless = |text: &String| self.ground.allows(node.role, text);
+                values
+                    .map(|(keyword, text)| (keyword, text.filter(harmless).map(Value::from)))
+                    .into()
+            }
+            Shape::Number(number) => {
+                let plain = number.plain.as_f64().unwrap_or_default();
+                let past = |bound: f64, whole: i128, way: i128| match number.step {
+                    _ if bound.is_infinite() => None,
+                    Some(step) => Some(from_float(((bound / step).round() + way as f64) * step)),
+                    None => from_whole(whole.saturating_add(way)),
+                };
+                let between =
+                    number.step.map(|step| plain + if number.integer { 1.0 } else { step / 2.0 });
+                let values = [
+                    ("maximum", past(number.high, number.whole.1, 1)),
+                    ("minimum", past(number.low, number.whole.0, -1)),
+                    ("multipleOf", between.map(from_float)),
+                    ("type", number.integer.then(|| from_float(plain + 0.5))),
+                ];
+                let gentle = |value: &Value| value.as_f64().is_some_and(|x| number.is_gentle(x));
+                values.map(|(keyword, value)| (keyword, value.filter(gentle))).into()
+            }
+            Shape::List(list) => {
+                let mut sized = |length: usize| {
+                    let full = builder.list(list, Vec::new(), length.max(list.shortest), 0);
+                    full?.as_array()?.get(..length).map(Value::from)
+                };
+                let may_shrink = list.shortest > 1 || !(self.ground.writes && node.role.selects());
+                let twice = |mut items: Value| {
+                    let first = items.get(0)?.clone();
+                    *items.get_mut(1)? = first;
+                    Some(items)
+                };
+                vec![
+                    ("maxItems", (list.longest < 1_000).then(|| sized(list.longest + 1)).flatten()),
+                    (
+                        "minItems",
+                        list.shortest.checked_sub(1).filter(|_| may_shrink).and_then(&mut sized),
+                    ),
+                    (
+                        "uniqueItems",
+                        list.unique.then(|| sized(list.shortest.max(2))).flatten().and_then(twice),
+                    ),
+                ]
+            }
+            Shape::Record(record) => {
+                let mut value = record.closed.then(|| builder.shaped(shape, false, 0)).flatten();
+                value.iter_mut().for_each(|value| value[STEM] = STEM.into());
+                vec![("additionalProperties", value)]
+            }
+        };
+        values.into_iter().filter_map(|(keyword, value)| Some((keyword, value?))).collect()
+    }
+}

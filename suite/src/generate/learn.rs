@@ -1,0 +1,89 @@
+//! How a generator improves its ordinary values from what the server has said.
+
+use serde_json::Value;
+
+use super::Generator;
+use super::ground::names_real_host;
+use super::model::{Node, NodeId, Shape};
+use super::pool::{Origin, Pool};
+use super::role::Role;
+
+const MOST_KNOWN: usize = 8;
+
+impl Generator {
+    /// Takes from the pool what suits the properties of `tool`, and says whether anything changed.
+    /// A tool that writes gets nothing that was read from the user's data.
+    pub fn learn(&mut self, tool: &str, pool: &Pool) -> bool {
+        let mut changed = false;
+        for node in self.model.nodes.iter_mut().skip(1) {
+            let mut known = Vec::new();
+            for (value, origin) in pool.matching(tool, &node.name, self.ground.writes) {
+                let value = converted(node, value).filter(|value| !known.contains(value));
+                known.extend(
+                    value.filter(|value| origin == Origin::Configured || is_useful(node, value)),
+                );
+                if known.len() == MOST_KNOWN {
+                    break;
+                }
+            }
+            changed |= known != node.known;
+            node.known = known;
+        }
+        changed
+    }
+
+    /// Makes `value`, which the server took or the user gave, the ordinary one.
+    pub fn settle_on(&mut self, value: &Value) {
+        self.settle(0, value);
+    }
+
+    fn settle(&mut self, id: NodeId, value: &Value) {
+        let node = &mut self.model.nodes[id];
+        let mut below = Vec::new();
+        let opened = node.shapes.iter_mut().any(|shape| match (shape, value) {
+            (Shape::Record(record), Value::Object(members)) if !record.properties.is_empty() => {
+                let names = |key: &String| record.properties.iter().any(|p| p.name == *key);
+                let fits = members.keys().all(names);
+                for property in record.properties.iter_mut().filter(|_| fits) {
+                    property.proven = members.contains_key(&property.name);
+                    below.extend(members.get(&property.name).map(|member| (property.node, member)));
+                }
+                fits
+            }
+            (Shape::List(list), Value::Array(items)) => {
+                below.extend(items.first().map(|item| (list.item(0), item)));
+                false
+            }
+            _ => false,
+        });
+        node.proven = (!opened || node.shapes.len() > 1).then(|| value.clone());
+        below.into_iter().for_each(|(id, value)| self.settle(id, value));
+    }
+}
+
+/// The value in a type that the node takes: servers return as a number what they take as a string.
+fn converted(node: &Node, value: &Value) -> Option<Value> {
+    let other = match value {
+        Value::Number(number) => Some(number.to_string().into()),
+        Value::String(text) => text.parse::<i64>().ok().map(Value::from),
+        _ => None,
+    };
+    let mut forms = std::iter::once(value.clone()).chain(other);
+    forms.find(|form| node.shapes.iter().any(|shape| shape.takes(form)))
+}
+
+/// Echoes of what we sent teach nothing, and a reply must not lead us to a host or a long wait.
+fn is_useful(node: &Node, value: &Value) -> bool {
+    match value {
+        _ if matches!(node.shapes.first(), Some(Shape::Listed(_))) => false,
+        _ if matches!(node.role, Role::Host | Role::Email) => false,
+        Value::String(text) if node.role == Role::Url => {
+            text.contains("://") && !names_real_host(text)
+        }
+        Value::String(text) => {
+            !matches!(node.role, Role::Content | Role::Wait | Role::Timeout)
+                && !names_real_host(text)
+        }
+        _ => node.role == Role::Id || node.name.to_lowercase().ends_with("number"),
+    }
+}

@@ -1,0 +1,122 @@
+//! Values for a JSON Schema: ordinary, systematic, invalid and random. All are harmless on their
+//! [`Ground`], and the same schema and seed always give the same values.
+
+mod branch;
+mod build;
+mod cases;
+mod compile;
+mod containers;
+mod ground;
+mod invalid;
+mod learn;
+mod model;
+mod number;
+mod pairs;
+mod pattern;
+mod pool;
+mod role;
+mod samples;
+mod shrink;
+mod slots;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::sync::{Arc, OnceLock};
+
+use proptest::prelude::RngExt;
+use proptest::test_runner::RngAlgorithm;
+pub use proptest::test_runner::TestRng;
+use serde_json::Value;
+
+use self::build::Builder;
+pub use self::cases::{Cases, Coverage, Tally};
+pub use self::ground::Ground;
+pub use self::invalid::Invalid;
+use self::model::Model;
+pub use self::pool::Pool;
+pub use self::shrink::smaller;
+use self::slots::Slots;
+use crate::revision::Revision;
+use crate::schema::{Schema, Validity};
+
+/// Makes values for one schema.
+pub struct Generator {
+    model: Model,
+    checker: Checker,
+    ground: Arc<Ground>,
+    slots: OnceLock<Slots>,
+}
+
+impl Generator {
+    pub fn new(schema: &Value, ground: &Ground) -> Self {
+        let ground = Arc::new(ground.clone());
+        let model = compile::compile(schema, &ground);
+        Self { model, checker: Checker::new(schema), ground, slots: OnceLock::new() }
+    }
+
+    /// The most ordinary valid value, or `None` if we find no harmless one.
+    pub fn plain(&self) -> Option<Value> {
+        self.guess(0)
+    }
+
+    /// Like `plain`, but each turn takes the next of the examples and known values.
+    pub fn guess(&self, turn: usize) -> Option<Value> {
+        let mut rng = seeded(0);
+        let mut builder = Builder::new(&self.model, &mut rng, 0);
+        builder.turn = turn;
+        let root = &self.model.nodes[0];
+        let valid = |value: &Value| self.checker.accepts(value);
+        let ordinary = builder.value(0, 0).filter(valid).or_else(|| {
+            root.shapes.iter().find_map(|shape| builder.shaped(shape, false, 0).filter(valid))
+        });
+        // What the model cannot express is met by luck, straying further with each attempt.
+        let attempts = (100_000 / root.size.max(1)).min(300) as u32;
+        ordinary.or_else(|| (0..attempts).find_map(|n| self.attempt(&mut rng, 10 + n / 3)))
+    }
+
+    /// A valid value. Some stray from the ordinary in one place, others everywhere.
+    pub fn random(&self, rng: &mut TestRng) -> Option<Value> {
+        let stray = [35, 70, 100][rng.random_range(0..3)];
+        (0..16).find_map(|_| self.attempt(rng, stray))
+    }
+
+    fn slots(&self) -> &Slots {
+        self.slots.get_or_init(|| Slots::new(&self.model))
+    }
+
+    fn attempt(&self, rng: &mut TestRng, stray: u32) -> Option<Value> {
+        Builder::new(&self.model, rng, stray)
+            .value(0, 0)
+            .filter(|value| self.checker.accepts(value))
+    }
+}
+
+/// The source of all randomness; it gives the same numbers on every platform.
+pub fn seeded(seed: u64) -> TestRng {
+    // Xorshift needs well-mixed bits to start from.
+    let mixed = (u128::from(seed) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+    TestRng::from_seed(RngAlgorithm::XorShift, &mixed.to_le_bytes())
+}
+
+fn pick<'a, T>(rng: &mut TestRng, items: &'a [T]) -> Option<&'a T> {
+    items.get(rng.random_range(0..items.len().max(1)))
+}
+
+/// A validator that objects to nothing when it cannot read the schema or cannot decide.
+struct Checker(Option<Schema>);
+
+impl Checker {
+    fn new(schema: &Value) -> Self {
+        // The oldest revision leaves the dialect open, so both drafts are understood.
+        Self(Schema::compile(schema, Revision::V20241105).ok())
+    }
+
+    fn is_blind(&self) -> bool {
+        self.0.is_none()
+    }
+
+    fn accepts(&self, value: &Value) -> bool {
+        self.0.as_ref().is_none_or(|schema| !matches!(schema.check(value), Validity::Invalid(_)))
+    }
+}

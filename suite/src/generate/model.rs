@@ -1,0 +1,138 @@
+//! A schema as a graph of the shapes that its values can take.
+
+use serde_json::Value;
+
+use super::number::Number;
+use super::role::Role;
+use super::text::Text;
+
+/// The most parts that a value may need. A schema that demands more counts as unsatisfiable.
+pub(super) const LARGEST: usize = 20_000;
+
+pub(super) type NodeId = usize;
+
+/// The root is node 0.
+pub(super) struct Model {
+    pub nodes: Vec<Node>,
+}
+
+/// One place in a schema.
+pub(super) struct Node {
+    /// The property's name; the items of a list share the list's.
+    pub name: String,
+    pub role: Role,
+    pub shapes: Vec<Shape>,
+    /// The schema's harmless examples and default.
+    pub hints: Vec<Value>,
+    /// Values from the pool.
+    pub known: Vec<Value>,
+    /// Its value in a call that succeeded.
+    pub proven: Option<Value>,
+    /// The number of parts in its smallest value.
+    pub size: usize,
+}
+
+pub(super) enum Shape {
+    /// An enum's members, the booleans, or null; never empty.
+    Listed(Vec<Value>),
+    Text(Box<Text>),
+    Number(Box<Number>),
+    List(List),
+    Record(Record),
+}
+
+pub(super) struct List {
+    /// The places of a tuple, or of the items that `contains` asks for.
+    pub leading: Vec<NodeId>,
+    pub rest: NodeId,
+    pub shortest: usize,
+    pub longest: usize,
+    pub unique: bool,
+}
+
+pub(super) struct Record {
+    pub properties: Vec<Property>,
+    pub most: usize,
+    pub closed: bool,
+}
+
+pub(super) struct Property {
+    pub name: String,
+    pub node: NodeId,
+    /// By the schema, or because a call without it could do harm or take long.
+    pub required: bool,
+    /// A key of our own for a map, which the schema does not name.
+    pub invented: bool,
+    /// It was there in a call that succeeded.
+    pub proven: bool,
+}
+
+impl List {
+    pub fn item(&self, index: usize) -> NodeId {
+        self.leading.get(index).copied().unwrap_or(self.rest)
+    }
+}
+
+impl Shape {
+    /// Whether a single value from elsewhere looks valid in this shape.
+    pub fn takes(&self, value: &Value) -> bool {
+        match self {
+            Self::Listed(members) => members.contains(value),
+            Self::Text(text) => value.as_str().is_some_and(|value| text.resembles(value)),
+            Self::Number(number) => number.fits(value),
+            Self::List(_) | Self::Record(_) => false,
+        }
+    }
+}
+
+impl Model {
+    /// Works out each node's size, and drops whatever can have no value.
+    pub fn new(nodes: Vec<Node>) -> Self {
+        let mut model = Self { nodes };
+        // Children mostly follow their parents, so a few rounds from the back settle it.
+        for _ in 0..32 {
+            let mut settled = true;
+            for id in (0..model.nodes.len()).rev() {
+                let sizes = model.nodes[id].shapes.iter().map(|shape| model.size(shape));
+                let size = sizes.min().unwrap_or(usize::MAX);
+                settled &= std::mem::replace(&mut model.nodes[id].size, size) == size;
+            }
+            if settled {
+                break;
+            }
+        }
+        for id in 0..model.nodes.len() {
+            let mut shapes = std::mem::take(&mut model.nodes[id].shapes);
+            shapes.retain(|shape| model.size(shape) <= LARGEST);
+            for shape in &mut shapes {
+                if let Shape::List(list) = shape {
+                    let possible = |&index: &usize| model.nodes[list.item(index)].size <= LARGEST;
+                    let end = (0..=list.leading.len()).find(|index| !possible(index));
+                    list.longest = list.longest.min(end.unwrap_or(usize::MAX));
+                }
+            }
+            model.nodes[id].shapes = shapes;
+        }
+        model
+    }
+
+    pub fn size(&self, shape: &Shape) -> usize {
+        let of = |id: NodeId| self.nodes[id].size;
+        let size = match shape {
+            Shape::Listed(_) | Shape::Number(_) => 1,
+            Shape::Text(text) => 1 + text.shortest / 64,
+            Shape::List(list) => {
+                let rest = list.shortest.saturating_sub(list.leading.len());
+                let leading = list.leading.iter().take(list.shortest).map(|&id| of(id));
+                leading
+                    .fold(of(list.rest).saturating_mul(rest), usize::saturating_add)
+                    .saturating_add(1)
+            }
+            Shape::Record(record) => {
+                let required = record.properties.iter().filter(|property| property.required);
+                required.map(|property| of(property.node)).fold(1, usize::saturating_add)
+            }
+        };
+        if size > LARGEST { usize::MAX } else { size }
+    }
+}

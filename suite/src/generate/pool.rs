@@ -1,0 +1,247 @@
+//! Values that the server has shown us, to get calls past "not found".
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::role::{singular, words};
+
+const MOST_NAMES: usize = 2_048;
+const MOST_PER_NAME: usize = 12;
+const LONGEST_VALUE: usize = 512;
+/// How much of one reply is read: this many values, and this many bytes of each text.
+const MOST_PER_REPLY: usize = 400;
+const MOST_TEXT: usize = 64 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Origin {
+    /// The user gave it as an example.
+    Configured,
+    /// The id of something that this run made.
+    Created,
+    /// It may belong to the user's data.
+    Read,
+}
+
+struct Entry {
+    value: Value,
+    origin: Origin,
+    /// What it belongs to, such as `note`: from its key, the keys around it, or the tool's name.
+    nouns: Vec<String>,
+}
+
+/// A bounded store of values, by the last word of their name.
+#[derive(Default)]
+pub struct Pool {
+    entries: BTreeMap<String, Vec<Entry>>,
+    version: u64,
+}
+
+/// A value in a reply.
+struct Found {
+    name: String,
+    around: String,
+    value: Value,
+    in_list: bool,
+}
+
+impl Pool {
+    /// Grows whenever the pool does.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// An example from the user, which any tool may be given.
+    pub fn configure(&mut self, name: &str, value: &Value) {
+        self.add(name, Vec::new(), value.clone(), Origin::Configured);
+    }
+
+    /// A value that the server offered for `name`, such as a completion.
+    pub fn offer(&mut self, name: &str, value: &Value) {
+        self.add(name, Vec::new(), value.clone(), Origin::Read);
+    }
+
+    /// Takes values from the result of a successful call of `tool`.
+    pub fn harvest(&mut self, tool: &str, result: &Value) {
+        let mut found = Vec::new();
+        collect(&result["structuredContent"], "", "", false, &mut found);
+        for block in result["content"].as_array().into_iter().flatten().take(MOST_PER_REPLY) {
+            collect_text(block["text"].as_str().unwrap_or_default(), &mut found);
+            collect(&block["uri"], "uri", "", true, &mut found);
+        }
+        let made = made_by(tool);
+        let own_id = made.as_ref().and_then(|noun| own_id(&found, noun)).cloned();
+        for Found { name, around, value, .. } in found {
+            match &made {
+                Some(noun) if own_id.as_ref() == Some(&value) && is_id_of(&name, noun) => {
+                    self.add(&name, vec![noun.clone()], value, Origin::Created);
+                }
+                _ => self.add(&name, [stems(&around), stems(tool)].concat(), value, Origin::Read),
+            }
+        }
+    }
+
+    fn add(&mut self, name: &str, mut nouns: Vec<String>, value: Value, origin: Origin) {
+        let mut own = stems(name);
+        let last = own.pop().unwrap_or_default();
+        if !own.is_empty() {
+            nouns = own;
+        }
+        if self.entries.len() >= MOST_NAMES && !self.entries.contains_key(&last) {
+            return;
+        }
+        let entries = self.entries.entry(last).or_default();
+        let related = |entry: &&Entry| {
+            entry.nouns == nouns || entry.nouns.iter().any(|n| nouns.last() == Some(n))
+        };
+        // An id that was there before the call was not made by it.
+        let is_old = entries.iter().filter(related).any(|entry| entry.value == value);
+        let alike = entries.iter().filter(|entry| entry.origin == origin && entry.nouns == nouns);
+        let room =
+            entries.iter().filter(|entry| entry.origin == origin).count() < 16 * MOST_PER_NAME;
+        if !is_old && room && alike.count() < MOST_PER_NAME {
+            entries.push(Entry { value, origin, nouns });
+            self.version += 1;
+        }
+    }
+
+    /// The values that may suit a property of `tool`, the likeliest first.
+    pub(super) fn matching(
+        &self,
+        tool: &str,
+        property: &str,
+        writes: bool,
+    ) -> Vec<(&Value, Origin)> {
+        let mut own = stems(property);
+        let last = own.pop().unwrap_or_default();
+        let nouns = if own.is_empty() { stems(tool) } else { own.clone() };
+        let under = |name: &str| self.entries.get(name).into_iter().flatten();
+        let is_about =
+            |entry: &Entry, nouns: &[String]| entry.nouns.iter().any(|n| nouns.contains(n));
+        let mut ranked = Vec::new();
+        for entry in under(&last) {
+            match entry.origin {
+                Origin::Configured if entry.nouns == own => ranked.push((0, entry)),
+                Origin::Configured => {}
+                _ if is_about(entry, &nouns) => ranked.push((1, entry)),
+                // Ids of different things overlap, so a created one only counts for its own kind.
+                Origin::Read | Origin::Created if !writes => ranked.push((3, entry)),
+                _ => {}
+            }
+        }
+        // A property called `note` takes the id or name of a note.
+        let subject = [last.clone()];
+        let naming = ["id", "name", "key", "slug", "title"].into_iter().flat_map(under);
+        ranked.extend(naming.filter(|entry| is_about(entry, &subject)).map(|entry| (2, entry)));
+        // The items of a bare list have no name but the tool's.
+        let fits_unnamed = |entry: &&Entry| is_about(entry, &nouns) || is_about(entry, &subject);
+        ranked.extend(under("").filter(fits_unnamed).map(|entry| (4, entry)));
+        ranked.retain(|(_, entry)| !(writes && entry.origin == Origin::Read));
+        ranked.sort_by_key(|&(rank, entry)| (rank, entry.origin));
+        ranked.into_iter().map(|(_, entry)| (&entry.value, entry.origin)).collect()
+    }
+}
+
+/// The words of a name, singular, and with synonyms made one.
+fn stems(name: &str) -> Vec<String> {
+    let stem = |word: &String| match singular(word) {
+        "uuid" | "identifier" => "id".to_owned(),
+        "directory" | "directorie" | "dir" | "folder" | "file" | "filepath" => "path".to_owned(),
+        "result" | "item" | "data" | "get" | "list" | "api" => String::new(),
+        word => {
+            word.strip_suffix("ie").map_or_else(|| word.to_owned(), |start| format!("{start}y"))
+        }
+    };
+    words(name).iter().map(stem).filter(|stem| !stem.is_empty()).collect()
+}
+
+/// What a tool makes, if its name says so: `note` for `create_note` and `add_note_to_board`.
+fn made_by(tool: &str) -> Option<String> {
+    const VERBS: [&str; 7] = ["create", "add", "new", "insert", "make", "register", "save"];
+    let mut words = stems(tool);
+    let verb = words.iter().position(|word| VERBS.contains(&word.as_str()))?;
+    if words.iter().any(|word| word == "or") {
+        return None;
+    }
+    let is_link =
+        |word: &String| ["to", "in", "for", "from", "with", "on"].contains(&word.as_str());
+    words.truncate(words.iter().position(is_link).unwrap_or(usize::MAX).max(verb + 1));
+    words.remove(verb);
+    words.pop()
+}
+
+fn is_id_of(name: &str, noun: &str) -> bool {
+    let name = stems(name);
+    name == ["id"] || name == [noun, "id"]
+}
+
+/// The id of the thing just made, if the reply leaves no doubt which that is.
+fn own_id<'f>(found: &'f [Found], noun: &str) -> Option<&'f Value> {
+    let mut ids = found.iter().filter(|found| {
+        let around = stems(&found.around);
+        !found.in_list && is_id_of(&found.name, noun) && (around.is_empty() || around == [noun])
+    });
+    let first = &ids.next()?.value;
+    ids.all(|other| other.value == *first).then_some(first)
+}
+
+fn collect(value: &Value, name: &str, around: &str, in_list: bool, found: &mut Vec<Found>) {
+    match value {
+        _ if found.len() >= MOST_PER_REPLY => {}
+        Value::Array(items) => {
+            items
+                .iter()
+                .take(MOST_PER_NAME)
+                .for_each(|item| collect(item, name, around, true, found));
+        }
+        Value::Object(members) => {
+            let around = if stems(name).is_empty() { around } else { name };
+            members.iter().for_each(|(key, member)| collect(member, key, around, in_list, found));
+        }
+        Value::String(text) if text.is_empty() || text.len() > LONGEST_VALUE => {}
+        Value::String(_) | Value::Number(_) => {
+            found.push(Found {
+                name: name.into(),
+                around: around.into(),
+                value: value.clone(),
+                in_list,
+            });
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+/// Reads JSON, or else picks labelled values, ids and paths out of prose.
+fn collect_text(text: &str, found: &mut Vec<Found>) {
+    static PROSE: LazyLock<Regex> = LazyLock::new(|| {
+        let label = r#"\b(?<label>(?:[a-z]+[_-]?)?(?:id|name|key|slug|title))["']?\s*[:=]\s*["'`]?(?<labelled>[\w.@/-]*\w)"#;
+        let id = r"(?:\bid\s+|#|\b(?:created|added|saved)\s+[a-z]+\s+)(?<id>[a-z_-]*[0-9][\w-]*)";
+        let bare = r"\b(?<bare>[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z]+[-_][0-9]+)\b";
+        let path = r"(?:^|\s)(?<path>/[\w./-]+)";
+        Regex::new(&format!("(?i-u){label}|{id}|{bare}|{path}")).expect("the pattern is valid")
+    });
+    let text = &text[..text.floor_char_boundary(MOST_TEXT)];
+    if let Ok(value) = serde_json::from_str::<Value>(text) {
+        return collect(&value, "", "", false, found);
+    }
+    let is_one_line = !text.trim().contains('\n');
+    for parts in PROSE.captures_iter(text).take(MOST_PER_REPLY.saturating_sub(found.len())) {
+        let label = parts.name("label").map_or("", |label| label.as_str());
+        for (group, name) in [("labelled", label), ("id", "id"), ("bare", "id"), ("path", "path")] {
+            let Some(part) = parts.name(group).map(|part| part.as_str()) else { continue };
+            let value = part
+                .parse::<u64>()
+                .ok()
+                .filter(|n| n.to_string() == part)
+                .map_or(part.into(), Value::from);
+            collect(&value, name, "", !is_one_line, found);
+        }
+    }
+    if !is_one_line {
+        // A plain list, one name to a line.
+        let lines = text.lines().map(|line| line.trim_start_matches(['-', '*', ' ']).trim_end());
+        lines.take(MOST_PER_NAME).for_each(|line| collect(&line.into(), "", "", true, found));
+    }
+}

@@ -1,0 +1,259 @@
+//! The strings that one place in a schema takes.
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use proptest::prelude::RngExt;
+use proptest::test_runner::TestRng;
+use serde_json::json;
+
+use super::branch::Branch;
+use super::ground::{Ground, STEM};
+use super::pattern::Pattern;
+use super::role::Role;
+use super::samples::{self, LONGEST, filler};
+use super::{Checker, pick, seeded};
+
+type Sample = Cow<'static, str>;
+
+pub(super) struct Text {
+    pub shortest: usize,
+    pub longest: usize,
+    role: Role,
+    ground: Arc<Ground>,
+    /// The values of its format, or else those that its name suggests.
+    typical: &'static [&'static str],
+    /// Nothing but `typical` is known to be valid.
+    formatted: bool,
+    pattern: Option<Pattern>,
+    /// Its `pattern` and `not` keywords.
+    pattern_check: Option<Checker>,
+    pub plain: String,
+    edges: OnceLock<(Vec<Sample>, usize)>,
+}
+
+impl Text {
+    /// `None` if we find no harmless string that fits.
+    pub fn new(branch: &Branch, name: &str, role: Role, ground: &Arc<Ground>) -> Option<Self> {
+        let format = branch.text("format").or(branch.text("contentEncoding")).unwrap_or_default();
+        let of_format = samples::of_format(format);
+        let patterns: Vec<&str> = branch.all("pattern").filter_map(|p| p.as_str()).collect();
+        let nots = branch.all("not").filter(|not| not.get("$ref").is_none());
+        let rules = patterns.iter().map(|pattern| json!({"pattern": pattern}));
+        let each: Vec<_> = rules.chain(nots.map(|not| json!({"not": not}))).collect();
+        let mut text = Self {
+            shortest: branch.least("minLength"),
+            longest: branch.most("maxLength"),
+            role,
+            ground: ground.clone(),
+            typical: match role {
+                _ if !of_format.is_empty() => of_format,
+                Role::Url => samples::of_format("uri"),
+                Role::Host => samples::of_format("hostname"),
+                Role::Email => samples::of_format("email"),
+                _ => samples::believable(name, branch.text("description").unwrap_or_default()),
+            },
+            formatted: !of_format.is_empty(),
+            pattern: patterns.first().and_then(|pattern| Pattern::new(pattern)),
+            pattern_check: (!each.is_empty()).then(|| Checker::new(&json!({"allOf": each}))),
+            plain: String::new(),
+            edges: OnceLock::new(),
+        };
+        if text.shortest > text.longest.min(LONGEST) {
+            return None;
+        }
+        text.plain = text.find_plain()?;
+        Some(text)
+    }
+
+    fn find_plain(&self) -> Option<String> {
+        let word = if self.ground.writes { STEM } else { "sample" };
+        let ordinary = match self.role {
+            Role::File => self.ground.path("sample.txt"),
+            Role::Folder => self.ground.scratch.clone(),
+            _ => word.to_owned(),
+        };
+        let typical = self.typical.iter().map(|&text| text.to_owned());
+        let sized = self.of_length(ordinary.chars().count().clamp(self.shortest, self.longest));
+        // A pattern that the validator cannot read would let anything through.
+        let unchecked = self.pattern_check.as_ref().is_some_and(Checker::is_blind);
+        let mut simple = typical
+            .chain([ordinary, sized.into_owned(), format!("{word}2")])
+            .filter(|_| !unchecked);
+        let stretches = [6, 3, 12, 1, self.shortest, self.shortest / 2, 0, self.shortest / 8];
+        let fallback = || (self.pattern.is_none() && unchecked).then(|| word.to_owned());
+        simple
+            .find(|text| self.accepts(text))
+            .or_else(|| self.matching(&stretches))
+            .or_else(fallback)
+    }
+
+    /// The plain value on turn 0, and others like it on later turns.
+    pub fn ordinary(&self, turn: usize) -> String {
+        let other = match self.role {
+            _ if turn == 0 => None,
+            _ if !self.typical.is_empty() => Some(self.typical[turn % self.typical.len()].into()),
+            Role::File => (turn % 2 == 1).then(|| self.ground.scratch.clone()),
+            Role::Folder => None,
+            _ => Some(format!("{}{turn}", self.plain)),
+        };
+        other.filter(|text| self.accepts(text)).unwrap_or_else(|| self.plain.clone())
+    }
+
+    /// A string made from the pattern.
+    fn matching(&self, stretches: &[usize]) -> Option<String> {
+        let pattern = self.pattern.as_ref()?;
+        let mut rng = seeded(0);
+        let mut made = 0;
+        for &stretch in stretches.iter().cycle().take(32 * stretches.len()) {
+            let sample = pattern.sample(&mut rng, stretch);
+            made += sample.len();
+            // A pattern without anchors leaves room on either side.
+            let padding = filler(self.shortest.saturating_sub(sample.chars().count()));
+            let start = match self.role {
+                Role::File | Role::Folder => self.ground.path("sample"),
+                Role::Url => "https://example.invalid/".into(),
+                _ => padding.into(),
+            };
+            let forms = [start + &sample, sample.clone() + padding, sample + ".invalid"];
+            let found = forms.into_iter().find(|text| self.accepts(text));
+            if found.is_some() || made > LONGEST {
+                return found;
+            }
+        }
+        None
+    }
+
+    fn fits(&self, text: &str) -> bool {
+        (self.shortest..=self.longest).contains(&text.chars().count()) && self.matches(text)
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.pattern_check.as_ref().is_none_or(|check| check.accepts(&text.into()))
+    }
+
+    /// Whether a string of ours is valid here, and harmless.
+    pub fn accepts(&self, text: &str) -> bool {
+        self.fits(text) && self.ground.allows(self.role, text)
+    }
+
+    /// Whether a string from elsewhere looks valid here.
+    pub fn resembles(&self, text: &str) -> bool {
+        let signs = |text: &str| ['-', ':', '@'].map(|sign| text.contains(sign));
+        let in_format = || self.typical.iter().any(|typical| signs(typical) == signs(text));
+        self.fits(text) && (!self.formatted || self.role.is_address() || in_format())
+    }
+
+    /// An ordinary string of that length, if one of this role can be so short.
+    pub fn of_length(&self, length: usize) -> Sample {
+        let (start, end) = match self.role {
+            Role::File | Role::Folder => (self.ground.path(""), ""),
+            Role::Url => ("https://example.invalid/".into(), ""),
+            Role::Email => (String::new(), "@q.invalid"),
+            Role::Host => (String::new(), ".invalid"),
+            // A letter or two would match much of the user's data.
+            Role::Filter if self.ground.writes => return filler(length.max(4)).into(),
+            _ => return filler(length).into(),
+        };
+        let rest = length.saturating_sub(start.chars().count() + end.len()).max(1);
+        format!("{start}{}{end}", filler(rest)).into()
+    }
+
+    /// Puts an awkward string where it does no harm in this role.
+    fn dress(&self, text: &'static str) -> Sample {
+        let marked = self.role.selects() || self.role != Role::Content && text.len() < 6;
+        match self.role {
+            _ if text.is_empty() => text.into(),
+            Role::File | Role::Folder => self.ground.path(text).into(),
+            Role::Url => format!("https://example.invalid/{text}").into(),
+            _ if self.ground.writes && marked && !text.starts_with(STEM) => {
+                format!("{STEM}{text}").into()
+            }
+            _ => text.into(),
+        }
+    }
+
+    /// The strings worth trying, and how many at the start a server should take without complaint.
+    pub fn edges(&self) -> &(Vec<Sample>, usize) {
+        self.edges.get_or_init(|| {
+            let mut edges: Vec<Sample> = Vec::new();
+            let mut add = |text: Sample| {
+                if text != self.plain && !edges.contains(&text) && self.accepts(&text) {
+                    edges.push(text);
+                }
+                edges.len()
+            };
+            let mut mild = 0;
+            let bounds = [self.longest, self.shortest].into_iter();
+            for length in bounds.filter(|length| (1..=LONGEST).contains(length) && !self.formatted)
+            {
+                mild = add(self.of_length(length));
+                if let Some(text) =
+                    self.matching(&[if length == self.longest { length } else { 0 }])
+                {
+                    mild = add(text.into());
+                }
+            }
+            for &text in self.typical {
+                mild = add(text.into());
+            }
+            if self.role.is_path() {
+                add(self.ground.scratch.clone().into());
+                for name in ["sample.txt", "missing.txt", "missing/inner.txt"] {
+                    add(self.ground.path(name).into());
+                }
+            }
+            if !self.formatted && !self.pattern_check.as_ref().is_some_and(Checker::is_blind) {
+                for text in samples::awkward() {
+                    add(self.dress(text));
+                }
+                if self.longest <= 5_000 && !self.role.is_path() {
+                    // Lengths count characters, and servers count bytes or UTF-16 units.
+                    add("😀".repeat(self.longest).into());
+                }
+            }
+            for stretch in [0, 2, 40, 1] {
+                self.matching(&[stretch]).map(|text| add(text.into()));
+            }
+            (edges, mild)
+        })
+    }
+
+    pub fn random(&self, rng: &mut TestRng) -> String {
+        if !self.formatted && rng.random_ratio(2, 3) {
+            let text = self.invent(rng);
+            if self.accepts(&text) {
+                return text;
+            }
+        }
+        // Long strings are rare, or they would take most of a run's time.
+        let edge = pick(rng, &self.edges().0);
+        let edge = edge.filter(|text| text.len() < 1_000 || rng.random_ratio(1, 64));
+        edge.map_or_else(|| self.plain.clone(), |text| text.to_string())
+    }
+
+    fn invent(&self, rng: &mut TestRng) -> String {
+        const ODD: [char; 24] = [
+            ' ', ' ', '\n', '\t', '"', '\'', '\\', '-', '_', '.', ',', ':', '{', '}', '%', '#',
+            '0', '7', 'Q', 'é', '鑫', '😀', '\u{0}', '\u{2028}',
+        ];
+        if let Some(pattern) = &self.pattern {
+            let stretch = rng.random_range(0..12);
+            return pattern.sample(rng, stretch);
+        }
+        let mut text = String::with_capacity(48);
+        match self.role {
+            Role::File | Role::Folder => text = self.ground.path("q"),
+            Role::Url => text.push_str("https://example.invalid/"),
+            role if self.ground.writes && role != Role::Content => text.push_str(STEM),
+            _ => {}
+        }
+        let spread = if rng.random_ratio(1, 16) { 200 } else { 12 };
+        let longest = self.longest.min(self.shortest + spread);
+        for _ in 0..rng.random_range(self.shortest..=longest) {
+            let roll = usize::from(rng.random::<u8>());
+            text.push(ODD.get(roll % 96).copied().unwrap_or(char::from(b'a' + (roll % 26) as u8)));
+        }
+        text
+    }
+}
