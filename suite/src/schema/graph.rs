@@ -3,16 +3,16 @@
 
 use std::ptr;
 
-use foldhash::HashMap;
-use referencing::{Draft, Error, Registry, Resolver};
+use foldhash::{HashMap, HashSet};
+use referencing::{Draft, Resolver};
 use serde_json::Value;
 
+use super::reference::{BASE_URI, find, registry, unresolved};
 use super::{SCHEMA, SchemaFault, pattern};
-use crate::shape::Mismatch;
-use crate::shape::mismatch::shorten;
-use crate::wire::json::pointer_step;
 
 const NESTING_LIMIT: usize = 100;
+/// Each `unevaluated` keyword around a combination of subschemas doubles the work beneath it.
+const DOUBLING_LIMIT: usize = 6;
 const SUBSCHEMA_LIMIT: usize = 20_000;
 /// How many subschemas may apply to one value, and through how long a chain.
 const BREADTH_LIMIT: usize = 10_000;
@@ -20,18 +20,16 @@ const CHAIN_LIMIT: usize = 64;
 /// How many subschemas one validation may apply, and how deep within each other.
 const STEP_LIMIT: usize = 4_000_000;
 const STACK_LIMIT: usize = 256;
-const BACKTRACKING_STEPS: usize = 2_000;
 /// The error of each failed alternative holds a copy of the value.
 const EXPLANATION_BYTES: usize = 64 << 20;
 const ERROR_BYTES: usize = 512;
-
-const BASE_URI: &str = "json-schema:///";
 
 #[derive(Debug, Default)]
 pub struct Graph {
     /// The root is first.
     nodes: Vec<Node>,
-    has_references: bool,
+    /// A subschema may meet one part of a value more than once.
+    revisits: bool,
     pub backtracks: bool,
     /// It has keywords that 2020-12 enforces and draft-07 ignores.
     pub depends_on_dialect: bool,
@@ -48,25 +46,25 @@ struct Node {
 }
 
 pub fn check_size(schema: &Value) -> Result<(), SchemaFault> {
-    fn deeper_than(value: &Value, levels: usize) -> bool {
-        children(value).any(|child| levels == 0 || deeper_than(child, levels - 1))
+    fn check(value: &Value, depth: usize, doublings: usize) -> Result<(), SchemaFault> {
+        let combines = || IN_PLACE.iter().any(|keyword| value.get(keyword).is_some());
+        let doublings = doublings + usize::from(has_unevaluated(value) && combines());
+        if depth > NESTING_LIMIT || doublings > DOUBLING_LIMIT {
+            return Err(too_costly(format_args!("is nested too deeply")));
+        }
+        children(value).try_for_each(|child| check(child, depth + 1, doublings))
     }
-    if deeper_than(schema, NESTING_LIMIT) {
-        return Err(too_costly(format_args!("is nested more than {NESTING_LIMIT} deep")));
-    }
-    Ok(())
+    check(schema, 0, 0)
+}
+
+fn has_unevaluated(schema: &Value) -> bool {
+    schema.get("unevaluatedProperties").or(schema.get("unevaluatedItems")).is_some()
 }
 
 impl Graph {
     pub fn of(root: &Value, draft: Draft) -> Result<Self, SchemaFault> {
         let at_root = |error| unresolved(&error, String::new());
-        let registry = Registry::new().draft(draft).add(BASE_URI, draft.create_resource_ref(root));
-        let registry = registry.and_then(|registry| registry.prepare()).map_err(|error| {
-            let is_remote = |value: &Value| {
-                value["$ref"].as_str().is_some_and(|reference| !reference.starts_with('#'))
-            };
-            unresolved(&error, find(root, &is_remote).map(|at| at + "/$ref").unwrap_or_default())
-        })?;
+        let registry = registry(root, draft)?;
         let resolver = registry.resolver(referencing::uri::from_str(BASE_URI).map_err(at_root)?);
         let mut builder = Builder {
             root,
@@ -74,6 +72,7 @@ impl Graph {
             graph: Self::default(),
             found: Vec::new(),
             indices: HashMap::default(),
+            patterns: HashSet::default(),
         };
         builder.subschema(root, &resolver);
         while let Some((schema, resolver)) = builder.found.get(builder.graph.nodes.len()).cloned() {
@@ -83,6 +82,10 @@ impl Graph {
             let node = builder.node(schema, &resolver)?;
             builder.graph.backtracks |= node.backtracks;
             builder.graph.nodes.push(node);
+        }
+        if builder.patterns.into_iter().map(pattern::weight).sum::<usize>() > pattern::WEIGHT_LIMIT
+        {
+            return Err(too_costly(format_args!("has too many large patterns")));
         }
         let graph = builder.graph;
         let mut known = vec![None; graph.nodes.len()];
@@ -118,9 +121,9 @@ impl Graph {
     }
 
     pub fn can_decide(&self, instance: &Value) -> bool {
-        // Without references, each subschema meets each part of the value at most once.
-        let bounded = !self.has_references && !self.backtracks;
-        let steps = |node: &Node, _: &Value| if node.backtracks { BACKTRACKING_STEPS } else { 1 };
+        let bounded = !self.revisits && !self.backtracks;
+        let steps =
+            |node: &Node, _: &Value| if node.backtracks { pattern::BACKTRACK_LIMIT } else { 1 };
         bounded || self.spend(0, instance, 0, STEP_LIMIT, &steps).is_some()
     }
 
@@ -165,6 +168,7 @@ struct Builder<'a> {
     /// Every subschema met so far, by index. Those past the graph's nodes are yet to be read.
     found: Vec<(&'a Value, Resolver<'a>)>,
     indices: HashMap<*const Value, usize>,
+    patterns: HashSet<&'a str>,
 }
 
 impl<'a> Builder<'a> {
@@ -175,35 +179,34 @@ impl<'a> Builder<'a> {
             let pointer = || find(root, &|other| ptr::eq(other, value)).unwrap_or_default();
             let members = || value.as_object().into_iter().flatten();
             let one_or_many = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            let mut check_pattern = |pattern: &str| {
-                node.backtracks |= pattern::may_backtrack(pattern);
-                match pattern::is_foreign(pattern) {
-                    true => Err(pattern::unusable(&pattern.into(), pointer())),
-                    false => Ok(()),
-                }
+            let patterns = match keyword.as_str() {
+                "pattern" => value.as_str().into_iter().collect(),
+                "patternProperties" => members().map(|(pattern, _)| pattern.as_str()).collect(),
+                _ => Vec::new(),
             };
+            if let Some(foreign) = patterns.iter().find(|pattern| pattern::is_foreign(pattern)) {
+                return Err(pattern::unusable(&Value::from(*foreign), pointer()));
+            }
+            node.backtracks |= patterns.iter().any(|pattern| pattern::may_backtrack(pattern));
+            self.patterns.extend(patterns);
             let mut index = |subschema| self.subschema(subschema, resolver);
             match (keyword.as_str(), value.as_str()) {
                 ("$ref" | "$dynamicRef" | "$recursiveRef", Some(reference)) => {
                     let target = resolver.lookup(reference);
                     let target = target.map_err(|error| unresolved(&error, pointer()))?;
                     node.to_itself.push(self.index(target.contents(), target.resolver().clone()));
-                    self.graph.has_references = true;
+                    self.graph.revisits = true;
                 }
-                ("pattern", Some(pattern)) => check_pattern(pattern)?,
-                ("patternProperties", _) => {
-                    members().try_for_each(|(pattern, _)| check_pattern(pattern))?;
-                    node.to_any_child.extend(children(value).map(index));
-                }
+                ("patternProperties", _) => node.to_any_child.extend(children(value).map(index)),
                 ("properties", _) => {
                     node.to_member.extend(members().map(|(key, sub)| (key.clone(), index(sub))));
                 }
-                ("allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else", _) => {
-                    node.has_alternatives |= keyword == "anyOf" || keyword == "oneOf";
-                    node.to_itself.extend(one_or_many.iter().map(index));
-                }
                 ("dependencies" | "dependentSchemas", _) => {
                     node.to_itself.extend(children(value).map(index));
+                }
+                (keyword, _) if IN_PLACE.contains(&keyword) => {
+                    node.has_alternatives |= keyword == "anyOf" || keyword == "oneOf";
+                    node.to_itself.extend(one_or_many.iter().map(index));
                 }
                 (keyword, _) if APPLIED_TO_CHILDREN.contains(&keyword) => {
                     node.to_any_child.extend(one_or_many.iter().map(index));
@@ -212,6 +215,11 @@ impl<'a> Builder<'a> {
             }
             self.graph.depends_on_dialect |= NEWER_THAN_DRAFT_7.contains(&keyword.as_str())
                 || (keyword == "$ref" && children(schema).nth(1).is_some());
+        }
+        // To learn what is unevaluated, the validator goes through these a second time.
+        if has_unevaluated(schema) {
+            node.to_itself.extend_from_within(..);
+            self.graph.revisits = true;
         }
         Ok(node)
     }
@@ -229,6 +237,9 @@ impl<'a> Builder<'a> {
         })
     }
 }
+
+const IN_PLACE: [&str; 8] =
+    ["allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"];
 
 const APPLIED_TO_CHILDREN: [&str; 8] = [
     "items",
@@ -252,24 +263,6 @@ const NEWER_THAN_DRAFT_7: [&str; 8] = [
     "$dynamicRef",
 ];
 
-/// The fault for a reference that cannot be followed.
-pub fn unresolved(error: &Error, pointer: String) -> SchemaFault {
-    let at = |complaint: String| Mismatch::new(pointer, SCHEMA, &shorten(&complaint, 200));
-    match error {
-        Error::Unretrievable { uri, .. } => {
-            let uri = uri.trim_start_matches(BASE_URI);
-            SchemaFault::ExternalRef(at(format!("refers to another document, {uri}")))
-        }
-        Error::UnknownSpecification { specification } => {
-            SchemaFault::UnknownDialect(shorten(specification, 200))
-        }
-        Error::PointerToNowhere { pointer } => {
-            SchemaFault::Invalid(at(format!("refers to #{pointer}, which is not in the schema")))
-        }
-        other => SchemaFault::Invalid(at(format!("cannot be resolved: {other}"))),
-    }
-}
-
 fn too_costly(complaint: std::fmt::Arguments) -> SchemaFault {
     SchemaFault::TooCostly(format!("{SCHEMA} {complaint}"))
 }
@@ -283,17 +276,4 @@ fn children(value: &Value) -> impl Iterator<Item = &Value> {
 fn weight(value: &Value) -> usize {
     let own = size_of::<Value>() + value.as_str().map_or(0, str::len);
     own + children(value).map(weight).sum::<usize>()
-}
-
-/// The pointer of the first value that passes a test.
-fn find(value: &Value, test: &impl Fn(&Value) -> bool) -> Option<String> {
-    let below = |step: &str, child| Some(format!("/{}{}", pointer_step(step), find(child, test)?));
-    match value {
-        _ if test(value) => Some(String::new()),
-        Value::Object(members) => members.iter().find_map(|(key, child)| below(key, child)),
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(index, child)| below(&index.to_string(), child))
-        }
-        _ => None,
-    }
 }

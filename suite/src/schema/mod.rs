@@ -6,6 +6,7 @@
 mod explain;
 mod graph;
 mod pattern;
+mod reference;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, Validator};
@@ -18,7 +19,6 @@ use graph::Graph;
 
 const SCHEMA: &str = "the schema";
 const INSTANCE: &str = "the value";
-const BACKTRACK_LIMIT: usize = 20_000;
 
 #[derive(Debug)]
 pub struct Schema {
@@ -53,6 +53,7 @@ pub enum Validity {
 impl Schema {
     pub fn compile(schema: &Value, revision: Revision) -> Result<Self, SchemaFault> {
         graph::check_size(schema)?;
+        let schema = &*reference::with_encoded_fragments(schema);
         let dialect = schema.get("$schema").and_then(Value::as_str);
         let draft = dialect.map_or(Draft::Draft202012, Draft::from_schema_uri);
         if let (Draft::Unknown, Some(dialect)) = (draft, dialect) {
@@ -84,14 +85,14 @@ impl Schema {
         }
         // With a limit, even simple patterns are compiled at once and in full.
         if graph.backtracks {
-            let limited = PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT);
+            let limited = PatternOptions::fancy_regex().backtrack_limit(pattern::BACKTRACK_LIMIT);
             options = options.with_pattern_options(limited);
         }
         let validator = options.build(schema).map_err(|error| match error.kind() {
             ValidationErrorKind::Format { format } if format == "regex" => {
                 pattern::unusable(error.instance(), error.instance_path().to_string())
             }
-            ValidationErrorKind::Referencing(error) => graph::unresolved(error, String::new()),
+            ValidationErrorKind::Referencing(error) => reference::unresolved(error, String::new()),
             _ => SchemaFault::Invalid(explain::mismatch(&error, SCHEMA)),
         })?;
         Ok(Self { validator, other_reading: None, graph })

@@ -155,11 +155,13 @@ impl Matcher {
         let (mut places, mut last_cut_end) = (Vec::new(), None);
         for cut in memmem::find_iter(text, CUT) {
             let end = cut + CUT.len();
+            let stump_before = longest_stump(text[..cut].iter().rev());
+            let stump_after = longest_stump(text[end..].iter());
             for Form { name, bytes } in &self.forms {
-                let before = longest_piece(bytes.len(), cut, |stump, length| {
+                let before = longest_piece(bytes.len(), stump_before, |stump, length| {
                     text[..cut - stump].ends_with(&bytes[..length])
                 });
-                let after = longest_piece(bytes.len(), text.len() - end, |stump, length| {
+                let after = longest_piece(bytes.len(), stump_after, |stump, length| {
                     text[end + stump..].starts_with(&bytes[bytes.len() - length..])
                 });
                 let between = last_cut_end.map(|start| start..cut).filter(|between| {
@@ -175,16 +177,21 @@ impl Matcher {
     }
 }
 
+fn longest_stump<'a>(from_cut: impl Iterator<Item = &'a u8>) -> usize {
+    let in_escapes = |byte: &&u8| byte.is_ascii_hexdigit() || br#"\%"/unrt"#.contains(byte);
+    from_cut.take(LONGEST_STUMP).take_while(in_escapes).count()
+}
+
 /// How many bytes beside a cut are a piece of a secret, with the stump of an escape if any.
 fn longest_piece(
     secret_length: usize,
-    room: usize,
+    longest_stump: usize,
     is_piece: impl Fn(usize, usize) -> bool,
 ) -> Option<usize> {
     let with_stump = |stump: usize| {
         let shortest = if stump == 0 { SHORTEST_PIECE } else { 2 * SHORTEST_PIECE };
-        let mut lengths = shortest..secret_length.min(room - stump + 1);
+        let mut lengths = shortest..secret_length;
         lengths.rfind(|length| is_piece(stump, *length)).map(|length| stump + length)
     };
-    (0..=LONGEST_STUMP.min(room)).filter_map(with_stump).max()
+    (0..=longest_stump).filter_map(with_stump).max()
 }

@@ -71,10 +71,13 @@ fn call(
         find(side, method, revision).or_else(|| find(calls::FROM_EITHER, method, revision))?;
     let common =
         if is_notification(method) { calls::EVERY_NOTIFICATION } else { calls::EVERY_REQUEST };
-    let compare = |params| walk::compare(&[common, own], params, revision, PARAMS);
+    let compare = |params: &Value| walk::compare(&[common, own], params, revision, PARAMS);
+    // In 2025-11-25 a cancellation needs its `params`, though none of their fields.
+    let may_be_absent =
+        || method != "notifications/cancelled" && compare(&Value::Object(Map::new())).is_empty();
     Some(match params {
         Some(params) => compare(params),
-        None if compare(&Value::Object(Map::new())).is_empty() => Vec::new(),
+        None if may_be_absent() => Vec::new(),
         None => vec![Mismatch::missing(String::new(), PARAMS)],
     })
 }

@@ -1,0 +1,118 @@
+use std::borrow::Cow;
+
+use mcp_conform_suite::report::Report;
+use mcp_conform_suite::secrets::Secrets;
+use serde_json::json;
+
+const SECRET: &str = r#"s3/cr"et\né 😀%41-0123456789"#;
+
+fn secrets(given: &[(&str, &str)], inherited: &[(&str, &str)]) -> Secrets {
+    let owned = |(name, value): &(&str, &str)| (name.to_string(), value.to_string());
+    Secrets::new(given.iter().map(owned), inherited.iter().map(owned))
+}
+
+fn escaped(text: &str) -> String {
+    let quoted = json!(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+fn all_escaped(text: &str) -> String {
+    text.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect()
+}
+
+fn percent_encoded(text: &str) -> String {
+    text.bytes().map(|byte| format!("%{byte:02x}")).collect()
+}
+
+#[test]
+fn sees_a_secret_in_any_two_spellings() {
+    let secrets = secrets(&[("API_KEY", SECRET)], &[]);
+    let broken = |text: &str| text.replacen("56", "5\r\n  6", 1);
+    let spellings: [fn(&str) -> String; 5] =
+        [str::to_owned, escaped, all_escaped, percent_encoded, broken];
+    for (inner, outer) in spellings.iter().flat_map(|inner| spellings.map(|outer| (inner, outer))) {
+        let text = format!("é\\n <{}> 5%", outer(&inner(SECRET)));
+        assert_eq!(secrets.mask(&text), "é\\n <${API_KEY}> 5%", "{text}");
+        assert_eq!(secrets.find(&text), Some(("API_KEY", 6..text.len() - 4)));
+    }
+}
+
+#[test]
+fn masks_what_a_cut_leaves_of_a_secret() {
+    let secrets = secrets(&[("API_KEY", SECRET)], &[]);
+    for (text, least) in [(SECRET.to_owned(), 4), (escaped(SECRET), 9), (all_escaped(SECRET), 48)] {
+        for cut in (least..=text.len() - least).filter(|cut| text.is_char_boundary(*cut)) {
+            let cut_apart = format!("<{}… and …{}>", &text[..cut], &text[cut..]);
+            assert_eq!(secrets.mask(&cut_apart), "<${API_KEY}… and …${API_KEY}>", "{cut_apart}");
+        }
+    }
+    assert_eq!(secrets.mask("…-01234…"), "…${API_KEY}…");
+    assert_eq!(secrets.find("s3/cr\"et…"), None);
+}
+
+#[test]
+fn spares_harmless_values() {
+    let given = [
+        ("DEBUG", "1"),
+        ("PYTHONPATH", "src:vendor"),
+        ("NOTES", "/srv/notes"),
+        ("USE_AUTH", "true"),
+        ("MAX_TOKENS", "4096"),
+        ("Content-Type", "application/json"),
+    ];
+    let inherited = [
+        ("PWD", "/home/me"),
+        ("SSH_AUTH_SOCK", "/run/agent"),
+        ("GIT_AUTHOR_NAME", "Some Author"),
+        ("EDITOR", "some-editor"),
+    ];
+    let text: String =
+        given.iter().chain(&inherited).map(|(_, value)| format!("{value} ")).collect();
+    assert!(matches!(secrets(&given, &inherited).mask(&text), Cow::Borrowed(_)));
+}
+
+#[test]
+fn finds_secrets_within_values_and_is_confident_only_of_unusual_credentials() {
+    let given = [
+        ("Authorization", "Bearer abc123def456"),
+        ("Proxy-Authorization", "Basic bWU6b3BlbjJzZXNhbWU="),
+        ("Cookie", "theme=dark; sid=77aa88bb99"),
+        ("WORKSPACE", "acme-internal"),
+        ("DB_PASS", "cat"),
+    ];
+    let inherited =
+        [("DATABASE_URL", "postgres://me:p%40ss-w0rd@db/app"), ("PGPASSWORD", "postgres")];
+    let secrets = secrets(&given, &inherited);
+    for (text, masked, confident) in [
+        ("abc123def456", "${Authorization}", true),
+        ("Bearer abc123def456", "${Authorization}", true),
+        ("open2sesame", "${Proxy-Authorization}", true),
+        ("dark 77aa88bb99", "dark ${Cookie}", true),
+        ("p@ss-w0rd", "${DATABASE_URL}", true),
+        ("acme-internal", "${WORKSPACE}", false),
+        ("postgres", "${PGPASSWORD}", false),
+        ("locate the cat", "locate the ${DB_PASS}", false),
+    ] {
+        assert_eq!((&*secrets.mask(text), secrets.find(text).is_some()), (masked, confident));
+    }
+}
+
+#[test]
+fn masks_a_report_and_keeps_its_marks_in_place() {
+    let text = format!("a {SECRET} b {SECRET} c");
+    let excerpts = [0..1, 4..6, SECRET.len() + 3..SECRET.len() + 4, text.len() - 1..text.len()]
+        .map(|mark| json!({"source": "stderr", "text": text, "mark": mark, "label": SECRET}));
+    let mut report: Report = serde_json::from_value(json!({
+        "format": 1, "verdict": "fail", "fail_on": "error", "run": {"target": SECRET},
+        "findings": [{
+            "rule": "r", "severity": "error", "subject": SECRET, "message": SECRET, "revisions": [],
+            "evidence": excerpts, "why": "", "fix": "", "repeat": SECRET,
+        }],
+        "servers": [{"prompts": [{SECRET: [SECRET]}], "untested": {"cause": SECRET}}],
+    }))
+    .unwrap();
+    secrets(&[("KEY", SECRET)], &[]).mask_report(&mut report);
+    assert!(!json!(report).to_string().contains("0123456789"));
+    let marked = report.findings[0].evidence.iter().map(|e| &e.text[e.mark.clone().unwrap()]);
+    assert_eq!(marked.collect::<Vec<_>>(), ["a", "${KEY}", "b", "c"]);
+}
