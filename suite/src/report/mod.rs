@@ -3,6 +3,11 @@
 //! Whatever differs between two runs of an unchanged server is in [`Run`]. All text that came from
 //! a server is stored as it came: each renderer escapes it for its own medium.
 
+pub mod baseline;
+pub mod merge;
+pub mod stored;
+pub mod waiver;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
@@ -270,13 +275,43 @@ impl Finding {
         (&self.rule, &self.subject)
     }
 
+    /// The subject without the label of its server.
+    pub fn own_subject(&self) -> &str {
+        let rest = self.server.as_deref().and_then(|label| self.subject.strip_prefix(label));
+        rest.map_or(&self.subject, |rest| rest.trim_start_matches([':', ' ']))
+    }
+
+    /// The severity before the configuration changed it.
+    pub fn original_severity(&self) -> Severity {
+        self.waiver.as_ref().map_or(self.severity, |waiver| waiver.original_severity)
+    }
+
     /// Whether the baseline or the configuration keeps it from failing the run.
     pub fn is_excused(&self) -> bool {
-        self.known || self.waiver.as_ref().is_some_and(|waiver| waiver.off)
+        self.known || self.is_switched_off()
+    }
+
+    pub fn is_switched_off(&self) -> bool {
+        self.waiver.as_ref().is_some_and(|waiver| waiver.off)
     }
 
     pub fn fails(&self, fail_on: Severity) -> bool {
         self.severity >= fail_on && !self.is_excused()
+    }
+}
+
+impl ToolStatus {
+    pub fn was_called(self) -> bool {
+        self >= Self::NeverSucceeded
+    }
+}
+
+impl Run {
+    /// Whether it went over all of the server, so that what it lacks is really not there.
+    pub fn is_whole(&self) -> bool {
+        self.shard.is_none_or(|shard| shard.count == 1)
+            && !self.interrupted
+            && self.command != "replay"
     }
 }
 

@@ -1,0 +1,56 @@
+//! Reading a report that an earlier run stored.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::error::Category;
+
+use super::{FORMAT, Report};
+
+/// Why some bytes are not a report that this release can use. Each reads on from a file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("is damaged: {0}")]
+    Damaged(String),
+    #[error("is not a report of mcp-conform: {0}; `--report FILE.json` writes one")]
+    Foreign(&'static str),
+    #[error(
+        "comes from a newer mcp-conform: it has report format {0}, and this release reads format \
+         {FORMAT}; upgrade mcp-conform"
+    )]
+    Newer(u64),
+}
+
+/// What every format has, read alone to learn why the whole could not be.
+#[derive(Deserialize)]
+struct Head {
+    format: u64,
+    verdict: Option<IgnoredAny>,
+    findings: Option<IgnoredAny>,
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Report, Unreadable> {
+    // A byte order mark overrides the encoding: Windows PowerShell redirects output as UTF-16.
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+    match text.trim_start().chars().next() {
+        Some('{') => {}
+        Some(_) => return Err(Unreadable::Foreign("it is not a JSON object")),
+        None => return Err(Unreadable::Damaged("it is empty".to_owned())),
+    }
+    let fault = match serde_json::from_str::<Report>(&text) {
+        Ok(report) if report.format == FORMAT => return Ok(report),
+        Ok(report) => format!("there is no report format {}", report.format),
+        Err(error) => error.to_string(),
+    };
+    Err(match serde_json::from_str::<Head>(&text) {
+        Ok(Head { format, .. }) if format > FORMAT.into() => Unreadable::Newer(format),
+        Ok(Head { verdict: None, findings: None, .. }) => {
+            Unreadable::Foreign("it has neither a verdict nor findings")
+        }
+        Ok(_) => Unreadable::Damaged(fault),
+        Err(error) => match error.classify() {
+            Category::Data => Unreadable::Foreign("it has no `format` number"),
+            Category::Eof => Unreadable::Damaged(format!("it is cut off at line {}", error.line())),
+            _ => Unreadable::Damaged(error.to_string()),
+        },
+    })
+}

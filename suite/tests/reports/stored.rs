@@ -1,0 +1,37 @@
+use mcp_conform_suite::report::stored::parse;
+
+use super::*;
+
+fn text() -> String {
+    serde_json::to_string_pretty(&report(&[finding("r", "error", "tool 搜索")])).unwrap()
+}
+
+#[test]
+fn what_powershell_redirects_opens() {
+    let (expected, marked) = (parse(text().as_bytes()).unwrap(), format!("\u{feff}{}", text()));
+    let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(parse(marked.as_bytes()).unwrap(), expected);
+    assert_eq!(parse(&utf16).unwrap(), expected);
+}
+
+#[test]
+fn a_bad_file_is_called_damaged_foreign_or_newer() {
+    let (damaged, foreign, newer) = ("is damaged", "is not a report", "comes from a newer");
+    for (file, expected) in [
+        (String::new(), "is damaged: it is empty"),
+        (text()[..60].to_owned(), "is damaged: it is cut off"),
+        (text().replace("\"error\"", "\"fatal\""), "is damaged: unknown variant `fatal`"),
+        (text().replace("\"format\": 1", "\"format\": 0"), damaged),
+        (text() + "}", damaged),
+        ("<html>".into(), foreign),
+        ("[1]".into(), foreign),
+        (r#"{"version": "2.1.0", "runs": []}"#.into(), foreign),
+        (r#"{"format": "date"}"#.into(), foreign),
+        (r#"{"format": 1}"#.into(), foreign),
+        (text().replace("\"format\": 1", "\"format\": 2"), newer),
+        (r#"{"format": 2, "results": {}}"#.into(), newer),
+    ] {
+        let message = parse(file.as_bytes()).unwrap_err().to_string();
+        assert!(message.starts_with(expected), "{file}: {message}");
+    }
+}
