@@ -1,0 +1,266 @@
+//! What a run exercised and what it did not, in the words that every format for people uses.
+
+use std::collections::BTreeMap;
+
+use mcp_conform_suite::report::{
+    Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus, Transport, Verdict,
+};
+
+use super::words::{self, count, some_of};
+
+const NAMES_SHOWN: usize = 8;
+
+pub struct Row {
+    pub label: String,
+    pub parts: Vec<Part>,
+}
+
+pub enum Part {
+    Prose(String),
+    /// Something to copy, which must not be wrapped.
+    Code(String),
+}
+
+impl Row {
+    fn new(label: &str, text: String) -> Self {
+        Self { label: label.to_owned(), parts: vec![Part::Prose(text)] }
+    }
+}
+
+/// The findings that count, those of one rule and severity together, worst first.
+pub fn groups(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+    let open: Vec<_> = open(findings).collect();
+    let alike = |a: &&Finding, b: &&Finding| a.rule == b.rule && a.severity == b.severity;
+    open.chunk_by(alike).map(<[_]>::to_vec).collect()
+}
+
+fn open(findings: &[Finding]) -> impl Iterator<Item = &Finding> {
+    findings.iter().filter(|finding| !finding.is_excused())
+}
+
+/// What follows the verdict on its line.
+pub fn verdict(report: &Report) -> String {
+    let mut parts = Vec::new();
+    let untested = report.servers.iter().filter(|server| server.untested.is_some()).count();
+    match report.servers.as_slice() {
+        _ if untested == 0 => {}
+        [only] if only.revisions.is_empty() => parts.push("the server could not be tested".into()),
+        [_] => parts.push("the server could not be tested to the end".into()),
+        all => parts.push(format!("{untested} of {} servers could not be tested", all.len())),
+    }
+    let with = |test: fn(&Finding) -> bool| report.findings.iter().filter(|f| test(f)).count();
+    let off = with(Finding::is_switched_off);
+    let known = with(Finding::is_excused) - off;
+    match words::tally(open(&report.findings)) {
+        tally if !tally.is_empty() => parts.push(tally),
+        _ if report.verdict == Verdict::Untested => {}
+        _ if known + off > 0 => parts.push("no new findings".into()),
+        _ => parts.push("no findings".into()),
+    }
+    let set_aside = [(known, "known"), (off, "switched off"), (report.fixed.len(), "fixed")];
+    parts.extend(numbered(set_aside));
+    let tools = || report.servers.iter().flat_map(|server| &server.tools);
+    let uncalled = tools().filter(|tool| !tool.status.was_called()).count();
+    if let Some(shard) = report.run.shard {
+        parts.push(format!("shard {} of {} only", shard.index, shard.count));
+    } else if uncalled > 0 && report.run.command != "replay" {
+        parts.push(format!("{uncalled} of {} not called", count(tools().count(), "tool")));
+    }
+    if report.run.interrupted {
+        parts.push("interrupted before the end".into());
+    }
+    parts.join("; ")
+}
+
+/// `1 known, 2 fixed`, or `None` if every number is zero.
+fn numbered<T: AsRef<str>>(numbers: impl IntoIterator<Item = (usize, T)>) -> Option<String> {
+    let present = numbers.into_iter().filter(|(number, _)| *number > 0);
+    let parts: Vec<_> = present.map(|(n, what)| format!("{n} {}", what.as_ref())).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+pub fn rows(report: &Report) -> Vec<Row> {
+    let mut rows = Vec::new();
+    match report.servers.as_slice() {
+        [only] if only.revisions.is_empty() => return rows,
+        [only] => {
+            let revisions: Vec<_> = only.revisions.keys().map(ToString::to_string).collect();
+            rows.push(Row::new("server", identity(only)));
+            rows.push(Row::new("revisions", revisions.join(", ")));
+        }
+        all => {
+            let parts = all.iter().map(|server| Part::Prose(standing(report, server))).collect();
+            rows.push(Row { label: "servers".into(), parts });
+        }
+    }
+    rows.extend(listed(&report.servers));
+    if report.run.command != "replay" {
+        rows.extend(tools(&report.servers));
+        rows.extend(report.servers.iter().filter_map(not_allowed));
+        rows.extend(needing_examples(&report.servers));
+    }
+    let gaps = report
+        .servers
+        .iter()
+        .flat_map(|server| server.gaps.iter().map(move |gap| Part::Prose(qualified(server, gap))));
+    rows.push(Row { label: "left out".into(), parts: gaps.collect() });
+    rows.extend(requirements(&report.servers));
+    let run = &report.run;
+    let (requests, sessions) = (run.requests as usize, run.sessions as usize);
+    let work = format!("{} in {}", count(requests, "request"), count(sessions, "session"));
+    rows.push(Row::new("run", format!("{work}, {:.1} s, seed {}", run.seconds, run.seed)));
+    rows.retain(|row| !row.parts.is_empty());
+    rows
+}
+
+/// What the report is about, in a few words.
+pub fn title(report: &Report) -> String {
+    match report.servers.as_slice() {
+        [only] => name(only).to_owned(),
+        all => count(all.len(), "server"),
+    }
+}
+
+/// The shortest name that tells a server from the others of its report.
+pub fn name(server: &Server) -> &str {
+    server.label.as_deref().or(server.name.as_deref()).unwrap_or("server")
+}
+
+/// `text`, behind the server's label if it has one.
+pub fn qualified(server: &Server, text: &str) -> String {
+    server.label.as_ref().map_or_else(|| text.to_owned(), |label| format!("{label}: {text}"))
+}
+
+pub fn identity(server: &Server) -> String {
+    let name = server.name.as_deref().unwrap_or("unnamed");
+    let version = server.version.iter().map(|version| format!(" {version}")).collect::<String>();
+    let sdk = server.sdk.iter().map(|sdk| format!(", on {sdk}")).collect::<String>();
+    let transport = match server.transport {
+        Transport::Stdio => "stdio",
+        Transport::StreamableHttp => "Streamable HTTP",
+        Transport::Sse => "HTTP+SSE",
+    };
+    format!("{name}{}{sdk}, over {transport}", version.trim_end())
+}
+
+fn standing(report: &Report, server: &Server) -> String {
+    let own = || open(&report.findings).filter(|finding| finding.server == server.label);
+    let verdict = if server.untested.is_some() {
+        Verdict::Untested
+    } else if own().any(|finding| finding.fails(report.fail_on)) {
+        Verdict::Fail
+    } else {
+        Verdict::Pass
+    };
+    let mut parts = vec![verdict.to_string(), words::tally(own())];
+    if !server.revisions.is_empty() {
+        parts.push(identity(server));
+        parts.push(words::revisions(&server.revisions.keys().copied().collect::<Vec<_>>()));
+    }
+    parts.retain(|part| !part.is_empty());
+    qualified(server, &parts.join("; "))
+}
+
+fn listed(servers: &[Server]) -> Option<Row> {
+    let total = |length: fn(&Server) -> usize| servers.iter().map(length).sum::<usize>();
+    let kinds = [
+        (total(|server| server.tools.len()), "tool"),
+        (total(|server| server.prompts.len()), "prompt"),
+        (total(|server| server.resources.len()), "resource"),
+        (total(|server| server.resource_templates.len()), "resource template"),
+    ];
+    let present = kinds.iter().filter(|(number, _)| *number > 0);
+    let parts: Vec<_> = present.map(|&(number, kind)| count(number, kind)).collect();
+    (!parts.is_empty()).then(|| Row::new("listed", parts.join(", ")))
+}
+
+pub fn status(status: ToolStatus) -> &'static str {
+    match status {
+        ToolStatus::Succeeded => "succeeded",
+        ToolStatus::NeverSucceeded => "never succeeded",
+        ToolStatus::Unsatisfiable => "without valid arguments",
+        ToolStatus::NotReached => "not reached",
+        ToolStatus::NotAllowed => "not allowed",
+    }
+}
+
+fn tools(servers: &[Server]) -> Option<Row> {
+    let all = || servers.iter().flat_map(|server| &server.tools);
+    let mut statuses = BTreeMap::new();
+    all().for_each(|tool| *statuses.entry(tool.status).or_default() += 1);
+    let mut text = numbered(statuses.into_iter().rev().map(|(kind, n)| (n, status(kind))))?;
+    let coverage = || all().filter_map(|tool| tool.coverage);
+    let total = coverage().fold(0, |sum, cases| cases.total.saturating_add(sum));
+    if total > 0 {
+        let covered = coverage().fold(0, |sum, cases| cases.covered.saturating_add(sum));
+        text += &format!("; {covered} of {} sent", count(total, "schema case"));
+    }
+    Some(Row::new("tools", text))
+}
+
+fn names(server: &Server, wanted: impl Fn(&Tool) -> bool) -> Vec<&str> {
+    server.tools.iter().filter(|tool| wanted(tool)).map(|tool| tool.name.as_str()).collect()
+}
+
+fn not_allowed(server: &Server) -> Option<Row> {
+    let names = names(server, |tool| tool.status == ToolStatus::NotAllowed);
+    if names.is_empty() {
+        return None;
+    }
+    let mut row = Row::new("not called", qualified(server, &some_of(&names, NAMES_SHOWN)));
+    // `--call` holds for every server of a host's file, where a name may mean something else.
+    let scope = server.label.iter().map(|label| option("server", label) + " ").collect::<String>();
+    let advice = "By default only tools marked read-only are called. To call all:";
+    row.parts.extend([Part::Prose(advice.into()), Part::Code(format!("{scope}--call all"))]);
+    Some(row)
+}
+
+fn option(name: &str, value: &str) -> String {
+    let separator = if value.starts_with('-') { '=' } else { ' ' };
+    format!("--{name}{separator}{}", shell_words::quote(value))
+}
+
+fn needing_examples(servers: &[Server]) -> Option<Row> {
+    let stuck =
+        |tool: &Tool| matches!(tool.status, ToolStatus::NeverSucceeded | ToolStatus::Unsatisfiable);
+    let first = servers.iter().flat_map(|server| &server.tools).find(|tool| stuck(tool))?;
+    let all = servers.iter().flat_map(|server| {
+        names(server, stuck).into_iter().map(move |name| qualified(server, name))
+    });
+    let required = first.definition["inputSchema"]["required"].as_array().into_iter().flatten();
+    let arguments = required.filter_map(|name| name.as_str()).take(NAMES_SHOWN);
+    let arguments: Vec<_> = arguments.map(|name| format!(" {} = \"…\"", toml_key(name))).collect();
+    let mut row = Row::new("no success", some_of(&all.collect::<Vec<_>>(), NAMES_SHOWN));
+    row.parts.extend([
+        Part::Prose(
+            "To have their results checked, give arguments that work in mcp-conform.toml:".into(),
+        ),
+        Part::Code("[examples]".into()),
+        Part::Code(format!("{} = [{{{} }}]", toml_key(&first.name), arguments.join(","))),
+    ]);
+    Some(row)
+}
+
+fn toml_key(name: &str) -> String {
+    let bare = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    let quoted = || serde_json::Value::from(name).to_string();
+    if !name.is_empty() && name.bytes().all(bare) { name.to_owned() } else { quoted() }
+}
+
+/// The outcome of a requirement over all revisions.
+pub fn overall(row: &RequirementOutcome) -> Outcome {
+    row.outcomes.values().copied().max().unwrap_or(Outcome::NotApplicable)
+}
+
+pub fn outcome(outcome: Outcome) -> String {
+    outcome.to_string().replace('-', " ")
+}
+
+fn requirements(servers: &[Server]) -> Option<Row> {
+    let mut outcomes = BTreeMap::new();
+    for row in servers.iter().flat_map(|server| &server.requirements) {
+        *outcomes.entry(overall(row)).or_default() += 1;
+    }
+    let text = numbered(outcomes.into_iter().rev().map(|(kind, n)| (n, outcome(kind))))?;
+    Some(Row::new("requirements", text))
+}

@@ -1,0 +1,199 @@
+//! The report for a terminal or a log: findings, worst first, then the summary and the verdict.
+
+pub mod evidence;
+pub mod page;
+
+use std::collections::HashSet;
+
+use anstyle::Style;
+use mcp_conform_suite::report::{Finding, Obstacle, Report, Server, Severity, Verdict};
+
+pub use page::Page;
+use page::{BAD, BOLD, CAUTION, CODE, DIM, FRAME, GOOD, PLAIN, severity_style};
+
+use super::summary::{self, Part};
+use super::words;
+
+/// Of the findings of one rule, so many are shown with their evidence,
+const IN_FULL: usize = 3;
+/// and so many more take a line each.
+const IN_BRIEF: usize = 10;
+const ARROW: &str = "        --> ";
+const INDENT: &str = "            ";
+
+pub fn report(report: &Report, mut page: Page) -> String {
+    for server in &report.servers {
+        if let Some(cause) = &server.untested {
+            obstacle(&mut page, server, cause);
+        }
+    }
+    findings(&mut page, &report.findings, report.fail_on);
+    set_aside(&mut page, &report.findings, &report.fixed);
+    for row in summary::rows(report) {
+        let mut label = format!("{:>12}  ", row.label);
+        for part in &row.parts {
+            match part {
+                Part::Prose(text) => page.paragraph(&[(BOLD, &label)], text),
+                Part::Code(code) => page.line(&[(PLAIN, &label), (PLAIN, "  "), (CODE, code)]),
+            }
+            label = " ".repeat(label.len());
+        }
+    }
+    page.gap();
+    let style = match report.verdict {
+        Verdict::Pass => GOOD,
+        Verdict::Fail => BAD,
+        Verdict::Untested => CAUTION,
+    };
+    headline(&mut page, style, &report.verdict.to_string(), &summary::verdict(report));
+    page.finish()
+}
+
+/// What `write` puts on a page, for a format that embeds text.
+pub fn plain(write: impl FnOnce(&mut Page)) -> String {
+    let mut page = Page::for_file();
+    write(&mut page);
+    page.finish().trim_end().to_owned()
+}
+
+pub fn headline(page: &mut Page, style: Style, kind: &str, message: &str) {
+    page.line(&[(style, kind), (BOLD, ": "), (BOLD, message)]);
+}
+
+pub fn obstacle(page: &mut Page, server: &Server, obstacle: &Obstacle) {
+    headline(page, BAD, "error", &summary::qualified(server, &obstacle.cause));
+    evidence::write(page, &obstacle.evidence, BAD);
+    if let Some(fix) = &obstacle.fix {
+        remark(page, "fix", fix);
+    }
+    page.gap();
+}
+
+/// The findings that count. Advice is kept short unless it fails the run.
+pub fn findings(page: &mut Page, findings: &[Finding], fail_on: Severity) {
+    for findings in summary::groups(findings) {
+        let compact = findings[0].severity == Severity::Advice && fail_on > Severity::Advice;
+        if compact {
+            advice(page, &findings)
+        } else {
+            group(page, &findings)
+        }
+        page.gap();
+    }
+}
+
+/// Findings of one rule and severity. What they have in common is said once, at the end.
+pub fn group(page: &mut Page, findings: &[&Finding]) {
+    let (full, brief) = findings.split_at(findings.len().min(IN_FULL));
+    let common = common_notes(findings);
+    for finding in full {
+        introduce(page, finding);
+        evidence::write(page, &finding.evidence, severity_style(finding.severity));
+        if findings.len() > 1 {
+            let own = words::notes(finding).into_iter().filter(|note| !common.contains(note));
+            own.for_each(|note| remark(page, "note", &note));
+            repeat(page, finding);
+        }
+    }
+    further(page, brief, full.last().copied());
+    explanation(page, findings, &common);
+    if let [only] = findings {
+        repeat(page, only);
+    }
+}
+
+fn advice(page: &mut Page, findings: &[&Finding]) {
+    let [first, others @ ..] = findings else { return };
+    introduce(page, first);
+    further(page, others, Some(first));
+    explanation(page, findings, &common_notes(findings));
+}
+
+fn introduce(page: &mut Page, finding: &Finding) {
+    let kind = format!("{}[{}]", finding.severity, finding.rule);
+    headline(page, severity_style(finding.severity), &kind, &finding.message);
+    page.line(&[(FRAME, ARROW), (PLAIN, &words::place(finding))]);
+}
+
+/// A line for each finding. A message that only repeats the one above is left out.
+fn further<'a>(page: &mut Page, findings: &[&'a Finding], mut above: Option<&'a Finding>) {
+    for &finding in findings.iter().take(IN_BRIEF) {
+        let repeated = above.replace(finding).is_some_and(|above| above.message == finding.message);
+        let message = if repeated { String::new() } else { format!(": {}", finding.message) };
+        page.line(&[(FRAME, ARROW), (PLAIN, &finding.subject), (PLAIN, &message)]);
+    }
+    and_more(page, INDENT, findings.len(), IN_BRIEF);
+}
+
+fn and_more(page: &mut Page, indent: &str, all: usize, shown: usize) {
+    if all > shown {
+        let more = format!("… and {} more; `--report FILE.html` shows all", all - shown);
+        page.line(&[(PLAIN, indent), (DIM, &more)]);
+    }
+}
+
+fn common_notes(findings: &[&Finding]) -> Vec<String> {
+    let mut each = findings.iter().map(|finding| words::notes(finding));
+    let mut common = each.next().unwrap_or_default();
+    each.for_each(|notes| common.retain(|note| notes.contains(note)));
+    common
+}
+
+fn explanation(page: &mut Page, findings: &[&Finding], notes: &[String]) {
+    // Servers in different languages get different fixes for one rule.
+    let mut say_each = |label: &str, text: fn(&Finding) -> &str| {
+        let mut said = HashSet::from([""]);
+        let texts = findings.iter().map(|finding| text(finding)).filter(|text| said.insert(text));
+        texts.take(IN_FULL).for_each(|text| remark(page, label, text));
+    };
+    say_each("why", |finding| &finding.why);
+    say_each("fix", |finding| &finding.fix);
+    notes.iter().for_each(|note| remark(page, "note", note));
+    if let Some(link) = findings.iter().find_map(|finding| finding.link.as_ref()) {
+        verbatim(page, words::link_label(link), PLAIN, link);
+    }
+}
+
+pub fn repeat(page: &mut Page, finding: &Finding) {
+    if let Some(command) = &finding.repeat {
+        verbatim(page, "repeat", CODE, command);
+    }
+}
+
+const EQUALS: &str = "         = ";
+
+pub fn remark(page: &mut Page, label: &str, text: &str) {
+    page.paragraph(&[(FRAME, EQUALS), (BOLD, label), (PLAIN, ": ")], text);
+}
+
+pub fn verbatim(page: &mut Page, label: &str, style: Style, text: &str) {
+    page.line(&[(FRAME, EQUALS), (BOLD, label), (PLAIN, ": "), (style, text)]);
+}
+
+/// Findings that do not count: known, switched off or fixed.
+pub fn set_aside(page: &mut Page, findings: &[Finding], fixed: &[Finding]) {
+    let excused: Vec<_> = findings.iter().filter(|finding| finding.is_excused()).collect();
+    for findings in excused.chunk_by(|a, b| a.rule == b.rule) {
+        for finding in findings.iter().take(IN_BRIEF) {
+            let kind = format!("{}[{}]", words::standing(finding), finding.rule);
+            let excuse = words::excuse(finding).unwrap_or_default();
+            let excuse = format!(" ({}, {excuse})", finding.severity);
+            page.line(&[(DIM, &kind), (PLAIN, ": "), (PLAIN, &finding.subject), (DIM, &excuse)]);
+        }
+        and_more(page, "", findings.len(), IN_BRIEF);
+    }
+    for findings in fixed.chunk_by(|a, b| a.rule == b.rule) {
+        for finding in findings.iter().take(IN_BRIEF) {
+            let kind = format!("fixed[{}]", finding.rule);
+            page.line(&[(GOOD, &kind), (PLAIN, ": "), (PLAIN, &finding.subject)]);
+        }
+        and_more(page, "", findings.len(), IN_BRIEF);
+    }
+    if !fixed.is_empty() {
+        page.line(&[(
+            PLAIN,
+            "Update the baseline, so that a fixed finding fails the run if it returns.",
+        )]);
+    }
+    page.gap();
+}
