@@ -1,5 +1,6 @@
 //! The part of mcp-conform that does I/O. What it knows of the protocol is in `mcp-conform-suite`.
 
+pub mod cli;
 pub mod render;
 pub mod run;
 pub mod target;

@@ -1,0 +1,107 @@
+//! The command line.
+
+pub mod config;
+mod help;
+pub mod options;
+pub mod signals;
+pub mod target;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use mcp_conform_suite::report::Verdict;
+
+use self::config::{ConfigFile, Tables};
+use crate::render::escape;
+
+/// Test a Model Context Protocol server against the specification.
+#[derive(Debug, Parser)]
+#[command(name = "mcp-conform", version, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+/// Wrong usage, or a server that could not be tested.
+const TROUBLE: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let outcome = parse(std::env::args_os().collect()).and_then(|(matches, tables)| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let tasks = tokio::task::LocalSet::new();
+        let outcome = tasks.block_on(&runtime, run(&matches, &tables));
+        drop(tasks);
+        // A name lookup that still hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        complain(&error);
+        ExitCode::from(TROUBLE)
+    })
+}
+
+async fn run(matches: &ArgMatches, _tables: &Tables) -> Result<ExitCode> {
+    let cli = Cli::from_arg_matches(matches)?;
+    match cli.command {
+        None => anyhow::bail!("name a command; --help lists them"),
+        Some(Command::Completions { shell }) => help::completions(shell, definition()),
+        Some(Command::Man) => help::manual(definition()),
+    }
+}
+
+fn definition() -> clap::Command {
+    help::dress(Cli::command())
+}
+
+/// Reads the command line twice: first to learn which file it goes with, then with that file.
+fn parse(mut words: Vec<OsString>) -> Result<(ArgMatches, Tables)> {
+    let root = definition();
+    let first = root.clone().ignore_errors(true).get_matches_from(&words);
+    let (command, given, position) = match first.subcommand() {
+        Some((name, given)) => (root.find_subcommand(name), given, 2),
+        None => (Some(&root), &first, 1),
+    };
+    let mut tables = Tables::default();
+    if let Some(command) = command.filter(|command| config::reads_file(command))
+        && let Some(file) = ConfigFile::find(given)?
+    {
+        words.splice(position..position, file.arguments(&root, command, given)?);
+        tables = file.tables()?;
+    }
+    Ok((root.get_matches_from(words), tables))
+}
+
+pub fn exit_code(verdict: Verdict) -> ExitCode {
+    match verdict {
+        Verdict::Pass => ExitCode::SUCCESS,
+        Verdict::Fail => ExitCode::FAILURE,
+        Verdict::Untested => ExitCode::from(TROUBLE),
+    }
+}
+
+/// Tells the user something on stderr, beside the result.
+pub fn note(message: &str) {
+    say(anstyle::Style::new(), "note", message);
+}
+
+fn complain(error: &anyhow::Error) {
+    say(anstyle::AnsiColor::Red.on_default(), "error", &format!("{error:#}"));
+}
+
+fn say(style: anstyle::Style, kind: &str, message: &str) {
+    let style = style.bold();
+    // There is nowhere left to report that stderr is closed.
+    _ = writeln!(anstream::stderr(), "{style}{kind}{style:#}: {}", escape::lines(message));
+}

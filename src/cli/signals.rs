@@ -1,0 +1,68 @@
+//! Ctrl-C, SIGTERM and SIGHUP. The first asks the run to end; another ends the program at once.
+
+use std::io;
+
+use anyhow::{Context, Result};
+use tokio::sync::oneshot;
+
+/// What a shell reports for a program that Ctrl-C ended.
+pub const INTERRUPTED: u8 = 130;
+
+/// While it exists, one signal is held back for it.
+pub struct Interruption(oneshot::Receiver<()>);
+
+impl Interruption {
+    /// Call it once.
+    pub fn listen() -> Result<Self> {
+        let (sender, receiver) = oneshot::channel();
+        watch(sender).context("cannot listen for Ctrl-C")?;
+        Ok(Self(receiver))
+    }
+
+    pub async fn arrival(&mut self) {
+        _ = (&mut self.0).await;
+    }
+}
+
+/// A thread of its own hears a signal even while the main one is stuck on a full pipe.
+fn watch(listener: oneshot::Sender<()>) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let mut next = runtime.block_on(async { signals() })?;
+    std::thread::Builder::new().spawn(move || {
+        runtime.block_on(next());
+        if listener.send(()).is_ok() {
+            runtime.block_on(next());
+        }
+        std::process::exit(INTERRUPTED.into());
+    })?;
+    Ok(())
+}
+
+#[cfg(unix)]
+fn signals() -> io::Result<impl AsyncFnMut() + Send + use<>> {
+    use nix::sys::signal::{SigHandler, Signal};
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut signals = vec![signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    // SAFETY: ignoring a signal runs no code, and no handler of ours is replaced.
+    let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) }?;
+    // Under `nohup` it stays ignored.
+    if !matches!(before, SigHandler::SigIgn) {
+        signals.push(signal(SignalKind::hangup())?);
+    }
+    Ok(async move || {
+        futures_util::future::select_all(signals.iter_mut().map(|s| Box::pin(s.recv()))).await;
+    })
+}
+
+#[cfg(windows)]
+fn signals() -> io::Result<impl AsyncFnMut() + Send + use<>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    let mut pause = tokio::signal::windows::ctrl_break()?;
+    Ok(async move || {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = pause.recv() => {}
+        }
+    })
+}
