@@ -1,8 +1,11 @@
 //! The command line.
 
 pub mod config;
+mod diff;
+mod explain;
 mod help;
 pub mod options;
+mod report;
 pub mod signals;
 pub mod target;
 
@@ -27,6 +30,12 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Compare two JSON reports; exit 1 on a regression
+    Diff(diff::DiffArgs),
+    /// Render a stored report again, or merge shards
+    Report(report::ReportArgs),
+    /// Show a rule in full, or list all
+    Explain(explain::ExplainArgs),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
@@ -56,6 +65,9 @@ async fn run(matches: &ArgMatches, _tables: &Tables) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
     match cli.command {
         None => anyhow::bail!("name a command; --help lists them"),
+        Some(Command::Diff(args)) => diff::run(&args),
+        Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Explain(args)) => explain::run(&args),
         Some(Command::Completions { shell }) => help::completions(shell, definition()),
         Some(Command::Man) => help::manual(definition()),
     }

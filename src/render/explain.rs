@@ -53,7 +53,8 @@ pub enum Topic {
 
 impl Topic {
     pub fn all() -> Self {
-        let rules = Rule::ALL.into_iter().map(RuleEntry::of).collect();
+        let mut rules: Vec<_> = Rule::ALL.into_iter().map(RuleEntry::of).collect();
+        rules.sort_by_key(|rule| rule.area == "advice");
         let rows = UNTESTABLE.iter().map(|it| RequirementEntry::of(&it.row, Some(it.reason)));
         Self::All { rules, not_testable: rows.collect() }
     }
@@ -135,11 +136,13 @@ pub fn requirements() -> impl Iterator<Item = &'static Requirement> + Clone {
 
 /// What to tell someone who named a rule that is not among `ids`.
 pub fn suggestion(name: &str, ids: impl Iterator<Item = &'static str> + Clone) -> String {
-    let likeness = |id: &&str| strsim::normalized_damerau_levenshtein(name, id);
-    let nearest = ids.clone().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let mut near: Vec<_> = nearest.filter(|id| likeness(id) >= 0.6).into_iter().collect();
-    if near.is_empty() && !name.is_empty() {
-        near.extend(ids.filter(|id| id.contains(name)).take(5));
+    let mut near: Vec<_> =
+        ids.clone().filter(|id| name.len() > 2 && id.contains(name)).take(5).collect();
+    if near.is_empty() {
+        let rated = ids.map(|id| (strsim::normalized_damerau_levenshtein(name, id), id));
+        let nearest =
+            rated.filter(|(likeness, _)| *likeness >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0));
+        near.extend(nearest.map(|(_, id)| id));
     }
     if near.is_empty() {
         return "`mcp-conform explain` lists all rules".to_owned();
@@ -203,7 +206,7 @@ impl RuleEntry {
             ("why", self.why.into()),
             ("fix", self.fix.into()),
         ];
-        facts.extend(self.reach.map(|reach| ("seen when", reach.to_owned())));
+        facts.extend(self.reach.map(|reach| ("to reach", reach.to_owned())));
         facts
     }
 

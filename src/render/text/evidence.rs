@@ -8,8 +8,8 @@ use super::page::{FRAME, PLAIN, Page};
 use crate::render::escape::{self, MarkedLine};
 
 /// The gutter is as wide as its longest label, `received`.
-const GUTTER: &str = "         | ";
-/// How many rows one long line may take.
+pub const GUTTER: &str = "         | ";
+/// About how many rows one long line may take.
 const ROWS: usize = 3;
 
 pub fn write(page: &mut Page, evidence: &[Excerpt], style: Style) {
@@ -91,16 +91,22 @@ fn fold(line: &MarkedLine, width: usize) -> Vec<MarkedLine> {
     rows
 }
 
-/// Pieces of `width` columns, after one of `first`.
-fn chunks(text: &str, first: usize, width: usize) -> Vec<&str> {
-    let (piece, mut rest) = text.split_at(fitting(text.chars(), first));
-    let mut pieces = vec![piece];
-    while !rest.is_empty() {
-        let (piece, later) = rest.split_at(fitting(rest.chars(), width));
+/// Pieces of at most `width` columns, after one of at most `first`. Where it can, a piece ends
+/// between two members or words.
+fn chunks(mut text: &str, first: usize, width: usize) -> Vec<&str> {
+    let (mut pieces, mut room) = (Vec::new(), first);
+    loop {
+        let fits = fitting(text.chars(), room);
+        if fits == text.len() {
+            pieces.push(text);
+            return pieces;
+        }
+        let seam = text[..fits].rfind([',', ' ']).map_or(0, |at| at + 1);
+        let (piece, rest) =
+            text.split_at(if text[seam..fits].width() < width / 3 { seam } else { fits });
         pieces.push(piece);
-        rest = later;
+        (text, room) = (rest, width);
     }
-    pieces
 }
 
 /// The length in bytes of as many characters as fit into `columns`.

@@ -86,13 +86,20 @@ pub fn findings(page: &mut Page, findings: &[Finding], fail_on: Severity) {
 pub fn group(page: &mut Page, findings: &[&Finding]) {
     let (full, brief) = findings.split_at(findings.len().min(IN_FULL));
     let common = common_notes(findings);
-    for finding in full {
+    for (index, finding) in full.iter().enumerate() {
+        if index > 0 {
+            page.gap();
+        }
         introduce(page, finding);
         evidence::write(page, &finding.evidence, severity_style(finding.severity));
-        if findings.len() > 1 {
-            let own = words::notes(finding).into_iter().filter(|note| !common.contains(note));
-            own.for_each(|note| remark(page, "note", &note));
+        let mut own = words::notes(finding);
+        own.retain(|note| !common.contains(note));
+        if findings.len() > 1 && (!own.is_empty() || finding.repeat.is_some()) {
+            own.iter().for_each(|note| remark(page, "note", note));
             repeat(page, finding);
+            if index + 1 == full.len() {
+                page.line(&[(FRAME, evidence::GUTTER)]);
+            }
         }
     }
     further(page, brief, full.last().copied());
@@ -192,7 +199,7 @@ pub fn set_aside(page: &mut Page, findings: &[Finding], fixed: &[Finding]) {
     if !fixed.is_empty() {
         page.line(&[(
             PLAIN,
-            "Update the baseline, so that a fixed finding fails the run if it returns.",
+            "Run with --update-baseline, so that a fixed finding fails the run if it returns.",
         )]);
     }
     page.gap();
