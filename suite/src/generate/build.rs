@@ -20,7 +20,8 @@ pub(super) struct Builder<'a> {
     pub stray: u32,
     /// Which of a node's ordinary values to take.
     pub turn: usize,
-    parts: usize,
+    /// How many values it has built, counting those inside others.
+    pub parts: usize,
 }
 
 impl<'a> Builder<'a> {

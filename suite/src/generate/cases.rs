@@ -16,6 +16,7 @@ use super::slots::{Choice, Plan, Slots};
 use super::{Generator, seeded};
 
 /// After this many choices that gave no valid value, the rest are not worth the time.
+/// A schema that has given few values is given up sooner.
 const MOST_FAILURES: usize = 1_000;
 
 #[derive(Clone, Copy)]
@@ -88,7 +89,7 @@ impl Cases {
     /// The next valid value, never one given before. `generator` is the one passed to `new`.
     pub fn next(&mut self, generator: &Generator) -> Option<Value> {
         let slots = generator.slots();
-        while self.failures < MOST_FAILURES {
+        while self.failures < MOST_FAILURES.min(40 + 20 * self.given.len()) {
             let (lane, targets) = self.next_targets(slots)?;
             let Some((plan, value)) = self.realize(generator, lane, &targets) else {
                 self.failures += 1;

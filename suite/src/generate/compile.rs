@@ -11,8 +11,8 @@ use super::branch::{Branch, allows_type, list, type_of, types, unfold};
 use super::ground::Ground;
 use super::model::{Model, Node, NodeId, Shape};
 use super::number::Number;
-use super::role::{Role, words};
-use super::samples::quoted_examples;
+use super::role::{Role, may_be_path, words};
+use super::samples::{LONGEST, quoted_examples};
 use super::text::Text;
 
 /// Bounds the work on one schema. Places that are not reached within it get no value.
@@ -60,8 +60,20 @@ impl<'s> Compiler<'s> {
     fn node(&mut self, place: Place<'s>, is_root: bool) -> Node {
         let branches = unfold(self.root, &place.schemas, &mut self.fuel);
         let said = |keyword| branches.iter().find_map(|b| b.text(keyword)).unwrap_or_default();
+        let limits = ["pattern", "format", "maxLength", "enum"];
+        let is_free_text = said("type") == "string"
+            && branches
+                .iter()
+                .all(|branch| limits.iter().all(|limit| branch.all(limit).next().is_none()));
         let role = match Role::of(&place.name, said("format"), said("description")) {
             _ if is_root => Role::Other,
+            Role::Other
+                if self.ground.writes
+                    && is_free_text
+                    && may_be_path(&place.name, said("description")) =>
+            {
+                Role::File
+            }
             Role::Other => place.inherited,
             role => role,
         };
@@ -159,6 +171,7 @@ impl<'s> Compiler<'s> {
         let has = |name| types.contains(&name);
         self.fuel =
             self.fuel.saturating_sub(if branch.text("pattern").is_some() { 400 } else { 10 });
+        self.fuel = self.fuel.saturating_sub(branch.least("minLength").min(LONGEST) / 32);
         let text = || Text::new(branch, name, role, self.ground).map(Box::new).map(Shape::Text);
         let number = || Number::new(branch, !has("number"), name, role, self.ground).map(Box::new);
         let shapes = [

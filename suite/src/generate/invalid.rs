@@ -36,12 +36,18 @@ impl Generator {
             .collect();
         breaches.sort_by_key(|&(rank, ..)| rank);
         breaches.into_iter().filter_map(move |(_, at, (keyword, swap))| {
-            let plan = slots.plan(&[(at, 0)])?;
-            let render =
-                |swap| slots.render(&mut Builder::new(&self.model, &mut seeded(0), 0), &plan, swap);
-            render(None).filter(|sound| self.checker.accepts(sound))?;
-            let value =
-                render(Some((at, swap.as_ref()))).filter(|value| !self.checker.accepts(value))?;
+            // The rest of the value must be sound, or it would break a second constraint.
+            let value = (0..12).find_map(|attempt: usize| {
+                let plan = slots.plan(&[(at, attempt % slots.0[at].choices.len())])?;
+                let render = |swap| {
+                    let (mut rng, stray) =
+                        (seeded(attempt as u64), if attempt < 6 { 0 } else { 60 });
+                    slots.render(&mut Builder::new(&self.model, &mut rng, stray), &plan, swap)
+                };
+                render(None).filter(|sound| self.checker.accepts(sound))?;
+                render(Some((at, swap.as_ref())))
+            });
+            let value = value.filter(|value| !self.checker.accepts(value))?;
             let property = self.model.nodes[slots.0[at].node].name.clone();
             Some(Invalid { value, keyword, property })
         })

@@ -71,24 +71,31 @@ impl Generator {
             root.shapes.iter().find_map(|shape| builder.shaped(shape, false, 0).filter(valid))
         });
         // What the model cannot express is met by luck, straying further with each attempt.
-        let attempts = (100_000 / root.size.max(1)).min(300) as u32;
-        ordinary.or_else(|| (0..attempts).find_map(|n| self.attempt(&mut rng, 10 + n / 3)))
+        ordinary.or_else(|| self.by_luck(&mut rng, (0..300).map(|n| 10 + n / 3)))
     }
 
     /// A valid value. Some stray from the ordinary in one place, others everywhere.
     pub fn random(&self, rng: &mut TestRng) -> Option<Value> {
         let stray = [35, 70, 100][rng.random_range(0..3)];
-        (0..16).find_map(|_| self.attempt(rng, stray))
+        self.by_luck(rng, std::iter::repeat_n(stray, 16))
     }
 
     fn slots(&self) -> &Slots {
         self.slots.get_or_init(|| Slots::new(&self.model))
     }
 
-    fn attempt(&self, rng: &mut TestRng, stray: u32) -> Option<Value> {
-        Builder::new(&self.model, rng, stray)
-            .value(0, 0)
-            .filter(|value| self.checker.accepts(value))
+    /// The first valid one of random values that stray so far, within a bound on the work.
+    fn by_luck(&self, rng: &mut TestRng, strays: impl Iterator<Item = u32>) -> Option<Value> {
+        let mut parts = 0;
+        for stray in strays {
+            let mut builder = Builder::new(&self.model, rng, stray);
+            let value = builder.value(0, 0).filter(|value| self.checker.accepts(value));
+            parts += builder.parts;
+            if value.is_some() || parts > model::LARGEST {
+                return value;
+            }
+        }
+        None
     }
 }
 

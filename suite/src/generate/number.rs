@@ -45,7 +45,7 @@ impl Number {
         let (gentle, usual) = match role {
             Role::Wait => ((0.0_f64.min(high), least.max(0.01)), 0.0),
             Role::Timeout => ((1.0_f64.min(high - room), least.max(1.0)), 1.0),
-            Role::Amount if high > 10_000.0 => ((-100.0, least.max(101.0)), 2.0),
+            Role::Amount if high > 100_000.0 => ((-100.0, least.max(1_001.0)), 2.0),
             _ if ground.writes && (role.selects() || numbers_a_thing) => {
                 ((unused, f64::INFINITY), UNUSED_ID as f64)
             }
@@ -112,7 +112,7 @@ impl Number {
             .chain(wholes(&[1 << 31, 1, SAFE + 2, 100, 3]))
             .chain(declared.map(|(_, whole, inward)| from_whole(whole.saturating_add(inward))))
             .chain(floats(&[-1e308, 5e-324, -2.5, 0.1, 1e21, 1e-7, -0.0]))
-            .chain(wholes(&[1_000, i64::MAX as i128, -SAFE, 10, 256, 65_536, 1_000_000, 101]))
+            .chain(wholes(&[1_001, i64::MAX as i128, -SAFE, 10, 256, 65_536, 1_000_000, 101]))
             .chain(wholes(&[i32::MAX as i128, -(1 << 31) - 1, SAFE, 1 << 63, i64::MIN as i128]))
             .chain([0.01, 7.0, -7.0, self.low.midpoint(self.high)].map(|x| self.near(x)));
         awkward.for_each(|value| _ = add(value));

@@ -78,7 +78,7 @@ impl Role {
             "filter" | "query" | "queries" | "q" | "pattern" | "glob" | "regex" | "where"
             | "selector" | "search" | "keyword" | "match" | "prefix" | "command" | "cmd"
             | "sql" | "script" => Self::Filter,
-            "seconds" | "second" | "secs" | "sec" | "ms" | "millis" | "milliseconds" | "delay"
+            "seconds" | "secs" | "sec" | "ms" | "millis" | "milliseconds" | "delay"
             | "duration" | "wait" | "sleep" | "pause" | "interval" | "time" => Self::Wait,
             "timeout" => Self::Timeout,
             "count" | "n" | "num" | "size" | "steps" | "times" | "repeat" | "iterations"
@@ -121,6 +121,15 @@ impl Role {
     pub fn confines(self) -> bool {
         self.is_path() || self == Self::Filter
     }
+}
+
+/// Whether a name such as `destination` is likely to mean a path, though nothing says so outright.
+pub(super) fn may_be_path(name: &str, description: &str) -> bool {
+    let places = ["source", "destination", "target", "output", "out", "input", "location"];
+    let on_disk = ["file", "path", "folder", "director"];
+    let description = description.to_lowercase();
+    words(name).last().is_some_and(|word| places.contains(&singular(word)))
+        && (description.is_empty() || on_disk.iter().any(|word| description.contains(word)))
 }
 
 /// The lower-case words of `snake_case`, `camelCase` or prose.

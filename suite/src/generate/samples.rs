@@ -2,6 +2,9 @@
 
 use std::sync::LazyLock;
 
+use proptest::prelude::RngExt;
+use proptest::test_runner::TestRng;
+
 use super::ground::STEM;
 use super::role::{singular, words};
 
@@ -12,7 +15,7 @@ pub(super) const LONGEST: usize = 1 << 17;
 /// a search they find nothing.
 pub(super) fn awkward() -> impl Iterator<Item = &'static str> {
     // Longer than a pipe's buffer, so that some read ends inside a character.
-    static WIDE: LazyLock<String> = LazyLock::new(|| "鑫😀é".repeat(8_000));
+    static WIDE: LazyLock<String> = LazyLock::new(|| STEM.to_owned() + &"鑫😀é".repeat(8_000));
     let first = ["", "qzé 鑫犇 😀", "qzx\nqzy\r\nqzw\n", "qz'x \"qzy\" qz\\w", filler(300)];
     let second = [" qzx\tqzy ", "qz\u{0}x\u{1b}y\u{7f}", "qz\u{2028}x\u{2029}y\u{85}z", "0"];
     let third = [" ", &WIDE, "qz% qz%s {qz} {0}", "qz(x [qzy *+?", "<qz>qzx & qzy</qz>", "null"];
@@ -86,6 +89,22 @@ pub(super) fn of_format(format: &str) -> &'static [&'static str] {
         "json" | "json-string" => &["{\"mcpconform\":1}", "{\"mcpconform\":[null,\"é\"]}"],
         _ => &[],
     }
+}
+
+/// Another value of a format that has many.
+pub(super) fn random_of_format(format: &str, rng: &mut TestRng) -> Option<String> {
+    let mut up_to = |limit: u32| rng.random_range(1..=limit);
+    let mut date = || format!("{}-{:02}-{:02}", 1950 + up_to(100), up_to(12), up_to(28));
+    Some(match format {
+        "date" => date(),
+        "date-time" => format!("{}T{:02}:{:02}:00Z", date(), up_to(23), up_to(59)),
+        "uuid" => format!("{:08x}-5b1e-4c57-9d3a-6e2f{:08x}", up_to(u32::MAX), up_to(u32::MAX)),
+        "email" => format!("q{}@example.invalid", up_to(9_999)),
+        "hostname" => format!("q{}.invalid", up_to(9_999)),
+        "ipv4" => format!("192.0.2.{}", up_to(254)),
+        "uri" => format!("https://example.invalid/{}", up_to(9_999)),
+        _ => return None,
+    })
 }
 
 /// What a model would put in a property of this name, where any text would be refused.

@@ -7,6 +7,8 @@ use super::model::{List, Model, Node, NodeId, Record, Shape};
 use super::role::Role;
 
 const MOST_SLOTS: usize = 3_000;
+/// Long strings in many slots at once would make a message that servers may refuse.
+const MOST_TEXT: usize = 512 * 1024;
 const DEEPEST: usize = 12;
 /// The members of a long enum past these wait until other things have been tried.
 const EARLY_MEMBERS: usize = 24;
@@ -143,7 +145,8 @@ impl Slots {
     }
 
     pub fn render(&self, builder: &mut Builder, plan: &Plan, swap: Swap) -> Option<Value> {
-        Renderer { slots: &self.0, builder, plan, swap }.value(0)
+        let mut renderer = Renderer { slots: &self.0, builder, plan, swap, room: MOST_TEXT };
+        renderer.value(0).filter(|_| renderer.room > 0)
     }
 }
 
@@ -255,6 +258,7 @@ struct Renderer<'r, 'm> {
     builder: &'r mut Builder<'m>,
     plan: &'r Plan,
     swap: Swap<'r>,
+    room: usize,
 }
 
 impl Renderer<'_, '_> {
@@ -270,7 +274,11 @@ impl Renderer<'_, '_> {
             Choice::Hint(index) => Some(node.hints[index].clone()),
             Choice::Edge { shape, index } => match &node.shapes[shape] {
                 Shape::Listed(members) => Some(members[index].clone()),
-                Shape::Text(text) => Some(text.edges().0[index].as_ref().into()),
+                Shape::Text(text) => {
+                    let edge = text.edges().0[index].as_ref();
+                    self.room = self.room.saturating_sub(edge.len());
+                    (self.room > 0).then(|| edge.into())
+                }
                 Shape::Number(number) => Some(number.edges.0[index].clone()),
                 Shape::List(_) | Shape::Record(_) => None,
             },

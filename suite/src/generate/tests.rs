@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
+const ROUNDS: u64 = 60;
 const SCRATCH: &str = "/scratch/run";
 
 fn ground(writes: bool) -> Ground {
@@ -122,6 +123,69 @@ fn impossible_and_enormous_schemas_have_no_value() {
         let generator = Generator::new(&schema, &ground(false));
         assert_eq!(valid_values(&generator, 3), [] as [Value; 0], "{schema}");
     }
+}
+
+fn tangled_schema(rng: &mut TestRng, depth: usize) -> Value {
+    let mut keywords = vec![
+        json!({"type": "string"}),
+        json!({"type": ["integer", "null"]}),
+        json!({"type": "number"}),
+        json!({"type": "array"}),
+        json!({"type": "object"}),
+        json!({"type": 7}),
+        json!({"enum": []}),
+        json!({"minimum": 1e308}),
+        json!({"exclusiveMaximum": -1e308}),
+        json!({"maximum": u64::MAX}),
+        json!({"multipleOf": 1e-320}),
+        json!({"multipleOf": 3}),
+        json!({"minLength": 40}),
+        json!({"maxLength": 0}),
+        json!({"pattern": "^(a*)*[^\\s\\S]?$"}),
+        json!({"format": "uri"}),
+        json!({"minItems": 2, "uniqueItems": true}),
+        json!({"maxItems": 0}),
+        json!({"maxProperties": 1}),
+        json!({"required": ["path", "id"]}),
+        json!({"minProperties": 2}),
+        json!({"default": [1]}),
+        json!({"$ref": "#"}),
+        json!({"additionalProperties": false}),
+        json!({"items": false}),
+    ];
+    if depth > 0 {
+        let (a, b) = (tangled_schema(rng, depth - 1), tangled_schema(rng, depth - 1));
+        let nested = [
+            json!({"properties": {"id": a, "delay": b}}),
+            json!({"oneOf": [a, b]}),
+            json!({"allOf": [a, b]}),
+            json!({"prefixItems": [a], "items": b}),
+            json!({"contains": a}),
+            json!({"not": a}),
+            json!({"if": a, "then": b}),
+            json!({"propertyNames": a, "additionalProperties": b}),
+        ];
+        keywords.extend(nested.iter().chain(&nested).cloned());
+    }
+    let chosen = (0..3).flat_map(|_| pick(rng, &keywords).unwrap().as_object().unwrap().clone());
+    Value::Object(chosen.collect())
+}
+
+#[test]
+fn tangled_schemas_get_only_valid_values() {
+    let mut satisfied = 0;
+    for seed in 0..ROUNDS {
+        let mut schema = tangled_schema(&mut seeded(seed), 2);
+        schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
+        let generator = Generator::new(&schema, &ground(seed % 2 == 0));
+        let values = valid_values(&generator, 6);
+        satisfied += u64::from(!values.is_empty());
+        let Ok(compiled) = Schema::compile(&schema, Revision::NEWEST) else { continue };
+        let is_refused = |value: &Value| matches!(compiled.check(value), Validity::Invalid(_));
+        assert!(generator.invalid().take(6).all(|invalid| is_refused(&invalid.value)), "{schema}");
+        assert!(!values.iter().any(is_refused), "{schema}");
+    }
+    assert!(satisfied * 2 > ROUNDS, "{satisfied}");
 }
 
 #[test]

@@ -25,6 +25,7 @@ pub(super) struct Text {
     typical: &'static [&'static str],
     /// Nothing but `typical` is known to be valid.
     formatted: bool,
+    format: String,
     pattern: Option<Pattern>,
     /// Its `pattern` and `not` keywords.
     pattern_check: Option<Checker>,
@@ -53,6 +54,7 @@ impl Text {
                 Role::Email => samples::of_format("email"),
                 _ => samples::believable(name, branch.text("description").unwrap_or_default()),
             },
+            format: format.to_owned(),
             formatted: !of_format.is_empty(),
             pattern: patterns.first().and_then(|pattern| Pattern::new(pattern)),
             pattern_check: (!each.is_empty()).then(|| Checker::new(&json!({"allOf": each}))),
@@ -204,10 +206,11 @@ impl Text {
                 }
             }
             if !self.formatted && !self.pattern_check.as_ref().is_some_and(Checker::is_blind) {
-                for text in samples::awkward() {
+                let is_place = self.role.is_path() || self.role.is_address();
+                for text in samples::awkward().filter(|text| !is_place || text.len() <= 5_000) {
                     add(self.dress(text));
                 }
-                if self.longest <= 5_000 && !self.role.is_path() {
+                if self.longest <= 1_000 && !is_place {
                     // Lengths count characters, and servers count bytes or UTF-16 units.
                     add("😀".repeat(self.longest).into());
                 }
@@ -220,11 +223,13 @@ impl Text {
     }
 
     pub fn random(&self, rng: &mut TestRng) -> String {
-        if !self.formatted && rng.random_ratio(2, 3) {
-            let text = self.invent(rng);
-            if self.accepts(&text) {
-                return text;
-            }
+        let invented = match rng.random_ratio(2, 3) {
+            true if self.formatted => samples::random_of_format(&self.format, rng),
+            true => Some(self.invent(rng)),
+            false => None,
+        };
+        if let Some(text) = invented.filter(|text| self.accepts(text)) {
+            return text;
         }
         // Long strings are rare, or they would take most of a run's time.
         let edge = pick(rng, &self.edges().0);
