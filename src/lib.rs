@@ -5,3 +5,4 @@ pub mod render;
 pub mod run;
 pub mod target;
 mod text_file;
+mod transport;

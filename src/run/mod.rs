@@ -1,3 +1,70 @@
 //! Driving a server: sessions, the units of a check, and the investigation of findings.
 
+mod bench;
+mod check;
+mod client;
+mod connection;
+pub mod monitor;
+mod opening;
+mod play;
 pub mod settings;
+mod traffic;
+mod units;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use mcp_conform_suite::judge::Conclusion;
+use mcp_conform_suite::report::{Finding, Server};
+use mcp_conform_suite::script::Script;
+use mcp_conform_suite::secrets::Secrets;
+
+use crate::target::Target;
+use bench::Bench;
+use monitor::Monitor;
+use settings::Settings;
+
+pub enum Job {
+    Check,
+    Fuzz { duration: Duration },
+    Replay(Vec<Script>),
+}
+
+#[derive(Default)]
+pub struct Tested {
+    pub server: Server,
+    pub findings: Vec<Finding>,
+    pub observations: BTreeMap<String, u64>,
+    pub sessions: u64,
+    pub requests: u64,
+}
+
+pub async fn test(
+    target: &Target,
+    job: &Job,
+    settings: &Settings,
+    secrets: &Secrets,
+    monitor: &Monitor,
+) -> Tested {
+    let bench = match Bench::new(target, settings, secrets, monitor) {
+        Ok(bench) => bench,
+        Err(obstacle) => {
+            let server = Server { untested: Some(obstacle), ..Server::default() };
+            return Tested { server, ..Tested::default() };
+        }
+    };
+    let outcome = match job {
+        Job::Check | Job::Fuzz { .. } | Job::Replay(_) => check::check(&bench).await,
+    };
+    let mut record = bench.record.take();
+    record.settle(settings.revision);
+    let Conclusion { server, findings, observations } =
+        record.conclude(bench.setting.transport, &bench.policy);
+    Tested {
+        server: Server { label: target.label.clone(), untested: outcome.err(), ..server },
+        findings,
+        observations,
+        sessions: bench.sessions.get(),
+        requests: bench.requests.get(),
+    }
+}

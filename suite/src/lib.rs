@@ -1,12 +1,21 @@
 //! What mcp-conform knows about the Model Context Protocol, with no I/O: the ledger of
 //! requirements, the rules that judge a transcript, the generators of input, and the report.
 
+pub mod client;
 pub mod diff;
+pub mod evidence;
 pub mod generate;
+pub mod json;
+pub mod judge;
 pub mod ledger;
 pub mod report;
 pub mod revision;
+pub mod rules;
+pub mod safety;
 pub mod schema;
+pub mod script;
 pub mod secrets;
+pub mod session;
 pub mod shape;
+pub mod transcript;
 pub mod wire;

@@ -1,0 +1,96 @@
+//! What all sessions with one server share.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use mcp_conform_suite::judge::Record;
+use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::safety::CallPolicy;
+use mcp_conform_suite::script::Script;
+use mcp_conform_suite::secrets::Secrets;
+use mcp_conform_suite::session::{Limits, Setting};
+use tempfile::TempDir;
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+
+use super::monitor::Monitor;
+use super::settings::Settings;
+use crate::target::Target;
+
+/// A check has no more sessions than this, and starting them side by side is quickest.
+const DEFAULT_JOBS: usize = 6;
+
+pub struct Bench<'a> {
+    pub target: &'a Target,
+    pub settings: &'a Settings,
+    pub monitor: &'a Monitor,
+    pub setting: Setting,
+    pub policy: CallPolicy,
+    pub scripts: Vec<(&'static str, Script)>,
+    pub record: RefCell<Record>,
+    /// The tools that the leading session found slow.
+    pub slow_tools: OnceCell<HashSet<String>>,
+    /// Held from a session's first call of a writing tool to its end.
+    pub writer: Mutex<()>,
+    /// Two instances of the server cannot run side by side.
+    pub one_at_a_time: Cell<bool>,
+    pub sessions: Cell<u64>,
+    pub requests: Cell<u64>,
+    seats: Semaphore,
+    jobs: u32,
+    scratch: TempDir,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        target: &'a Target,
+        settings: &'a Settings,
+        secrets: &Secrets,
+        monitor: &'a Monitor,
+    ) -> Result<Self, Obstacle> {
+        let scratch = scratch_folder()
+            .map_err(|error| Obstacle::new(format!("no scratch folder could be made: {error}")))?;
+        let limits =
+            Limits { message_size: settings.max_message_size, list_items: settings.max_list_items };
+        let jobs = settings.jobs.unwrap_or(DEFAULT_JOBS).clamp(1, 1024);
+        Ok(Self {
+            target,
+            settings,
+            monitor,
+            setting: Setting {
+                transport: Transport::Stdio,
+                limits,
+                secrets: Rc::new(secrets.clone()),
+                schemas: Rc::default(),
+            },
+            policy: CallPolicy::new(&settings.call),
+            scripts: Script::embedded().collect(),
+            record: RefCell::default(),
+            slow_tools: OnceCell::new(),
+            writer: Mutex::new(()),
+            one_at_a_time: Cell::new(false),
+            sessions: Cell::new(0),
+            requests: Cell::new(0),
+            seats: Semaphore::new(jobs),
+            jobs: jobs as u32,
+            scratch,
+        })
+    }
+
+    /// The only folder that generated paths point into.
+    pub fn scratch(&self) -> String {
+        self.scratch.path().to_string_lossy().into_owned()
+    }
+
+    /// Waits until one more session may run or, if `alone`, until no other does.
+    pub async fn seat(&self, alone: bool) -> SemaphorePermit<'_> {
+        let seats = if alone || self.one_at_a_time.get() { self.jobs } else { 1 };
+        self.seats.acquire_many(seats).await.expect("the semaphore is never closed")
+    }
+}
+
+fn scratch_folder() -> std::io::Result<TempDir> {
+    let folder = TempDir::with_prefix("mcp-conform-")?;
+    std::fs::write(folder.path().join("sample.txt"), "A sample file.\n")?;
+    Ok(folder)
+}

@@ -1,0 +1,198 @@
+//! The plan of a check: which sessions there are, and what runs in each.
+//!
+//! A launch costs as much as a thousand messages, so there is one for each revision and one for an
+//! unknown version, side by side. The newest revision of each lifecycle gets the full run.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mcp_conform_suite::client::{Persona, UNKNOWN_VERSION};
+use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::revision::{Feature, Revision};
+use tokio::sync::SetOnce;
+
+use super::bench::Bench;
+use super::client::{Client, Role};
+use super::opening::Unopened;
+use super::units::{self, Stage};
+
+/// How long after the other instance has answered this one may still be starting.
+const DISCOVERY_LAG: Duration = Duration::from_millis(300);
+
+struct Plan<'a> {
+    bench: &'a Bench<'a>,
+    /// The handshake has been answered, one way or the other: `true` if it opened a session.
+    greeted: SetOnce<bool>,
+    /// The leading session has used everything once, in this revision.
+    surveyed: SetOnce<Option<Revision>>,
+}
+
+pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
+    let plan = Plan { bench, greeted: SetOnce::new(), surveyed: SetOnce::new() };
+    let (handshake, stateless, ()) =
+        tokio::join!(biased; plan.handshake(), plan.stateless(), plan.older());
+    let spoken: Vec<_> = bench.record.borrow().verdicts.keys().copied().collect();
+    match (bench.settings.revision, handshake.and(stateless)) {
+        (Some(wanted), _) if !spoken.is_empty() && !spoken.contains(&wanted) => {
+            let spoken: Vec<_> = spoken.into_iter().map(Revision::as_str).collect();
+            let cause = format!(
+                "the server does not speak {wanted}; it answered in {}",
+                spoken.join(" and ")
+            );
+            Err(Obstacle::new(cause)
+                .fix("Leave out --revision to test each revision that it speaks."))
+        }
+        (_, Err(obstacle)) if spoken.is_empty() => Err(obstacle),
+        _ => Ok(()),
+    }
+}
+
+fn full(revision: Revision) -> Role {
+    Role {
+        version: revision.as_str(),
+        persona: Persona::Accepts,
+        rank: 0,
+        full: true,
+        few_calls: 3,
+        relaunches: 12,
+    }
+}
+
+fn brief(version: &'static str, persona: Persona) -> Role {
+    let few_calls = u32::from(persona == Persona::OffersNothing);
+    Role { version, persona, rank: 1, full: false, few_calls, relaunches: 3 }
+}
+
+impl<'a> Plan<'a> {
+    fn wants(&self, revision: Revision) -> bool {
+        self.bench.settings.revision.is_none_or(|only| only == revision)
+    }
+
+    async fn open(&self, role: Role) -> Result<Client<'a>, Unopened> {
+        Client::open(self.bench, &self.bench.target.access, role).await
+    }
+
+    /// The full run in the newest revision that the server agrees to in a handshake.
+    async fn handshake(&self) -> Result<(), Obstacle> {
+        let opened = self.open_newest_handshake().await;
+        let _ = self.greeted.set(opened.is_ok());
+        match opened {
+            Ok(client) => self.drive(client, true).await,
+            Err(unopened) => {
+                let _ = self.surveyed.set(None);
+                return Err(unopened.into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn open_newest_handshake(&self) -> Result<Client<'a>, Unopened> {
+        let only = self.bench.settings.revision.filter(|only| !only.is_stateless());
+        let newest = self.open(full(only.unwrap_or(Revision::NEWEST_HANDSHAKE))).await;
+        // A server should offer a revision of its own, but some only refuse those they lack.
+        if only.is_none() && matches!(newest, Err(Unopened::Refused(_))) {
+            for older in Feature::Handshake.revisions().iter().rev().skip(1) {
+                if let Ok(client) = self.open(full(older)).await {
+                    return Ok(client);
+                }
+            }
+        }
+        newest
+    }
+
+    /// Probes for the stateless lifecycle as a host does. Where the server lacks it, the same
+    /// process is asked for a version that does not exist, which spares a launch.
+    async fn stateless(&self) -> Result<(), Obstacle> {
+        let unknown = brief(UNKNOWN_VERSION, Persona::OffersNothing);
+        let role = full(Revision::NEWEST);
+        let mut client = Client::launch(self.bench, &self.bench.target.access, role, false).await?;
+        let discovery = client.connection.greet(role.version);
+        let answered = |_: &_| discovery.as_ref().is_none_or(|ticket| ticket.is_settled());
+        tokio::select! {
+            _ = client.connection.run_until(None, answered) => {}
+            _ = self.greeted.wait() => drop(client.connection.run_until(Some(DISCOVERY_LAG), answered).await),
+        }
+        let mut probed_unknown = false;
+        if !client.session().is_open() && !client.connection.is_over() {
+            // Some servers ignore what precedes the handshake. A reply to this ends the doubt.
+            let greeting = client.connection.greet(unknown.version);
+            probed_unknown =
+                client.finish_opening(greeting).await.is_ok() && !client.revision().is_stateless();
+            if probed_unknown {
+                client.role = unknown;
+                self.drive(client, false).await;
+                return Ok(());
+            }
+            if !client.session().is_open() && self.greeted.get() != Some(&true) {
+                // Without a handshake or discovery, an ordinary request may still be served.
+                let listing = client.connection.ask_statelessly("tools/list", Revision::NEWEST);
+                let _ = client.finish_opening(listing).await;
+            }
+        }
+        let clean = client.session().is_open() && client.session().next_serial == 1;
+        let retry = !clean && (client.session().is_open() || client.connection.is_over());
+        let stateless = async {
+            if clean {
+                return self.drive(client, false).await;
+            }
+            client.close().await;
+            // It may have died beside the other instance, or been slow and then been confused by us.
+            if retry
+                && *self.greeted.wait().await
+                && let Ok(client) = self.open(role).await
+            {
+                self.drive(client, false).await;
+            }
+        };
+        let unknown = async {
+            if !probed_unknown
+                && self.surveyed.wait().await.is_some()
+                && let Ok(client) = self.open(unknown).await
+            {
+                self.drive(client, false).await;
+            }
+        };
+        tokio::join!(stateless, unknown);
+        Ok(())
+    }
+
+    /// A brief run in each older revision, with another kind of client in turn.
+    async fn older(&self) {
+        let Some(newest) = *self.surveyed.wait().await else { return };
+        let older = Feature::Handshake
+            .revisions()
+            .iter()
+            .rev()
+            .filter(|older| *older < newest && self.wants(*older));
+        let personas = [Persona::Declines, Persona::Accepts, Persona::OffersNothing];
+        join_all(older.zip(personas).map(|(revision, persona)| async move {
+            match self.open(brief(revision.as_str(), persona)).await {
+                Ok(client) if client.revision() == revision => self.drive(client, false).await,
+                Ok(client) => client.close().await,
+                Err(_) => {}
+            }
+        }))
+        .await;
+    }
+
+    async fn drive(&self, mut client: Client<'a>, leads: bool) {
+        let wanted = self.wants(client.revision());
+        if wanted {
+            units::list_everything(&mut client).await;
+            units::run(&mut client, Stage::Survey).await;
+        }
+        if leads {
+            let tools = client.session().catalog.tools();
+            let slow =
+                tools.iter().filter(|tool| client.is_slow(tool)).map(|tool| tool.name.clone());
+            self.bench.slow_tools.get_or_init(|| slow.collect());
+            let _ = self.surveyed.set(wanted.then_some(client.revision()));
+        }
+        if wanted && client.role.full {
+            for stage in [Stage::Features, Stage::Generated, Stage::Invalid] {
+                units::run(&mut client, stage).await;
+            }
+        }
+        client.close().await;
+    }
+}

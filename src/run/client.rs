@@ -1,0 +1,334 @@
+//! What drives a server. It outlives a crash by launching the server again, and it is the one
+//! place through which a tool is called, so it is where the user's permissions are enforced.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use mcp_conform_suite::client::{self, Persona};
+use mcp_conform_suite::generate::{Generator, Ground};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::rules::asks_for_long_work;
+use mcp_conform_suite::safety::Permission;
+use mcp_conform_suite::session::{Exchange, Kind, Outgoing, Session, Tool};
+use serde_json::{Value, json};
+use tokio::sync::{MutexGuard, SemaphorePermit};
+use tokio::time::Instant;
+
+use super::bench::Bench;
+use super::connection::{Connection, Ticket};
+use super::opening::Unopened;
+use crate::target::Access;
+
+/// How long a tool call holds up the run before we go on without its reply.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// A tool is slow once its calls have taken this long together, and this long on average.
+const SLOW_TOTAL: Duration = Duration::from_millis(900);
+const SLOW_CALL: Duration = Duration::from_millis(250);
+const MAX_INPUT_ROUNDS: usize = 8;
+
+/// The part that a session plays in a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Role {
+    /// The protocol version that it asks for.
+    pub version: &'static str,
+    pub persona: Persona,
+    /// Its place in the plan, which decides whose evidence is quoted.
+    pub rank: usize,
+    /// Whether it runs every unit, or only those that differ between revisions and clients.
+    pub full: bool,
+    /// The calls that a read-only tool gets if it may reach the outside world.
+    pub few_calls: u32,
+    pub relaunches: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    calls: u32,
+    waited: Duration,
+}
+
+pub struct Client<'a> {
+    pub bench: &'a Bench<'a>,
+    pub role: Role,
+    pub connection: Connection<'a>,
+    access: Access,
+    usage: HashMap<String, Usage>,
+    /// The server went down and was not brought back.
+    lost: bool,
+    writer: Option<MutexGuard<'a, ()>>,
+    _seat: SemaphorePermit<'a>,
+}
+
+impl<'a> Client<'a> {
+    /// Launches the server, once there is room for it. No message is sent yet.
+    pub async fn launch(
+        bench: &'a Bench<'a>,
+        access: &Access,
+        role: Role,
+        alone: bool,
+    ) -> Result<Self, Obstacle> {
+        let _seat = bench.seat(alone).await;
+        let connection = Connection::new(bench, access, role.persona)?;
+        let access = access.clone();
+        Ok(Self {
+            bench,
+            role,
+            connection,
+            access,
+            usage: HashMap::new(),
+            lost: false,
+            writer: None,
+            _seat,
+        })
+    }
+
+    /// Launches the server and opens a session. An instance that exits beside another one gets a
+    /// second chance alone: it may need a port or a lock.
+    pub async fn open(bench: &'a Bench<'a>, access: &Access, role: Role) -> Result<Self, Unopened> {
+        let mut alone = false;
+        loop {
+            let mut client =
+                Self::launch(bench, access, role, alone).await.map_err(Unopened::Unreachable)?;
+            let greeting = client.connection.greet(role.version);
+            match client.finish_opening(greeting).await {
+                Ok(()) => {
+                    bench.one_at_a_time.update(|known| known || alone);
+                    return Ok(client);
+                }
+                Err(Unopened::Exited(_)) if !alone && bench.sessions.get() > 1 => alone = true,
+                Err(unopened) => {
+                    client.close().await;
+                    return Err(unopened);
+                }
+            }
+        }
+    }
+
+    pub async fn finish_opening(&mut self, greeting: Option<Ticket>) -> Result<(), Unopened> {
+        match &self.access {
+            Access::Stdio(launch) => self.connection.open(greeting, launch).await,
+            Access::Http { .. } => {
+                Err(Unopened::Unreachable(Obstacle::new("this build cannot test over HTTP")))
+            }
+        }
+    }
+
+    /// Ends the session and adds it to the record.
+    pub async fn close(self) {
+        let judge = self.connection.close().await;
+        self.bench.record.borrow_mut().add(self.role.rank, judge);
+    }
+
+    pub fn session(&self) -> &Session {
+        self.connection.session()
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.session().revision
+    }
+
+    /// Notes something that was left out, in a sentence for the user.
+    pub fn gap(&mut self, what: impl Into<String>) {
+        self.connection.judge.verdicts.gap(what);
+    }
+
+    /// Whether there is a session to send to. A server that went down is launched again.
+    pub async fn is_alive(&mut self) -> bool {
+        if !self.connection.is_over() {
+            return true;
+        }
+        if self.lost || self.bench.monitor.is_interrupted() {
+            return false;
+        }
+        self.lost = self.role.relaunches == 0 || !Box::pin(self.relaunch()).await;
+        if self.lost {
+            self.gap("The server went down again and again, or did not come back, so some checks did not run.");
+        }
+        !self.lost
+    }
+
+    async fn relaunch(&mut self) -> bool {
+        self.role.relaunches -= 1;
+        // The old process must be gone first, in case it holds a port or a lock.
+        self.connection.stop().await;
+        let Ok(fresh) = Connection::new(self.bench, &self.access, self.connection.persona) else {
+            return false;
+        };
+        let judge = std::mem::replace(&mut self.connection, fresh).close().await;
+        self.connection.judge.session.catalog = judge.session.catalog.clone();
+        self.bench.record.borrow_mut().add(self.role.rank, judge);
+        let greeting = self.connection.greet(self.role.version);
+        self.finish_opening(greeting).await.is_ok()
+    }
+
+    /// Queues a message as it stands. `None` if the server is lost, or the message calls a tool
+    /// that may not be called.
+    pub async fn write(&mut self, outgoing: Outgoing) -> Option<Ticket> {
+        if !self.is_alive().await {
+            return None;
+        }
+        for call in
+            outgoing.values().iter().filter(|message| message.field("method") == "tools/call")
+        {
+            let name = call.field("params").text("name");
+            let Some(tool) = name.and_then(|name| self.session().catalog.tool(name)).cloned()
+            else {
+                continue;
+            };
+            if !self.may_call(&tool) {
+                return None;
+            }
+            self.usage_of(&tool).calls += 1;
+            if tool.writes && self.writer.is_none() {
+                self.writer = Some(self.bench.writer.lock().await);
+            }
+        }
+        self.connection.write(outgoing)
+    }
+
+    /// Queues a request. `null` params are left out.
+    pub async fn send(&mut self, method: &str, params: Value) -> Option<Ticket> {
+        self.is_alive().await;
+        let request = self.connection.request(None, method, params);
+        self.write(Outgoing::json(request)).await
+    }
+
+    pub async fn notify(&mut self, method: &str, params: Value) -> Option<Ticket> {
+        self.write(Outgoing::json(client::message(None, method, params))).await
+    }
+
+    /// Waits until the server has dealt with a message. A reply that is owed gets the full
+    /// time-out. For anything else a ping is sent behind it, and only that is awaited.
+    pub async fn wait(&mut self, ticket: &Ticket) -> Option<Rc<Exchange>> {
+        if ticket.sent().is_awaited()
+            && !ticket.sent().message.is_reply()
+            && !ticket.sent().is_notification()
+        {
+            self.connection.run_until(None, |_| ticket.is_settled()).await;
+        } else if ticket.reply().is_none() {
+            self.fence().await;
+        }
+        ticket.reply()
+    }
+
+    /// Waits until the server has read all that was sent. Replies may still be on their way.
+    pub async fn fence(&mut self) {
+        if let Some(ping) = self.connection.ping() {
+            let serial = ping.sent().serial;
+            self.connection
+                .run_until(None, |this| ping.is_settled() || this.session().has_read_past(serial))
+                .await;
+        }
+    }
+
+    pub async fn request(&mut self, method: &str, params: Value) -> Option<Rc<Exchange>> {
+        let ticket = self.send(method, params).await?;
+        self.wait(&ticket).await
+    }
+
+    /// Waits for work that may take long, but not for long. A reply that comes later is still judged.
+    pub async fn wait_patiently(&mut self, ticket: &Ticket) -> Option<Rc<Exchange>> {
+        let (sent, began) = (ticket.sent(), Instant::now());
+        if !sent.is_awaited() {
+            return self.wait(ticket).await;
+        }
+        if !self.connection.run_until(Some(PATIENCE), |_| ticket.is_settled()).await {
+            let moved_on = |this: &Connection| {
+                ticket.is_settled() || this.session().has_read_past(sent.serial)
+            };
+            if asks_for_long_work(sent) {
+                let subject = sent.subject(self.session());
+                self.gap(format!(
+                    "{subject} is slow on some arguments, so such a call was cancelled."
+                ));
+                self.cancel(ticket).await;
+                if !self.connection.run_until(Some(PATIENCE), moved_on).await {
+                    self.connection.abandon();
+                }
+            }
+            self.connection.run_until(None, moved_on).await;
+        }
+        if let Some(tool) = &sent.tool {
+            self.usage_of(tool).waited += began.elapsed();
+        }
+        ticket.reply()
+    }
+
+    pub async fn cancel(&mut self, ticket: &Ticket) {
+        let id = ticket.sent().message.value.field("id");
+        let cancellation =
+            client::message(None, "notifications/cancelled", json!({"requestId": id}));
+        self.connection.write(Outgoing::json(cancellation));
+    }
+
+    /// Sends a request that may take long, and supplies input for as long as the server asks for it.
+    pub async fn complete(&mut self, method: &str, mut params: Value) -> Option<Rc<Exchange>> {
+        for _ in 0..MAX_INPUT_ROUNDS {
+            let ticket = self.send(method, params).await?;
+            let exchange = self.wait_patiently(&ticket).await?;
+            let persona = self.connection.persona;
+            match persona.retry(&exchange, &self.bench.scratch()) {
+                Some(retry) => params = retry,
+                None => return Some(exchange),
+            }
+        }
+        None
+    }
+
+    pub async fn call(&mut self, tool: &Tool, arguments: Value) -> Option<Rc<Exchange>> {
+        self.complete("tools/call", json!({"name": tool.name, "arguments": arguments})).await
+    }
+
+    /// Walks through all pages of a list, which puts it in the session's catalog.
+    pub async fn list(&mut self, kind: Kind) {
+        let mut params = Value::Null;
+        while self.request(kind.method(), params).await.is_some() {
+            let Some(cursor) = self.session().next_cursor(kind) else { return };
+            params = json!({"cursor": cursor});
+        }
+    }
+
+    /// Whether the user's permission covers one more call.
+    pub fn may_call(&self, tool: &Tool) -> bool {
+        match self.bench.policy.permission(&tool.name, &tool.definition) {
+            Permission::Never => false,
+            Permission::FewCalls => {
+                self.usage.get(&tool.name).map_or(0, |usage| usage.calls) < self.role.few_calls
+            }
+            Permission::Freely => true,
+        }
+    }
+
+    pub fn is_slow(&self, tool: &Tool) -> bool {
+        let here = self.usage.get(&tool.name).copied().unwrap_or_default();
+        let elsewhere = self.bench.slow_tools.get().filter(|_| !self.role.full);
+        here.waited >= SLOW_TOTAL.max(SLOW_CALL * here.calls)
+            || elsewhere.is_some_and(|slow| slow.contains(&tool.name))
+    }
+
+    fn usage_of(&mut self, tool: &Tool) -> &mut Usage {
+        self.usage.entry(tool.name.clone()).or_default()
+    }
+
+    /// The tools that may be called, in the server's order.
+    pub fn tools(&self) -> Vec<Rc<Tool>> {
+        self.session().catalog.tools().into_iter().filter(|tool| self.may_call(tool)).collect()
+    }
+
+    pub fn ground(&self, writes: bool) -> Ground {
+        Ground { scratch: self.bench.scratch(), writes }
+    }
+
+    /// The user's example for a tool, or else the most ordinary arguments that its schema allows.
+    pub fn plain_arguments(&self, tool: &Tool) -> Option<Value> {
+        let example =
+            self.bench.settings.examples.get(&tool.name).and_then(|examples| examples.first());
+        let generated = || {
+            Generator::new(tool.definition.field("inputSchema"), &self.ground(tool.writes)).plain()
+        };
+        example.cloned().or_else(generated)
+    }
+}

@@ -1,0 +1,311 @@
+//! One session: a link to the server, with the judge listening in.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use mcp_conform_suite::client::{self, Persona, ping_method};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::judge::Judge;
+use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::session::{Exchange, Kind, Message, Outgoing, Seen, Sent, Session};
+use mcp_conform_suite::transcript::Event;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
+
+use super::bench::Bench;
+use super::traffic::Traffic;
+use crate::target::Access;
+use crate::transport::Link;
+
+/// After this long without a reply a cheap request follows, to tell a slow call from a stuck server.
+const NUDGE_AFTER: Duration = Duration::from_millis(250);
+/// Our own pings take their ids from here, so that their number does not shift the others.
+const FIRST_PING_ID: u64 = 1_000_000_000;
+const CALLS_KEPT: usize = 256;
+
+/// A claim on the reply to something that was sent.
+#[derive(Clone)]
+pub struct Ticket(Rc<Claim>);
+
+struct Claim {
+    sent: Rc<Sent>,
+    reply: OnceCell<Option<Rc<Exchange>>>,
+}
+
+impl Ticket {
+    pub fn sent(&self) -> &Rc<Sent> {
+        &self.0.sent
+    }
+
+    /// Whether the reply has come, or is no longer expected.
+    pub fn is_settled(&self) -> bool {
+        self.0.reply.get().is_some()
+    }
+
+    pub fn reply(&self) -> Option<Rc<Exchange>> {
+        self.0.reply.get()?.clone()
+    }
+}
+
+#[derive(Default)]
+struct Inbox {
+    claims: BTreeMap<u64, Weak<Claim>>,
+    sent: Option<Rc<Sent>>,
+    unanswered: Vec<Rc<Message>>,
+    calls: VecDeque<Rc<Message>>,
+}
+
+impl Inbox {
+    fn take(&mut self, seen: &Seen) {
+        let (serial, reply) = match *seen {
+            Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
+                (exchange.request.serial, Some(exchange.clone()))
+            }
+            Seen::Unanswered(request, _) => (request.serial, None),
+            Seen::Sent(sent) => return self.sent = self.sent.take().or_else(|| Some(sent.clone())),
+            Seen::Call(call) => {
+                self.unanswered.extend(call.id().map(|_| call.clone()));
+                if self.calls.len() == CALLS_KEPT {
+                    self.calls.pop_front();
+                }
+                return self.calls.extend((call.bytes.len() < 64 << 10).then(|| call.clone()));
+            }
+            _ => return,
+        };
+        if let Some(claim) = self.claims.remove(&serial).and_then(|claim| claim.upgrade()) {
+            claim.reply.get_or_init(|| reply);
+        }
+    }
+}
+
+pub struct Connection<'a> {
+    bench: &'a Bench<'a>,
+    pub link: Link,
+    pub judge: Judge,
+    pub persona: Persona,
+    pub started: Instant,
+    inbox: Inbox,
+    traffic: Traffic,
+    last_id: u64,
+    last_ping_id: u64,
+    /// The serial number of the latest nudge that needs no further one behind it.
+    last_nudge: Option<u64>,
+}
+
+impl<'a> Connection<'a> {
+    pub fn new(bench: &'a Bench<'a>, access: &Access, persona: Persona) -> Result<Self, Obstacle> {
+        bench.sessions.update(|count| count + 1);
+        Ok(Self {
+            bench,
+            link: Link::open(access)?,
+            judge: Judge::new(bench.setting.clone()),
+            persona,
+            started: Instant::now(),
+            inbox: Inbox::default(),
+            traffic: Traffic::of_session(bench.sessions.get()),
+            last_id: 0,
+            last_ping_id: FIRST_PING_ID,
+            last_nudge: None,
+        })
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.judge.session
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.session().ending.is_some()
+    }
+
+    /// The server's latest requests and notifications, oldest first.
+    pub fn calls(&mut self) -> &mut VecDeque<Rc<Message>> {
+        &mut self.inbox.calls
+    }
+
+    pub fn next_id(&mut self) -> Value {
+        self.last_id += 1;
+        self.last_id.into()
+    }
+
+    /// A request as the session's revision wants it.
+    pub fn request(&mut self, id: Option<Value>, method: &str, mut params: Value) -> Value {
+        let revision = self.session().revision;
+        if revision.is_stateless() {
+            self.persona.add_meta(&mut params, revision);
+        }
+        client::message(Some(id.unwrap_or_else(|| self.next_id())), method, params)
+    }
+
+    /// Queues a message. `None` once the session is over.
+    pub fn write(&mut self, outgoing: Outgoing) -> Option<Ticket> {
+        if self.is_over() {
+            return None;
+        }
+        self.link.send(&outgoing);
+        self.observe(Event::Sent(outgoing));
+        let claim = Rc::new(Claim { sent: self.inbox.sent.take()?, reply: OnceCell::new() });
+        if self.session().is_in_flight(claim.sent.serial) {
+            self.bench.requests.update(|count| count + 1);
+            self.inbox.claims.insert(claim.sent.serial, Rc::downgrade(&claim));
+        } else {
+            claim.reply.get_or_init(|| None);
+        }
+        Some(Ticket(claim))
+    }
+
+    pub fn ping(&mut self) -> Option<Ticket> {
+        self.send_cheap(ping_method(self.session().revision))
+    }
+
+    fn send_cheap(&mut self, method: &str) -> Option<Ticket> {
+        self.last_ping_id += 1;
+        let request = self.request(Some(self.last_ping_id.into()), method, Value::Null);
+        self.write(Outgoing::json(request))
+    }
+
+    pub fn observe(&mut self, event: Event) {
+        if self.bench.settings.verbose {
+            self.traffic.show(&event, &self.bench.setting.secrets, self.bench.monitor);
+        }
+        self.judge.observe(self.started.elapsed(), event, &mut |seen| self.inbox.take(seen));
+    }
+
+    pub fn abandon(&mut self) {
+        self.judge.abandon(&mut |seen| self.inbox.take(seen));
+    }
+
+    /// Handles events until `done`, which it then returns, or until the session ends or `limit` passes.
+    pub async fn run_until(
+        &mut self,
+        limit: Option<Duration>,
+        done: impl Fn(&Self) -> bool,
+    ) -> bool {
+        let limit = limit.map(|limit| Instant::now() + limit);
+        while !done(self) {
+            if self.is_over() || limit.is_some_and(|limit| limit <= Instant::now()) {
+                return false;
+            }
+            self.advance(limit).await;
+        }
+        true
+    }
+
+    /// Handles one event, nudge or deadline.
+    async fn advance(&mut self, limit: Option<Instant>) {
+        let due = |sent: &Sent, after: Duration| self.started + sent.message.at + after;
+        let timeout = self.bench.settings.timeout;
+        let oldest =
+            self.session().in_flight().find(|sent| sent.is_awaited() || !self.session().is_open());
+        let deadline = oldest.map(|sent| (sent.serial, due(sent, timeout)));
+        let nudge = self.needs_nudge().map(|sent| due(sent, NUDGE_AFTER.min(timeout / 4)));
+        let now = Instant::now();
+        if nudge.is_some_and(|nudge| nudge <= now) {
+            return self.nudge();
+        }
+        if let Some((serial, _)) = deadline.filter(|(_, deadline)| *deadline <= now) {
+            return self.observe(Event::Deadline(serial));
+        }
+        let alarm =
+            [limit, nudge, deadline.map(|(_, deadline)| deadline)].into_iter().flatten().min();
+        tokio::select! {
+            biased;
+            () = self.bench.monitor.interrupted() => self.abandon(),
+            event = self.link.next() => {
+                self.observe(event);
+                self.answer_server();
+            }
+            () = sleep_until(alarm.unwrap_or(now + timeout)) => {}
+        }
+    }
+
+    /// The latest awaited request, if nothing that could show the server alive is on its way.
+    fn needs_nudge(&self) -> Option<&Rc<Sent>> {
+        let session = self.session();
+        let latest = session.in_flight().rfind(|sent| sent.is_awaited())?;
+        let pointless =
+            session.has_read_past(latest.serial) || Some(latest.serial) == self.last_nudge;
+        (session.is_open() && !session.input_closed && !pointless).then_some(latest)
+    }
+
+    /// Pings. If a ping is what goes unanswered, tries one other method, in case only pings are lost.
+    fn nudge(&mut self) {
+        let session = self.session();
+        let ping = ping_method(session.revision);
+        if self.needs_nudge().is_some_and(|sent| sent.method() != ping) {
+            return drop(self.ping());
+        }
+        let list = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()));
+        let nudge = self.send_cheap(list.map_or(ping, Kind::method));
+        self.last_nudge = nudge.map(|ticket| ticket.sent().serial);
+    }
+
+    fn answer_server(&mut self) {
+        for request in std::mem::take(&mut self.inbox.unanswered) {
+            let session = self.session();
+            if session.revision.is_stateless() || session.input_closed {
+                continue;
+            }
+            // Consent is given only to a call that the user allowed and that is still running.
+            let is_work = |sent: &Rc<Sent>| {
+                ["tools/call", "prompts/get", "resources/read", "tasks/result"]
+                    .contains(&sent.method())
+            };
+            let unprompted =
+                request.method() == "elicitation/create" && !session.in_flight().any(is_work);
+            let persona = if unprompted && self.persona == Persona::Accepts {
+                Persona::Declines
+            } else {
+                self.persona
+            };
+            let id = request.value.field("id");
+            self.write(Outgoing::json(
+                match persona.answer(request.method(), request.params(), &self.bench.scratch()) {
+                    Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+                    Err(error) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
+                },
+            ));
+        }
+    }
+
+    /// Waits for the replies that are owed, ends the session as a host would, and stops the server.
+    pub async fn close(mut self) -> Judge {
+        if self.session().is_open() {
+            self.run_until(None, |this| !this.session().in_flight().any(|sent| sent.is_awaited()))
+                .await;
+        }
+        if !self.is_over() {
+            let grace = self.exit_grace();
+            self.observe(Event::InputClosed);
+            let Link::Stdio(stdio) = &mut self.link;
+            stdio.close_input();
+            if !self.run_until(Some(grace), Self::is_over).await {
+                self.observe(Event::Terminated);
+                let Link::Stdio(stdio) = &mut self.link;
+                stdio.terminate();
+                self.run_until(Some(Duration::from_secs(1)), Self::is_over).await;
+            }
+        }
+        self.stop().await;
+        self.judge
+    }
+
+    /// Ends the session and the server at once.
+    pub async fn stop(&mut self) {
+        self.abandon();
+        let Link::Stdio(stdio) = &mut self.link;
+        stdio.stop().await;
+    }
+
+    /// How long a server gets to exit. It grows with the time that the server took to start, which
+    /// shows how busy the machine is. Only the stateless revision asks for an exit.
+    fn exit_grace(&self) -> Duration {
+        let session = self.session();
+        let start_up = session.opening.as_ref().map_or(Duration::ZERO, |opening| opening.reply.at);
+        match session.revision.is_stateless() {
+            true => (4 * start_up).max(Duration::from_secs(2)),
+            false => start_up.max(Duration::from_millis(300)),
+        }
+    }
+}

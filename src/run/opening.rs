@@ -1,0 +1,123 @@
+//! Starts a session in either lifecycle, or says why that cannot be done.
+
+use std::time::Duration;
+
+use mcp_conform_suite::client::{self, Persona};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::session::{Ending, Outgoing};
+use serde_json::Value;
+
+use super::connection::{Connection, Ticket};
+use crate::target::Launch;
+use crate::transport::Link;
+
+/// How often a silent server is examined for signs that it serves HTTP, and how many times in a
+/// row it must show them. A stdio server may well open a port on its way up.
+const EXAMINE_EVERY: Duration = Duration::from_millis(500);
+const SIGNS_NEEDED: u32 = 5;
+
+/// Why a session did not open.
+#[derive(Debug)]
+pub enum Unopened {
+    /// The server answered, but not with a session.
+    Refused(Obstacle),
+    /// It exited, perhaps only because another instance was running.
+    Exited(Obstacle),
+    Unreachable(Obstacle),
+}
+
+impl From<Unopened> for Obstacle {
+    fn from(unopened: Unopened) -> Self {
+        let (Unopened::Refused(obstacle)
+        | Unopened::Exited(obstacle)
+        | Unopened::Unreachable(obstacle)) = unopened;
+        obstacle
+    }
+}
+
+impl Connection<'_> {
+    /// Sends the first request of a session that is to run in `version`.
+    pub fn greet(&mut self, version: &str) -> Option<Ticket> {
+        match version.parse::<Revision>() {
+            Ok(revision) if revision.is_stateless() => {
+                self.ask_statelessly("server/discover", revision)
+            }
+            _ => {
+                let id = self.next_id();
+                let request =
+                    client::message(Some(id), "initialize", self.persona.handshake(version));
+                self.write(Outgoing::json(request))
+            }
+        }
+    }
+
+    pub fn ask_statelessly(&mut self, method: &str, revision: Revision) -> Option<Ticket> {
+        let mut params = Value::Null;
+        Persona::add_meta(self.persona, &mut params, revision);
+        let request = client::message(Some(self.next_id()), method, params);
+        self.write(Outgoing::json(request))
+    }
+
+    /// Waits for the reply to a greeting, and completes the handshake if there is one.
+    pub async fn open(
+        &mut self,
+        greeting: Option<Ticket>,
+        launch: &Launch,
+    ) -> Result<(), Unopened> {
+        let mut signs = 0;
+        let answered = |_: &Self| greeting.as_ref().is_none_or(Ticket::is_settled);
+        while !self.run_until(Some(EXAMINE_EVERY), answered).await {
+            let Link::Stdio(stdio) = &self.link;
+            match stdio.serves_http(&self.session().stderr) {
+                Some(obstacle) if signs == SIGNS_NEEDED => {
+                    return Err(Unopened::Unreachable(obstacle));
+                }
+                Some(_) => signs += 1,
+                None => signs = 0,
+            }
+        }
+        let session = self.session();
+        if session.is_open() {
+            if !session.revision.is_stateless() {
+                self.write(Outgoing::json(client::message(
+                    None,
+                    "notifications/initialized",
+                    Value::Null,
+                )));
+            }
+            return Ok(());
+        }
+        let Link::Stdio(stdio) = &self.link;
+        Err(match (greeting.and_then(|ticket| ticket.reply()), &session.ending) {
+            (Some(exchange), _) => {
+                let answer = match exchange.error().and_then(|error| error.text("message")) {
+                    Some(_) => format!(
+                        "{}: {}",
+                        exchange.reaction(),
+                        exchange.reply.value["error"]["message"].brief()
+                    ),
+                    None => "a reply that opens no session".to_owned(),
+                };
+                let cause = format!("the server answered `{}` with {answer}", exchange.method());
+                let evidence = vec![exchange.request.message.excerpt(), exchange.reply.excerpt()];
+                Unopened::Refused(Obstacle { evidence, ..Obstacle::new(cause) })
+            }
+            (None, None) => {
+                Unopened::Unreachable(Obstacle::new("the server's first reply is not valid JSON"))
+            }
+            (None, Some(Ending::Abandoned)) => {
+                Unopened::Unreachable(Obstacle::new("the run was interrupted"))
+            }
+            (None, Some(Ending::Overflowed(what, evidence))) => Unopened::Unreachable(Obstacle {
+                evidence: evidence.clone(),
+                ..Obstacle::new(format!("the server gave no reply, and {what}"))
+            }),
+            (None, Some(Ending::Crashed(_))) => {
+                Unopened::Exited(stdio.explain(launch, &session.stderr))
+            }
+            (None, Some(_)) => Unopened::Unreachable(stdio.explain(launch, &session.stderr)),
+        })
+    }
+}

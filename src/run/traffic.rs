@@ -1,0 +1,45 @@
+//! Shows a session's traffic as it happens, for `--verbose`.
+
+use mcp_conform_suite::evidence::shorten;
+use mcp_conform_suite::secrets::Secrets;
+use mcp_conform_suite::transcript::Event;
+
+use super::monitor::Monitor;
+use crate::render::escape;
+
+/// Bytes that are kept of one line.
+const LINE_KEPT: usize = 4096;
+
+/// Holds the unfinished line of each pipe, so that a secret split between writes is still masked.
+pub struct Traffic {
+    session: u64,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+impl Traffic {
+    pub fn of_session(session: u64) -> Self {
+        Self { session, stdout: Vec::new(), stderr: Vec::new() }
+    }
+
+    pub fn show(&mut self, event: &Event, secrets: &Secrets, monitor: &Monitor) {
+        let say = |direction: &str, line: &[u8]| {
+            let line = String::from_utf8_lossy(&line[..line.len().min(LINE_KEPT)]);
+            let text = escape::line(&secrets.mask(&shorten(line.trim_end(), LINE_KEPT / 4 - 1)));
+            monitor.say(&format!("[{}] {direction:>8} {text}", self.session));
+        };
+        let (direction, line, bytes) = match event {
+            Event::Sent(outgoing) => return say("sent", &outgoing.bytes),
+            Event::Stdout(bytes) => ("received", &mut self.stdout, bytes),
+            Event::Stderr(bytes) => ("stderr", &mut self.stderr, bytes),
+            Event::Gone(departure) => return say("server", departure.to_string().as_bytes()),
+            _ => return,
+        };
+        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+            line.extend(part.iter().take(LINE_KEPT - line.len()));
+            if part.ends_with(b"\n") {
+                say(direction, &std::mem::take(line));
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A check is a list of named units. Straight-line ones are the scripts of `suite/scripts/`; those
+//! that need a loop or a condition are here.
+
+mod survey;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use futures_util::future::LocalBoxFuture;
+use mcp_conform_suite::session::Tool;
+
+use super::client::Client;
+
+/// Units run in this order, so that invalid input cannot be blamed for what valid input does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// One ordinary use of everything. Sessions that are not `full` run only this.
+    Survey,
+    Features,
+    Generated,
+    Invalid,
+}
+
+enum Drive {
+    Once(for<'c> fn(&'c mut Client) -> LocalBoxFuture<'c, ()>),
+    /// Run for each tool that may be called.
+    PerTool(for<'c> fn(&'c mut Client, &'c Tool) -> LocalBoxFuture<'c, ()>),
+}
+
+struct Unit(Stage, &'static str, Drive);
+
+macro_rules! once {
+    ($stage:ident, $drive:path) => {
+        Unit(Stage::$stage, stringify!($drive), Drive::Once(|client| Box::pin($drive(client))))
+    };
+}
+
+macro_rules! per_tool {
+    ($stage:ident, $drive:path) => {
+        Unit(
+            Stage::$stage,
+            stringify!($drive),
+            Drive::PerTool(|client, tool| Box::pin($drive(client, tool))),
+        )
+    };
+}
+
+const UNITS: &[Unit] = &[
+    per_tool!(Survey, survey::call_tool),
+    once!(Survey, survey::read_resources),
+    once!(Survey, survey::get_prompts),
+];
+
+pub use survey::list_everything;
+
+pub async fn run(client: &mut Client<'_>, stage: Stage) {
+    for Unit(_, name, drive) in UNITS.iter().filter(|unit| unit.0 == stage) {
+        match drive {
+            Drive::Once(drive) if begins(client, name, name) => drive(client).await,
+            Drive::Once(_) => {}
+            Drive::PerTool(drive) => {
+                for tool in client.tools() {
+                    if begins(client, name, &tool.name) {
+                        drive(client, &tool).await;
+                    }
+                }
+            }
+        }
+    }
+    for (name, script) in &client.bench.scripts {
+        let its_stage = if script.invalid { Stage::Invalid } else { Stage::Features };
+        if its_stage == stage && script.applies_to(client.session()) && begins(client, name, name) {
+            client.play(script).await;
+        }
+    }
+}
+
+/// Whether this shard runs a unit. All units of one tool have one `key`, and so one shard.
+fn begins(client: &Client, name: &str, key: &str) -> bool {
+    client.bench.monitor.status(|| format!("{}: {name}", client.revision()));
+    let shard = client.bench.settings.shard;
+    shard.is_none_or(|shard| hash(key) % u64::from(shard.count) + 1 == u64::from(shard.index))
+}
+
+/// A unit's own seed, which does not depend on what ran before it.
+pub fn seed(client: &Client, name: &str) -> u64 {
+    hash((client.bench.settings.seed, name))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,38 @@
+//! Moves bytes to and from a server, and reports what happens as events. It judges nothing.
+
+mod stdio;
+
+use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::session::Outgoing;
+use mcp_conform_suite::transcript::Event;
+
+pub use stdio::Stdio;
+
+use crate::target::Access;
+
+pub enum Link {
+    Stdio(Stdio),
+}
+
+impl Link {
+    pub fn open(access: &Access) -> Result<Self, Obstacle> {
+        match access {
+            Access::Stdio(launch) => Ok(Self::Stdio(Stdio::launch(launch)?)),
+            Access::Http { .. } => Err(Obstacle::new("this build cannot test over HTTP")),
+        }
+    }
+
+    /// Queues a message. It is written while [`Link::next`] is awaited.
+    pub fn send(&mut self, outgoing: &Outgoing) {
+        match self {
+            Self::Stdio(stdio) => stdio.send(outgoing),
+        }
+    }
+
+    /// The next event. Cancel-safe.
+    pub async fn next(&mut self) -> Event {
+        match self {
+            Self::Stdio(stdio) => stdio.next().await,
+        }
+    }
+}

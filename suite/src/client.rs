@@ -1,0 +1,137 @@
+//! The client that we play: what it declares, and how it answers a server that asks for something.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::generate::{Generator, Ground};
+use crate::json::JsonExt;
+use crate::revision::{Feature, Revision};
+use crate::session::Exchange;
+
+pub const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+pub const META_SERVER: &str = "io.modelcontextprotocol/serverInfo";
+pub const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// A protocol version of the right form that no server can have.
+pub const UNKNOWN_VERSION: &str = "1999-01-01";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Persona {
+    /// Offers sampling, elicitation and roots, and grants what is asked.
+    #[default]
+    Accepts,
+    /// Offers the same, and refuses.
+    Declines,
+    OffersNothing,
+}
+
+impl Persona {
+    pub fn capabilities(self, revision: Revision) -> Value {
+        if self == Self::OffersNothing {
+            return json!({});
+        }
+        let mut capabilities = json!({"roots": {}, "sampling": {}});
+        if revision.has(Feature::UrlElicitation) {
+            capabilities["elicitation"] = json!({"form": {}, "url": {}});
+        } else if revision.has(Feature::Elicitation) {
+            capabilities["elicitation"] = json!({});
+        }
+        capabilities
+    }
+
+    /// The params of `initialize`.
+    pub fn handshake(self, version: &str) -> Value {
+        let capabilities = self.capabilities(version.parse().unwrap_or(Revision::NEWEST_HANDSHAKE));
+        json!({"protocolVersion": version, "capabilities": capabilities, "clientInfo": identity()})
+    }
+
+    /// Adds the metadata that a stateless request carries, where `params` does not set it already.
+    pub fn add_meta(self, params: &mut Value, revision: Revision) {
+        if params.is_null() {
+            *params = json!({});
+        }
+        let meta = params.as_object_mut().map(|params| params.entry("_meta").or_insert(json!({})));
+        if let Some(Value::Object(meta)) = meta {
+            meta.entry(META_VERSION).or_insert_with(|| revision.as_str().into());
+            meta.entry(META_CAPABILITIES).or_insert_with(|| self.capabilities(revision));
+            meta.entry(META_CLIENT).or_insert_with(identity);
+        }
+    }
+
+    /// The result, or else the error, with which it answers a request of the server.
+    pub fn answer(self, method: &str, params: &Value, scratch: &str) -> Result<Value, Value> {
+        match (self, method) {
+            (_, "ping") => Ok(json!({})),
+            (Self::Accepts, "roots/list") => {
+                Ok(json!({"roots": [{"uri": format!("file://{scratch}"), "name": "scratch"}]}))
+            }
+            (Self::Declines, "roots/list") => Ok(json!({"roots": []})),
+            (Self::Accepts, "sampling/createMessage") => Ok(json!({
+                "role": "assistant",
+                "content": {"type": "text", "text": "A sample answer."},
+                "model": "mcp-conform",
+                "stopReason": "endTurn",
+            })),
+            (Self::Declines, "sampling/createMessage") => {
+                Err(json!({"code": -1, "message": "The user declined"}))
+            }
+            (Self::Accepts, "elicitation/create") if params.field("mode") != "url" => {
+                let ground = Ground { scratch: scratch.to_owned(), writes: true };
+                Ok(match Generator::new(params.field("requestedSchema"), &ground).plain() {
+                    Some(content) => json!({"action": "accept", "content": content}),
+                    None => json!({"action": "cancel"}),
+                })
+            }
+            (Self::Accepts | Self::Declines, "elicitation/create") => {
+                Ok(json!({"action": "decline"}))
+            }
+            _ => Err(json!({"code": -32601, "message": "Method not found"})),
+        }
+    }
+
+    /// The params with which a request is sent again, if its result asks for input that we give.
+    pub fn retry(self, exchange: &Exchange, scratch: &str) -> Option<Value> {
+        let result = exchange.result();
+        if result.field("resultType") != "input_required" {
+            return None;
+        }
+        let mut params = exchange.request.params().as_object()?.clone();
+        params.retain(|key, _| key != "inputResponses" && key != "requestState");
+        if let Some(requests) = result.field("inputRequests").as_object() {
+            let answers = requests.iter().map(|(key, request)| {
+                let answer = self.answer(request.text("method")?, request.field("params"), scratch);
+                Some((key.clone(), answer.ok()?))
+            });
+            params.insert("inputResponses".into(), answers.collect::<Option<Value>>()?);
+        }
+        params.extend(
+            result.member("requestState").map(|state| ("requestState".into(), state.clone())),
+        );
+        Some(params.into())
+    }
+}
+
+fn identity() -> Value {
+    // A fixed version keeps the evidence in a stored report the same across our releases.
+    json!({"name": "mcp-conform", "version": "1"})
+}
+
+/// The cheapest request that every server of a revision answers.
+pub fn ping_method(revision: Revision) -> &'static str {
+    if revision.is_stateless() { "server/discover" } else { "ping" }
+}
+
+/// A request or, without an id, a notification. `null` params are left out.
+pub fn message(id: Option<Value>, method: &str, params: Value) -> Value {
+    let mut message = serde_json::Map::with_capacity(4);
+    message.insert("jsonrpc".into(), "2.0".into());
+    message.extend(id.map(|id| ("id".into(), id)));
+    message.insert("method".into(), method.into());
+    message.extend((!params.is_null()).then(|| ("params".into(), params)));
+    message.into()
+}

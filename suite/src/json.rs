@@ -1,0 +1,51 @@
+//! Small conveniences for reading JSON of unknown shape.
+
+use serde_json::Value;
+
+use crate::evidence::shorten;
+
+pub trait JsonExt {
+    /// The member `key`, which tells an absent one from `null`.
+    fn member(&self, key: &str) -> Option<&Value>;
+
+    /// The member `key`, or `null`, so that look-ups chain.
+    fn field(&self, key: &str) -> &Value {
+        self.member(key).unwrap_or(&Value::Null)
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        self.field(key).as_str()
+    }
+
+    /// The elements of the array `key`; none if it is anything else.
+    fn list(&self, key: &str) -> &[Value] {
+        self.field(key).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// The number, if it is whole. `1.0` is as good an integer as `1`.
+    fn integer(&self) -> Option<i128>;
+
+    /// JSON text short enough to stand in a sentence.
+    fn brief(&self) -> String;
+}
+
+impl JsonExt for Value {
+    fn member(&self, key: &str) -> Option<&Value> {
+        let object = self.as_object()?;
+        // Comparing a few short keys is several times cheaper than hashing one.
+        if object.len() > 12 {
+            return object.get(key);
+        }
+        object.iter().find_map(|(name, value)| (name == key).then_some(value))
+    }
+
+    fn integer(&self) -> Option<i128> {
+        let number = self.as_number()?;
+        let whole = || number.as_f64().filter(|float| float.fract() == 0.0);
+        number.as_i128().or_else(|| whole().map(|float| float as i128))
+    }
+
+    fn brief(&self) -> String {
+        shorten(&self.to_string(), 60)
+    }
+}

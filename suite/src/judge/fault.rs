@@ -1,0 +1,103 @@
+//! What a rule says when it is broken.
+
+use crate::ledger::Rule;
+use crate::report::{Excerpt, Finding, Severity};
+use crate::revision::Revision;
+use crate::script::Script;
+use crate::session::{Exchange, Message, Session};
+
+/// The subject of a fault that belongs to no one tool or method.
+pub const SERVER: &str = "server";
+
+#[derive(Clone, Debug, Default)]
+pub struct Fault {
+    pub subject: String,
+    /// What happened, starting in lower case, with no full stop.
+    pub message: String,
+    pub evidence: Vec<Excerpt>,
+    /// A bound on the rule's severity.
+    pub at_most: Option<Severity>,
+    /// A fix that is more exact than the rule's.
+    pub fix: Option<String>,
+    pub notes: Vec<String>,
+    pub repeat: Option<String>,
+    /// What the client had sent by then.
+    pub script: Option<Script>,
+}
+
+impl Fault {
+    pub fn new(subject: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { subject: subject.into(), message: message.into(), ..Self::default() }
+    }
+
+    /// A fault of the server as a whole, which many messages would show alike.
+    pub fn of_server(message: impl Into<String>) -> Self {
+        Self::new(SERVER, message)
+    }
+
+    /// A fault of whatever the request addressed.
+    pub fn of(exchange: &Exchange, session: &Session, message: impl Into<String>) -> Self {
+        Self::new(exchange.request.subject(session), message)
+    }
+
+    pub fn showing(mut self, excerpts: impl IntoIterator<Item = Excerpt>) -> Self {
+        self.evidence.extend(excerpts);
+        self
+    }
+
+    /// Shows a message, with the value at `pointer` marked.
+    pub fn at(self, message: &Message, pointer: &str, label: &str) -> Self {
+        self.showing([message.excerpt_at(pointer, label)])
+    }
+
+    /// Shows a request, and its reply with the value at `pointer` marked.
+    pub fn in_reply(self, exchange: &Exchange, pointer: &str, label: &str) -> Self {
+        self.showing([exchange.request.message.excerpt()]).at(&exchange.reply, pointer, label)
+    }
+
+    /// Shows an exchange that should have ended in the error `code`.
+    pub fn expecting(self, exchange: &Exchange, code: i128) -> Self {
+        match exchange.error() {
+            Some(_) => self.in_reply(exchange, "/error/code", &format!("expected {code}")),
+            None => self.in_reply(exchange, "/result", &format!("expected error {code}")),
+        }
+    }
+
+    pub fn at_most(self, severity: Severity) -> Self {
+        Self { at_most: Some(severity), ..self }
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    /// `None` where `revision` does not have the rule.
+    pub fn severity(&self, rule: Rule, revision: Revision) -> Option<Severity> {
+        Some(rule.severity(revision)?.min(self.at_most.unwrap_or(Severity::Error)))
+    }
+
+    pub fn finding(&self, rule: Rule, revision: Revision) -> Option<Finding> {
+        let info = rule.info();
+        Some(Finding {
+            rule: info.id.to_owned(),
+            severity: self.severity(rule, revision)?,
+            subject: self.subject.clone(),
+            message: self.message.clone(),
+            server: None,
+            revisions: vec![revision],
+            evidence: self.evidence.clone(),
+            why: info.why.to_owned(),
+            fix: self.fix.clone().unwrap_or_else(|| info.fix.to_owned()),
+            link: rule.link(revision),
+            notes: self.notes.clone(),
+            repeat: self.repeat.clone(),
+            known: false,
+            waiver: None,
+        })
+    }
+}

@@ -1,0 +1,177 @@
+//! Shows each thing that a session sees to every rule, and keeps the verdicts.
+
+mod fault;
+mod outcomes;
+mod record;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+pub use fault::Fault;
+pub use record::{Conclusion, Record};
+
+use crate::ledger::Rule;
+use crate::report::ToolStatus;
+use crate::rules::{self, Watcher};
+use crate::script::Script;
+use crate::session::{Ending, Seen, Session, Setting};
+use crate::transcript::Event;
+
+/// Distinct faults that one session keeps, and how many of them keep a long history.
+const MAX_FAULTS: usize = 10_000;
+const FAULTS_WITH_HISTORY: usize = 64;
+
+pub struct Judge {
+    pub session: Session,
+    pub verdicts: Verdicts,
+    watchers: Vec<Watcher>,
+}
+
+/// What the rules made of one session.
+pub struct Verdicts {
+    passed: Vec<u64>,
+    pub faults: BTreeMap<(Rule, String), Fault>,
+    behaviour: BTreeMap<String, String>,
+    tools: BTreeMap<String, ToolStatus>,
+    gaps: BTreeSet<String>,
+    /// The `needs` of rules that are not capabilities, where they are met.
+    conditions: BTreeSet<&'static str>,
+}
+
+/// What a rule can see and say.
+pub struct Context<'a> {
+    pub session: &'a Session,
+    verdicts: &'a mut Verdicts,
+}
+
+impl Judge {
+    pub fn new(setting: Setting) -> Self {
+        Self {
+            session: Session::new(setting),
+            verdicts: Verdicts::default(),
+            watchers: rules::watchers(),
+        }
+    }
+
+    /// Judges an event. `also` is shown all that the rules are.
+    pub fn observe(&mut self, at: Duration, event: Event, also: &mut dyn FnMut(&Seen)) {
+        let Self { session, verdicts, watchers } = self;
+        session
+            .apply(at, event, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
+    }
+
+    /// Ends the session with no verdict on whatever is still open.
+    pub fn abandon(&mut self, also: &mut dyn FnMut(&Seen)) {
+        let Self { session, verdicts, watchers } = self;
+        session.end(Ending::Abandoned, &mut |session, seen| {
+            show(&seen, session, verdicts, watchers, also)
+        });
+    }
+}
+
+fn show(
+    seen: &Seen,
+    session: &Session,
+    verdicts: &mut Verdicts,
+    watchers: &mut [Watcher],
+    also: &mut dyn FnMut(&Seen),
+) {
+    let mut cx = Context { session, verdicts };
+    for watch in watchers {
+        watch(seen, &mut cx);
+    }
+    also(seen);
+}
+
+impl Default for Verdicts {
+    fn default() -> Self {
+        Self {
+            passed: vec![0; Rule::ALL.len()],
+            faults: BTreeMap::new(),
+            behaviour: BTreeMap::new(),
+            tools: BTreeMap::new(),
+            gaps: BTreeSet::new(),
+            conditions: BTreeSet::new(),
+        }
+    }
+}
+
+impl Verdicts {
+    fn merge(&mut self, other: Self) {
+        self.passed.iter_mut().zip(other.passed).for_each(|(sum, count)| *sum += count);
+        for (identity, fault) in
+            other.faults.into_iter().take(MAX_FAULTS.saturating_sub(self.faults.len()))
+        {
+            self.faults.entry(identity).or_insert(fault);
+        }
+        for (probe, reaction) in other.behaviour {
+            self.behaviour.entry(probe).or_insert(reaction);
+        }
+        other.tools.iter().for_each(|(tool, status)| self.reach(tool, *status));
+        self.gaps.extend(other.gaps);
+        self.conditions.extend(other.conditions);
+    }
+
+    /// Notes that a tool got at least this far.
+    pub fn reach(&mut self, tool: &str, status: ToolStatus) {
+        match self.tools.get_mut(tool) {
+            Some(reached) => *reached = status.max(*reached),
+            None => drop(self.tools.insert(tool.to_owned(), status)),
+        }
+    }
+
+    /// Notes something that was left out, in a sentence for the user.
+    pub fn gap(&mut self, what: impl Into<String>) {
+        self.gaps.insert(what.into());
+    }
+}
+
+impl Context<'_> {
+    /// Counts an observation that could have broken the rule, and did not. A verdict on a rule
+    /// that the session's revision or transport does not have is dropped later.
+    pub fn pass(&mut self, rule: Rule) {
+        self.verdicts.passed[rule as usize] += 1;
+    }
+
+    pub fn fail(&mut self, rule: Rule, mut fault: Fault) {
+        let known = self.verdicts.faults.len();
+        if known < MAX_FAULTS {
+            self.verdicts.faults.entry((rule, fault.subject.clone())).or_insert_with(|| {
+                let length = if known < FAULTS_WITH_HISTORY { usize::MAX } else { 4 };
+                fault.script = Some(Script::recall(self.session, length));
+                fault
+            });
+        }
+    }
+
+    /// Passes or fails the rule, and returns whether it `holds`.
+    pub fn check(&mut self, rule: Rule, holds: bool, fault: impl FnOnce() -> Fault) -> bool {
+        if holds {
+            self.pass(rule)
+        } else {
+            self.fail(rule, fault())
+        }
+        holds
+    }
+
+    /// Notes how the server reacts to a fixed probe, right or wrong, for `diff`. The first
+    /// reaction counts.
+    pub fn behaves(&mut self, probe: &str, reaction: impl FnOnce() -> String) {
+        if !self.verdicts.behaviour.contains_key(probe) {
+            self.verdicts.behaviour.insert(probe.to_owned(), reaction());
+        }
+    }
+
+    pub fn reach(&mut self, tool: &str, status: ToolStatus) {
+        self.verdicts.reach(tool, status);
+    }
+
+    pub fn gap(&mut self, what: impl Into<String>) {
+        self.verdicts.gap(what);
+    }
+
+    /// Notes that a `needs` of the ledger that is not a capability is met.
+    pub fn meets(&mut self, condition: &'static str) {
+        self.verdicts.conditions.insert(condition);
+    }
+}

@@ -1,0 +1,87 @@
+//! What became of each row of the ledger. Silence is never a pass.
+
+use std::collections::BTreeMap;
+
+use super::{Record, Verdicts};
+use crate::ledger::{Requirement, Rule, UNTESTABLE};
+use crate::report::{Outcome, RequirementOutcome, Transport};
+use crate::revision::Revision;
+
+const OTHER_TRANSPORT: &str = "It belongs to another transport.";
+
+pub fn of_every_requirement(record: &Record, transport: Transport) -> Vec<RequirementOutcome> {
+    let ruled = Rule::ALL.into_iter().flat_map(|rule| {
+        rule.info().requirements.iter().map(move |row| {
+            tabulate(record, row, Some(rule), |revision, verdicts| {
+                of_rule(rule, record, revision, verdicts, transport)
+            })
+        })
+    });
+    let untestable = UNTESTABLE.iter().map(|entry| {
+        tabulate(record, &entry.row, None, |_, _| match entry.scope.includes(transport) {
+            true => (Outcome::NotTestable, Some(entry.reason.to_owned())),
+            false => (Outcome::NotApplicable, Some(OTHER_TRANSPORT.to_owned())),
+        })
+    });
+    ruled.chain(untestable).filter(|row| !row.outcomes.is_empty()).collect()
+}
+
+fn tabulate(
+    record: &Record,
+    row: &Requirement,
+    rule: Option<Rule>,
+    outcome: impl Fn(Revision, &Verdicts) -> (Outcome, Option<String>),
+) -> RequirementOutcome {
+    let (mut outcomes, mut reason) = (BTreeMap::new(), None);
+    for (revision, verdicts) in record.verdicts.range(row.revisions.first..=row.revisions.last) {
+        let (outcome, why) = outcome(*revision, verdicts);
+        outcomes.insert(*revision, outcome);
+        reason = why.or(reason);
+    }
+    RequirementOutcome {
+        id: row.id.to_owned(),
+        level: row.level,
+        summary: row.summary.to_owned(),
+        rule: rule.map(|rule| rule.id().to_owned()),
+        outcomes,
+        reason,
+    }
+}
+
+fn of_rule(
+    rule: Rule,
+    record: &Record,
+    revision: Revision,
+    verdicts: &Verdicts,
+    transport: Transport,
+) -> (Outcome, Option<String>) {
+    let info = rule.info();
+    let failed = verdicts
+        .faults
+        .range((rule, String::new())..)
+        .next()
+        .is_some_and(|((first, _), _)| *first == rule);
+    let is_met = |need: &&str| {
+        verdicts.conditions.contains(need)
+            || record.session_of(revision).is_some_and(|session| session.declares(need))
+    };
+    if !info.scope.includes(transport) {
+        (Outcome::NotApplicable, Some(OTHER_TRANSPORT.to_owned()))
+    } else if failed {
+        (Outcome::Failed, None)
+    } else if let Some(need) = info.needs.filter(|need| !is_met(need)) {
+        (Outcome::NotApplicable, Some(format!("The server has no `{need}`.")))
+    } else if verdicts.passed[rule as usize] > 0 {
+        (Outcome::Passed, None)
+    } else {
+        let seen_elsewhere = record.verdicts.values().any(|other| other.passed[rule as usize] > 0);
+        let why = match info.reach {
+            _ if seen_elsewhere => {
+                "Observed in another revision; give this one the full run with --revision."
+            }
+            Some(reach) => reach,
+            None => "Nothing that the server did in this run put it to the test.",
+        };
+        (Outcome::NotObserved, Some(why.to_owned()))
+    }
+}

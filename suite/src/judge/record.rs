@@ -1,0 +1,191 @@
+//! Gathers the sessions of one server into its part of the report.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Fault, Judge, Verdicts, outcomes};
+use crate::json::JsonExt;
+use crate::ledger::Rule;
+use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, Transport};
+use crate::revision::Revision;
+use crate::rules;
+use crate::safety::{CallPolicy, Permission};
+use crate::session::{Kind, Session};
+
+/// How many finished sessions are kept for the rules that compare them.
+const SESSIONS_KEPT: usize = 16;
+
+#[derive(Default)]
+pub struct Record {
+    /// By the revision that their sessions ran in.
+    pub verdicts: BTreeMap<Revision, Verdicts>,
+    /// Of sessions that never opened, and so have no revision.
+    unopened: Verdicts,
+    /// The earliest sessions, each with its rank in the plan.
+    sessions: Vec<(usize, Session)>,
+    pub coverage: BTreeMap<String, Coverage>,
+}
+
+pub struct Conclusion {
+    pub server: Server,
+    pub findings: Vec<Finding>,
+    /// How often each rule was observed to hold.
+    pub observations: BTreeMap<String, u64>,
+}
+
+impl Record {
+    /// Adds a finished session. Sessions end in any order, so where two tell of the same thing,
+    /// the one of lower `rank` is quoted.
+    pub fn add(&mut self, rank: usize, judge: Judge) {
+        let Judge { mut session, mut verdicts, .. } = judge;
+        let outranks =
+            |(other, kept): &(usize, Session)| kept.revision != session.revision || rank < *other;
+        let kept = match session.is_open() {
+            true => self.verdicts.entry(session.revision).or_default(),
+            false => &mut self.unopened,
+        };
+        if self.sessions.iter().all(outranks) {
+            std::mem::swap(kept, &mut verdicts);
+        }
+        kept.merge(verdicts);
+        session.history.clear();
+        let place = self.sessions.partition_point(|(other, _)| *other <= rank);
+        if self.sessions.len() < SESSIONS_KEPT
+            || !self.sessions().any(|kept| kept.revision == session.revision)
+        {
+            self.sessions.insert(place, (rank, session));
+        }
+    }
+
+    pub fn sessions(&self) -> impl DoubleEndedIterator<Item = &Session> {
+        self.sessions.iter().map(|(_, session)| session)
+    }
+
+    /// Applies the rules that compare sessions, and gives each verdict its revision. With `only`,
+    /// the other revisions are forgotten.
+    pub fn settle(&mut self, only: Option<Revision>) {
+        let sessions: Vec<&Session> = self.sessions.iter().map(|(_, session)| session).collect();
+        for session in &sessions {
+            let verdicts = match session.is_open() {
+                true => self.verdicts.entry(session.revision).or_default(),
+                false => &mut self.unopened,
+            };
+            rules::compare(&sessions, &mut super::Context { session, verdicts });
+        }
+        self.verdicts.retain(|revision, _| only.is_none_or(|only| only == *revision));
+        for ((rule, subject), fault) in std::mem::take(&mut self.unopened.faults) {
+            let mut spoken = self.verdicts.iter_mut().rev();
+            match spoken.find(|(revision, _)| rule.severity(**revision).is_some()) {
+                Some((_, verdicts)) => {
+                    drop(verdicts.faults.entry((rule, subject)).or_insert(fault))
+                }
+                None => drop(self.unopened.faults.insert((rule, subject), fault)),
+            }
+        }
+        for (revision, verdicts) in &mut self.verdicts {
+            verdicts.faults.retain(|(rule, _), _| rule.severity(*revision).is_some());
+            verdicts
+                .passed
+                .iter_mut()
+                .zip(&self.unopened.passed)
+                .for_each(|(sum, count)| *sum += count);
+            verdicts.conditions.extend(&self.unopened.conditions);
+            verdicts.gaps.extend(self.unopened.gaps.iter().cloned());
+        }
+    }
+
+    pub fn faults_mut(&mut self) -> impl Iterator<Item = (Rule, &mut Fault)> {
+        let all = self.verdicts.values_mut().chain([&mut self.unopened]);
+        all.flat_map(|verdicts| &mut verdicts.faults).map(|((rule, _), fault)| (*rule, fault))
+    }
+
+    /// The session that says most about a revision.
+    pub(super) fn session_of(&self, revision: Revision) -> Option<&Session> {
+        self.sessions().find(|session| session.is_open() && session.revision == revision)
+    }
+
+    pub fn conclude(&self, transport: Transport, policy: &CallPolicy) -> Conclusion {
+        let spoken = || self.verdicts.keys().filter_map(|revision| self.session_of(*revision));
+        let identity = |key| spoken().rev().find_map(|session| session.server_info().text(key));
+        let fullest = |kind| spoken().rev().find(|session| session.catalog.listing(kind).is_some());
+        let definitions = |kind| -> Vec<Value> {
+            let items = fullest(kind).into_iter().flat_map(|session| session.catalog.items(kind));
+            items.map(|item| item.value.clone()).collect()
+        };
+        let tools = fullest(Kind::Tools).map(|session| session.catalog.tools()).unwrap_or_default();
+        let mut server = Server {
+            name: identity("name").map(str::to_owned),
+            version: identity("version").map(str::to_owned),
+            transport,
+            revisions: spoken()
+                .map(|session| (session.revision, session.capabilities().clone()))
+                .collect(),
+            tools: tools
+                .iter()
+                .map(|tool| self.tool(&tool.name, &tool.definition, policy))
+                .collect(),
+            prompts: definitions(Kind::Prompts),
+            resources: definitions(Kind::Resources),
+            resource_templates: definitions(Kind::Templates),
+            requirements: outcomes::of_every_requirement(self, transport),
+            ..Server::default()
+        };
+        let mut observations = BTreeMap::new();
+        for (revision, verdicts) in &self.verdicts {
+            for (probe, reaction) in &verdicts.behaviour {
+                server
+                    .behaviour
+                    .entry(probe.clone())
+                    .or_default()
+                    .insert(*revision, reaction.clone());
+            }
+            server.gaps.extend(verdicts.gaps.iter().cloned());
+            for (rule, count) in Rule::ALL.into_iter().zip(&verdicts.passed) {
+                if *count > 0 && rule.severity(*revision).is_some() {
+                    *observations.entry(rule.id().to_owned()).or_default() += count;
+                }
+            }
+        }
+        server.gaps.sort();
+        server.gaps.dedup();
+        Conclusion { server, findings: self.findings(transport), observations }
+    }
+
+    fn tool(&self, name: &str, definition: &Value, policy: &CallPolicy) -> Tool {
+        let reached = self.verdicts.values().filter_map(|verdicts| verdicts.tools.get(name)).max();
+        let status = reached.copied().unwrap_or(match policy.permission(name, definition) {
+            Permission::Never => ToolStatus::NotAllowed,
+            _ => ToolStatus::NotReached,
+        });
+        let coverage = self.coverage.get(name).copied();
+        Tool { name: name.to_owned(), definition: definition.clone(), status, coverage }
+    }
+
+    /// One finding for each defect, told as the newest revision in which it is worst shows it.
+    fn findings(&self, transport: Transport) -> Vec<Finding> {
+        let mut findings: BTreeMap<(Rule, &str), Finding> = BTreeMap::new();
+        let mut by_revision: Vec<_> =
+            self.verdicts.iter().map(|(revision, kept)| (*revision, kept)).collect();
+        if by_revision.is_empty() {
+            by_revision.push((Revision::NEWEST_HANDSHAKE, &self.unopened));
+        }
+        for (revision, verdicts) in by_revision {
+            let faults = verdicts
+                .faults
+                .iter()
+                .filter(|((rule, _), _)| rule.info().scope.includes(transport));
+            for ((rule, _), fault) in faults {
+                let Some(mut finding) = fault.finding(*rule, revision) else { continue };
+                let mut revisions = Vec::new();
+                if let Some(mut older) = findings.remove(&(*rule, &fault.subject)) {
+                    revisions = std::mem::take(&mut older.revisions);
+                    finding = if older.severity > finding.severity { older } else { finding };
+                }
+                revisions.extend(self.verdicts.contains_key(&revision).then_some(revision));
+                findings.insert((*rule, &fault.subject), Finding { revisions, ..finding });
+            }
+        }
+        findings.into_values().collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! JSON-RPC itself: the members of a message, ids, and one reply for each request.
+
+use std::collections::VecDeque;
+
+use serde_json::Value;
+
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::session::{Exchange, Id, Message, Seen, Standing};
+use crate::shape;
+
+/// How many ids of the server's requests are remembered.
+const REMEMBERED_IDS: usize = 1024;
+
+#[derive(Default)]
+pub struct Envelope {
+    server_ids: VecDeque<Id>,
+    /// Serial numbers of notifications that the server is not yet known to have read.
+    notifications: VecDeque<u64>,
+}
+
+impl Envelope {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Sent(sent) if sent.is_notification() && sent.standing().is_permitted() => {
+                self.notifications.push_back(sent.serial);
+            }
+            Seen::Received(message) => members(message, cx),
+            Seen::Call(call) => self.call(call, cx),
+            Seen::Exchange(exchange) => {
+                cx.pass(Rule::ReplyIdMismatch);
+                cx.pass(Rule::DuplicateReply);
+                while self
+                    .notifications
+                    .pop_front_if(|serial| *serial < exchange.request.serial)
+                    .is_some()
+                {
+                    cx.pass(Rule::NotificationAnswered);
+                }
+            }
+            Seen::Misaddressed(exchange) => misaddressed(exchange, cx),
+            Seen::Surplus(exchange) => surplus(exchange, cx),
+            Seen::Unsolicited(reply) => {
+                let fault = Fault::of_server("a reply came that no request asked for");
+                cx.fail(Rule::ReplyIdMismatch, fault.at(reply, "/id", "no request has this id"));
+            }
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, call: &Message, cx: &mut Context) {
+        let (method, has_id) = (call.method(), call.value.member("id").is_some());
+        let fault = |message: String, label| Fault::new(method, message).at(call, "/id", label);
+        if shape::is_notification(method) {
+            cx.check(Rule::NotificationHasId, !has_id, || {
+                fault("a notification carries an id".into(), "makes it a request")
+            });
+            return;
+        }
+        let is_request = has_id || shape::server_call(method, cx.session.revision, None).is_some();
+        if !is_request {
+            return;
+        }
+        if cx.session.revision.is_stateless() {
+            let message = "the server sent a request, which this revision does not allow";
+            return cx
+                .fail(Rule::ServerRequestForbidden, fault(message.into(), "makes it a request"));
+        }
+        cx.check(Rule::ServerRequestIdInvalid, call.id().is_some(), || {
+            fault(
+                "a request of the server has no usable id".into(),
+                "must be a string or an integer",
+            )
+        });
+        let Some(id) = call.id() else { return };
+        cx.check(Rule::ServerRequestIdReused, !self.server_ids.contains(&id), || {
+            Fault::of_server("two requests of the server have the same id").at(
+                call,
+                "/id",
+                "used before",
+            )
+        });
+        if self.server_ids.len() == REMEMBERED_IDS {
+            self.server_ids.pop_front();
+        }
+        self.server_ids.push_back(id);
+    }
+}
+
+fn members(message: &Message, cx: &mut Context) {
+    let value = &message.value;
+    let fault =
+        |text: &str, pointer: &str, label: &str| Fault::of_server(text).at(message, pointer, label);
+    let flaw = if value.field("jsonrpc") != "2.0" {
+        Some(("a message lacks `\"jsonrpc\": \"2.0\"`", "/jsonrpc", "`jsonrpc` must be \"2.0\""))
+    } else if value.member("method").is_some_and(|method| !method.is_string()) {
+        Some(("a message's `method` is not a string", "/method", "must be a string"))
+    } else if value.member("method").is_some() && message.is_reply() {
+        Some(("a reply also has a `method`", "/method", "makes it a request"))
+    } else if value.member("params").is_some_and(|params| !params.is_object()) {
+        Some(("a message's `params` is not an object", "/params", "must be an object, or left out"))
+    } else {
+        None
+    };
+    match flaw {
+        Some((text, pointer, label)) => cx.fail(Rule::EnvelopeInvalid, fault(text, pointer, label)),
+        None => cx.pass(Rule::EnvelopeInvalid),
+    }
+    cx.check(Rule::DuplicateJsonKey, message.duplicate_key.is_none(), || {
+        let pointer = message.duplicate_key.as_deref().unwrap_or_default();
+        fault(
+            &format!("the key at {pointer} is given twice"),
+            pointer,
+            "parsers disagree on which counts",
+        )
+    });
+    if !message.is_reply() {
+        return;
+    }
+    cx.pass(Rule::ServerRequestForbidden);
+    let (result, error) = (value.member("result"), value.member("error"));
+    cx.check(Rule::ReplyOutcomeAmbiguous, result.is_some() != error.is_some(), || match error {
+        Some(error) => {
+            let extra = if error.is_null() { "/error" } else { "/result" };
+            fault(
+                "a reply has both `result` and `error`",
+                extra,
+                "must be left out, even when null",
+            )
+        }
+        None => fault("a reply has neither `result` nor `error`", "", "no outcome"),
+    });
+    if let Some(error) = error.filter(|error| !error.is_null() || result.is_none()) {
+        match error_flaw(error) {
+            Some((text, pointer, label)) => {
+                cx.fail(Rule::ErrorObjectInvalid, fault(text, pointer, label))
+            }
+            None => cx.pass(Rule::ErrorObjectInvalid),
+        }
+    }
+}
+
+fn error_flaw(error: &Value) -> Option<(&'static str, &'static str, &'static str)> {
+    if !error.is_object() {
+        Some(("an error is not an object", "/error", "must have `code` and `message`"))
+    } else if error.field("code").integer().is_none() {
+        Some(("an error has no integer `code`", "/error/code", "`code` must be an integer"))
+    } else if error.text("message").is_none() {
+        Some(("an error has no `message`", "/error/message", "`message` must be a string"))
+    } else {
+        None
+    }
+}
+
+fn misaddressed(exchange: &Exchange, cx: &mut Context) {
+    let asked = exchange.request.message.value.field("id").brief();
+    let permitted = exchange.request.standing().is_permitted();
+    // A message that a server cannot parse as any request leaves it with no id to repeat.
+    if !permitted && exchange.reply.id().is_none() && exchange.error().is_some() {
+        return;
+    }
+    let message = match exchange.reply.value.member("id") {
+        Some(given) => {
+            format!("the request with id {asked} was answered with id {}", given.brief())
+        }
+        None => format!("the reply to the request with id {asked} has no id"),
+    };
+    let fault =
+        Fault::of_server(message).in_reply(exchange, "/id", &format!("`id` must be {asked}"));
+    cx.fail(Rule::ReplyIdMismatch, fault);
+}
+
+fn surplus(exchange: &Exchange, cx: &mut Context) {
+    let request = &exchange.request;
+    if !request.is_notification() {
+        let fault = Fault::of(exchange, cx.session, "one request got two replies");
+        cx.fail(Rule::DuplicateReply, fault.in_reply(exchange, "/id", "answered before"));
+    } else if request.standing() != Standing::Premature {
+        let fault =
+            Fault::of_server(format!("the notification `{}` got a reply", request.method()));
+        cx.fail(Rule::NotificationAnswered, fault.in_reply(exchange, "", "must not be sent"));
+    }
+}

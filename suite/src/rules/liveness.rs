@@ -1,0 +1,189 @@
+//! The server stays up, answers what it is asked, and leaves when it is told to.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::client::ping_method;
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Excerpt;
+use crate::safety::words;
+use crate::session::{Ending, Seen, Sent, Session, Silence, Standing};
+use crate::transcript::Departure;
+
+/// A server may die a little after the input that kills it. This many messages stay under suspicion.
+const SUSPECTS: usize = 6;
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    match seen {
+        Seen::Exchange(exchange) if exchange.request.standing().is_permitted() => {
+            cx.pass(Rule::NoReply);
+            cx.pass(Rule::ServerCrash);
+        }
+        Seen::Exchange(exchange) => survived(&exchange.request, true, cx),
+        Seen::Unanswered(request, Silence::TimedOut) => lost(request, cx),
+        Seen::Unanswered(request, Silence::Ignored) if !request.standing().is_permitted() => {
+            survived(request, false, cx);
+        }
+        Seen::Ending(ending) => ended(ending, cx),
+        _ => {}
+    }
+}
+
+/// Whether a call's arguments may have told the tool to take long, so that silence is no fault.
+pub fn asks_for_long_work(call: &Sent) -> bool {
+    const WAITS: &[&str] =
+        &["seconds", "minutes", "duration", "delay", "sleep", "wait", "timeout", "time"];
+    const PLACES: &[&str] = &["path", "dir", "directory", "folder", "root"];
+    fn asks(name: &str, value: &Value) -> bool {
+        let named = |list: &[&str]| words(name).iter().any(|word| list.contains(&word.as_str()));
+        match value {
+            Value::Number(number) => {
+                number.as_f64().is_some_and(|size| size > 1000.0 || (size > 1.0 && named(WAITS)))
+            }
+            Value::String(text) => text.len() <= 2 && named(PLACES),
+            Value::Array(items) => items.iter().any(|item| asks(name, item)),
+            Value::Object(members) => members.iter().any(|(name, value)| asks(name, value)),
+            _ => false,
+        }
+    }
+    let arguments = call.params().field("arguments").as_object().into_iter().flatten();
+    let tool = call.tool.as_ref().map_or("", |tool| &tool.name);
+    call.tool.is_some()
+        && arguments.into_iter().any(|(name, value)| asks(&format!("{tool} {name}"), value))
+}
+
+/// The server lived through input that a client must not send.
+fn survived(input: &Sent, answered: bool, cx: &mut Context) {
+    let subject = || input.subject(cx.session);
+    let fault = |message: &str| Fault::new(subject(), message).showing([input.message.excerpt()]);
+    let (rule, fault) = match input.standing() {
+        Standing::Premature => return,
+        Standing::Extreme => {
+            (Rule::ExtremeInputMishandled, fault("the request got neither a result nor a refusal"))
+        }
+        _ => (
+            Rule::NoReplyToInvalidRequest,
+            fault("an invalid request got no error, so its sender would wait for ever"),
+        ),
+    };
+    let is_request = input.message.value.member("method").is_some() && input.message.id().is_some();
+    if is_request && !input.cancelled.get() && !input.message.batched {
+        cx.check(rule, answered, || fault);
+    }
+    cx.pass(Rule::CrashOnInvalidInput);
+    cx.pass(Rule::UnresponsiveAfterInvalidInput);
+}
+
+fn lost(request: &Sent, cx: &mut Context) {
+    let subject = request.subject(cx.session);
+    if request.progressed.get() || asks_for_long_work(request) {
+        return cx.gap(format!(
+            "{subject} was still at work when the time-out passed, so its result was not seen"
+        ));
+    }
+    let fault = Fault::new(
+        subject,
+        "no reply came within the time-out, though later requests were answered",
+    );
+    let fault = fault.showing([request.message.excerpt()]);
+    match request.message.batched {
+        true => cx.fail(Rule::BatchUnsupported, Fault { subject: "batch".into(), ..fault }),
+        false => cx.fail(Rule::NoReply, fault),
+    }
+}
+
+fn ended(ending: &Ending, cx: &mut Context) {
+    let session = cx.session;
+    match ending {
+        Ending::Overflowed(what, evidence) => {
+            return cx.fail(Rule::OutputLimit, Fault::of_server(what).showing(evidence.clone()));
+        }
+        // A server that never answered is not judged, but explained.
+        _ if !session.is_open() => return,
+        Ending::Orderly(departure) => {
+            cx.pass(Rule::NoExitOnEndOfInput);
+            let survivors = matches!(departure, Departure::Exited { survivors: true, .. });
+            cx.check(Rule::ProcessLeftBehind, !survivors, || {
+                Fault::new(
+                    "shutdown",
+                    "the server exited, and a process that it had started kept running",
+                )
+            });
+        }
+        Ending::Lingered => {
+            let fault =
+                Fault::new("shutdown", "the server kept running after its stdin was closed");
+            cx.fail(Rule::NoExitOnEndOfInput, fault);
+        }
+        Ending::Crashed(departure) => {
+            failed(
+                &format!("the server {departure}"),
+                Rule::ServerCrash,
+                Rule::CrashOnInvalidInput,
+                cx,
+            );
+        }
+        Ending::Hung => {
+            failed(
+                "the server stopped answering",
+                Rule::NoReply,
+                Rule::UnresponsiveAfterInvalidInput,
+                cx,
+            );
+        }
+        Ending::Abandoned => return,
+    }
+    cx.pass(Rule::OutputLimit);
+}
+
+fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Context) {
+    let Some(culprit) = culprit(cx.session) else { return };
+    let subject = culprit.subject(cx.session);
+    if on_legal_input == Rule::NoReply && (culprit.progressed.get() || asks_for_long_work(culprit))
+    {
+        return cx.gap(format!(
+            "{subject} kept the server busy past the time-out, so its result was not seen"
+        ));
+    }
+    let (rule, when) = match culprit.standing() {
+        standing if standing.is_permitted() => (on_legal_input, "after a valid message"),
+        Standing::Extreme => (Rule::ExtremeInputMishandled, "after a message beyond its limits"),
+        _ => (on_invalid_input, "after invalid input"),
+    };
+    let fault = Fault::new(subject, format!("{what} {when}")).showing([culprit.message.excerpt()]);
+    cx.fail(rule, fault.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
+}
+
+/// The message that most likely brought the server down. Invalid input is suspected first, since
+/// that gives the milder verdict.
+fn culprit(session: &Session) -> Option<&Rc<Sent>> {
+    let unread =
+        session.history.iter().rev().take_while(|sent| !session.has_read_past(sent.serial)).count();
+    let recent = || session.history.iter().rev().take(unread + SUSPECTS);
+    let is_invalid = |sent: &&Rc<Sent>| {
+        !sent.standing().is_permitted() && sent.standing() != Standing::Premature
+    };
+    let is_suspect = |sent: &&Rc<Sent>| {
+        let unanswered = session.is_in_flight(sent.serial) || sent.is_notification();
+        unanswered
+            && sent.method() != ping_method(session.revision)
+            && sent.method() != "notifications/initialized"
+    };
+    let unread = || session.history.iter().skip(session.history.len() - unread);
+    let unread_suspect = unread().find(is_suspect);
+    unread()
+        .find(is_invalid)
+        .filter(is_suspect)
+        .or_else(|| unread().rfind(is_invalid))
+        .or_else(|| {
+            recent()
+                .find(is_invalid)
+                .filter(|_| unread_suspect.is_none_or(|sent| sent.tool.is_none()))
+        })
+        .or(unread_suspect)
+        .or_else(|| recent().find(|sent| sent.method() != ping_method(session.revision)))
+        .or(session.history.back())
+}

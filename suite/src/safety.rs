@@ -1,0 +1,206 @@
+//! Which tools may be called, and how often.
+
+use serde_json::Value;
+
+use crate::json::JsonExt;
+
+/// Verbs that only ever name a change. A tool named with one is not trusted to be read-only.
+const WRITING_VERBS: &[&str] = &[
+    "delete",
+    "remove",
+    "destroy",
+    "drop",
+    "erase",
+    "purge",
+    "wipe",
+    "truncate",
+    "overwrite",
+    "write",
+    "send",
+    "save",
+    "create",
+    "insert",
+    "update",
+    "upsert",
+    "modify",
+    "rename",
+    "unlink",
+    "rm",
+    "del",
+    "kill",
+    "terminate",
+    "revoke",
+    "publish",
+    "upload",
+    "submit",
+];
+/// Words that name a change when they lead, as in `post_message`, but not in `get_post`.
+const LEADING_WRITING_VERBS: &[&str] = &[
+    "set", "put", "post", "patch", "edit", "move", "clear", "reset", "push", "commit", "merge",
+    "deploy", "install", "cancel", "transfer", "pay", "append", "restart", "stop",
+];
+const READING_VERBS: &[&str] = &[
+    "get", "list", "read", "search", "find", "lookup", "fetch", "show", "describe", "view",
+    "count", "inspect", "status", "info", "stat", "diff",
+];
+const CHINESE_WRITING_VERBS: &[&str] =
+    &["删除", "移除", "清空", "覆盖", "写入", "发送", "保存", "创建", "更新", "修改", "添加"];
+const CHINESE_READING_VERBS: &[&str] = &["获取", "查询", "搜索", "读取", "列出", "查找", "查看"];
+
+/// What the user allowed with `--call`.
+#[derive(Clone, Debug, Default)]
+pub struct CallPolicy {
+    none: bool,
+    globs: Vec<Vec<char>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    Never,
+    /// It only reads, but may reach a service that meters its calls.
+    FewCalls,
+    Freely,
+}
+
+impl CallPolicy {
+    /// Each choice is `all`, `none` or a glob. `none` withdraws the default, the read-only tools.
+    pub fn new(choices: &[String]) -> Self {
+        let globs = choices.iter().filter(|choice| *choice != "none");
+        Self {
+            none: choices.iter().any(|choice| choice == "none"),
+            globs: globs
+                .map(|glob| if glob == "all" { "*" } else { glob }.chars().collect())
+                .collect(),
+        }
+    }
+
+    pub fn permission(&self, name: &str, definition: &Value) -> Permission {
+        let letters: Vec<char> = name.chars().collect();
+        if self.globs.iter().any(|glob| glob_matches(glob, &letters)) {
+            Permission::Freely
+        } else if self.none || !is_read_only(name, definition) {
+            Permission::Never
+        } else if definition.field("annotations").field("openWorldHint") == false {
+            Permission::Freely
+        } else {
+            Permission::FewCalls
+        }
+    }
+}
+
+/// Whether a tool is marked read-only, and neither its name nor another mark says otherwise.
+pub fn is_read_only(name: &str, definition: &Value) -> bool {
+    definition.field("annotations").field("readOnlyHint") == true && !looks_like_writer(name)
+}
+
+pub fn looks_like_writer(name: &str) -> bool {
+    let words = words(name);
+    words.iter().any(|word| WRITING_VERBS.contains(&word.as_str()))
+        || words.first().is_some_and(|word| LEADING_WRITING_VERBS.contains(&word.as_str()))
+        || CHINESE_WRITING_VERBS.iter().any(|verb| name.contains(verb))
+}
+
+/// Whether the name alone suggests that the tool only reads. It is offered to the user as a guess.
+pub fn looks_like_reader(name: &str) -> bool {
+    let words = words(name);
+    let joins_two_actions = words.iter().any(|word| ["and", "or", "then"].contains(&word.as_str()));
+    // The verb leads, or follows a product's name, as in `git_show`.
+    let verb = words.iter().take(2).position(|word| READING_VERBS.contains(&word.as_str()));
+    let reads = match verb {
+        Some(0) => true,
+        Some(_) => !["add", "mark", "change", "run", "make", "new"].contains(&words[0].as_str()),
+        None => CHINESE_READING_VERBS.iter().any(|verb| name.starts_with(verb)),
+    };
+    reads && !joins_two_actions && !looks_like_writer(name)
+}
+
+/// The value of `--call` that names this tool and no other.
+pub fn glob_for(name: &str) -> String {
+    let is_keyword = name == "all" || name == "none";
+    let mut glob = String::new();
+    for (position, letter) in name.chars().enumerate() {
+        if matches!(letter, '*' | '?' | '\\') || (position == 0 && (is_keyword || letter == '-')) {
+            glob.push('\\');
+        }
+        glob.push(letter);
+    }
+    glob
+}
+
+/// The lower-case words of a name in snake, kebab, dotted or camel case.
+pub fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for letter in name.chars() {
+        if letter.is_uppercase() && !previous.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.extend(letter.to_lowercase());
+        previous = letter;
+    }
+    let parts = spaced.split(|letter: char| !letter.is_alphabetic());
+    parts.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// `*` is any text, `?` any one character, and `\` makes the next one plain.
+fn glob_matches(glob: &[char], name: &[char]) -> bool {
+    match (glob, name) {
+        (['*', rest @ ..], _) => (0..=name.len()).any(|skip| glob_matches(rest, &name[skip..])),
+        (['?', glob @ ..], [_, name @ ..]) => glob_matches(glob, name),
+        (['\\', wanted, glob @ ..] | [wanted, glob @ ..], [letter, name @ ..]) => {
+            wanted == letter && glob_matches(glob, name)
+        }
+        _ => glob.is_empty() && name.is_empty(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn permission(choices: &[&str], name: &str, annotations: Value) -> Permission {
+        let choices: Vec<String> = choices.iter().map(|&choice| choice.into()).collect();
+        CallPolicy::new(&choices).permission(name, &json!({ "annotations": annotations }))
+    }
+
+    #[test]
+    fn by_default_only_tools_marked_read_only_are_called() {
+        let closed = json!({"readOnlyHint": true, "openWorldHint": false});
+        assert_eq!(permission(&[], "get_post", closed.clone()), Permission::Freely);
+        assert_eq!(permission(&[], "search", json!({"readOnlyHint": true})), Permission::FewCalls);
+        assert_eq!(permission(&[], "search", json!({"readOnlyHint": "true"})), Permission::Never);
+        assert_eq!(permission(&[], "get_user", Value::Null), Permission::Never);
+        assert_eq!(permission(&["none"], "get_user", closed.clone()), Permission::Never);
+        for name in ["delete_user", "userDelete", "mail.SEND", "post_message", "删除笔记"] {
+            assert_eq!(permission(&[], name, closed.clone()), Permission::Never, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_glob_adds_tools() {
+        assert_eq!(permission(&["get_*"], "get_user", Value::Null), Permission::Freely);
+        assert_eq!(permission(&["get_*"], "forget_user", Value::Null), Permission::Never);
+        assert_eq!(permission(&["all"], "delete_user", Value::Null), Permission::Freely);
+    }
+
+    #[test]
+    fn the_glob_for_a_name_matches_no_other() {
+        for name in ["*", "all", "none", "a?c", "-x", "a\\b"] {
+            let glob = glob_for(name);
+            assert_eq!(permission(&[&glob], name, Value::Null), Permission::Freely, "{name}");
+            assert_eq!(permission(&[&glob], "abc", Value::Null), Permission::Never, "{name}");
+        }
+    }
+
+    #[test]
+    fn readers_are_guessed_with_care() {
+        for name in ["get_user", "search_in_dir", "git_show", "listNotes", "查询用户"] {
+            assert!(looks_like_reader(name), "{name}");
+        }
+        for name in ["save_note", "get_or_make_user", "find_and_replace", "mark_read", "run"] {
+            assert!(!looks_like_reader(name), "{name}");
+        }
+    }
+}

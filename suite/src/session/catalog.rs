@@ -1,0 +1,309 @@
+//! What a server offers, gathered from the pages of its lists.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
+
+use super::{Exchange, Limits};
+use crate::evidence::shorten;
+use crate::json::JsonExt;
+use crate::report::Excerpt;
+use crate::revision::{Feature, Revision};
+use crate::safety;
+use crate::schema::{Schema, SchemaFault};
+
+const MAX_PAGES: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    pub fn listed_by(method: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.method() == method)
+    }
+
+    pub fn method(self) -> &'static str {
+        ["tools/list", "prompts/list", "resources/list", "resources/templates/list"][self as usize]
+    }
+
+    /// The member of the result that holds the items.
+    pub fn field(self) -> &'static str {
+        ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
+    }
+
+    /// The member of an item that identifies it.
+    pub fn key(self) -> &'static str {
+        ["name", "name", "uri", "uriTemplate"][self as usize]
+    }
+
+    pub fn capability(self) -> &'static str {
+        ["tools", "prompts", "resources", "resources"][self as usize]
+    }
+
+    pub fn subject(self, key: &str) -> String {
+        let noun = ["tool", "prompt", "resource", "resource template"][self as usize];
+        format!("{noun} {}", shorten(key, 200))
+    }
+}
+
+/// One walk through the pages of a list.
+#[derive(Debug)]
+pub struct Listing {
+    pub kind: Kind,
+    pub pages: Vec<Rc<Exchange>>,
+    pub end: ListEnd,
+    keys: HashSet<String>,
+    cursors: HashSet<String>,
+    items: usize,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ListEnd {
+    Complete,
+    /// A page gave a cursor that had been followed before.
+    Loop,
+    /// It went past our limits.
+    Limit,
+    /// A page after the first was refused with this exchange, the last of `pages`.
+    Refused,
+}
+
+/// An entry of a list, and where it stands in the traffic.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub kind: Kind,
+    pub value: &'a Value,
+    pub page: &'a Rc<Exchange>,
+    pub index: usize,
+}
+
+impl<'a> Item<'a> {
+    pub fn key(&self) -> Option<&'a str> {
+        self.value.text(self.kind.key())
+    }
+
+    pub fn subject(&self) -> String {
+        self.key().map_or_else(|| self.kind.method().to_owned(), |key| self.kind.subject(key))
+    }
+
+    /// Marks the value at `pointer` within the item.
+    pub fn excerpt_at(&self, pointer: &str, label: &str) -> Excerpt {
+        let pointer = format!("/result/{}/{}{pointer}", self.kind.field(), self.index);
+        self.page.reply.excerpt_at(&pointer, label)
+    }
+}
+
+impl Listing {
+    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.pages.iter().flat_map(move |page| {
+            let values = page.result().list(self.kind.field()).iter().enumerate();
+            values.map(move |(index, value)| Item { kind: self.kind, value, page, index })
+        })
+    }
+
+    fn next_cursor(&self) -> Option<&str> {
+        self.pages.last()?.result().text("nextCursor")
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Catalog {
+    /// The latest walk of each kind that came to an end.
+    listings: [Option<Rc<Listing>>; 4],
+    tools: Rc<HashMap<String, Rc<Tool>>>,
+}
+
+/// The walks that are under way.
+#[derive(Default)]
+pub(super) struct Walks([Option<Listing>; 4]);
+
+impl Walks {
+    pub fn next_cursor(&self, kind: Kind) -> Option<&str> {
+        self.0[kind as usize].as_ref()?.next_cursor()
+    }
+
+    /// Adds a page to its walk, and returns the walk if that ends it.
+    pub fn follow(&mut self, kind: Kind, page: &Rc<Exchange>, limits: Limits) -> Option<Listing> {
+        let mut walk = match page.request.params().text("cursor") {
+            None if page.error().is_some() => return None,
+            None => Listing {
+                kind,
+                pages: Vec::new(),
+                end: ListEnd::Complete,
+                keys: HashSet::default(),
+                cursors: HashSet::default(),
+                items: 0,
+                bytes: 0,
+            },
+            cursor => self.0[kind as usize].take_if(|walk| walk.next_cursor() == cursor)?,
+        };
+        let items = page.result().list(kind.field());
+        walk.keys.extend(items.iter().filter_map(|item| item.text(kind.key())).map(str::to_owned));
+        walk.items += items.len();
+        walk.bytes += page.reply.bytes.len();
+        walk.pages.push(page.clone());
+        let too_long = walk.items >= limits.list_items
+            || walk.bytes > limits.message_size
+            || walk.pages.len() >= MAX_PAGES;
+        walk.end = match page.result().text("nextCursor") {
+            None if page.error().is_some() => ListEnd::Refused,
+            None => ListEnd::Complete,
+            Some(cursor) if !walk.cursors.insert(cursor.to_owned()) => ListEnd::Loop,
+            Some(_) if too_long => ListEnd::Limit,
+            Some(_) => {
+                self.0[kind as usize] = Some(walk);
+                return None;
+            }
+        };
+        Some(walk)
+    }
+}
+
+impl Catalog {
+    pub fn listing(&self, kind: Kind) -> Option<&Rc<Listing>> {
+        self.listings[kind as usize].as_ref()
+    }
+
+    pub fn items(&self, kind: Kind) -> impl Iterator<Item = Item<'_>> {
+        self.listing(kind).into_iter().flat_map(|listing| listing.items())
+    }
+
+    pub fn has(&self, kind: Kind, key: &str) -> bool {
+        self.listing(kind).is_some_and(|listing| listing.keys.contains(key))
+    }
+
+    /// Whether the whole list was seen, and `key` is not in it.
+    pub fn lacks(&self, kind: Kind, key: &str) -> bool {
+        let complete = self.listing(kind).filter(|listing| listing.end == ListEnd::Complete);
+        complete.is_some_and(|listing| !listing.keys.contains(key))
+    }
+
+    pub fn find(&self, kind: Kind, key: &str) -> Option<Item<'_>> {
+        self.items(kind).find(|item| item.key() == Some(key))
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Rc<Tool>> {
+        self.tools.get(name)
+    }
+
+    /// Each tool once, in the server's order.
+    pub fn tools(&self) -> Vec<Rc<Tool>> {
+        let mut seen = HashSet::default();
+        let names = self.items(Kind::Tools).filter_map(|item| item.key());
+        names
+            .filter(|name| seen.insert(*name))
+            .filter_map(|name| self.tool(name))
+            .cloned()
+            .collect()
+    }
+
+    /// The template that `uri` most likely came from: the one with the longest matching start.
+    pub fn template_of(&self, uri: &str) -> Option<&str> {
+        let start = |template: &str| template.find('{').unwrap_or(template.len());
+        let templates = self.items(Kind::Templates).filter_map(|item| item.key());
+        let matching = templates.filter(|template| uri.starts_with(&template[..start(template)]));
+        matching.max_by_key(|template| start(template))
+    }
+
+    pub(super) fn store(
+        &mut self,
+        listing: Rc<Listing>,
+        revision: Revision,
+        schemas: &Rc<Schemas>,
+    ) {
+        if listing.kind == Kind::Tools {
+            let mut tools: HashMap<String, Rc<Tool>> = HashMap::default();
+            for (name, item) in listing.items().filter_map(|item| Some((item.key()?, item))) {
+                let known = self.tool(name).filter(|tool| tool.definition == *item.value).cloned();
+                let tool = known.unwrap_or_else(|| Tool::new(name, item.value, revision, schemas));
+                // Of two tools with one name either may run, so the less safe one stands for both.
+                if !tools.contains_key(name) || tool.writes {
+                    tools.insert(name.to_owned(), tool);
+                }
+            }
+            self.tools = Rc::new(tools);
+        }
+        let kind = listing.kind;
+        self.listings[kind as usize] = Some(listing);
+    }
+}
+
+pub type Compiled = Rc<Result<Schema, SchemaFault>>;
+
+/// The schemas of a run, each compiled once however many sessions list it.
+#[derive(Default)]
+pub struct Schemas(RefCell<HashMap<(String, bool), Compiled>>);
+
+impl Schemas {
+    /// A server that invents schemas without end must not fill the memory.
+    const CAPACITY: usize = 10_000;
+
+    pub fn compile(&self, schema: &Value, revision: Revision) -> Compiled {
+        let mut compiled = self.0.borrow_mut();
+        if compiled.len() >= Self::CAPACITY {
+            compiled.clear();
+        }
+        let key = (schema.to_string(), revision.has(Feature::DefaultDialect));
+        compiled.entry(key).or_insert_with(|| Rc::new(Schema::compile(schema, revision))).clone()
+    }
+}
+
+pub struct Tool {
+    pub name: String,
+    pub definition: Value,
+    /// It is not known to be read-only.
+    pub writes: bool,
+    revision: Revision,
+    schemas: Rc<Schemas>,
+    input: OnceCell<Option<Compiled>>,
+    output: OnceCell<Option<Compiled>>,
+}
+
+impl Tool {
+    fn new(name: &str, definition: &Value, revision: Revision, schemas: &Rc<Schemas>) -> Rc<Self> {
+        Rc::new(Self {
+            name: name.to_owned(),
+            definition: definition.clone(),
+            writes: !safety::is_read_only(name, definition),
+            revision,
+            schemas: schemas.clone(),
+            input: OnceCell::new(),
+            output: OnceCell::new(),
+        })
+    }
+
+    pub fn subject(&self) -> String {
+        Kind::Tools.subject(&self.name)
+    }
+
+    /// `None` when it is absent or cannot be compiled.
+    pub fn input_schema(&self) -> Option<&Schema> {
+        self.schema(&self.input, "inputSchema")
+    }
+
+    pub fn output_schema(&self) -> Option<&Schema> {
+        self.schema(&self.output, "outputSchema")
+    }
+
+    fn schema<'a>(&self, cell: &'a OnceCell<Option<Compiled>>, key: &str) -> Option<&'a Schema> {
+        let declared = self.definition.member(key).filter(|schema| schema.is_object());
+        let compile = || declared.map(|schema| self.schemas.compile(schema, self.revision));
+        cell.get_or_init(compile).as_deref()?.as_ref().ok()
+    }
+}
+
+impl std::fmt::Debug for Tool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.subject())
+    }
+}

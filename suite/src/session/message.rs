@@ -1,0 +1,105 @@
+//! One message, in either direction, with the bytes that it came as.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::json::JsonExt;
+use crate::report::{Excerpt, Source};
+use crate::wire::json::{self, Json};
+
+#[derive(Debug)]
+pub struct Message {
+    pub source: Source,
+    /// Time since the session began.
+    pub at: Duration,
+    pub bytes: Vec<u8>,
+    /// `null` when the bytes are not JSON.
+    pub value: Value,
+    pub duplicate_key: Option<String>,
+    /// `value` only approximates the bytes, so its details prove nothing.
+    pub lossy: bool,
+    /// It is a member of a batch.
+    pub batched: bool,
+}
+
+/// A request id, compared as JSON values are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Id {
+    Integer(i128),
+    Text(String),
+}
+
+impl Id {
+    pub fn of(value: &Value) -> Option<Self> {
+        let text = || value.as_str().map(|text| Self::Text(text.to_owned()));
+        value.integer().map(Self::Integer).or_else(text)
+    }
+
+    /// Whether the two differ at most in type, as `7` and `"7"` do.
+    pub fn resembles(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Integer(number), Self::Text(text))
+            | (Self::Text(text), Self::Integer(number)) => text.parse() == Ok(*number),
+            _ => self == other,
+        }
+    }
+}
+
+impl Message {
+    pub fn new(source: Source, at: Duration, bytes: Vec<u8>, json: Json) -> Self {
+        let Json { value, duplicate_key, lossy } = json;
+        Self { source, at, bytes, value, duplicate_key, lossy, batched: false }
+    }
+
+    /// The members of a batch, each as a message of its own.
+    pub fn members(&self) -> impl Iterator<Item = Self> {
+        self.value.as_array().into_iter().flatten().map(|member| Self {
+            bytes: member.to_string().into_bytes(),
+            value: member.clone(),
+            duplicate_key: None,
+            batched: true,
+            ..*self
+        })
+    }
+
+    pub fn id(&self) -> Option<Id> {
+        Id::of(self.value.field("id"))
+    }
+
+    /// Empty for a reply.
+    pub fn method(&self) -> &str {
+        self.value.text("method").unwrap_or_default()
+    }
+
+    pub fn params(&self) -> &Value {
+        self.value.field("params")
+    }
+
+    /// The member `key` of `params._meta`, or `null`.
+    pub fn meta(&self, key: &str) -> &Value {
+        self.params().field("_meta").field(key)
+    }
+
+    pub fn is_reply(&self) -> bool {
+        let has = |key| self.value.member(key).is_some();
+        !has("method") || has("result") || has("error")
+    }
+
+    pub fn excerpt(&self) -> Excerpt {
+        Excerpt::new(self.source, &self.bytes)
+    }
+
+    /// An excerpt that marks the value at `pointer` or, if it is absent, where it belongs.
+    pub fn excerpt_at(&self, mut pointer: &str, label: &str) -> Excerpt {
+        let mut absent = false;
+        loop {
+            if let Some(span) = json::locate(&self.bytes, pointer) {
+                let mark = if absent { span.start..span.start + 1 } else { span };
+                return Excerpt::marked(self.source, &self.bytes, mark, label);
+            }
+            let Some((parent, _)) = pointer.rsplit_once('/') else { return self.excerpt() };
+            (pointer, absent) = (parent, true);
+        }
+    }
+}

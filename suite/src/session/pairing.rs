@@ -1,0 +1,196 @@
+//! Finds the request that a reply belongs to, also when the server gets the id wrong.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::{Id, Message, Sent, Standing};
+use crate::json::JsonExt;
+
+/// How many settled requests are remembered, to know a second reply when it comes.
+const REMEMBERED: usize = 256;
+/// How many later messages may be answered before a reply without an id is no longer taken for
+/// the answer to a notification.
+const NOTIFICATION_REACH: u64 = 2;
+
+/// A request and its reply.
+#[derive(Debug)]
+pub struct Exchange {
+    pub request: Rc<Sent>,
+    pub reply: Rc<Message>,
+}
+
+impl Exchange {
+    pub fn method(&self) -> &str {
+        self.request.method()
+    }
+
+    /// `null` for an error.
+    pub fn result(&self) -> &Value {
+        self.reply.value.field("result")
+    }
+
+    pub fn error(&self) -> Option<&Value> {
+        self.reply.value.member("error").filter(|error| !error.is_null())
+    }
+
+    pub fn code(&self) -> Option<i128> {
+        self.error()?.field("code").integer()
+    }
+
+    /// Whether it is a result, and not a tool's report of failure.
+    pub fn succeeded(&self) -> bool {
+        self.error().is_none() && self.result().field("isError") != true
+    }
+
+    /// Whether the result is the answer itself, and not a call for input or a task.
+    pub fn is_final(&self) -> bool {
+        let result = self.result();
+        result.is_object()
+            && result.text("resultType").is_none_or(|kind| kind == "complete")
+            && !(self.request.params().member("task").is_some() && result.member("task").is_some())
+    }
+
+    /// The kind of reply in a few words, such as `error -32602`.
+    pub fn reaction(&self) -> String {
+        match self.error() {
+            Some(error) => format!("error {}", error.field("code").brief()),
+            None if self.succeeded() => "a result".to_owned(),
+            None => "a result with isError".to_owned(),
+        }
+    }
+}
+
+pub(super) enum Match {
+    Exact(Rc<Sent>),
+    /// The id is wrong or missing, and this is the request that it most likely stands for.
+    Guessed(Rc<Sent>),
+    Second(Rc<Sent>),
+    Notification(Rc<Sent>),
+    /// The proper reply to a request that was already settled in a makeshift way.
+    Excused,
+    None,
+}
+
+#[derive(Default)]
+pub(super) struct Pairing {
+    /// All that may still get a reply, by serial number.
+    open: BTreeMap<u64, Rc<Sent>>,
+    serials: HashMap<Id, u64>,
+    /// Each with whether a further reply is excused.
+    settled: VecDeque<(Rc<Sent>, bool)>,
+    notification: Option<Rc<Sent>>,
+    /// The latest message that was answered, which shows that the server had read that far.
+    pub answered: Option<u64>,
+}
+
+impl Sent {
+    /// Whether the client is owed a reply now. A subscription is answered only when it ends.
+    pub fn is_awaited(&self) -> bool {
+        self.standing().is_permitted()
+            && !self.cancelled.get()
+            && self.method() != "subscriptions/listen"
+    }
+}
+
+impl Pairing {
+    pub fn add(&mut self, sent: &Rc<Sent>) {
+        let malformed = matches!(sent.standing(), Standing::NotJson | Standing::BadEnvelope);
+        let id = sent.message.id().filter(|_| malformed || !sent.message.is_reply());
+        if id.is_some() || malformed {
+            self.serials.extend(id.map(|id| (id, sent.serial)));
+            self.open.insert(sent.serial, sent.clone());
+        } else if sent.is_notification() {
+            self.notification = Some(sent.clone());
+        }
+    }
+
+    pub fn get(&self, id: &Id) -> Option<&Rc<Sent>> {
+        self.open.get(self.serials.get(id)?)
+    }
+
+    pub fn by_serial(&self, serial: u64) -> Option<&Rc<Sent>> {
+        self.open.get(&serial)
+    }
+
+    pub fn open(&self) -> impl DoubleEndedIterator<Item = &Rc<Sent>> {
+        self.open.values()
+    }
+
+    pub fn is_awaiting(&self) -> bool {
+        self.open().rev().any(|sent| sent.is_awaited())
+    }
+
+    /// The oldest message that is not owed a reply, once so many are open that it has to go.
+    pub fn surplus(&self) -> Option<u64> {
+        let stale =
+            |sent: &&Rc<Sent>| !sent.is_awaited() && sent.method() != "subscriptions/listen";
+        let oldest = (self.open.len() > 4 * REMEMBERED).then(|| self.open().find(stale))??;
+        Some(oldest.serial)
+    }
+
+    pub fn settle(&mut self, serial: u64, excused: bool) -> Option<Rc<Sent>> {
+        let sent = self.open.remove(&serial)?;
+        if let Some(id) = sent.message.id().filter(|id| self.serials.get(id) == Some(&serial)) {
+            self.serials.remove(&id);
+        }
+        if self.settled.len() == REMEMBERED {
+            self.settled.pop_front();
+        }
+        self.settled.push_back((sent.clone(), excused));
+        Some(sent)
+    }
+
+    pub fn pair(&mut self, reply: &Message, rescued: bool) -> Match {
+        let id = reply.id();
+        if let Some(id) = &id {
+            if let Some(&serial) = self.serials.get(id) {
+                return self.answer(serial, rescued).map_or(Match::None, Match::Exact);
+            }
+            let same_id =
+                |(sent, _): &&mut (Rc<Sent>, bool)| sent.message.id().as_ref() == Some(id);
+            if let Some((sent, excused)) = self.settled.iter_mut().rev().find(same_id) {
+                return if std::mem::take(excused) {
+                    Match::Excused
+                } else {
+                    Match::Second(sent.clone())
+                };
+            }
+        }
+        let resembles = |sent: &&Rc<Sent>| match (sent.message.id(), &id) {
+            (Some(asked), Some(given)) => asked.resembles(given),
+            _ => false,
+        };
+        let similar = self.open().find(resembles).map(|sent| sent.serial);
+        if let Some(serial) = similar {
+            return self.answer(serial, true).map_or(Match::None, Match::Guessed);
+        }
+        // A server cannot be expected to find the id of a message that it could not read.
+        let unreadable = |sent: &&Rc<Sent>| {
+            matches!(sent.standing(), Standing::NotJson | Standing::BadEnvelope | Standing::Extreme)
+        };
+        let unread = self.open().rfind(unreadable).map(|sent| sent.serial);
+        if let Some(serial) = unread {
+            return self.answer(serial, true).map_or(Match::None, Match::Exact);
+        }
+        let answered = self.answered.unwrap_or_default();
+        let recent =
+            |sent: &mut Rc<Sent>| id.is_none() && answered < sent.serial + NOTIFICATION_REACH;
+        if let Some(notification) = self.notification.take_if(recent) {
+            return Match::Notification(notification);
+        }
+        let oldest = self.open().find(|sent| sent.is_awaited()).or_else(|| self.open().next_back());
+        match (oldest.map(|sent| sent.serial), self.notification.clone()) {
+            (Some(serial), _) => self.answer(serial, true).map_or(Match::None, Match::Guessed),
+            (None, Some(notification)) if id.is_none() => Match::Notification(notification),
+            (None, _) => Match::None,
+        }
+    }
+
+    pub fn answer(&mut self, serial: u64, excused: bool) -> Option<Rc<Sent>> {
+        self.answered = self.answered.max(Some(serial));
+        self.settle(serial, excused)
+    }
+}

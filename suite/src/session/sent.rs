@@ -1,0 +1,272 @@
+//! What the client sent, and whether it was entitled to. That is derived from the message itself,
+//! never from a label: shrinking a script must not turn our own bad request into a server's fault.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Kind, Message, Session, Tool};
+use crate::client::META_VERSION;
+use crate::json::JsonExt;
+use crate::report::Source;
+use crate::revision::{Feature, Revision};
+use crate::schema::Validity;
+use crate::shape;
+use crate::wire::json::{self, Json};
+
+/// Past these a parser may refuse a message that is otherwise legal.
+const EXTREME_BYTES: usize = 2 << 20;
+const EXTREME_DEPTH: usize = 60;
+
+/// A line on its way to the server.
+#[derive(Debug)]
+pub struct Outgoing {
+    pub bytes: Vec<u8>,
+    json: Option<Json>,
+    /// The offsets at which it is cut into separate writes.
+    pub split: Vec<usize>,
+}
+
+impl Outgoing {
+    pub fn json(value: Value) -> Self {
+        let bytes = serde_json::to_vec(&value).unwrap_or_default();
+        let json = Some(Json { value, duplicate_key: None, lossy: false });
+        Self { bytes, json, split: Vec::new() }
+    }
+
+    pub fn raw(bytes: Vec<u8>) -> Self {
+        Self { json: json::parse(&bytes).ok(), bytes, split: Vec::new() }
+    }
+
+    /// The message or, in a batch, each of them.
+    pub fn values(&self) -> &[Value] {
+        match self.json.as_ref().map(|json| &json.value) {
+            Some(Value::Array(members)) => members,
+            single => single.map_or(&[], std::slice::from_ref),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Legal,
+    /// Well-formed, but the revision does not define it. A client may send that.
+    UnknownMethod,
+    /// Legal in form, but past what a parser has to take.
+    Extreme,
+    /// Sent before the session was open.
+    Premature,
+    /// It uses a capability that the server did not declare.
+    Undeclared,
+    UnsupportedVersion,
+    MissingMeta,
+    BadParams,
+    BadEnvelope,
+    NotJson,
+}
+
+impl Standing {
+    /// Whether a server has to cope with it and, if it is a request, to answer.
+    pub fn is_permitted(self) -> bool {
+        matches!(self, Self::Legal | Self::UnknownMethod)
+    }
+}
+
+#[derive(Debug)]
+pub struct Sent {
+    pub message: Message,
+    /// Its place among all that was sent in the session.
+    pub serial: u64,
+    pub split: Vec<usize>,
+    /// Whether an earlier request was still awaited.
+    pub overlapping: bool,
+    /// The listed tool that it calls.
+    pub tool: Option<Rc<Tool>>,
+    /// The client has since cancelled it.
+    pub cancelled: Cell<bool>,
+    /// The server has since reported progress on it.
+    pub progressed: Cell<bool>,
+    pub(super) standing: Cell<Standing>,
+    arguments: OnceCell<Validity>,
+}
+
+impl Sent {
+    /// The line as a whole, and then each member if it is a batch.
+    pub(super) fn read(outgoing: Outgoing, at: Duration, session: &Session) -> (Self, Vec<Self>) {
+        let is_json = outgoing.json.is_some();
+        let unreadable = Json { value: Value::Null, duplicate_key: None, lossy: true };
+        let json = outgoing.json.unwrap_or(unreadable);
+        let message = Message::new(Source::Sent, at, outgoing.bytes, json);
+        let mut serials = session.next_serial..;
+        let mut sent = |message: Message, split| Self {
+            serial: serials.next().unwrap_or_default(),
+            split,
+            overlapping: session.pairing.is_awaiting(),
+            tool: called_tool(&message, session),
+            cancelled: Cell::new(false),
+            progressed: Cell::new(false),
+            standing: Cell::new(if is_json {
+                standing(&message, session)
+            } else {
+                Standing::NotJson
+            }),
+            arguments: OnceCell::new(),
+            message,
+        };
+        let whole = sent(message, outgoing.split);
+        let members = whole.message.members().map(|member| sent(member, Vec::new())).collect();
+        (whole, members)
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.standing.get()
+    }
+
+    pub fn is_legal(&self) -> bool {
+        self.standing() == Standing::Legal
+    }
+
+    pub fn method(&self) -> &str {
+        self.message.method()
+    }
+
+    pub fn params(&self) -> &Value {
+        self.message.params()
+    }
+
+    pub fn is_notification(&self) -> bool {
+        !self.method().is_empty() && self.message.value.member("id").is_none()
+    }
+
+    /// Whether the arguments of a call satisfy the tool's input schema.
+    pub fn arguments(&self) -> &Validity {
+        self.arguments.get_or_init(|| {
+            let Some(schema) = self.tool.as_ref().and_then(|tool| tool.input_schema()) else {
+                return Validity::Inconclusive;
+            };
+            match self.params().member("arguments") {
+                Some(arguments) => schema.check(arguments),
+                None => schema.check(&Value::Object(Default::default())),
+            }
+        })
+    }
+
+    /// What a finding about this message is about.
+    pub fn subject(&self, session: &Session) -> String {
+        let listed = |kind: Kind, key: &str| {
+            let name = self.params().text(key).filter(|name| session.catalog.has(kind, name))?;
+            Some(kind.subject(name))
+        };
+        let template = || session.catalog.template_of(self.params().text("uri")?);
+        let item = match self.method() {
+            "tools/call" => listed(Kind::Tools, "name"),
+            "prompts/get" => listed(Kind::Prompts, "name"),
+            "resources/read" => listed(Kind::Resources, "uri")
+                .or_else(|| template().map(|template| Kind::Templates.subject(template))),
+            _ => None,
+        };
+        match self.standing() {
+            Standing::NotJson if str::from_utf8(&self.message.bytes).is_err() => {
+                "input that is not UTF-8"
+            }
+            Standing::NotJson => "input that is not JSON",
+            Standing::BadEnvelope => "malformed message",
+            Standing::UnknownMethod if self.is_notification() => "unknown notification",
+            Standing::UnknownMethod => "unknown method",
+            Standing::Extreme if self.message.bytes.len() > EXTREME_BYTES => "very large message",
+            Standing::Extreme => "unusual JSON",
+            Standing::Premature => "request before initialize",
+            _ if self.message.value.is_array() => "batch",
+            _ if self.method().is_empty() => "reply to the server's request",
+            _ => return item.unwrap_or_else(|| self.method().to_owned()),
+        }
+        .to_owned()
+    }
+}
+
+fn called_tool(message: &Message, session: &Session) -> Option<Rc<Tool>> {
+    let name = (message.method() == "tools/call").then(|| message.params().text("name"))??;
+    session.catalog.tool(name).cloned()
+}
+
+fn standing(message: &Message, session: &Session) -> Standing {
+    let (value, method) = (&message.value, message.method());
+    let takes_batches = session.is_open() && session.revision.has(Feature::Batches);
+    if let Some(members) = value.as_array() {
+        let legal = takes_batches && !members.is_empty() && members.iter().all(Value::is_object);
+        return if legal { Standing::Legal } else { Standing::BadEnvelope };
+    }
+    let well_formed = value.field("jsonrpc") == "2.0"
+        && (takes_batches || !message.batched)
+        && value.member("id").is_none_or(|_| message.id().is_some());
+    if well_formed && value.member("method").is_none() {
+        let answers = message.id().is_some_and(|id| session.asked.contains(&id));
+        return if answers { Standing::Legal } else { Standing::BadEnvelope };
+    }
+    let params = value.member("params");
+    if !well_formed || method.is_empty() || params.is_some_and(|params| !params.is_object()) {
+        return Standing::BadEnvelope;
+    }
+    if !session.is_open() && method != "initialize" {
+        return Standing::Premature;
+    }
+    let version = message.meta(META_VERSION).as_str();
+    if session.revision.is_stateless()
+        && version.is_some_and(|asked| asked != session.revision.as_str())
+    {
+        return Standing::UnsupportedVersion;
+    }
+    let Some(mismatches) = shape::client_call(method, session.revision, params) else {
+        return Standing::UnknownMethod;
+    };
+    if let Some(mismatch) = mismatches.first() {
+        let in_meta = mismatch.pointer.is_empty() || mismatch.pointer.starts_with("/_meta");
+        let lacks_meta = session.revision.is_stateless() && mismatch.missing && in_meta;
+        return if lacks_meta { Standing::MissingMeta } else { Standing::BadParams };
+    }
+    if shape::is_notification(method) == value.member("id").is_some() {
+        Standing::BadEnvelope
+    } else if method == "initialize" && session.is_open() {
+        Standing::BadParams
+    } else if capability_for(method, session.revision).is_some_and(|path| !session.declares(path)) {
+        Standing::Undeclared
+    } else if is_extreme(message) {
+        Standing::Extreme
+    } else {
+        Standing::Legal
+    }
+}
+
+/// The capability that a server declares before a client may use `method`.
+pub fn capability_for(method: &str, revision: Revision) -> Option<&'static str> {
+    match method.split_once('/')? {
+        ("resources", "subscribe" | "unsubscribe") => Some("resources.subscribe"),
+        ("resources", _) => Some("resources"),
+        ("tools", _) => Some("tools"),
+        ("prompts", _) => Some("prompts"),
+        ("logging", _) => Some("logging"),
+        ("tasks", _) => Some("tasks"),
+        ("completion", _) if revision.has(Feature::CompletionsCapability) => Some("completions"),
+        _ => None,
+    }
+}
+
+fn is_extreme(message: &Message) -> bool {
+    fn deeper_than(value: &Value, depth: usize) -> bool {
+        match value {
+            Value::Array(items) => {
+                depth == 0 || items.iter().any(|item| deeper_than(item, depth - 1))
+            }
+            Value::Object(map) => {
+                depth == 0 || map.values().any(|item| deeper_than(item, depth - 1))
+            }
+            _ => false,
+        }
+    }
+    message.lossy
+        || message.duplicate_key.is_some()
+        || message.bytes.len() > EXTREME_BYTES
+        || deeper_than(&message.value, EXTREME_DEPTH)
+}
