@@ -1,10 +1,13 @@
 //! The command line.
 
+mod check;
 pub mod config;
 mod diff;
 mod explain;
 mod help;
+mod init;
 pub mod options;
+pub mod plan;
 mod report;
 pub mod signals;
 pub mod target;
@@ -26,10 +29,18 @@ use crate::render::escape;
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    check: check::CheckArgs,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Choose the tools to call, and write mcp-conform.toml
+    Init(init::InitArgs),
+    /// Search for faults with a long generated run
+    Fuzz(check::FuzzArgs),
+    /// Run scripts: reproducers, or your own
+    Replay(check::ReplayArgs),
     /// Compare two JSON reports; exit 1 on a regression
     Diff(diff::DiffArgs),
     /// Render a stored report again, or merge shards
@@ -61,10 +72,14 @@ pub fn main() -> ExitCode {
     })
 }
 
-async fn run(matches: &ArgMatches, _tables: &Tables) -> Result<ExitCode> {
+async fn run(matches: &ArgMatches, tables: &Tables) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
+    let given = matches.subcommand().map_or(matches, |(_, given)| given);
     match cli.command {
-        None => anyhow::bail!("name a command; --help lists them"),
+        None => check::check(cli.check, tables).await,
+        Some(Command::Init(args)) => init::run(args, given).await,
+        Some(Command::Fuzz(args)) => check::fuzz(args, tables).await,
+        Some(Command::Replay(args)) => check::replay(args, tables).await,
         Some(Command::Diff(args)) => diff::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Explain(args)) => explain::run(&args),

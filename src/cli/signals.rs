@@ -27,7 +27,10 @@ impl Interruption {
 /// A thread of its own hears a signal even while the main one is stuck on a full pipe.
 fn watch(listener: oneshot::Sender<()>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let mut next = runtime.block_on(async { signals() })?;
+    let mut next = {
+        let _inside = runtime.enter();
+        signals()?
+    };
     std::thread::Builder::new().spawn(move || {
         runtime.block_on(next());
         if listener.send(()).is_ok() {

@@ -1,0 +1,149 @@
+//! The one flow of the check, `fuzz` and `replay`: from options to a written report.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, ValueHint};
+use mcp_conform_suite::report::{Report, Verdict, baseline, waiver};
+use mcp_conform_suite::script::Script;
+
+use super::config::Tables;
+use super::options::{Options, ReportOptions, duration};
+use super::plan::Plan;
+use super::signals::{INTERRUPTED, Interruption};
+use crate::render::{self, Format, Outputs};
+use crate::run::Job;
+use crate::text_file;
+
+#[derive(Args, Debug)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    result: ReportOptions,
+}
+
+#[derive(Args, Debug)]
+pub struct FuzzArgs {
+    /// How long to run; Ctrl-C ends it sooner, with a report
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = duration)]
+    duration: Duration,
+    #[command(flatten)]
+    check: CheckArgs,
+}
+
+#[derive(Args, Debug)]
+pub struct ReplayArgs {
+    /// The scripts to run, or folders of them
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    check: CheckArgs,
+}
+
+pub async fn check(args: CheckArgs, tables: &Tables) -> Result<ExitCode> {
+    run(args, Job::Check, tables).await
+}
+
+pub async fn fuzz(mut args: FuzzArgs, tables: &Tables) -> Result<ExitCode> {
+    // Short enough to type, and exact in any reader of JSON.
+    let drawn = || RandomState::new().hash_one(()) >> 32;
+    args.check.options.run.seed.get_or_insert_with(drawn);
+    run(args.check, Job::Fuzz { duration: args.duration }, tables).await
+}
+
+pub async fn replay(args: ReplayArgs, tables: &Tables) -> Result<ExitCode> {
+    let mut scripts = Vec::new();
+    for path in &args.files {
+        for file in script_files(path)? {
+            let script = Script::parse(&text_file::read(&file)?);
+            scripts.push(script.map_err(|error| anyhow!("{}: {error}", file.display()))?);
+        }
+    }
+    run(args.check, Job::Replay(scripts), tables).await
+}
+
+fn script_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let Ok(folder) = std::fs::read_dir(path) else { return Ok(vec![path.to_owned()]) };
+    let mut files: Vec<_> = folder.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|end| end == "yaml" || end == "yml"));
+    files.sort();
+    ensure!(!files.is_empty(), "{} holds no .yaml script", path.display());
+    Ok(files)
+}
+
+async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
+    let CheckArgs { options, result } = args;
+    let plan = Plan::new(&options, tables)?;
+    let outputs = Outputs::prepare(result.format, &result.report)?;
+    let known = read_baseline(&result)?;
+    if let Some(folder) = &plan.settings.reproducers {
+        std::fs::create_dir_all(folder)
+            .map_err(Into::into)
+            .and_then(|()| render::check_writable(&folder.join("reproducer.yaml")))
+            .with_context(|| format!("cannot write reproducers to {}", folder.display()))?;
+    }
+
+    let mut interruption = Interruption::listen()?;
+    let mut report = plan.run(&job, &mut interruption).await;
+    report.fail_on = result.fail_on;
+    waiver::apply(&mut report, &tables.overrides);
+    if let Some(known) = &known {
+        baseline::apply(&mut report, known);
+    }
+    let updated = match &result.baseline {
+        Some(path) if result.update_baseline => update_baseline(path, &mut report),
+        _ => Ok(()),
+    };
+    if let Err(error) = &updated {
+        super::complain(error);
+    }
+    outputs.write(&report)?;
+
+    Ok(if updated.is_err() {
+        ExitCode::from(super::TROUBLE)
+    } else if report.run.interrupted && !matches!(job, Job::Fuzz { .. }) {
+        ExitCode::from(INTERRUPTED)
+    } else {
+        super::exit_code(report.verdict)
+    })
+}
+
+fn read_baseline(options: &ReportOptions) -> Result<Option<Report>> {
+    let Some(path) = &options.baseline else {
+        ensure!(!options.update_baseline, "--update-baseline needs --baseline FILE");
+        return Ok(None);
+    };
+    if options.update_baseline {
+        render::check_writable(path)?;
+    }
+    if !path.exists() {
+        let path = path.display();
+        ensure!(
+            options.update_baseline,
+            "there is no baseline {path}; --update-baseline creates it"
+        );
+        return Ok(None);
+    }
+    render::load(path).map(Some)
+}
+
+/// Stores `report` as the baseline, after which all its findings are known.
+fn update_baseline(path: &Path, report: &mut Report) -> Result<()> {
+    if report.verdict == Verdict::Untested || report.run.interrupted || report.run.shard.is_some() {
+        super::note(&format!("{} was not updated, since the run was not whole", path.display()));
+        return Ok(());
+    }
+    let mut stored = Report { fixed: Vec::new(), ..report.clone() };
+    stored.findings.iter_mut().for_each(|finding| finding.known = false);
+    stored.conclude();
+    render::write_atomically(path, &Format::Json.render(&stored)?)?;
+    let count = render::words::count(stored.findings.len(), "known finding");
+    super::note(&format!("{} now holds {count}", path.display()));
+    report.findings.iter_mut().for_each(|finding| finding.known = true);
+    report.conclude();
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! From options to a report: the servers to test, run side by side.
+
+use std::pin::pin;
+use std::time::{Instant, SystemTime};
+
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+use mcp_conform_suite::report::{FORMAT, Finding, Report, Run, Server, Severity, Verdict};
+use mcp_conform_suite::secrets::Secrets;
+
+use super::config::Tables;
+use super::options::Options;
+use super::signals::Interruption;
+use crate::run::monitor::Monitor;
+use crate::run::settings::Settings;
+use crate::run::{self, Job, Tested};
+use crate::target::{Selection, Target, Unusable, host};
+
+pub struct Plan {
+    pub selection: Selection,
+    pub settings: Settings,
+    pub secrets: Secrets,
+}
+
+impl Plan {
+    pub fn new(options: &Options, tables: &Tables) -> Result<Self> {
+        let selection = options.target.select()?;
+        let secrets = Secrets::new(selection.secrets.clone(), selection.possible_secrets());
+        Ok(Self { selection, settings: options.settings(tables)?, secrets })
+    }
+
+    /// Tests every server, to the end or until a signal comes. The report holds no secret.
+    pub async fn run(&self, job: &Job, interruption: &mut Interruption) -> Report {
+        for remark in &self.selection.remarks {
+            super::note(remark);
+        }
+        let (started, clock) = (SystemTime::now(), Instant::now());
+        let monitor = Monitor::new();
+        let mut testing = pin!(self.test_all(job, &monitor));
+        let (all, interrupted) = tokio::select! {
+            all = &mut testing => (all, false),
+            () = interruption.arrival() => {
+                monitor.interrupt();
+                (testing.await, true)
+            }
+        };
+        let mut report = Report {
+            format: FORMAT,
+            verdict: Verdict::Untested,
+            fail_on: Severity::Error,
+            findings: self.selection.findings.clone(),
+            fixed: Vec::new(),
+            servers: Vec::new(),
+            run: Run {
+                version: env!("CARGO_PKG_VERSION").into(),
+                command: command_name(job).into(),
+                target: self.selection.description.clone(),
+                started: humantime::format_rfc3339_seconds(started).to_string(),
+                seconds: clock.elapsed().as_millis() as f64 / 1000.0,
+                seed: self.settings.seed,
+                shard: self.settings.shard,
+                interrupted,
+                ..Run::default()
+            },
+        };
+        for tested in all {
+            let label = tested.server.label.as_deref();
+            report.findings.extend(tested.findings.into_iter().map(|f| labelled(f, label)));
+            report.servers.push(tested.server);
+            report.run.observations.push(tested.observations);
+            report.run.sessions += tested.sessions;
+            report.run.requests += tested.requests;
+        }
+        report.findings.extend(host::collisions(&report.servers));
+        self.secrets.mask_report(&mut report);
+        report.conclude();
+        report
+    }
+
+    async fn test_all(&self, job: &Job, monitor: &Monitor) -> Vec<Tested> {
+        let servers = &self.selection.servers;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let at_once = self.settings.jobs.unwrap_or(cores.max(4)).min(servers.len());
+        let jobs = self.settings.jobs.map(|jobs| jobs / at_once);
+        let settings = &Settings { jobs, ..self.settings.clone() };
+        let tests = servers.iter().enumerate().map(|(index, server)| async move {
+            (index, self.test_one(server, job, settings, monitor).await)
+        });
+        // Unordered, so that one slow server does not keep the others from starting.
+        let mut all: Vec<_> = stream::iter(tests).buffer_unordered(at_once).collect().await;
+        all.sort_by_key(|&(index, _)| index);
+        all.into_iter().map(|(_, tested)| tested).collect()
+    }
+
+    async fn test_one(
+        &self,
+        server: &Result<Target, Unusable>,
+        job: &Job,
+        settings: &Settings,
+        monitor: &Monitor,
+    ) -> Tested {
+        match server {
+            Ok(target) => run::test(target, job, settings, &self.secrets, monitor).await,
+            Err(Unusable { label, obstacle }) => {
+                let (label, untested) = (label.clone(), Some(obstacle.clone()));
+                Tested {
+                    server: Server { label, untested, ..Server::default() },
+                    ..Tested::default()
+                }
+            }
+        }
+    }
+}
+
+fn command_name(job: &Job) -> &'static str {
+    match job {
+        Job::Check => "check",
+        Job::Fuzz { .. } => "fuzz",
+        Job::Replay(_) => "replay",
+    }
+}
+
+fn labelled(finding: Finding, label: Option<&str>) -> Finding {
+    let Some(label) = label else { return finding };
+    let subject = format!("{label}: {}", finding.subject);
+    Finding { subject, server: Some(label.into()), ..finding }
+}
