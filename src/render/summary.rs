@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use mcp_conform_suite::report::{
     Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus, Transport, Verdict,
 };
+use mcp_conform_suite::safety;
 
 use super::words::{self, count, some_of};
 
 const NAMES_SHOWN: usize = 8;
+const READERS_OFFERED: usize = 40;
 
 pub struct Row {
     pub label: String,
@@ -210,8 +212,22 @@ fn not_allowed(server: &Server) -> Option<Row> {
     let mut row = Row::new("not called", qualified(server, &some_of(&names, NAMES_SHOWN)));
     // `--call` holds for every server of a host's file, where a name may mean something else.
     let scope = server.label.iter().map(|label| option("server", label) + " ").collect::<String>();
-    let advice = "By default only tools marked read-only are called. To call all:";
-    row.parts.extend([Part::Prose(advice.into()), Part::Code(format!("{scope}--call all"))]);
+    let mut advise = |prose: String, options: &str| {
+        row.parts.extend([Part::Prose(prose), Part::Code(format!("{scope}{options}"))]);
+    };
+    let mut lead = "By default only tools marked read-only are called. ";
+    let readers: Vec<_> = names.iter().filter(|name| safety::looks_like_reader(name)).collect();
+    if !readers.is_empty() {
+        let which = match readers.len() {
+            ..=READERS_OFFERED => "those".to_owned(),
+            all => format!("the first {READERS_OFFERED} of the {all}"),
+        };
+        let options = readers.iter().take(READERS_OFFERED);
+        let options: Vec<_> = options.map(|name| option("call", &safety::glob_for(name))).collect();
+        advise(format!("{lead}To add {which} that look like readers:"), &options.join(" "));
+        lead = "";
+    }
+    advise(format!("{lead}To call all, even those that change data:"), "--call all");
     Some(row)
 }
 

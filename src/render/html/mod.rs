@@ -22,7 +22,7 @@ const UNFOLDED: usize = 5;
 type ByServerAndName<'a, T> = HashMap<(Option<&'a str>, &'a str), T>;
 
 #[derive(Template)]
-#[template(path = "page.html")]
+#[template(path = "html/page.html")]
 struct Html<'a> {
     report: &'a Report,
     findings: Vec<Card<'a>>,
