@@ -78,7 +78,7 @@ impl Record {
             let mut spoken = self.verdicts.iter_mut().rev();
             match spoken.find(|(revision, _)| rule.severity(**revision).is_some()) {
                 Some((_, verdicts)) => {
-                    drop(verdicts.faults.entry((rule, subject)).or_insert(fault))
+                    verdicts.faults.entry((rule, subject)).or_insert(fault);
                 }
                 None => drop(self.unopened.faults.insert((rule, subject), fault)),
             }
