@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use mcp_conform::render::explain::Topic;
 use mcp_conform::render::{self, Format, escape};
-use mcp_conform_suite::report::{Excerpt, Obstacle, Report, Source, ToolStatus};
+use mcp_conform_suite::report::{Excerpt, Obstacle, Report, Server, Source, ToolStatus};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -59,6 +59,30 @@ fn junit_fails_only_what_fails_the_run() {
     assert!(junit.contains(r#"name="tool count_notes" classname="output-schema-mismatch""#));
     assert!(junit.contains("in the baseline: the server exited") && !junit.contains("<error "));
     assert!(Format::Junit.render(&hostile()).unwrap().contains("<error "));
+}
+
+#[test]
+fn the_servers_of_a_host_file_share_one_summary() {
+    let mut report = stored();
+    report.findings.truncate(2);
+    report.findings[0].server = Some("notes".into());
+    report.findings[0].subject.insert_str(0, "notes: ");
+    report.servers[0].label = Some("notes".into());
+    let untested = Some(Obstacle::new("it exited"));
+    report.servers.push(Server { label: Some("mail".into()), untested, ..Server::default() });
+    report.conclude();
+    let text = Format::Text.render(&report).unwrap();
+    for expected in [
+        "error: mail: it exited\n",
+        "servers  notes: fail; 1 error; notes 1.2.0",
+        "mail: untested\n",
+        "--server notes --call get_tags\n",
+        "\nuntested: 1 of 2 servers could not be tested; 2 errors",
+    ] {
+        assert!(text.contains(expected), "{text}");
+    }
+    let junit = Format::Junit.render(&report).unwrap();
+    assert_eq!(["<testsuite ", "<failure "].map(|tag| junit.matches(tag).count()), [3, 2]);
 }
 
 #[test]
@@ -206,6 +230,63 @@ fn a_thousand_findings_stay_short_for_people_and_complete_on_the_page() {
     let markdown = Format::Markdown.render(&report).unwrap();
     assert!(markdown.len() < 65_536 && markdown.contains("did not fit"));
     assert_eq!(Format::Html.render(&report).unwrap().matches("<mark>").count(), 1000);
+}
+
+/// Chromium loads the page with a script appended that works the filters and states what it sees.
+#[test]
+fn the_page_works_in_a_browser() {
+    let Ok(chromium) = which::which("chromium") else {
+        return eprintln!("skipped: no chromium on PATH");
+    };
+    const PROBE: &str = r##"<script>
+        const all = (selector) => [...document.querySelectorAll(selector)];
+        const shown = () => all("#findings details").filter((card) => card.checkVisibility()).length;
+        const seen = [all("img, script").length, shown()];
+        all("#findings button[value=advice]")[0].click();
+        seen.push(shown());
+        const search = all("#findings input")[0];
+        search.value = "GET_TAGS";
+        search.dispatchEvent(new Event("input"));
+        seen.push(shown());
+        all("#tools-0 a")[0]?.click();
+        seen.push(document.activeElement.parentElement.id, document.documentElement.scrollWidth <= innerWidth);
+        document.title = seen.join(" ");
+    </script>"##;
+    let mut report = hostile();
+    report.findings[0].subject = format!("tool {}", report.servers[0].tools[0].name);
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("report.html");
+    std::fs::write(&page, Format::Html.render(&report).unwrap() + PROBE).unwrap();
+    let mut browser = assert_cmd::Command::new(chromium);
+    browser.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-sync",
+    ]);
+    browser.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--window-size=500,900",
+    ]);
+    #[cfg(unix)]
+    if std::os::unix::fs::MetadataExt::uid(&page.metadata().unwrap()) == 0 {
+        browser.arg("--no-sandbox");
+    }
+    browser
+        .arg(format!("--user-data-dir={}", folder.path().display()))
+        .arg("--dump-dom")
+        .arg(&page);
+    let output = browser.timeout(std::time::Duration::from_secs(180)).output().unwrap();
+    let document = String::from_utf8_lossy(&output.stdout);
+    let title = document.split("title>").nth(1);
+    assert_eq!(
+        title,
+        Some("2 9 2 1 finding-0 true</"),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 #[test]

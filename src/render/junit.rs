@@ -32,16 +32,30 @@ struct Status {
 }
 
 pub fn report(report: &Report) -> Result<String> {
-    let suites = report.servers.iter().map(|server| Suite::of(report, server)).collect();
+    let mut suites: Vec<_> =
+        report.servers.iter().map(|server| Suite::of(report, server)).collect();
+    let of_file = report.findings.iter().filter(|finding| report.is_of_host_file(finding));
+    let case = |finding: &Finding| {
+        Case::new(&finding.rule, &finding.subject, Some(found(report, finding)))
+    };
+    let cases: Vec<_> = of_file.map(case).collect();
+    if !cases.is_empty() {
+        suites.push(Suite { name: "host file".into(), cases });
+    }
     Ok(Junit { seconds: report.run.seconds, suites }.render()? + "\n")
+}
+
+impl Case {
+    fn new(class: &str, name: &str, status: Option<Status>) -> Self {
+        Self { class: escape::line(class), name: escape::line(name), status }
+    }
 }
 
 impl Suite {
     fn of(report: &Report, server: &Server) -> Self {
         let mut cases = Vec::new();
         let mut add = |class: &str, name: &str, status| {
-            let name = escape::line(&summary::qualified(server, name));
-            cases.push(Case { class: escape::line(class), name, status });
+            cases.push(Case::new(class, &summary::qualified(server, name), status));
         };
         let obstacle = server.untested.as_ref().map(|obstacle| {
             let details = text::plain(|page| text::obstacle(page, server, obstacle));

@@ -110,9 +110,8 @@ fn section(heading: &str, items: Vec<String>) -> Option<String> {
 }
 
 fn list(items: Vec<String>) -> Option<String> {
-    let more = (items.len() > LISTED).then(|| format!("… and {} more", items.len() - LISTED));
     let lines: Vec<_> =
-        items.into_iter().take(LISTED).chain(more).map(|item| format!("- {item}")).collect();
+        words::capped(items, LISTED).iter().map(|item| format!("- {item}")).collect();
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 

@@ -101,11 +101,7 @@ pub fn rows(report: &Report) -> Vec<Row> {
         rows.extend(report.servers.iter().filter_map(not_allowed));
         rows.extend(needing_examples(&report.servers));
     }
-    let gaps = report
-        .servers
-        .iter()
-        .flat_map(|server| server.gaps.iter().map(move |gap| Part::Prose(qualified(server, gap))));
-    rows.push(Row { label: "left out".into(), parts: gaps.collect() });
+    rows.push(gaps(&report.servers));
     rows.extend(requirements(&report.servers));
     let run = &report.run;
     let (requests, sessions) = (run.requests as usize, run.sessions as usize);
@@ -163,6 +159,13 @@ fn standing(report: &Report, server: &Server) -> String {
     qualified(server, &parts.join("; "))
 }
 
+fn gaps(servers: &[Server]) -> Row {
+    let all =
+        servers.iter().flat_map(|server| server.gaps.iter().map(|gap| qualified(server, gap)));
+    let lines = words::capped(all.collect(), NAMES_SHOWN);
+    Row { label: "left out".into(), parts: lines.into_iter().map(Part::Prose).collect() }
+}
+
 fn listed(servers: &[Server]) -> Option<Row> {
     let total = |length: fn(&Server) -> usize| servers.iter().map(length).sum::<usize>();
     let kinds = [
@@ -210,12 +213,12 @@ fn not_allowed(server: &Server) -> Option<Row> {
         return None;
     }
     let mut row = Row::new("not called", qualified(server, &some_of(&names, NAMES_SHOWN)));
+    row.parts.push(Part::Prose("By default only tools marked read-only are called.".into()));
     // `--call` holds for every server of a host's file, where a name may mean something else.
     let scope = server.label.iter().map(|label| option("server", label) + " ").collect::<String>();
     let mut advise = |prose: String, options: &str| {
         row.parts.extend([Part::Prose(prose), Part::Code(format!("{scope}{options}"))]);
     };
-    let mut lead = "By default only tools marked read-only are called. ";
     let readers: Vec<_> = names.iter().filter(|name| safety::looks_like_reader(name)).collect();
     if !readers.is_empty() {
         let which = match readers.len() {
@@ -224,10 +227,9 @@ fn not_allowed(server: &Server) -> Option<Row> {
         };
         let options = readers.iter().take(READERS_OFFERED);
         let options: Vec<_> = options.map(|name| option("call", &safety::glob_for(name))).collect();
-        advise(format!("{lead}To add {which} that look like readers:"), &options.join(" "));
-        lead = "";
+        advise(format!("To add {which} that look like readers:"), &options.join(" "));
     }
-    advise(format!("{lead}To call all, even those that change data:"), "--call all");
+    advise("To call all, even those that change data:".into(), "--call all");
     Some(row)
 }
 

@@ -17,6 +17,15 @@ pub fn some_of<T: AsRef<str>>(items: &[T], most: usize) -> String {
     }
 }
 
+/// The first lines, and then one that counts the rest.
+pub fn capped(mut lines: Vec<String>, most: usize) -> Vec<String> {
+    if lines.len() > most + 1 {
+        let more = lines.drain(most..).len();
+        lines.push(format!("… and {more} more"));
+    }
+    lines
+}
+
 /// `2 errors, 1 warning, 3 advice`, without the severities that do not occur.
 pub fn tally<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
     let mut counts = [0; 3];

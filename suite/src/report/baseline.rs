@@ -28,11 +28,16 @@ pub fn gone<'a>(old: &'a Report, new: &Report) -> Gone<'a> {
     let still: HashSet<_> = new.findings.iter().map(Finding::identity).collect();
     let (before, after) = (Reach::of_each_server(old), Reach::of_each_server(new));
     let whole = new.run.is_whole();
-    let as_deep = new.run.command == old.run.command || old.run.command == "replay";
+    let as_deep = new.run.command == old.run.command || old.run.command.is_empty();
+    let same_servers = before.keys().all(|label| after.contains_key(label))
+        && new.servers.iter().all(|server| server.untested.is_none());
     let looked = |finding: &&Finding| {
         let label = finding.server.as_deref();
-        let reach = after.get(&label);
-        whole && as_deep && reach.is_some_and(|reach| reach.covers(finding, before.get(&label)))
+        let reached = match after.get(&label) {
+            Some(reach) => reach.covers(finding, before.get(&label)),
+            None => same_servers && old.is_of_host_file(finding),
+        };
+        whole && as_deep && reached
     };
     let lacking = old.findings.iter().filter(|finding| !still.contains(&finding.identity()));
     let (fixed, unchecked) = lacking.partition(looked);

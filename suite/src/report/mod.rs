@@ -34,6 +34,8 @@ pub struct Report {
     pub fixed: Vec<Finding>,
     /// One server, or each server of a host's file.
     pub servers: Vec<Server>,
+    /// A snapshot may have dropped it.
+    #[serde(default)]
     pub run: Run,
 }
 
@@ -254,6 +256,11 @@ pub struct Shard {
 }
 
 impl Report {
+    /// Whether a finding is about a host's file as a whole, and so about none of its servers.
+    pub fn is_of_host_file(&self, finding: &Finding) -> bool {
+        finding.server.is_none() && self.servers.iter().all(|server| server.label.is_some())
+    }
+
     /// Orders the findings and derives the verdict. Call it after any change to them.
     pub fn conclude(&mut self) {
         self.findings.sort_by(|a, b| {

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use serde_json::error::Category;
 
 use super::{FORMAT, Report};
@@ -18,6 +19,10 @@ pub enum Unreadable {
          {FORMAT}; upgrade mcp-conform"
     )]
     Newer(u64),
+    #[error(
+        "comes from a newer mcp-conform, {release}, and holds something that this one does not know ({fault}); upgrade mcp-conform"
+    )]
+    NewerRelease { release: String, fault: String },
 }
 
 /// What every format has, read alone to learn why the whole could not be.
@@ -26,6 +31,8 @@ struct Head {
     format: u64,
     verdict: Option<IgnoredAny>,
     findings: Option<IgnoredAny>,
+    #[serde(default)]
+    run: Value,
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Report, Unreadable> {
@@ -46,11 +53,20 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Unreadable> {
         Ok(Head { verdict: None, findings: None, .. }) => {
             Unreadable::Foreign("it has neither a verdict nor findings")
         }
-        Ok(_) => Unreadable::Damaged(fault),
+        Ok(Head { run, .. }) => match run["version"].as_str() {
+            Some(release) if numbers(release) > numbers(env!("CARGO_PKG_VERSION")) => {
+                Unreadable::NewerRelease { release: release.to_owned(), fault }
+            }
+            _ => Unreadable::Damaged(fault),
+        },
         Err(error) => match error.classify() {
             Category::Data => Unreadable::Foreign("it has no `format` number"),
             Category::Eof => Unreadable::Damaged(format!("it is cut off at line {}", error.line())),
             _ => Unreadable::Damaged(error.to_string()),
         },
     })
+}
+
+fn numbers(release: &str) -> Vec<u64> {
+    release.split(['.', '-']).map_while(|part| part.parse().ok()).collect()
 }

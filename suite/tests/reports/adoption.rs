@@ -45,6 +45,17 @@ fn a_finding_is_fixed_only_if_the_run_looked() {
 }
 
 #[test]
+fn a_finding_of_a_host_file_is_fixed_only_if_all_its_servers_were_tested() {
+    let of = |labels: &[&str], findings: &[Finding]| {
+        let servers = labels.iter().map(|label| from(json!({ "label": label })));
+        changed(report(findings), |report| report.servers = servers.collect())
+    };
+    let old = of(&["a", "b"], &[finding("collision", "advice", "tool x")]);
+    assert_eq!(against(&old, of(&["a", "b"], &[])).fixed.len(), 1);
+    assert_eq!(against(&old, of(&["a"], &[])).fixed.len(), 0);
+}
+
+#[test]
 fn the_override_for_a_subject_beats_the_one_for_its_rule() {
     let mut labelled = finding("r", "warning", "files: tool a");
     labelled.server = Some("files".into());

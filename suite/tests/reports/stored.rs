@@ -15,6 +15,14 @@ fn what_powershell_redirects_opens() {
 }
 
 #[test]
+fn a_snapshot_without_its_run_serves_as_the_older_report() {
+    let mut snapshot: Value = serde_json::from_str(&text()).unwrap();
+    snapshot.as_object_mut().unwrap().remove("run");
+    let old = parse(snapshot.to_string().as_bytes()).unwrap();
+    assert_eq!(mcp_conform_suite::diff::diff(&old, &report(&[])).fixed.len(), 1);
+}
+
+#[test]
 fn a_bad_file_is_called_damaged_foreign_or_newer() {
     let (damaged, foreign, newer) = ("is damaged", "is not a report", "comes from a newer");
     for (file, expected) in [
@@ -30,6 +38,11 @@ fn a_bad_file_is_called_damaged_foreign_or_newer() {
         (r#"{"format": 1}"#.into(), foreign),
         (text().replace("\"format\": 1", "\"format\": 2"), newer),
         (r#"{"format": 2, "results": {}}"#.into(), newer),
+        (text().replace(NEW, "2099-01-01"), damaged),
+        (
+            text().replace(NEW, "2099-01-01").replace(r#""version": """#, r#""version": "99.0.0""#),
+            newer,
+        ),
     ] {
         let message = parse(file.as_bytes()).unwrap_err().to_string();
         assert!(message.starts_with(expected), "{file}: {message}");
