@@ -144,6 +144,12 @@ impl Context<'_> {
         }
     }
 
+    /// Whether the rule has failed in this session, on any subject.
+    pub fn has_failed(&self, rule: Rule) -> bool {
+        let mut later = self.verdicts.faults.range((rule, String::new())..);
+        later.next().is_some_and(|((first, _), _)| *first == rule)
+    }
+
     /// Passes or fails the rule, and returns whether it `holds`.
     pub fn check(&mut self, rule: Rule, holds: bool, fault: impl FnOnce() -> Fault) -> bool {
         if holds {

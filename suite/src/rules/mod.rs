@@ -3,6 +3,7 @@
 
 mod envelope;
 mod liveness;
+mod shapes;
 mod stdout;
 
 pub use liveness::asks_for_long_work;
@@ -14,7 +15,12 @@ use crate::session::{Seen, Session};
 pub type Watcher = Box<dyn FnMut(&Seen, &mut Context)>;
 
 pub fn watchers() -> Vec<Watcher> {
-    vec![Box::new(stdout::watch), with_memory(envelope::Envelope::watch), Box::new(liveness::watch)]
+    vec![
+        Box::new(stdout::watch),
+        with_memory(envelope::Envelope::watch),
+        Box::new(liveness::watch),
+        Box::new(shapes::watch),
+    ]
 }
 
 /// The rules that compare the session of `cx` with `all` sessions of the run, once they are over.

@@ -1,0 +1,193 @@
+//! Every message has the shape that its revision gives it. A mismatch goes to the rule that owns
+//! its place, and to `message-shape` where none does.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::revision::{Feature, Revision};
+use crate::session::{Exchange, Item, Kind, Message, Seen};
+use crate::shape::{self, Mismatch};
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    match seen {
+        _ if !cx.session.is_open() => {}
+        Seen::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
+            let result = exchange.reply.value.member("result");
+            if let Some(result) = result.filter(|_| exchange.error().is_none()) {
+                judge_result(exchange, result, cx);
+            }
+        }
+        Seen::Call(call) if !call.lossy => judge_call(call, cx),
+        _ => {}
+    }
+}
+
+fn mismatches(exchange: &Exchange, result: &Value, revision: Revision) -> Vec<Mismatch> {
+    let has_task = |holder: &Value| holder.member("task").is_some();
+    match exchange.method() {
+        // A tool call is the only request that a server runs as a task.
+        "tasks/result" => shape::result("tools/call", revision, result),
+        _ if revision.has(Feature::CoreTasks)
+            && has_task(exchange.request.params())
+            && has_task(result) =>
+        {
+            shape::task_creation(revision, result)
+        }
+        method => shape::result(method, revision, result),
+    }
+}
+
+fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
+    let (method, revision) = (exchange.method(), cx.session.revision);
+    let found = mismatches(exchange, result, revision);
+    if found.is_empty() {
+        return pass_result(method, result, cx);
+    }
+    let later = mismatches(exchange, result, revision.max(Revision::NEWEST_HANDSHAKE));
+    for mismatch in &found {
+        let rule = match is_from_later_revision(mismatch, &later) {
+            true => Rule::FeatureOutsideRevision,
+            false => owner_in_result(method, result, &mismatch.pointer),
+        };
+        let everywhere = matches!(rule, Rule::ResultTypeInvalid | Rule::CacheHintsInvalid)
+            || (mismatch.pointer.starts_with("/_meta/") && mismatch.pointer.contains("serverInfo"));
+        let message = format!("in the result of `{method}`, {}", mismatch.message);
+        let fault = match listed_item(exchange, &mismatch.pointer) {
+            _ if is_judged_elsewhere(mismatch) => continue,
+            Some(item) => Fault::new(item.subject(), message),
+            None if everywhere => Fault::of_server(message),
+            None => Fault::of(exchange, cx.session, message),
+        };
+        let pointer = format!("/result{}", mismatch.pointer);
+        cx.fail(rule, fault.in_reply(exchange, &pointer, &label(mismatch)));
+    }
+}
+
+fn pass_result(method: &str, result: &Value, cx: &mut Context) {
+    cx.pass(Rule::MessageShape);
+    cx.pass(Rule::FeatureOutsideRevision);
+    cx.pass(Rule::ResultTypeInvalid);
+    match method {
+        "completion/complete" => cx.pass(Rule::CompletionResultInvalid),
+        "initialize" => cx.pass(Rule::InitializeFailed),
+        "tools/call" => {}
+        _ if result.member("cacheScope").is_some() => cx.pass(Rule::CacheHintsInvalid),
+        _ => {}
+    }
+}
+
+fn owner_in_result(method: &str, result: &Value, pointer: &str) -> Rule {
+    let steps: Vec<&str> = pointer.split('/').skip(1).collect();
+    let result_type = result.text("resultType").unwrap_or_default();
+    match (method, &steps[..]) {
+        (_, ["resultType"]) if result_type == "input_required" => Rule::InputRequiredOnWrongMethod,
+        (_, ["resultType"]) => Rule::ResultTypeInvalid,
+        (_, ["_meta", ..]) => Rule::MessageShape,
+        (_, ["inputRequests", key, "params", ..]) => {
+            let request = result.pointer(&format!("/inputRequests/{key}")).unwrap_or(&Value::Null);
+            owner_of_call(request.text("method").unwrap_or_default(), request.field("params"))
+        }
+        _ if result_type == "input_required" => Rule::InputRequiredInvalid,
+        _ if result_type == "task" => Rule::TaskObjectInvalid,
+        ("tasks/get" | "tasks/cancel" | "tasks/list", _) | (_, ["task", ..]) => {
+            Rule::TaskObjectInvalid
+        }
+        (_, ["ttlMs" | "cacheScope"]) => Rule::CacheHintsInvalid,
+        ("ping", _) => Rule::PingFailed,
+        ("initialize", ["protocolVersion" | "capabilities" | "serverInfo"]) => {
+            Rule::InitializeFailed
+        }
+        (_, ["completion", "values"]) if result["completion"]["values"].is_array() => {
+            Rule::CompletionResultInvalid
+        }
+        (_, ["tools", _, "inputSchema", ..]) => Rule::InputSchemaInvalid,
+        (_, ["tools", _, "outputSchema", ..]) => Rule::OutputSchemaInvalid,
+        (_, [.., "resource"] | [.., "resource", "uri" | "text" | "blob"]) => {
+            Rule::EmbeddedResourceInvalid
+        }
+        _ => Rule::MessageShape,
+    }
+}
+
+fn listed_item<'a>(page: &'a Rc<Exchange>, pointer: &str) -> Option<Item<'a>> {
+    let kind = Kind::listed_by(page.method())?;
+    let index = pointer.split('/').nth(2)?.parse().ok()?;
+    Some(Item { kind, value: page.result().list(kind.field()).get(index)?, page, index })
+}
+
+fn judge_call(call: &Message, cx: &mut Context) {
+    let (method, revision) = (call.method(), cx.session.revision);
+    let params = call.value.member("params");
+    // These break the envelope, or are forbidden whatever their shape.
+    if params.is_some_and(|params| !params.is_object())
+        || (revision.is_stateless() && !shape::is_notification(method))
+    {
+        return;
+    }
+    let Some(found) = shape::server_call(method, revision, params) else {
+        return judge_unknown_call(call, cx);
+    };
+    let owner = owner_of_call(method, call.params());
+    if found.is_empty() {
+        cx.pass(Rule::FeatureOutsideRevision);
+        return cx.pass(Rule::MessageShape);
+    }
+    let later = shape::server_call(method, revision.max(Revision::NEWEST_HANDSHAKE), params);
+    for mismatch in found.iter().filter(|mismatch| !is_judged_elsewhere(mismatch)) {
+        let too_new = later.as_ref().is_some_and(|later| is_from_later_revision(mismatch, later));
+        let fault = Fault::new(method, format!("in `{method}`, {}", mismatch.message));
+        let fault = fault.at(call, &format!("/params{}", mismatch.pointer), &label(mismatch));
+        cx.fail(if too_new { Rule::FeatureOutsideRevision } else { owner }, fault);
+    }
+}
+
+/// A server may have methods of its own, but not those of another revision or of the client.
+fn judge_unknown_call(call: &Message, cx: &mut Context) {
+    let (method, revision) = (call.method(), cx.session.revision);
+    let fault = |message, label| Fault::new(method, message).at(call, "/method", label);
+    if Revision::ALL.into_iter().any(|other| shape::server_call(method, other, None).is_some()) {
+        let message =
+            format!("the server sent `{method}`, which revision {revision} does not have");
+        cx.fail(Rule::FeatureOutsideRevision, fault(message, "of another revision"));
+    } else if shape::client_call(method, revision, None).is_some() {
+        let fault = fault(format!("the server sent `{method}`"), "only a client sends this");
+        cx.fail(Rule::MessageShape, fault.at_most(Severity::Warning).fix("Do not send it."));
+    }
+}
+
+fn owner_of_call(method: &str, params: &Value) -> Rule {
+    match method {
+        "sampling/createMessage" => Rule::SamplingRequestInvalid,
+        "elicitation/create" if params.field("mode") == "url" => Rule::UrlElicitationInvalid,
+        "elicitation/create" => Rule::ElicitationRequestInvalid,
+        "notifications/tasks" | "notifications/tasks/status" => Rule::TaskObjectInvalid,
+        _ => Rule::MessageShape,
+    }
+}
+
+/// Whether it would be right in a later revision, where these mismatches remain.
+fn is_from_later_revision(mismatch: &Mismatch, later: &[Mismatch]) -> bool {
+    let is_variant = mismatch.pointer.ends_with("/type") || mismatch.pointer == "/requestedSchema";
+    is_variant && later.iter().all(|other| other.pointer != mismatch.pointer)
+}
+
+/// The rules that match these references to their requests report a bad one too.
+fn is_judged_elsewhere(mismatch: &Mismatch) -> bool {
+    mismatch.pointer == "/progressToken" || mismatch.pointer.ends_with("~1subscriptionId")
+}
+
+/// The few words that go under the marked value.
+pub fn label(mismatch: &Mismatch) -> String {
+    match mismatch.message.rsplit_once(", but ") {
+        _ if mismatch.missing => {
+            format!("needs `{}`", mismatch.pointer.rsplit('/').next().unwrap_or_default())
+        }
+        Some((_, wanted)) => wanted.to_owned(),
+        None => "not valid here".to_owned(),
+    }
+}
