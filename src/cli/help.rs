@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, ArgAction, Command};
 use clap_complete::Shell;
 
@@ -48,6 +49,17 @@ fn name_the_rest(command: Command, whole: &str) -> Command {
     command.after_help(rest)
 }
 
+/// Ends the program with `error`. A stray word is mostly a server's command, so that gets a tip.
+pub fn refuse(mut error: clap::Error, is_check: bool) -> ! {
+    let stray = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
+    let is_word = stray.is_some_and(|word| !word.to_string().starts_with('-'));
+    if is_check && is_word {
+        let tip = r#"give a server's whole command in quotes, as in --cmd "python server.py""#;
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error.exit()
+}
+
 pub fn completions(shell: Shell, mut root: Command) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut root, "mcp-conform", &mut script);
@@ -59,7 +71,7 @@ pub fn manual(root: Command) -> Result<ExitCode> {
     let mut page = Vec::new();
     let shared: Vec<_> = root.get_arguments().map(|arg| arg.get_id().clone()).collect();
     let commands: Vec<_> = root.get_subcommands().cloned().collect();
-    let manual = clap_mangen::Man::new(root);
+    let manual = clap_mangen::Man::new(root.mut_args(|arg| arg.hide_short_help(false)));
     manual.render_title(&mut page)?;
     manual.render_name_section(&mut page)?;
     manual.render_synopsis_section(&mut page)?;

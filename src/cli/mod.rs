@@ -107,7 +107,8 @@ fn parse(mut words: Vec<OsString>) -> Result<(ArgMatches, Tables)> {
         words.splice(position..position, file.arguments(&root, command, given)?);
         tables = file.tables()?;
     }
-    Ok((root.get_matches_from(words), tables))
+    let matches = root.try_get_matches_from(words);
+    Ok((matches.unwrap_or_else(|error| help::refuse(error, position == 1)), tables))
 }
 
 pub fn exit_code(verdict: Verdict) -> ExitCode {

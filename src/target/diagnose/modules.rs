@@ -49,6 +49,16 @@ fn python(launch: &Launch, output: &str) -> Option<Obstacle> {
                 python.display()
             )
         }
+        None if launch
+            .args
+            .windows(2)
+            .any(|pair| pair[0] == "-m" && pair[1].starts_with(module)) =>
+        {
+            format!(
+                "Use the interpreter that has it, or start in its folder with --cwd: it is not in {}.",
+                launch.directory().display()
+            )
+        }
         None if name.starts_with("py") => format!(
             "Use the interpreter of the virtual environment that has it, or install its package, \
              as in `{} -m pip install {package}`.",
