@@ -108,12 +108,7 @@ impl<'a> Client<'a> {
     }
 
     pub async fn finish_opening(&mut self, greeting: Option<Ticket>) -> Result<(), Unopened> {
-        match &self.access {
-            Access::Stdio(launch) => self.connection.open(greeting, launch).await,
-            Access::Http { .. } => {
-                Err(Unopened::Unreachable(Obstacle::new("this build cannot test over HTTP")))
-            }
-        }
+        self.connection.open(greeting).await
     }
 
     /// Ends the session and adds it to the record.

@@ -278,12 +278,10 @@ impl<'a> Connection<'a> {
         if !self.is_over() {
             let grace = self.exit_grace();
             self.observe(Event::InputClosed);
-            let Link::Stdio(stdio) = &mut self.link;
-            stdio.close_input();
+            self.link.close_input();
             if !self.run_until(Some(grace), Self::is_over).await {
                 self.observe(Event::Terminated);
-                let Link::Stdio(stdio) = &mut self.link;
-                stdio.terminate();
+                self.link.terminate();
                 self.run_until(Some(Duration::from_secs(1)), Self::is_over).await;
             }
         }
@@ -294,8 +292,7 @@ impl<'a> Connection<'a> {
     /// Ends the session and the server at once.
     pub async fn stop(&mut self) {
         self.abandon();
-        let Link::Stdio(stdio) = &mut self.link;
-        stdio.stop().await;
+        self.link.stop().await;
     }
 
     /// How long a server gets to exit. It grows with the time that the server took to start, which

@@ -10,8 +10,6 @@ use mcp_conform_suite::session::{Ending, Outgoing};
 use serde_json::Value;
 
 use super::connection::{Connection, Ticket};
-use crate::target::Launch;
-use crate::transport::Link;
 
 /// How often a silent server is examined for signs that it serves HTTP, and how many times in a
 /// row it must show them. A stdio server may well open a port on its way up.
@@ -61,16 +59,11 @@ impl Connection<'_> {
     }
 
     /// Waits for the reply to a greeting, and completes the handshake if there is one.
-    pub async fn open(
-        &mut self,
-        greeting: Option<Ticket>,
-        launch: &Launch,
-    ) -> Result<(), Unopened> {
+    pub async fn open(&mut self, greeting: Option<Ticket>) -> Result<(), Unopened> {
         let mut signs = 0;
         let answered = |_: &Self| greeting.as_ref().is_none_or(Ticket::is_settled);
         while !self.run_until(Some(EXAMINE_EVERY), answered).await {
-            let Link::Stdio(stdio) = &self.link;
-            match stdio.serves_http(&self.session().stderr) {
+            match self.link.serves_http(&self.session().stderr) {
                 Some(obstacle) if signs == SIGNS_NEEDED => {
                     return Err(Unopened::Unreachable(obstacle));
                 }
@@ -89,7 +82,6 @@ impl Connection<'_> {
             }
             return Ok(());
         }
-        let Link::Stdio(stdio) = &self.link;
         Err(match (greeting.and_then(|ticket| ticket.reply()), &session.ending) {
             (Some(exchange), _) => {
                 let answer = match exchange.error().and_then(|error| error.text("message")) {
@@ -115,9 +107,9 @@ impl Connection<'_> {
                 ..Obstacle::new(format!("the server gave no reply, and {what}"))
             }),
             (None, Some(Ending::Crashed(_))) => {
-                Unopened::Exited(stdio.explain(launch, &session.stderr))
+                Unopened::Exited(self.link.explain(&session.stderr))
             }
-            (None, Some(_)) => Unopened::Unreachable(stdio.explain(launch, &session.stderr)),
+            (None, Some(_)) => Unopened::Unreachable(self.link.explain(&session.stderr)),
         })
     }
 }

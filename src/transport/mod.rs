@@ -35,4 +35,39 @@ impl Link {
             Self::Stdio(stdio) => stdio.next().await,
         }
     }
+
+    /// Begins to end the session as a host would.
+    pub fn close_input(&mut self) {
+        match self {
+            Self::Stdio(stdio) => stdio.close_input(),
+        }
+    }
+
+    /// Stops waiting for the session to end in order.
+    pub fn terminate(&mut self) {
+        match self {
+            Self::Stdio(stdio) => stdio.terminate(),
+        }
+    }
+
+    /// Ends the session at once.
+    pub async fn stop(&mut self) {
+        match self {
+            Self::Stdio(stdio) => stdio.stop().await,
+        }
+    }
+
+    /// Why a server that has answered nothing cannot be tested.
+    pub fn explain(&self, stderr: &[u8]) -> Obstacle {
+        match self {
+            Self::Stdio(stdio) => stdio.explain(stderr),
+        }
+    }
+
+    /// The signs, if any, that a silent stdio server is waiting for HTTP and not for us.
+    pub fn serves_http(&self, stderr: &[u8]) -> Option<Obstacle> {
+        match self {
+            Self::Stdio(stdio) => stdio.serves_http(stderr),
+        }
+    }
 }

@@ -27,6 +27,7 @@ const AFTER_SIGTERM: Duration = Duration::from_millis(500);
 const GREETING_KEPT: usize = 16 << 10;
 
 pub struct Stdio {
+    launch: Launch,
     process: Process,
     stdin: Option<ChildStdin>,
     stdout: Option<ChildStdout>,
@@ -47,6 +48,7 @@ impl Stdio {
     pub fn launch(launch: &Launch) -> Result<Self, Obstacle> {
         let (process, pipes) = Process::spawn(launch)?;
         Ok(Self {
+            launch: launch.clone(),
             process,
             stdin: Some(pipes.stdin),
             stdout: Some(pipes.stdout),
@@ -169,8 +171,8 @@ impl Stdio {
     }
 
     /// Why a server that has answered nothing cannot be tested.
-    pub fn explain(&self, launch: &Launch, stderr: &[u8]) -> Obstacle {
-        diagnose::failed_start(launch, self.exit, &self.greeting, stderr)
+    pub fn explain(&self, stderr: &[u8]) -> Obstacle {
+        diagnose::failed_start(&self.launch, self.exit, &self.greeting, stderr)
     }
 
     /// The signs, if any, that a silent server is waiting for HTTP and not for us.
