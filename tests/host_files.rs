@@ -39,7 +39,13 @@ fn every_enabled_server_is_checked_whatever_becomes_of_the_others() {
         "quiet": {"command": fixture()},
     }})
     .to_string();
-    let (report, stderr) = check(folder.path(), "claude_desktop_config.json", &text, &[]);
+    let (report, stderr) = check(
+        folder.path(),
+        "claude_desktop_config.json",
+        &text,
+        &["--reproducers", folder.path().to_str().unwrap()],
+    );
+    assert!(folder.path().join("noisy").is_dir());
     assert_eq!(report["verdict"], "untested");
     assert_eq!(report["servers"].as_array().unwrap().len(), 3);
     assert!(stderr.contains("off is disabled"));
@@ -87,6 +93,7 @@ fn a_file_or_entry_that_cannot_be_used_says_why() {
         ("[".repeat(200_000), "not JSON"),
         (json!({"projects": {"/elsewhere": {"mcpServers": {"a": {}}}}}).to_string(), "/elsewhere"),
         (entry(json!({"command": "x", "enabled": false})), "every server"),
+        (entry(json!({"command": "npx server --api-key s3cret-in-line"})), r#""--api-key", "${"#),
         (entry(json!("python main.py")), "neither"),
         (entry(json!({"command": "x", "args": "main.py"})), "list of strings"),
         (entry(json!({"command": "x", "env": ["A=1"]})), "\"env\" must be"),

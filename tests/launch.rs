@@ -138,6 +138,8 @@ fn an_http_server_is_known_by_what_it_prints() {
     ] {
         assert_eq!(diagnose::serves_http(output.as_bytes()), None, "{output}");
     }
+    assert_says(&diagnose::listens_on(3999, b"loading").unwrap(), &["--url", ":3999/mcp"]);
+    assert_eq!(diagnose::listens_on(24282, b"Dashboard started"), None);
 }
 
 /// Every process of the tree holds stdout, so it closes only when the last has ended.

@@ -99,3 +99,27 @@ fn after_being_killed() {
     assert_eq!(run.code(), None);
     eventually(|| run.living().is_empty());
 }
+
+#[test]
+fn a_daemon_that_was_ours_before_the_run_is_spared() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"setsid sh -c 'echo $$ > pids; exec sleep 600' >&- 2>&- &
+until [ -s pids ]; do sleep 0.1; done; exec "$@""#;
+    let mut command = Command::new("sh");
+    command.args(["-c", script, "sh", PRODUCT, "--", fixture()]).current_dir(folder.path());
+    let mut run = Run { product: command.stdout(Stdio::null()).spawn().unwrap(), folder };
+    assert_eq!(run.code(), Some(0));
+    let daemon = run.living().pop().expect("the daemon was ended");
+    kill(Pid::from_raw(daemon.split(' ').next().unwrap().parse().unwrap()), Signal::SIGKILL)
+        .unwrap();
+}
+
+#[test]
+fn a_silent_http_server_is_known_by_its_port() {
+    let quiet = format!("exec {} --http 0 2>/dev/null", fixture());
+    let mut run = Run::start(&["--timeout", "2m"], &["sh", "-c", &quiet]);
+    assert_eq!(run.code(), Some(2));
+    let fix = &run.report()["servers"][0]["untested"]["fix"];
+    assert!(fix.as_str().unwrap().contains("--url http://127.0.0.1:"), "{fix}");
+    assert_eq!(run.living(), [""; 0]);
+}

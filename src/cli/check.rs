@@ -80,11 +80,15 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     let plan = Plan::new(&options, tables)?;
     let outputs = Outputs::prepare(result.format, &result.report)?;
     let known = read_baseline(&result)?;
-    if let Some(folder) = &plan.settings.reproducers {
-        std::fs::create_dir_all(folder)
+    for folder in plan.selection.servers.iter().flatten().filter_map(|t| plan.reproducers(t)) {
+        std::fs::create_dir_all(&folder)
             .map_err(Into::into)
             .and_then(|()| render::check_writable(&folder.join("reproducer.yaml")))
             .with_context(|| format!("cannot write reproducers to {}", folder.display()))?;
+    }
+    if let Job::Fuzz { duration } = job {
+        let (duration, seed) = (humantime::format_duration(duration), plan.settings.seed);
+        super::note(&format!("fuzzing for {duration} with --seed {seed}"));
     }
 
     let mut interruption = Interruption::listen()?;

@@ -23,20 +23,11 @@ pub const FILE_NAME: &str = "mcp-conform.toml";
 const TABLES: [&str; 2] = ["examples", "rule"];
 /// The keys that name a server. The command line replaces them together.
 const TARGET: [&str; 4] = ["cmd", "url", "host-config", "server"];
-/// Secrets and permissions that are not carried over to a deployment that the file does not name.
-const TRUST: [&str; 11] = [
-    "header",
-    "token-env",
-    "client-id",
-    "client-secret-env",
-    "token-url",
-    "scope",
-    "input",
-    "env",
-    "cwd",
-    "call",
-    "reset",
-];
+/// These go to the file's own server alone.
+const CREDENTIALS: [&str; 7] =
+    ["header", "token-env", "client-id", "client-secret-env", "token-url", "scope", "input"];
+/// These also hold for another command, but not for a deployment that the file does not name.
+const PERMISSIONS: [&str; 4] = ["env", "cwd", "call", "reset"];
 /// The keys that may be tables, with what stands between a name and its value. The command line
 /// adds to these.
 const NAMED_VALUES: [(&str, &str); 3] = [("env", "="), ("input", "="), ("header", ": ")];
@@ -78,6 +69,7 @@ impl ConfigFile {
         let is_given = |key: &str| given_options(given).any(|id| id.replace('_', "-") == key);
         let has = |key: &str| self.keys.contains_key(key);
         let is_replaced = ["cmd", "words", "url", "host-config"].into_iter().any(is_given);
+        let is_stdio = is_replaced && !is_given("url") && !is_given("host-config");
         let is_elsewhere = TARGET.into_iter().any(has) && self.is_elsewhere(given);
         let mut arguments = Vec::new();
         let mut withheld = BTreeSet::new();
@@ -100,7 +92,10 @@ impl ConfigFile {
             if is_overridden || command.get_arguments().all(|own| own.get_long() != Some(key)) {
                 continue;
             }
-            if is_elsewhere && TRUST.contains(&key) && words != ["--call=none"] {
+            let is_permission = PERMISSIONS.contains(&key) && words != ["--call=none"];
+            if is_elsewhere && is_permission
+                || (is_elsewhere || is_stdio) && CREDENTIALS.contains(&key)
+            {
                 withheld.insert(key);
             } else {
                 arguments.extend(words);

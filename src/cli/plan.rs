@@ -1,5 +1,6 @@
 //! From options to a report: the servers to test, run side by side.
 
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::{Instant, SystemTime};
 
@@ -27,6 +28,17 @@ impl Plan {
         let selection = options.target.select()?;
         let secrets = Secrets::new(selection.secrets.clone(), selection.possible_secrets());
         Ok(Self { selection, settings: options.settings(tables)?, secrets })
+    }
+
+    /// Where the reproducers of `target` go. Each of several servers has a folder of its own.
+    pub fn reproducers(&self, target: &Target) -> Option<PathBuf> {
+        let folder = self.settings.reproducers.as_ref()?;
+        Some(match target.label.as_ref().filter(|_| self.selection.servers.len() > 1) {
+            Some(label) => {
+                folder.join(label.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"))
+            }
+            None => folder.clone(),
+        })
     }
 
     /// Tests every server, to the end or until a signal comes. The report holds no secret.
@@ -82,9 +94,8 @@ impl Plan {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let at_once = self.settings.jobs.unwrap_or(cores.max(4)).min(servers.len());
         let jobs = self.settings.jobs.map(|jobs| jobs / at_once);
-        let settings = &Settings { jobs, ..self.settings.clone() };
         let tests = servers.iter().enumerate().map(|(index, server)| async move {
-            (index, self.test_one(server, job, settings, monitor).await)
+            (index, self.test_one(server, job, jobs, monitor).await)
         });
         // Unordered, so that one slow server does not keep the others from starting.
         let mut all: Vec<_> = stream::iter(tests).buffer_unordered(at_once).collect().await;
@@ -96,11 +107,15 @@ impl Plan {
         &self,
         server: &Result<Target, Unusable>,
         job: &Job,
-        settings: &Settings,
+        jobs: Option<usize>,
         monitor: &Monitor,
     ) -> Tested {
         match server {
-            Ok(target) => run::test(target, job, settings, &self.secrets, monitor).await,
+            Ok(target) => {
+                let reproducers = self.reproducers(target);
+                let settings = Settings { jobs, reproducers, ..self.settings.clone() };
+                run::test(target, job, &settings, &self.secrets, monitor).await
+            }
             Err(Unusable { label, obstacle }) => {
                 let (label, untested) = (label.clone(), Some(obstacle.clone()));
                 Tested {

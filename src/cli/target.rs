@@ -180,6 +180,10 @@ impl HttpOptions {
             headers.push((name.trim().to_owned(), value.trim().to_owned()));
         }
         if let Some(name) = &self.token_env {
+            ensure!(
+                !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")),
+                "--token-env and --header both give the Authorization header; drop one"
+            );
             let token = secret_variable("--token-env", name)?;
             let token = token.strip_prefix("Bearer ").unwrap_or(&token);
             headers.push(("Authorization".into(), format!("Bearer {token}")));

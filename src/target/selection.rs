@@ -2,8 +2,9 @@
 
 use anyhow::{Result, anyhow, bail};
 use mcp_conform_suite::report::{Finding, Obstacle};
+use url::Url;
 
-use super::{Access, Target};
+use super::{Access, Launch, Target};
 
 #[derive(Debug, Default)]
 pub struct Selection {
@@ -45,25 +46,28 @@ impl Selection {
     /// Names and values that reach a server by other ways, and are secret if the name says so.
     pub fn possible_secrets(&self) -> Vec<(String, String)> {
         let mut named: Vec<_> = super::own_variables().collect();
-        let mut urls = Vec::new();
         for target in self.servers.iter().flatten() {
             if let Access::Http { endpoint, .. } = &target.access {
-                urls.push(endpoint.url.clone());
+                named.extend(values_in_url(&endpoint.url));
             }
-            let words: Vec<_> = target.launch().iter().flat_map(|launch| launch.words()).collect();
-            urls.extend(words.iter().filter_map(|word| url::Url::parse(word).ok()));
-            let options = words.windows(2).filter(|pair| !pair[1].starts_with('-'));
-            let options = options.filter_map(|pair| Some((pair[0].strip_prefix("--")?, pair[1])));
-            let joined =
-                words.iter().filter_map(|word| word.split_once('=').or(word.split_once(':')));
-            named.extend(
-                options.chain(joined).map(|(name, value)| (name.into(), value.trim().into())),
-            );
-        }
-        for url in urls {
-            named.extend(url.query_pairs().into_owned());
-            named.extend(url.password().map(|password| ("password".into(), password.into())));
+            named.extend(target.launch().into_iter().flat_map(values_in_command));
         }
         named
     }
+}
+
+/// What a command gives under a name: `--name value`, `name=value`, `Name: value`, or in a URL.
+pub(super) fn values_in_command(launch: &Launch) -> Vec<(String, String)> {
+    let words: Vec<_> = launch.words().collect();
+    let options = words.windows(2).filter(|pair| !pair[1].starts_with('-'));
+    let options = options.filter_map(|pair| Some((pair[0].strip_prefix("--")?, pair[1])));
+    let joined = words.iter().filter_map(|word| word.split_once('=').or(word.split_once(':')));
+    let urls = words.iter().filter_map(|word| Url::parse(word).ok());
+    let named = options.chain(joined).map(|(name, value)| (name.into(), value.into()));
+    named.chain(urls.flat_map(|url| values_in_url(&url))).collect()
+}
+
+fn values_in_url(url: &Url) -> Vec<(String, String)> {
+    let password = url.password().map(|password| ("password".into(), password.into()));
+    url.query_pairs().into_owned().chain(password).collect()
 }

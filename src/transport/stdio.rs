@@ -177,8 +177,9 @@ impl Stdio {
 
     /// The signs, if any, that a silent server is waiting for HTTP and not for us.
     pub fn serves_http(&self, stderr: &[u8]) -> Option<Obstacle> {
-        let said = diagnose::serves_http(&[&self.greeting, b"\n".as_slice(), stderr].concat());
-        said.or_else(|| self.process.listening_port().map(diagnose::listens_on))
+        let output = [&self.greeting, b"\n".as_slice(), stderr].concat();
+        let said = diagnose::serves_http(&output);
+        said.or_else(|| diagnose::listens_on(self.process.listening_port()?, &output))
     }
 }
 

@@ -16,25 +16,27 @@ pub fn serves_http(output: &[u8]) -> Option<Obstacle> {
     });
     let text = plain_text(output);
     let lowercase = text.to_ascii_lowercase();
-    // A stdio server may open a port on the side, and be slow to answer all the same.
-    let is_side_port = |line: &str| {
-        let line = line.to_ascii_lowercase();
-        let uses = ["dashboard", "metrics", "debugger", "callback", "oauth", "health", "ws://"];
-        uses.iter().any(|side| line.contains(side))
-    };
     if lowercase.contains("stdio") {
         return None;
     }
-    let found = ANNOUNCEMENT.captures_iter(&text).find(|found| !is_side_port(&found[0]))?;
+    let found = ANNOUNCEMENT.captures_iter(&text).find(|found| !names_side_port(&found[0]))?;
     let usual_path = if lowercase.contains("/sse") { "/sse" } else { "/mcp" };
     let path = found.get(2).map(|path| path.as_str()).filter(|&path| path != "/");
     let obstacle = serves(found[1].parse().ok()?, path.unwrap_or(usual_path));
     Some(Obstacle { evidence: Vec::from_iter(tail(Source::Stderr, &found[0])), ..obstacle })
 }
 
-/// For a silent server of which only `Process::listening_port` tells.
-pub fn listens_on(port: u16) -> Obstacle {
-    serves(port, "/mcp")
+/// For a silent server that listens on `port`, unless its output gives another reason for that.
+pub fn listens_on(port: u16, output: &[u8]) -> Option<Obstacle> {
+    let text = plain_text(output).to_ascii_lowercase();
+    (!text.contains("stdio") && !names_side_port(&text)).then(|| serves(port, "/mcp"))
+}
+
+/// A stdio server may open a port on the side, and be slow to answer all the same.
+fn names_side_port(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let uses = ["dashboard", "metrics", "debugger", "callback", "oauth", "health", "ws://"];
+    uses.iter().any(|side| text.contains(side))
 }
 
 fn serves(port: u16, path: &str) -> Obstacle {

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::secrets::Secrets;
 use serde_json::Value;
 
 use super::variables::Variables;
 use super::{Host, home};
+use crate::target::selection::values_in_command;
 use crate::target::{Access, Endpoint, Launch};
 use crate::text_file;
 
@@ -141,11 +143,14 @@ fn whole_command_line(command: &str, args: &[String], launch: &Launch) -> Result
     split.args.extend_from_slice(args);
     let args: Vec<_> =
         split.args.iter().map(|word| Value::from(word.as_str()).to_string()).collect();
+    let secrets = Secrets::new([], values_in_command(&split));
+    let cause = format!(
+        "\"command\" is a whole command line, but hosts run no shell: they look for a program \
+         named `{command}`"
+    );
     let program = Value::from(split.program);
-    Err(Obstacle::new(format!(
-        "\"command\" is a whole command line, but hosts run no shell: they look for a program named `{command}`"
-    ))
-    .fix(format!("Write \"command\": {program}, \"args\": [{}]", args.join(", "))))
+    let fix = format!("Write \"command\": {program}, \"args\": [{}]", args.join(", "));
+    Err(Obstacle::new(secrets.mask(&cause)).fix(secrets.mask(&fix)))
 }
 
 /// A word that may be a path, of which VS Code expands a leading `~`.

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::prctl::set_child_subreaper;
@@ -18,6 +18,12 @@ use tokio::process::Command;
 const MARK_VARIABLE: &str = "MCP_CONFORM_PROCESS";
 /// A process that is stuck in the kernel outlasts SIGKILL, and must not hold us.
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Our own process group, and those of the children that came with us from an `exec`. What runs in
+/// them is no server's.
+static FOREIGN_GROUPS: LazyLock<Vec<Pid>> = LazyLock::new(|| {
+    descendants(|_| true).iter().map(|member| member.group).chain([getpgrp()]).collect()
+});
 
 fn living_families() -> MutexGuard<'static, usize> {
     static COUNT: Mutex<usize> = Mutex::new(0);
@@ -37,6 +43,7 @@ struct Member {
 
 impl Family {
     pub fn found(command: &mut Command) -> Self {
+        LazyLock::force(&FOREIGN_GROUPS);
         _ = set_child_subreaper(true);
         *living_families() += 1;
         let value = format!("{:016x}", RandomState::new().hash_one(Pid::this()));
@@ -100,9 +107,9 @@ impl Drop for Family {
     fn drop(&mut self) {
         let mut living = living_families();
         *living -= 1;
-        if *living == 0 {
-            // Programs that we run without a `Tree` are in our own group.
-            end_all(Pid::this(), || descendants(|child| child.group != getpgrp()));
+        // A container's first process adopts everyone's orphans, and takes all with it anyway.
+        if *living == 0 && Pid::this().as_raw() != 1 {
+            end_all(Pid::this(), || descendants(|child| !FOREIGN_GROUPS.contains(&child.group)));
         }
     }
 }
