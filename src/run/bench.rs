@@ -52,7 +52,9 @@ impl<'a> Bench<'a> {
             .map_err(|error| Obstacle::new(format!("no scratch folder could be made: {error}")))?;
         let limits =
             Limits { message_size: settings.max_message_size, list_items: settings.max_list_items };
-        let jobs = settings.jobs.unwrap_or(DEFAULT_JOBS).clamp(1, 1024);
+        // A reset must not pull the data from under another session.
+        let most = if settings.reset.is_some() { 1 } else { 1024 };
+        let jobs = settings.jobs.unwrap_or(DEFAULT_JOBS).clamp(1, most);
         Ok(Self {
             target,
             settings,

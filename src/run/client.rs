@@ -19,6 +19,7 @@ use tokio::time::Instant;
 
 use super::bench::Bench;
 use super::connection::{Connection, Ticket};
+use super::knowledge::Knowledge;
 use super::opening::Unopened;
 use crate::target::Access;
 
@@ -54,6 +55,7 @@ pub struct Client<'a> {
     pub bench: &'a Bench<'a>,
     pub role: Role,
     pub connection: Connection<'a>,
+    pub knowledge: Knowledge,
     access: Access,
     usage: HashMap<String, Usage>,
     /// The server went down and was not brought back.
@@ -71,6 +73,9 @@ impl<'a> Client<'a> {
         alone: bool,
     ) -> Result<Self, Obstacle> {
         let _seat = bench.seat(alone).await;
+        if let Some(command) = &bench.settings.reset {
+            super::reset::reset(command, bench.settings.timeout).await?;
+        }
         let connection = Connection::new(bench, access, role.persona)?;
         let access = access.clone();
         Ok(Self {
@@ -78,6 +83,7 @@ impl<'a> Client<'a> {
             role,
             connection,
             access,
+            knowledge: Knowledge::new(&bench.settings.examples),
             usage: HashMap::new(),
             lost: false,
             writer: None,
@@ -248,6 +254,9 @@ impl<'a> Client<'a> {
         }
         if let Some(tool) = &sent.tool {
             self.usage_of(tool).waited += began.elapsed();
+            if ticket.reply().is_none() && !sent.cancelled.get() {
+                self.knowledge.of(tool).broke = true;
+            }
         }
         ticket.reply()
     }
@@ -267,7 +276,10 @@ impl<'a> Client<'a> {
             let persona = self.connection.persona;
             match persona.retry(&exchange, &self.bench.scratch()) {
                 Some(retry) => params = retry,
-                None => return Some(exchange),
+                None => {
+                    self.knowledge.note(&exchange);
+                    return Some(exchange);
+                }
             }
         }
         None

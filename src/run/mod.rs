@@ -4,9 +4,12 @@ mod bench;
 mod check;
 mod client;
 mod connection;
+mod fuzz;
+mod knowledge;
 pub mod monitor;
 mod opening;
 mod play;
+mod reset;
 pub mod settings;
 mod traffic;
 mod units;
@@ -54,7 +57,8 @@ pub async fn test(
         }
     };
     let outcome = match job {
-        Job::Check | Job::Fuzz { .. } | Job::Replay(_) => check::check(&bench).await,
+        Job::Fuzz { duration } => fuzz::fuzz(&bench, *duration).await,
+        Job::Check | Job::Replay(_) => check::check(&bench).await,
     };
     let mut record = bench.record.take();
     record.settle(settings.revision);

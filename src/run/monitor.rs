@@ -23,6 +23,11 @@ impl Monitor {
         Self { spinner, interrupted: SetOnce::new() }
     }
 
+    /// Whether a status can be shown and redrawn.
+    pub fn is_live(&self) -> bool {
+        !self.spinner.is_hidden()
+    }
+
     /// Says what is going on. The text must already be safe for a terminal.
     pub fn status(&self, text: impl FnOnce() -> String) {
         if !self.spinner.is_hidden() {

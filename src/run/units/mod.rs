@@ -1,7 +1,11 @@
 //! A check is a list of named units. Straight-line ones are the scripts of `suite/scripts/`; those
 //! that need a loop or a condition are here.
 
+pub mod framing;
+mod item_cases;
+pub mod sequences;
 mod survey;
+pub mod tool_cases;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -48,6 +52,17 @@ const UNITS: &[Unit] = &[
     per_tool!(Survey, survey::call_tool),
     once!(Survey, survey::read_resources),
     once!(Survey, survey::get_prompts),
+    once!(Generated, item_cases::completions),
+    per_tool!(Generated, tool_cases::others),
+    per_tool!(Generated, tool_cases::cases),
+    once!(Generated, item_cases::prompts_and_templates),
+    per_tool!(Generated, tool_cases::removers),
+    once!(Generated, sequences::overlap),
+    once!(Generated, sequences::mixed),
+    once!(Generated, framing::legal),
+    per_tool!(Invalid, tool_cases::invalid_cases),
+    once!(Invalid, item_cases::cursors),
+    once!(Invalid, framing::illegal),
 ];
 
 pub use survey::list_everything;

@@ -87,11 +87,12 @@ impl Cases {
     }
 
     /// The next valid value, never one given before. `generator` is the one passed to `new`.
-    pub fn next(&mut self, generator: &Generator) -> Option<Value> {
+    /// `turn` picks the ordinary values, as in [`Generator::guess`].
+    pub fn next(&mut self, generator: &Generator, turn: usize) -> Option<Value> {
         let slots = generator.slots();
         while self.failures < MOST_FAILURES.min(40 + 20 * self.given.len()) {
             let (lane, targets) = self.next_targets(slots)?;
-            let Some((plan, value)) = self.realize(generator, lane, &targets) else {
+            let Some((plan, value)) = self.realize(generator, lane, &targets, turn) else {
                 self.failures += 1;
                 if let [(slot, choice)] = targets[..]
                     && self.states[slot][choice] == State::Untried
@@ -172,6 +173,7 @@ impl Cases {
         generator: &Generator,
         lane: Lane,
         targets: &[(usize, usize)],
+        turn: usize,
     ) -> Option<(Plan, Value)> {
         let slots = generator.slots();
         let bare = slots.plan(targets)?;
@@ -180,8 +182,9 @@ impl Cases {
         let mut attempts =
             [(&packed, 0), (&bare, 0)].into_iter().chain((1..=12).map(|n| (&bare, n * 8)));
         attempts.find_map(|(plan, stray)| {
-            let value =
-                slots.render(&mut Builder::new(&generator.model, &mut rng, stray), plan, None)?;
+            let mut builder = Builder::new(&generator.model, &mut rng, stray);
+            builder.turn = turn;
+            let value = slots.render(&mut builder, plan, None)?;
             generator.checker.accepts(&value).then(|| (plan.clone(), value))
         })
     }

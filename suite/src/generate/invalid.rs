@@ -69,9 +69,11 @@ impl Generator {
             let word =
                 if node.role.is_path() { json!(self.ground.path(STEM)) } else { json!(STEM) };
             let is_text = matches!(node.shapes.first(), Some(Shape::Text(_)));
-            values.insert(0, ("type", if is_text { number } else { word.clone() }));
+            let object = json!({STEM: word});
+            values.insert(0, ("type", if is_text { object.clone() } else { word.clone() }));
             values.extend(may_lack.then_some(("type", Value::Null)));
-            values.extend([("type", json!([word])), ("type", json!({STEM: word}))]);
+            values
+                .extend([("type", if is_text { number } else { object }), ("type", json!([word]))]);
         }
         breaches.extend(values.into_iter().map(|(keyword, value)| (keyword, Some(value))));
         breaches

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Generator;
 use super::ground::names_real_host;
 use super::model::{Node, NodeId, Shape};
-use super::pool::{Origin, Pool};
+use super::pool::Pool;
 use super::role::Role;
 
 const MOST_KNOWN: usize = 8;
@@ -17,11 +17,9 @@ impl Generator {
         let mut changed = false;
         for node in self.model.nodes.iter_mut().skip(1) {
             let mut known = Vec::new();
-            for (value, origin) in pool.matching(tool, &node.name, self.ground.writes) {
+            for value in pool.matching(tool, &node.name, self.ground.writes) {
                 let value = converted(node, value).filter(|value| !known.contains(value));
-                known.extend(
-                    value.filter(|value| origin == Origin::Configured || is_useful(node, value)),
-                );
+                known.extend(value.filter(|value| is_useful(node, value)));
                 if known.len() == MOST_KNOWN {
                     break;
                 }

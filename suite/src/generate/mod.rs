@@ -6,6 +6,8 @@ mod build;
 mod cases;
 mod compile;
 mod containers;
+mod explorer;
+mod framing;
 mod ground;
 mod invalid;
 mod learn;
@@ -24,16 +26,18 @@ mod text;
 
 use std::sync::{Arc, OnceLock};
 
-use proptest::prelude::RngExt;
+pub use proptest::prelude::RngExt;
 use proptest::test_runner::RngAlgorithm;
 pub use proptest::test_runner::TestRng;
 use serde_json::Value;
 
 use self::build::Builder;
 pub use self::cases::{Cases, Coverage, Tally};
+pub use self::explorer::Explorer;
+pub use self::framing::{Damage, Spelling, WIDE_TEXT};
 pub use self::ground::Ground;
 pub use self::invalid::Invalid;
-use self::model::Model;
+use self::model::{Model, Shape};
 pub use self::pool::Pool;
 pub use self::shrink::smaller;
 use self::slots::Slots;
@@ -80,6 +84,32 @@ impl Generator {
         self.by_luck(rng, std::iter::repeat_n(stray, 16))
     }
 
+    /// `base`, with one property as in a random value.
+    pub fn vary(&self, base: &Value, rng: &mut TestRng) -> Option<Value> {
+        let Value::Object(other) = self.random(rng)? else { return None };
+        let (name, member) = other.into_iter().nth(rng.random_range(0..4))?;
+        let mut varied = base.clone();
+        varied.as_object_mut()?.insert(name, member);
+        self.checker.accepts(&varied).then_some(varied)
+    }
+
+    /// An ordinary value that holds `marker` where the schema takes free text.
+    pub fn marked(&self, marker: &str) -> Option<Value> {
+        let slots = self.slots();
+        let takes_it = |&at: &usize| {
+            let shape = self.model.nodes[slots.0[at].node].shapes.first();
+            matches!(shape, Some(Shape::Text(text)) if text.is_free() && text.accepts(marker))
+        };
+        let at = (0..slots.0.len()).filter(takes_it).take(8).min_by_key(|&at| slots.0[at].gate)?;
+        let swap = Some((at, Some(&marker.into())));
+        let value = slots.render(
+            &mut Builder::new(&self.model, &mut seeded(0), 0),
+            &slots.plan(&[(at, 0)])?,
+            swap,
+        );
+        value.filter(|value| self.checker.accepts(value))
+    }
+
     fn slots(&self) -> &Slots {
         self.slots.get_or_init(|| Slots::new(&self.model))
     }
@@ -106,7 +136,7 @@ pub fn seeded(seed: u64) -> TestRng {
     TestRng::from_seed(RngAlgorithm::XorShift, &mixed.to_le_bytes())
 }
 
-fn pick<'a, T>(rng: &mut TestRng, items: &'a [T]) -> Option<&'a T> {
+pub fn pick<'a, T>(rng: &mut TestRng, items: &'a [T]) -> Option<&'a T> {
     items.get(rng.random_range(0..items.len().max(1)))
 }
 

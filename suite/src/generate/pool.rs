@@ -16,9 +16,7 @@ const MOST_PER_REPLY: usize = 400;
 const MOST_TEXT: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Origin {
-    /// The user gave it as an example.
-    Configured,
+enum Origin {
     /// The id of something that this run made.
     Created,
     /// It may belong to the user's data.
@@ -36,7 +34,6 @@ struct Entry {
 #[derive(Default)]
 pub struct Pool {
     entries: BTreeMap<String, Vec<Entry>>,
-    version: u64,
 }
 
 /// A value in a reply.
@@ -48,17 +45,7 @@ struct Found {
 }
 
 impl Pool {
-    /// Grows whenever the pool does.
-    pub fn version(&self) -> u64 {
-        self.version
-    }
-
-    /// An example from the user, which any tool may be given.
-    pub fn configure(&mut self, name: &str, value: &Value) {
-        self.add(name, Vec::new(), value.clone(), Origin::Configured);
-    }
-
-    /// A value that the server offered for `name`, such as a completion.
+    /// A real value for `name`, such as a completion or a part of the user's example for another tool.
     pub fn offer(&mut self, name: &str, value: &Value) {
         self.add(name, Vec::new(), value.clone(), Origin::Read);
     }
@@ -83,6 +70,17 @@ impl Pool {
         }
     }
 
+    /// Takes values from the contents of a resource.
+    pub fn harvest_resource(&mut self, uri: &str, result: &Value) {
+        let mut found = Vec::new();
+        for contents in result["contents"].as_array().into_iter().flatten().take(MOST_PER_NAME) {
+            collect_text(contents["text"].as_str().unwrap_or_default(), &mut found);
+        }
+        for Found { name, around, value, .. } in found {
+            self.add(&name, [stems(&around), stems(uri)].concat(), value, Origin::Read);
+        }
+    }
+
     fn add(&mut self, name: &str, mut nouns: Vec<String>, value: Value, origin: Origin) {
         let mut own = stems(name);
         let last = own.pop().unwrap_or_default();
@@ -103,32 +101,24 @@ impl Pool {
             entries.iter().filter(|entry| entry.origin == origin).count() < 16 * MOST_PER_NAME;
         if !is_old && room && alike.count() < MOST_PER_NAME {
             entries.push(Entry { value, origin, nouns });
-            self.version += 1;
         }
     }
 
     /// The values that may suit a property of `tool`, the likeliest first.
-    pub(super) fn matching(
-        &self,
-        tool: &str,
-        property: &str,
-        writes: bool,
-    ) -> Vec<(&Value, Origin)> {
+    pub(super) fn matching(&self, tool: &str, property: &str, writes: bool) -> Vec<&Value> {
         let mut own = stems(property);
         let last = own.pop().unwrap_or_default();
-        let nouns = if own.is_empty() { stems(tool) } else { own.clone() };
+        let nouns = if own.is_empty() { stems(tool) } else { own };
         let under = |name: &str| self.entries.get(name).into_iter().flatten();
         let is_about =
             |entry: &Entry, nouns: &[String]| entry.nouns.iter().any(|n| nouns.contains(n));
         let mut ranked = Vec::new();
         for entry in under(&last) {
-            match entry.origin {
-                Origin::Configured if entry.nouns == own => ranked.push((0, entry)),
-                Origin::Configured => {}
-                _ if is_about(entry, &nouns) => ranked.push((1, entry)),
-                // Ids of different things overlap, so a created one only counts for its own kind.
-                Origin::Read | Origin::Created if !writes => ranked.push((3, entry)),
-                _ => {}
+            if is_about(entry, &nouns) {
+                ranked.push((1, entry));
+            } else if !writes {
+                // Ids of different things overlap, so for a tool that writes only the right kind will do.
+                ranked.push((3, entry));
             }
         }
         // A property called `note` takes the id or name of a note.
@@ -140,7 +130,7 @@ impl Pool {
         ranked.extend(under("").filter(fits_unnamed).map(|entry| (4, entry)));
         ranked.retain(|(_, entry)| !(writes && entry.origin == Origin::Read));
         ranked.sort_by_key(|&(rank, entry)| (rank, entry.origin));
-        ranked.into_iter().map(|(_, entry)| (&entry.value, entry.origin)).collect()
+        ranked.into_iter().map(|(_, entry)| &entry.value).collect()
     }
 }
 

@@ -16,7 +16,7 @@ fn object(properties: Value) -> Value {
 
 fn systematic(generator: &Generator, budget: usize) -> (Vec<Value>, Coverage) {
     let mut cases = Cases::new(generator);
-    let values = std::iter::from_fn(|| cases.next(generator)).take(budget).collect();
+    let values = std::iter::from_fn(|| cases.next(generator, 0)).take(budget).collect();
     (values, cases.coverage(generator))
 }
 
@@ -357,8 +357,8 @@ fn writers_get_only_ids_of_their_own_kind_that_this_run_created() {
     assert_eq!(learned(&pool, "pin", "note_id", "integer", true), 31);
     assert_eq!(learned(&pool, "delete_user", "id", "integer", true), 987_654_321);
     assert_eq!(learned(&pool, "delete_note", "user_id", "integer", true), 987_654_321);
-    pool.configure("user_id", &json!(5));
-    assert_eq!(learned(&pool, "delete_note", "user_id", "integer", true), 5);
+    pool.offer("user_id", &json!(5));
+    assert_eq!(learned(&pool, "delete_note", "user_id", "integer", true), 987_654_321);
 }
 
 #[test]

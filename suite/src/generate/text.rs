@@ -126,6 +126,11 @@ impl Text {
         None
     }
 
+    /// Whether nothing suggests that it must have a certain form.
+    pub fn is_free(&self) -> bool {
+        self.typical.is_empty() && !self.role.is_path()
+    }
+
     fn fits(&self, text: &str) -> bool {
         (self.shortest..=self.longest).contains(&text.chars().count()) && self.matches(text)
     }

@@ -157,7 +157,10 @@ fn misaddressed(exchange: &Exchange, cx: &mut Context) {
     let asked = exchange.request.message.value.field("id").brief();
     let permitted = exchange.request.standing().is_permitted();
     // A message that a server cannot parse as any request leaves it with no id to repeat.
-    if !permitted && exchange.reply.id().is_none() && exchange.error().is_some() {
+    if (!permitted || super::arguments::is_unread(exchange))
+        && exchange.reply.id().is_none()
+        && exchange.error().is_some()
+    {
         return;
     }
     let message = match exchange.reply.value.member("id") {

@@ -1,11 +1,14 @@
 //! The rules: pure functions of what a session has seen. They never know why the client sent
 //! something, so they judge scripted, generated and replayed traffic alike.
 
+mod arguments;
+mod echo;
 mod envelope;
 mod liveness;
 mod shapes;
 mod stdout;
 
+pub use echo::marker;
 pub use liveness::asks_for_long_work;
 
 use crate::judge::Context;
@@ -20,6 +23,8 @@ pub fn watchers() -> Vec<Watcher> {
         with_memory(envelope::Envelope::watch),
         Box::new(liveness::watch),
         Box::new(shapes::watch),
+        with_memory(arguments::Arguments::watch),
+        with_memory(echo::Echo::watch),
     ]
 }
 

@@ -53,6 +53,15 @@ impl Exchange {
             && !(self.request.params().member("task").is_some() && result.member("task").is_some())
     }
 
+    /// What the server says went wrong, in an error or in a tool's report of failure.
+    pub fn complaint(&self) -> Option<&str> {
+        match self.error() {
+            Some(error) => error.text("message"),
+            None if self.succeeded() => None,
+            None => self.result().list("content").first()?.text("text"),
+        }
+    }
+
     /// The kind of reply in a few words, such as `error -32602`.
     pub fn reaction(&self) -> String {
         match self.error() {

@@ -1,0 +1,294 @@
+//! A long generated run. Workers each hold a session, and give every tool, prompt and template turns
+//! of pipelined requests, with mixed traffic between turns and illegal input at a session's end.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mcp_conform_suite::client::Persona;
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::report::{Obstacle, Severity};
+use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::session::Kind;
+use tokio::time::{Instant, timeout};
+
+use super::bench::Bench;
+use super::client::{Client, Role};
+use super::connection::Ticket;
+use super::opening::Unopened;
+use super::units::sequences::{Actor, Walk};
+use super::units::{self, Stage, framing, tool_cases};
+use crate::render::escape;
+
+const DEFAULT_WORKERS: usize = 2;
+const LONGEST_SESSION: Duration = Duration::from_secs(60);
+/// The number of requests in a turn adapts, so that each takes about this long.
+const TURN: Duration = Duration::from_millis(100);
+const LONGEST_TURN: usize = 4096;
+const WINDOW: usize = 128;
+const WALK_STEPS: usize = 24;
+/// Mixed traffic waits for each reply, so it gets only one part in this many of the time.
+const WALK_SHARE: u32 = 24;
+/// How often progress is written where it cannot be redrawn.
+const PROGRESS_LINES: Duration = Duration::from_secs(10);
+
+struct Campaign<'a> {
+    bench: &'a Bench<'a>,
+    began: Instant,
+    end: Instant,
+    rounds: Cell<usize>,
+    announced: RefCell<BTreeSet<(Rule, String)>>,
+    last_line: Cell<Instant>,
+}
+
+pub async fn fuzz<'a>(bench: &'a Bench<'a>, duration: Duration) -> Result<(), Obstacle> {
+    let began = Instant::now();
+    let campaign = Campaign {
+        bench,
+        began,
+        end: began + duration.min(Duration::from_secs(u32::MAX.into())),
+        rounds: Cell::new(0),
+        announced: RefCell::default(),
+        last_line: Cell::new(began),
+    };
+    let mut first = campaign.open_first().await?;
+    let launch = began.elapsed();
+    units::list_everything(&mut first).await;
+    let revision = first.revision();
+    // Sessions that write never overlap, so then one worker takes the lifecycles in turn.
+    let writes = first.tools().iter().any(|tool| tool.writes);
+    let workers = if writes || bench.settings.reset.is_some() {
+        1
+    } else {
+        bench.settings.jobs.unwrap_or(DEFAULT_WORKERS)
+    };
+    let may_be_dual = bench.settings.revision.is_none() && !revision.is_stateless();
+    let length =
+        LONGEST_SESSION.min(if workers == 1 && may_be_dual { duration / 2 } else { duration });
+    let mut first = Some(first);
+    let work = (0..workers.max(1)).map(|worker| {
+        let (campaign, mut next) = (&campaign, first.take());
+        async move {
+            let mut is_dual = may_be_dual;
+            for turn in worker.. {
+                if next.is_none() && is_dual && turn % 2 == 1 {
+                    // A server that lacks the stateless lifecycle may not answer at all.
+                    let patience = 3 * launch + Duration::from_secs(1);
+                    next = timeout(patience, campaign.open(Revision::NEWEST))
+                        .await
+                        .ok()
+                        .and_then(Result::ok);
+                    is_dual = next.is_some();
+                }
+                match next.take() {
+                    Some(client) => campaign.round(client, length).await,
+                    None => campaign.round(campaign.open(revision).await?, length).await,
+                }
+                if campaign.is_over(campaign.end - launch.min(duration)) {
+                    break;
+                }
+            }
+            Ok(())
+        }
+    });
+    let outcomes: Vec<Result<(), Obstacle>> = join_all(work).await;
+    if let Some(obstacle) = outcomes
+        .iter()
+        .map(|outcome| outcome.as_ref().err())
+        .collect::<Option<Vec<_>>>()
+        .and_then(|all| all.first().copied())
+        && !campaign.is_over(campaign.end)
+        && let Some(verdicts) = bench.record.borrow_mut().verdicts.get_mut(&revision)
+    {
+        verdicts.gap(format!(
+            "The run ended early, because no new session could be opened: {}.",
+            obstacle.cause
+        ));
+    }
+    Ok(())
+}
+
+impl<'a> Campaign<'a> {
+    fn is_over(&self, end: Instant) -> bool {
+        Instant::now() >= end || self.bench.monitor.is_interrupted()
+    }
+
+    async fn open(&self, revision: Revision) -> Result<Client<'a>, Unopened> {
+        let rank = self.rounds.replace(self.rounds.get() + 1);
+        let role = Role {
+            version: revision.as_str(),
+            persona: Persona::Accepts,
+            rank,
+            full: true,
+            few_calls: if rank == 0 { 3 } else { 0 },
+            relaunches: u32::MAX,
+        };
+        Client::open(self.bench, &self.bench.target.access, role).await
+    }
+
+    /// A session in the chosen revision, or else in the first that the server accepts.
+    async fn open_first(&self) -> Result<Client<'a>, Obstacle> {
+        let wanted = self.bench.settings.revision;
+        let first = self.open(wanted.unwrap_or(Revision::NEWEST_HANDSHAKE)).await;
+        let was_refused = wanted.is_none() && matches!(first, Err(Unopened::Refused(_)));
+        for revision in Revision::ALL
+            .into_iter()
+            .rev()
+            .filter(|r| was_refused && *r != Revision::NEWEST_HANDSHAKE)
+        {
+            self.rounds.set(0);
+            if let Ok(client) = self.open(revision).await {
+                return Ok(client);
+            }
+        }
+        match (first?, wanted) {
+            (client, Some(wanted)) if client.revision() != wanted => {
+                let cause = format!(
+                    "the server does not speak {wanted}; it answered in {}",
+                    client.revision()
+                );
+                client.close().await;
+                Err(Obstacle::new(cause))
+            }
+            (client, _) => Ok(client),
+        }
+    }
+
+    async fn round(&self, mut client: Client<'a>, length: Duration) {
+        let began = Instant::now();
+        // A last session that would be too short to be worth a launch is added to this one.
+        let end = if began + length + length / 4 < self.end { began + length } else { self.end };
+        if client.session().catalog.listing(Kind::Tools).is_none() {
+            units::list_everything(&mut client).await;
+        }
+        units::run(&mut client, Stage::Survey).await;
+        for tool in client.tools() {
+            tool_cases::find_footing(&mut client, &tool).await;
+        }
+        let mut actors = Actor::all(&mut client, usize::MAX);
+        let mut paces = vec![Pace::default(); actors.len()];
+        let seed = units::seed(&client, "fuzz").wrapping_add(client.role.rank as u64);
+        let mut walk = Walk::new(&client, seed, true);
+        let mut walked = Duration::ZERO;
+        for turn in 0.. {
+            if self.is_over(end) || !client.is_alive().await {
+                break;
+            }
+            let index = turn % actors.len().max(1);
+            let acted = index < actors.len()
+                && paces[index].take_turn(&mut client, &mut actors[index]).await;
+            if walked * WALK_SHARE < began.elapsed() || !acted && index == 0 {
+                let start = Instant::now();
+                walk.take(&mut client, &mut actors, WALK_STEPS).await;
+                walked += start.elapsed();
+            }
+            self.show_progress(&client);
+        }
+        actors
+            .iter()
+            .filter(|actor| actor.tool.is_some())
+            .for_each(|actor| client.record_coverage(&actor.explorer));
+        framing::legal(&mut client).await;
+        framing::illegal(&mut client).await;
+        self.show_progress(&client);
+        client.close().await;
+    }
+
+    fn show_progress(&self, client: &Client) {
+        let (monitor, record) = (self.bench.monitor, self.bench.record.borrow());
+        let mut announced = self.announced.borrow_mut();
+        let ended = record.verdicts.iter().map(|(revision, verdicts)| (*revision, verdicts));
+        for (revision, verdicts) in
+            ended.chain([(client.revision(), &client.connection.judge.verdicts)])
+        {
+            for (identity, fault) in &verdicts.faults {
+                let severity =
+                    fault.severity(identity.0, revision).filter(|_| !announced.contains(identity));
+                if let Some(severity) = severity.filter(|severity| *severity > Severity::Advice) {
+                    let line = format!("found {severity}[{}]: {}", identity.0.id(), fault.subject);
+                    monitor.say(&escape::line(&self.bench.setting.secrets.mask(&line)));
+                    announced.insert(identity.clone());
+                }
+            }
+        }
+        let status = || {
+            let (requests, elapsed) = (self.bench.requests.get(), self.began.elapsed());
+            let left = self.end.saturating_duration_since(Instant::now()).as_secs();
+            let rate = requests as f64 / elapsed.as_secs_f64();
+            format!(
+                "{requests} requests, {rate:.0} a second; {} found; {left} s left",
+                announced.len()
+            )
+        };
+        monitor.status(status);
+        if !monitor.is_live() && self.last_line.get().elapsed() >= PROGRESS_LINES {
+            self.last_line.set(Instant::now());
+            monitor.say(&status());
+        }
+    }
+}
+
+/// How much one tool, prompt or template is given at a time.
+#[derive(Clone, Default)]
+struct Pace {
+    /// A turn has two to the power of this many requests.
+    doublings: u32,
+    /// How often it lost a reply, and the turns that it still sits out for that.
+    strikes: u32,
+    rest: u32,
+}
+
+impl Pace {
+    /// Returns whether anything was sent.
+    async fn take_turn(&mut self, client: &mut Client<'_>, actor: &mut Actor) -> bool {
+        if self.rest > 0 {
+            self.rest -= 1;
+            return false;
+        }
+        if let Some(tool) = &actor.tool {
+            client.knowledge.of(tool).broke = false;
+        }
+        if !actor.is_ready(client) {
+            return false;
+        }
+        let (began, explorer) = (Instant::now(), &mut actor.explorer);
+        let count = (1 << self.doublings).min(LONGEST_TURN);
+        let window = if actor.may_overlap { WINDOW } else { 1 };
+        let mut open: VecDeque<Ticket> = VecDeque::new();
+        let (mut sent, mut lost) = (0, false);
+        while sent < count && !lost && began.elapsed() < 4 * TURN || !open.is_empty() {
+            let room = if lost || began.elapsed() >= 4 * TURN {
+                0
+            } else {
+                (window - open.len()).min(count - sent)
+            };
+            for _ in 0..room {
+                if let Some(params) =
+                    explorer.arguments().and_then(|arguments| explorer.params(arguments))
+                {
+                    open.extend(client.send(explorer.method(), params).await);
+                }
+            }
+            sent += room;
+            // Half of the window stays with the server, so that it works while we do.
+            for ticket in open.drain(..open.len().div_ceil(2).max(open.len().min(window / 2))) {
+                match client.wait_patiently(&ticket).await {
+                    Some(exchange) => tool_cases::note_novelty(client, explorer, &exchange),
+                    None => lost = true,
+                }
+            }
+        }
+        match began.elapsed() {
+            _ if lost => {
+                // Starting again with one request at a time names the next culprit exactly.
+                (self.doublings, self.strikes) = (0, self.strikes + 1);
+                self.rest = 4_u32.saturating_pow(self.strikes);
+            }
+            took if took < TURN / 2 && count < LONGEST_TURN => self.doublings += 1,
+            took if took > TURN * 2 => self.doublings = self.doublings.saturating_sub(1),
+            _ => {}
+        }
+        true
+    }
+}

@@ -1,0 +1,92 @@
+//! The server's parser: legal messages however they are written, and then illegal ones.
+
+use mcp_conform_suite::client::ping_method;
+use mcp_conform_suite::generate::{Damage, Spelling, TestRng, WIDE_TEXT, seeded};
+use mcp_conform_suite::session::Outgoing;
+use serde_json::{Value, json};
+
+use super::tool_cases::follows_another;
+use crate::run::client::Client;
+
+/// How many requests go out in one write.
+const BURST: usize = 24;
+
+fn ping(client: &mut Client, id: Option<Value>) -> Value {
+    client.connection.request(id, ping_method(client.revision()), Value::Null)
+}
+
+/// Whether the request was answered, with its own id. After a miss the server's reader may be out
+/// of step, and each further one would cost a time-out.
+async fn is_answered(client: &mut Client<'_>, outgoing: Outgoing) -> bool {
+    let Some(ticket) = client.write(outgoing).await else { return false };
+    client.wait(&ticket).await.is_some_and(|exchange| exchange.reply.id().is_some())
+}
+
+pub async fn legal(client: &mut Client<'_>) {
+    let mut rng = seeded(super::seed(client, "framing"));
+    let ids = [
+        json!(WIDE_TEXT),
+        json!("q\"\\\n/"),
+        json!("q".repeat(300)),
+        json!(1_i64 << 32),
+        json!("4.50"),
+    ];
+    for id in ids {
+        let request = ping(client, Some(id));
+        if !is_answered(client, Outgoing::json(request)).await {
+            return;
+        }
+    }
+    for spelling in Spelling::ALL {
+        let request = match client.knowledge.echo.clone() {
+            Some((method, params))
+                if matches!(spelling, Spelling::SplitInCharacters | Spelling::Escaped) =>
+            {
+                client.connection.request(None, method, params)
+            }
+            _ => ping(client, (spelling == Spelling::SplitInCharacters).then(|| json!("é鑫😀"))),
+        };
+        let is_callable = request["params"]["name"]
+            .as_str()
+            .and_then(|name| client.session().catalog.tool(name))
+            .is_none_or(|tool| client.may_call(tool));
+        if is_callable && !is_answered(client, spelling.write(&request, &mut rng)).await {
+            return;
+        }
+    }
+    burst(client, &mut rng).await;
+}
+
+/// Many requests in one write, which ends in the middle of the last.
+async fn burst(client: &mut Client<'_>, rng: &mut TestRng) {
+    let mut tickets = Vec::new();
+    for number in 1..=BURST {
+        let request = ping(client, None);
+        let last = (number == BURST).then(|| Spelling::SplitAnywhere.write(&request, rng));
+        tickets.extend(client.write(last.unwrap_or_else(|| Outgoing::json(request))).await);
+    }
+    for ticket in tickets {
+        client.wait(&ticket).await;
+    }
+}
+
+pub async fn illegal(client: &mut Client<'_>) {
+    let mut rng = seeded(super::seed(client, "damage").wrapping_add(client.role.rank as u64));
+    // The lifecycles share a reader, and the largest message takes long to send.
+    let groups = Damage::GROUPS.len() - usize::from(follows_another(client));
+    for group in &Damage::GROUPS[..groups] {
+        for damage in *group {
+            if !client.is_alive().await {
+                return;
+            }
+            let request = ping(client, None);
+            client.write(damage.write(&request, &mut rng)).await;
+            // A server may die just after its next reply, so the second fence is the proof.
+            client.fence().await;
+            client.fence().await;
+            if client.connection.is_over() {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Generated arguments for prompts, resource templates and their completions, and odd cursors.
+
+use mcp_conform_suite::generate::{Explorer, WIDE_TEXT};
+use mcp_conform_suite::session::Kind;
+use serde_json::{Value, json};
+
+use super::tool_cases::follows_another;
+use crate::run::client::Client;
+
+/// Requests for all prompts and templates together, and at most for one.
+const BUDGET: usize = 160;
+const MOST_EACH: usize = 24;
+const MOST_COMPLETED: usize = 12;
+
+/// An explorer for each prompt and template that takes something, as far as the budget reaches.
+pub fn explorers(client: &mut Client) -> Vec<Explorer> {
+    let catalog = client.session().catalog.clone();
+    let items = catalog.items(Kind::Prompts).chain(catalog.items(Kind::Templates));
+    let all = items.map(|item| client.explorer(item.kind, item.value, false));
+    let mut explorers: Vec<_> =
+        all.filter(|explorer| !explorer.parameters.is_empty()).take(BUDGET + 1).collect();
+    if explorers.len() > BUDGET {
+        explorers.pop();
+        client
+            .gap(format!("Only the first {BUDGET} prompts and templates got generated arguments."));
+    }
+    explorers
+}
+
+pub fn completion(explorer: &Explorer, name: &str, typed: &str) -> Value {
+    let reference = match explorer.kind {
+        Kind::Prompts => json!({"type": "ref/prompt", "name": explorer.key}),
+        _ => json!({"type": "ref/resource", "uri": explorer.key}),
+    };
+    json!({"ref": reference, "argument": {"name": name, "value": typed}})
+}
+
+/// Fills the pool with what the server suggests, and types odd things on the way.
+pub async fn completions(client: &mut Client<'_>) {
+    if !client.session().declares("completions") {
+        return;
+    }
+    let explorers = explorers(client);
+    let places = explorers.iter().flat_map(|e| e.parameters.iter().map(move |name| (e, name)));
+    let long = "q".repeat(2_000);
+    for (index, (explorer, name)) in places.take(MOST_COMPLETED).enumerate() {
+        let odd = [WIDE_TEXT, "qz(x [\\*+?", &long, " \"%\n"];
+        for typed in [""].into_iter().chain(odd.into_iter().take(if index < 3 { 4 } else { 2 })) {
+            if client
+                .complete("completion/complete", completion(explorer, name, typed))
+                .await
+                .is_none()
+            {
+                return;
+            }
+        }
+    }
+}
+
+pub async fn prompts_and_templates(client: &mut Client<'_>) {
+    let explorers = explorers(client);
+    let budget = if follows_another(client) { BUDGET / 8 } else { BUDGET };
+    let quota = (budget / explorers.len().max(1)).clamp(1, MOST_EACH);
+    for mut explorer in explorers {
+        // An argument has no type, yet many are read as numbers.
+        let numbers: Value = explorer.parameters.iter().map(|name| (name.as_str(), "1")).collect();
+        let mut guesses =
+            (0..3).filter_map(|turn| explorer.generator.guess(turn)).collect::<Vec<_>>();
+        guesses.insert(guesses.len().min(1), numbers);
+        for arguments in guesses.into_iter().take(quota) {
+            let Some(params) = explorer.params(arguments.clone()) else { continue };
+            if client
+                .complete(explorer.method(), params)
+                .await
+                .is_none_or(|reply| reply.succeeded())
+            {
+                explorer.generator.settle_on(&arguments);
+                break;
+            }
+        }
+        for _ in 1..quota {
+            let Some(arguments) = explorer.case() else { break };
+            let Some(params) = explorer.params(arguments) else { continue };
+            if client.complete(explorer.method(), params).await.is_none() {
+                break;
+            }
+        }
+    }
+}
+
+/// Cursors that look like those that servers issue, but cannot be decoded or lead nowhere.
+pub async fn cursors(client: &mut Client<'_>) {
+    let listed = Kind::ALL.into_iter().filter(|kind| {
+        client.session().catalog.listing(*kind).is_some_and(|list| list.pages.len() > 1)
+    });
+    for kind in listed.collect::<Vec<_>>() {
+        for cursor in ["-1", "99999999999999999999", "e30=", WIDE_TEXT] {
+            if client.request(kind.method(), json!({"cursor": cursor})).await.is_none() {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Generated calls of each tool: first to find arguments that work, then to vary them.
+//! One call runs at a time, so that a crash has one suspect.
+
+use std::rc::Rc;
+
+use mcp_conform_suite::generate::Explorer;
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::safety::words;
+use mcp_conform_suite::schema::Validity;
+use mcp_conform_suite::session::{Exchange, Kind, Tool};
+use serde_json::{Value, json};
+
+use crate::run::client::Client;
+
+const GUESSES: usize = 5;
+/// Calls that overlap where a round trip may cross a network.
+const HTTP_WINDOW: usize = 6;
+
+/// The valid calls that each tool gets. A server with very many tools gets a sample.
+fn quota(client: &Client) -> usize {
+    match client.session().catalog.listing(Kind::Tools).map_or(0, |list| list.items().count()) {
+        count @ 0..=8 => (400 / count.max(1)).min(120),
+        count => (2_400 / count).clamp(4, 48),
+    }
+}
+
+/// Whether a session in the handshake lifecycle has the same handlers to test. This one then takes
+/// up where that one ends.
+pub(super) fn follows_another(client: &Client) -> bool {
+    let opening = client.session().opening.as_ref();
+    let versions = opening.map_or(&[][..], |opening| opening.result().list("supportedVersions"));
+    let mut revisions =
+        versions.iter().filter_map(|version| version.as_str()?.parse::<Revision>().ok());
+    client.bench.settings.revision.is_none() && revisions.any(|revision| !revision.is_stateless())
+}
+
+pub fn is_callable(client: &mut Client, tool: &Tool) -> bool {
+    client.may_call(tool) && !client.is_slow(tool) && !client.knowledge.of(tool).broke
+}
+
+async fn call(client: &mut Client<'_>, tool: &Tool, params: Option<Value>) -> Option<Rc<Exchange>> {
+    let params = params.filter(|_| is_callable(client, tool))?;
+    client.complete("tools/call", params).await
+}
+
+/// Tries the user's examples and values from earlier replies, and sees how a repeat fares.
+pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
+    if !is_callable(client, tool) {
+        return;
+    }
+    let mut explorer = Explorer::new(Kind::Tools, &tool.definition, &client.ground(tool.writes), 0);
+    let mut tried = Vec::from_iter(client.plain_arguments(tool));
+    let learned = explorer.generator.learn(&tool.name, &client.knowledge.pool);
+    let examples = client.bench.settings.examples.get(&tool.name).map_or(&[][..], Vec::as_slice);
+    for example in examples.iter().skip(1) {
+        call(client, tool, explorer.params(example.clone())).await;
+    }
+    // Many tools report "not found" as a success, so real values are worth a try even after one.
+    let is_settled =
+        client.knowledge.of(tool).arguments.is_some() && (!learned || !examples.is_empty());
+    let guesses = if is_settled { 0 } else { GUESSES.min(quota(client) / 2) };
+    for arguments in (0..guesses).filter_map(|turn| explorer.generator.guess(turn)) {
+        if tried.contains(&arguments) {
+            continue;
+        }
+        tried.push(arguments.clone());
+        let exchange = call(client, tool, explorer.params(arguments.clone())).await;
+        if exchange.is_some_and(|exchange| exchange.succeeded()) {
+            client.knowledge.of(tool).arguments = Some(arguments);
+            break;
+        }
+    }
+    let Some(arguments) = client.knowledge.of(tool).arguments.clone().filter(|_| tool.writes)
+    else {
+        return;
+    };
+    let Some(first) = call(client, tool, explorer.params(arguments.clone())).await else { return };
+    client.knowledge.of(tool).once_only = !first.succeeded();
+    let second = call(client, tool, explorer.params(arguments).filter(|_| first.succeeded())).await;
+    let same =
+        |second: Rc<Exchange>| second.result().field("content") == first.result().field("content");
+    client.knowledge.of(tool).steady = second.is_some_and(same);
+}
+
+fn removes(tool: &Tool) -> bool {
+    let verbs = ["delete", "remove", "destroy", "drop", "clear", "purge", "reset", "close"];
+    words(&tool.name).iter().any(|word| verbs.contains(&word.as_str()))
+}
+
+/// Tools that remove things go last, or the others would find nothing to work on.
+pub async fn others(client: &mut Client<'_>, tool: &Tool) {
+    if !removes(tool) {
+        find_footing(client, tool).await;
+    }
+}
+
+pub async fn removers(client: &mut Client<'_>, tool: &Tool) {
+    if removes(tool) {
+        find_footing(client, tool).await;
+        run_cases(client, tool).await;
+    }
+}
+
+pub async fn cases(client: &mut Client<'_>, tool: &Tool) {
+    if !removes(tool) {
+        run_cases(client, tool).await;
+    }
+}
+
+async fn run_cases(client: &mut Client<'_>, tool: &Tool) {
+    let mut explorer = client.tool_explorer(tool);
+    let mut quota = quota(client);
+    let mut queue = Vec::new();
+    if follows_another(client) && is_callable(client, tool) {
+        queue.extend(std::iter::from_fn(|| explorer.case()).take(quota));
+        queue.truncate(quota / 12);
+        quota /= 2;
+    }
+    let over_http = client.bench.setting.transport != Transport::Stdio;
+    let window = if over_http && !tool.writes { HTTP_WINDOW } else { 1 };
+    let mut tickets = Vec::new();
+    for number in 0..quota {
+        if !is_callable(client, tool) {
+            break;
+        }
+        let Some(mut params) =
+            queue.pop().or_else(|| explorer.case()).and_then(|a| explorer.params(a))
+        else {
+            break;
+        };
+        if number % 4 == 1 {
+            params["_meta"] = json!({"progressToken": progress_token(number / 4)});
+        }
+        if window > 1 {
+            tickets.extend(client.send("tools/call", params).await);
+            if tickets.len() == window {
+                client.wait_patiently(&tickets.remove(0)).await;
+            }
+        } else if let Some(exchange) = client.complete("tools/call", params).await {
+            note_novelty(client, &mut explorer, &exchange);
+        }
+    }
+    for ticket in tickets {
+        client.wait_patiently(&ticket).await;
+    }
+    if client.is_slow(tool) {
+        client.gap(format!("{} is slow, so it got few generated calls.", tool.subject()));
+    }
+    // Those cases are the other session's to count, unless this one went on from them.
+    if is_callable(client, tool) || !follows_another(client) {
+        client.record_coverage(&explorer);
+    }
+}
+
+pub fn note_novelty(client: &mut Client, explorer: &mut Explorer, exchange: &Exchange) {
+    if explorer.observe(exchange) && exchange.succeeded() && explorer.kind == Kind::Tools {
+        client.knowledge.pool.harvest(&explorer.key, exchange.result());
+    }
+}
+
+/// Tokens of every legal kind. Servers drop those that their language takes for false.
+fn progress_token(number: usize) -> Value {
+    match number {
+        0 => json!(0),
+        1 => json!("qzé \"鑫\" 😀"),
+        2 => json!((1_i64 << 53) - 1),
+        3 => json!("12"),
+        4 => json!(-1),
+        _ => json!(number),
+    }
+}
+
+/// Arguments that break one constraint each, and then good ones, which must still work.
+pub async fn invalid_cases(client: &mut Client<'_>, tool: &Tool) {
+    if !is_callable(client, tool) {
+        return;
+    }
+    let explorer = client.tool_explorer(tool);
+    let count = quota(client) / if follows_another(client) { 16 } else { 6 };
+    let mut sent = false;
+    for invalid in explorer.generator.invalid().take(count.max(1)) {
+        let exchange = call(client, tool, explorer.params(invalid.value)).await;
+        sent |= exchange.is_some_and(|e| matches!(e.request.arguments(), Validity::Invalid(_)));
+    }
+    let good = explorer.generator.plain().and_then(|arguments| explorer.params(arguments));
+    call(client, tool, good.filter(|_| sent)).await;
+    // `arguments` is optional, and servers forget that.
+    if explorer.generator.plain() == Some(json!({})) || !tool.writes && count > 2 {
+        call(client, tool, Some(json!({"name": tool.name}))).await;
+    }
+}

@@ -1,0 +1,226 @@
+//! A server takes the input that it says it takes, and refuses the rest.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::client::ping_method;
+use crate::evidence::shorten;
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::schema::{Schema, Validity};
+use crate::session::{Exchange, Kind, Seen, Session};
+use crate::shape::Mismatch;
+
+const PARSE_ERROR: i128 = -32700;
+const INVALID_REQUEST: i128 = -32600;
+const INVALID_PARAMS: i128 = -32602;
+const INTERNAL_ERROR: i128 = -32603;
+/// A server may limit the size of a message, and refuse what is larger than this.
+const LARGE: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Arguments {
+    /// A ping has been answered, so a later one that fails does so for the way it was written.
+    pings_work: bool,
+}
+
+impl Arguments {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Misaddressed(exchange) if is_unread(exchange) => rejected(exchange, cx),
+            Seen::Exchange(exchange) if exchange.request.is_legal() => {
+                self.understood(exchange, cx);
+                internal_error(exchange, cx);
+                if !exchange.request.cancelled.get() {
+                    validation(exchange, cx);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn understood(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let is_ping = exchange.method() == ping_method(cx.session.revision);
+        match exchange.code() {
+            None => {
+                self.pings_work |= is_ping;
+                cx.pass(Rule::LegalInputRejected);
+            }
+            // Handlers use these codes for complaints of their own, but a ping has no handler.
+            Some(PARSE_ERROR | -32602..=-32600) if is_ping && self.pings_work => {
+                rejected(exchange, cx)
+            }
+            Some(_) => {}
+        }
+    }
+}
+
+/// Whether the server could not read a legal request, not even its id.
+pub(super) fn is_unread(exchange: &Exchange) -> bool {
+    exchange.request.is_legal()
+        && !exchange.request.message.batched
+        && exchange.reply.id().is_none()
+        && matches!(exchange.code(), Some(PARSE_ERROR | INVALID_REQUEST))
+}
+
+fn rejected(exchange: &Exchange, cx: &mut Context) {
+    let request = &exchange.request;
+    let size = request.message.bytes.len();
+    let what = match size {
+        LARGE.. => return,
+        _ if !request.split.is_empty() => "a request that came in several writes".to_owned(),
+        32_768.. => format!("a request of {} KiB", size >> 10),
+        _ => "a legal request".to_owned(),
+    };
+    let fault = Fault::of_server(format!("{what} got {}", exchange.reaction()));
+    cx.fail(Rule::LegalInputRejected, fault.in_reply(exchange, "/error", "the request is valid"));
+}
+
+fn internal_error(exchange: &Exchange, cx: &mut Context) {
+    static NOT_FOUND: LazyLock<Regex> =
+        LazyLock::new(|| pattern("not found|unknown|no such|not exist|enoent|invalid|must be"));
+    if exchange.error().is_none() {
+        return cx.pass(Rule::InternalErrorOnValidInput);
+    }
+    if exchange.code() != Some(INTERNAL_ERROR) || !asks_for_what_is_offered(exchange, cx.session) {
+        return;
+    }
+    // A refusal with the wrong code is not an escaped exception; other rules judge codes.
+    let complaint = exchange.complaint().unwrap_or_default();
+    if !NOT_FOUND.is_match(complaint) {
+        let message = format!("a valid request got error -32603: {}", shorten(complaint, 100));
+        let fault = Fault::of(exchange, cx.session, message);
+        cx.fail(
+            Rule::InternalErrorOnValidInput,
+            fault.in_reply(exchange, "/error/code", "internal error"),
+        );
+    }
+}
+
+/// Whether all that the request names is listed, and it holds nothing that only the server can issue.
+fn asks_for_what_is_offered(exchange: &Exchange, session: &Session) -> bool {
+    let (request, catalog) = (&exchange.request, &session.catalog);
+    let params = request.params();
+    let issued = ["cursor", "requestState", "inputResponses", "task"];
+    let prompt = |holder: &Value| catalog.find(Kind::Prompts, holder.text("name")?);
+    let offered = match request.method() {
+        "tools/call" => *request.arguments() == Validity::Valid,
+        "prompts/get" => prompt(params).is_some_and(|prompt| {
+            let required =
+                prompt.value.list("arguments").iter().filter(|a| a.field("required") == true);
+            required
+                .filter_map(|a| a.text("name"))
+                .all(|name| params.field("arguments").member(name).is_some())
+        }),
+        "completion/complete" => {
+            let template = params.field("ref").text("uri");
+            prompt(params.field("ref")).is_some()
+                || template.is_some_and(|uri| catalog.has(Kind::Templates, uri))
+        }
+        _ => false,
+    };
+    offered && !request.cancelled.get() && issued.iter().all(|key| params.member(key).is_none())
+}
+
+fn validation(exchange: &Exchange, cx: &mut Context) {
+    let request = &exchange.request;
+    let Some(schema) = request.tool.as_ref().and_then(|tool| tool.input_schema()) else { return };
+    match (request.arguments(), exchange.succeeded()) {
+        (Validity::Inconclusive, _) => {}
+        (Validity::Valid, true) => cx.pass(Rule::ValidArgumentsRejected),
+        (Validity::Valid, false) => refused_though_valid(exchange, cx),
+        (Validity::Invalid(_), false) => cx.pass(Rule::InvalidArgumentsAccepted),
+        (Validity::Invalid(mismatch), true) => {
+            let arguments = request.params().field("arguments");
+            if !exchange.is_final()
+                || is_mendable(arguments, mismatch, schema)
+                || reads_as_refusal(exchange)
+            {
+                return;
+            }
+            let message = format!("the call succeeded, though {}", mismatch.message);
+            let pointer = format!("/params/arguments{}", mismatch.pointer);
+            let fault = Fault::of(exchange, cx.session, message)
+                .at(&request.message, &pointer, "breaks the input schema")
+                .showing([exchange.reply.excerpt()]);
+            cx.fail(Rule::InvalidArgumentsAccepted, fault);
+        }
+    }
+}
+
+/// Whether a lenient validator makes the arguments valid: by converting a value to the right type,
+/// or by dropping a null or a member that it does not know.
+fn is_mendable(arguments: &Value, mismatch: &Mismatch, schema: &Schema) -> bool {
+    let Some(wrong) = arguments.pointer(&mismatch.pointer).filter(|_| !mismatch.missing) else {
+        return false;
+    };
+    let converted = match wrong {
+        Value::Null => return true,
+        _ if mismatch.message.ends_with("is not allowed by the schema") => return true,
+        Value::String(text) => [serde_json::from_str(text).ok(), Some(json!([text]))],
+        Value::Number(_) | Value::Bool(_) => [Some(wrong.to_string().into()), Some(json!([wrong]))],
+        Value::Array(_) | Value::Object(_) => return false,
+    };
+    converted.into_iter().flatten().any(|value| {
+        let mut mended = arguments.clone();
+        if let Some(place) = mended.pointer_mut(&mismatch.pointer) {
+            *place = value;
+        }
+        !matches!(schema.check(&mended), Validity::Invalid(_))
+    })
+}
+
+/// A refusal that lacks `isError` is another fault than no refusal.
+fn reads_as_refusal(exchange: &Exchange) -> bool {
+    static REFUSAL: LazyLock<Regex> =
+        LazyLock::new(|| pattern("^.{0,40}(error|invalid|failed|missing|required|错误|失败)"));
+    let first = exchange.result().list("content").first();
+    first.and_then(|block| block.text("text")).is_some_and(|text| REFUSAL.is_match(text))
+}
+
+/// A tool may refuse any value for what it means. This is about refusals of its form.
+fn refused_though_valid(exchange: &Exchange, cx: &mut Context) {
+    static BY_VALIDATOR: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"input validation error|validation errors? for ([a-z0-9_]+arguments|call\[)|failed to deserialize param",
+        )
+    });
+    static OF_FORM: LazyLock<Regex> = LazyLock::new(|| {
+        pattern("must (be|have)|expected|required|missing|too (long|short|many)|at (most|least)")
+    });
+    let complaint = exchange.complaint().unwrap_or_default();
+    let of_form = exchange.code() == Some(INVALID_PARAMS) && OF_FORM.is_match(complaint);
+    let params = exchange.request.params();
+    let is_plain_call =
+        ["task", "requestState", "inputResponses"].iter().all(|key| params.member(key).is_none());
+    if (of_form || BY_VALIDATOR.is_match(complaint))
+        && is_plain_call
+        && !complaint.contains("utput validation")
+        && !is_far_fetched(params.field("arguments"))
+    {
+        let message =
+            format!("arguments that fit the schema were refused: {}", shorten(complaint, 120));
+        let fault = Fault::of(exchange, cx.session, message)
+            .at(&exchange.request.message, "/params/arguments", "valid by the input schema")
+            .showing([exchange.reply.excerpt()]);
+        cx.fail(Rule::ValidArgumentsRejected, fault);
+    }
+}
+
+/// Few schemas state the limits of their number types, and no model runs into them.
+fn is_far_fetched(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.as_f64().is_some_and(|x| x.abs() >= 2_f64.powi(31)),
+        Value::String(text) => text.len() > 10_000 || text.contains('\0'),
+        Value::Array(items) => items.iter().any(is_far_fetched),
+        Value::Object(members) => members.values().any(is_far_fetched),
+        _ => false,
+    }
+}
+
+fn pattern(alternatives: &str) -> Regex {
+    Regex::new(&format!("(?i){alternatives}")).expect("a valid pattern")
+}

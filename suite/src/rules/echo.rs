@@ -1,0 +1,156 @@
+//! What a server repeats of a request shows whether it read the text right, and whose answer it gave.
+
+use std::collections::HashSet;
+
+use memchr::memmem;
+use serde_json::Value;
+
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::session::{Exchange, Seen, Sent};
+
+/// With `MARK_DIGITS` digits behind it, a word that stands in one request only.
+const MARK: &str = "mcpconformz";
+const MARK_DIGITS: usize = 6;
+/// How much of a text is compared.
+const PLACES_COMPARED: usize = 8;
+
+/// A word by which a reply can be traced to its request.
+pub fn marker(number: u64) -> String {
+    format!("{MARK}{:0MARK_DIGITS$}", number % 10_u64.pow(MARK_DIGITS as u32))
+}
+
+#[derive(Default)]
+pub struct Echo {
+    /// The tools, prompts and templates that have repeated their own request's marker.
+    echoing: HashSet<String>,
+}
+
+impl Echo {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let Seen::Exchange(exchange) = seen else { return };
+        if exchange.request.is_legal() && !exchange.reply.lossy {
+            self.own_answer(exchange, cx);
+            if !exchange.request.message.bytes.is_ascii() {
+                intact_text(exchange, cx);
+            }
+        }
+    }
+
+    /// A tool may mention an earlier call, but one that repeats its input never does so instead.
+    fn own_answer(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let (request, reply) = (&exchange.request, &exchange.reply.bytes);
+        let Some(own) = marker_in(&request.message.bytes) else { return };
+        if memmem::find(reply, own).is_some() {
+            self.echoing.insert(request.subject(cx.session));
+            if request.overlapping {
+                cx.pass(Rule::ReplyMixedUp);
+            }
+            return;
+        }
+        let Some(given) = marker_in(reply).filter(|_| exchange.succeeded()) else { return };
+        let overlaps = |other: &Sent| other.serial > request.serial || request.overlapping;
+        let mut recent = cx.session.history.iter().rev();
+        let other =
+            recent.find(|other| overlaps(other) && marker_in(&other.message.bytes) == Some(given));
+        if let Some(other) = other.filter(|_| self.echoing.contains(&request.subject(cx.session))) {
+            let ids = [request, other].map(|sent| sent.message.value.field("id").brief());
+            let message = format!(
+                "the reply to request {} repeats the input of request {}, which ran beside it",
+                ids[0], ids[1]
+            );
+            let fault = Fault::of_server(message)
+                .showing([request.message.excerpt(), other.message.excerpt()]);
+            cx.fail(
+                Rule::ReplyMixedUp,
+                fault.at(&exchange.reply, "/result", "answers the other request"),
+            );
+        }
+    }
+}
+
+fn marker_in(bytes: &[u8]) -> Option<&[u8]> {
+    static FINDER: std::sync::LazyLock<memmem::Finder> =
+        std::sync::LazyLock::new(|| memmem::Finder::new(MARK));
+    let start = FINDER.find(bytes)?;
+    let marker = bytes.get(start..start + MARK.len() + MARK_DIGITS)?;
+    marker[MARK.len()..].iter().all(u8::is_ascii_digit).then_some(marker)
+}
+
+fn intact_text(exchange: &Exchange, cx: &mut Context) {
+    let params = exchange.request.params();
+    let outcome = exchange.error().unwrap_or(exchange.result());
+    let (mut sent, mut received) = (Vec::new(), Vec::new());
+    wide_texts(params.member("arguments").unwrap_or(params.field("name")), &mut sent);
+    wide_texts(outcome, &mut received);
+    for (sent, received) in sent.iter().flat_map(|sent| received.iter().map(move |r| (sent, r))) {
+        // A tool that shows the text both ways is about encodings.
+        if received.contains(sent) {
+            return cx.pass(Rule::TextCorrupted);
+        }
+        if let Some((was, became)) =
+            replaced(sent, received).or_else(|| read_as_latin(sent, received))
+        {
+            let fault = Fault::of_server(format!("`{was}` in a request came back as `{became}`"));
+            let pointer = if exchange.error().is_some() { "/error" } else { "/result" };
+            return cx.fail(
+                Rule::TextCorrupted,
+                fault.in_reply(exchange, pointer, "holds the mangled text"),
+            );
+        }
+    }
+}
+
+/// The first few strings that are not ASCII.
+fn wide_texts<'v>(value: &'v Value, found: &mut Vec<&'v str>) {
+    match value {
+        _ if found.len() == PLACES_COMPARED => {}
+        Value::String(text) if !text.is_ascii() => found.push(text),
+        Value::Array(items) => items.iter().for_each(|item| wide_texts(item, found)),
+        Value::Object(members) => members.values().for_each(|member| wide_texts(member, found)),
+        _ => {}
+    }
+}
+
+/// A place where U+FFFD stands between the neighbours of one wide character. A text that was cut
+/// short inside a character has no neighbour on the right, and so does not count.
+fn replaced(sent: &str, received: &str) -> Option<(String, String)> {
+    const LOST: char = char::REPLACEMENT_CHARACTER;
+    let at = received.find(LOST).filter(|_| !sent.contains(LOST))?;
+    let rest = received[at..].trim_start_matches(LOST);
+    let before = &received[received[..at].char_indices().nth_back(1)?.0..at];
+    let after = rest.chars().next()?;
+    let places = sent.match_indices(before).take(PLACES_COMPARED);
+    let lost =
+        places.map(|(start, _)| sent[start + before.len()..].chars()).find_map(|mut next| {
+            next.next().filter(|lost| !lost.is_ascii() && next.next() == Some(after))
+        })?;
+    Some((format!("{before}{lost}{after}"), format!("{before}{LOST}{after}")))
+}
+
+/// A place where the bytes of a wide character became characters of their own.
+fn read_as_latin(sent: &str, received: &str) -> Option<(String, String)> {
+    let (at, wide) = sent.char_indices().find(|(_, c)| !c.is_ascii())?;
+    let before = &sent[at.checked_sub(2)?..at];
+    let mangled = format!("{before}{}", char::from(sent.as_bytes()[at]));
+    let start = received.find(&mangled).filter(|_| !sent.contains(&mangled))?;
+    let rest: String =
+        received[start + mangled.len()..].chars().take(wide.len_utf8() - 1).collect();
+    (!rest.is_empty() && rest.chars().all(|c| !c.is_ascii()))
+        .then(|| (format!("{before}{wide}"), mangled + &rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mangling_is_told_from_cutting_and_changing_case() {
+        let mangles =
+            |received| replaced("qzé 鑫", received).or(read_as_latin("qzé 鑫", received)).is_some();
+        assert!(mangles("got qz\u{fffd}\u{fffd} 鑫") && mangles("qzÃ© é‘«"));
+        assert!(!mangles("qz\u{fffd}") && !mangles("qz\u{fffd}...") && !mangles("QZÉ 鑫"));
+        assert!(!mangles("qzé") && !mangles("other \u{fffd} data"));
+    }
+}
