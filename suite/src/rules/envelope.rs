@@ -179,7 +179,7 @@ fn surplus(exchange: &Exchange, cx: &mut Context) {
     if !request.is_notification() {
         let fault = Fault::of(exchange, cx.session, "one request got two replies");
         cx.fail(Rule::DuplicateReply, fault.in_reply(exchange, "/id", "answered before"));
-    } else if request.standing() != Standing::Premature {
+    } else if !matches!(request.standing(), Standing::Premature | Standing::Extreme) {
         let fault =
             Fault::of_server(format!("the notification `{}` got a reply", request.method()));
         cx.fail(Rule::NotificationAnswered, fault.in_reply(exchange, "", "must not be sent"));
