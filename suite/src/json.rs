@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::evidence::shorten;
+use crate::wire::json::pointer_step;
 
 pub trait JsonExt {
     /// The member `key`, which tells an absent one from `null`.
@@ -47,5 +48,20 @@ impl JsonExt for Value {
 
     fn brief(&self) -> String {
         shorten(&self.to_string(), 60)
+    }
+}
+
+/// The pointer of the first value that passes a test.
+pub fn pointer_where(value: &Value, test: &impl Fn(&Value) -> bool) -> Option<String> {
+    let below = |step: &dyn ToString, child| {
+        pointer_where(child, test).map(|rest| format!("/{}{rest}", pointer_step(&step.to_string())))
+    };
+    match value {
+        _ if test(value) => Some(String::new()),
+        Value::Object(members) => members.iter().find_map(|(key, child)| below(key, child)),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, child)| below(&index, child))
+        }
+        _ => None,
     }
 }

@@ -20,8 +20,8 @@ fn names_the_kind_and_place_of_a_fault() {
         (json!({"items": [{}]}), "invalid /properties/a/items"),
         (json!(null), "invalid /properties/a"),
         (json!({"$ref": 1}), "invalid /properties/a/$ref"),
-        (json!({"$ref": "#/$defs/Gone"}), "invalid /properties/a/$ref"),
-        (json!({"$ref": "#gone"}), "invalid /properties/a/$ref"),
+        (json!({"$ref": "#/$defs/Gone"}), "dangling /properties/a/$ref"),
+        (json!({"$ref": "#gone"}), "dangling /properties/a/$ref"),
         (json!({"$ref": "https://example.invalid/a.json"}), "external /properties/a/$ref"),
         (json!({"$ref": "other.json#/a"}), "external /properties/a/$ref"),
         (json!({"pattern": r"(?P<a>x)\Z"}), "foreign /properties/a/pattern"),
@@ -38,6 +38,7 @@ fn names_the_kind_and_place_of_a_fault() {
                 dialect.unwrap_or("https://json-schema.org/draft/2020-12/schema").into();
             let (kind, found) = match compile(schema) {
                 Err(SchemaFault::Invalid(found)) => ("invalid", found),
+                Err(SchemaFault::DanglingRef(found)) => ("dangling", found),
                 Err(SchemaFault::ExternalRef(found)) => ("external", found),
                 Err(SchemaFault::ForeignPattern(found)) => ("foreign", found),
                 other => panic!("{property}: {other:?}"),

@@ -7,7 +7,7 @@ mod record;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-pub use fault::Fault;
+pub use fault::{Fault, SERVER};
 pub use record::{Conclusion, Record};
 
 use crate::ledger::Rule;
@@ -146,8 +146,12 @@ impl Context<'_> {
 
     /// Whether the rule has failed in this session, on any subject.
     pub fn has_failed(&self, rule: Rule) -> bool {
-        let mut later = self.verdicts.faults.range((rule, String::new())..);
-        later.next().is_some_and(|((first, _), _)| *first == rule)
+        self.failed_subjects(rule).next().is_some()
+    }
+
+    pub fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &str> {
+        let later = self.verdicts.faults.range((rule, String::new())..);
+        later.map_while(move |((other, subject), _)| (*other == rule).then_some(&**subject))
     }
 
     /// Passes or fails the rule, and returns whether it `holds`.

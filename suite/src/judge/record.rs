@@ -186,6 +186,12 @@ impl Record {
                 findings.insert((*rule, &fault.subject), Finding { revisions, ..finding });
             }
         }
+        for (lesser, graver) in rules::SUPERSEDED {
+            let keys = findings.keys().filter(|(rule, _)| rule == graver);
+            for subject in keys.map(|(_, subject)| *subject).collect::<Vec<_>>() {
+                findings.remove(&(*lesser, subject));
+            }
+        }
         findings.into_values().collect()
     }
 }

@@ -1,18 +1,33 @@
 //! The rules: pure functions of what a session has seen. They never know why the client sent
 //! something, so they judge scripted, generated and replayed traffic alike.
 
+mod advice;
 mod arguments;
+mod content;
+mod definitions;
 mod echo;
 mod envelope;
 mod liveness;
 mod shapes;
+mod site;
 mod stdout;
 
 pub use echo::marker;
 pub use liveness::asks_for_long_work;
 
 use crate::judge::Context;
+use crate::ledger::Rule;
 use crate::session::{Seen, Session};
+
+/// Advice, each with a rule that reports the same defect in another revision, or more gravely.
+/// Where both fail for one subject, only the second is shown.
+pub const SUPERSEDED: &[(Rule, Rule)] = &[
+    (Rule::ToolNameNotPortable, Rule::ToolNameInvalid),
+    (Rule::ToolNameTooLongForHosts, Rule::ToolNameInvalid),
+    (Rule::BooleanPropertySchema, Rule::InputSchemaInvalid),
+    (Rule::BooleanPropertySchema, Rule::OutputSchemaInvalid),
+    (Rule::OutputSchemaRootNotObject, Rule::OutputSchemaInvalid),
+];
 
 /// The rules of one area, with whatever they remember of one session.
 pub type Watcher = Box<dyn FnMut(&Seen, &mut Context)>;
@@ -25,6 +40,10 @@ pub fn watchers() -> Vec<Watcher> {
         Box::new(shapes::watch),
         with_memory(arguments::Arguments::watch),
         with_memory(echo::Echo::watch),
+        Box::new(content::watch),
+        Box::new(definitions::watch),
+        Box::new(advice::replies::watch),
+        with_memory(advice::timing::Timing::watch),
     ]
 }
 

@@ -3,8 +3,9 @@
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
 
+use crate::evidence::shorten;
 use crate::shape::Mismatch;
-use crate::shape::mismatch::{alternatives, quote, shorten, type_of};
+use crate::shape::mismatch::{alternatives, quote, type_of};
 use crate::wire::json::pointer_step;
 
 const COMPLAINT_CHARACTERS: usize = 240;

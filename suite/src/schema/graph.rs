@@ -7,8 +7,9 @@ use foldhash::{HashMap, HashSet};
 use referencing::{Draft, Resolver};
 use serde_json::Value;
 
-use super::reference::{BASE_URI, find, registry, unresolved};
+use super::reference::{BASE_URI, registry, unresolved};
 use super::{SCHEMA, SchemaFault, pattern};
+use crate::json::pointer_where;
 
 const NESTING_LIMIT: usize = 100;
 /// Each `unevaluated` keyword around a combination of subschemas doubles the work beneath it.
@@ -176,7 +177,8 @@ impl<'a> Builder<'a> {
         let mut node = Node::default();
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let root = self.root;
-            let pointer = || find(root, &|other| ptr::eq(other, value)).unwrap_or_default();
+            let pointer =
+                || pointer_where(root, &|other| ptr::eq(other, value)).unwrap_or_default();
             let members = || value.as_object().into_iter().flatten();
             let one_or_many = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             let patterns = match keyword.as_str() {

@@ -12,9 +12,9 @@ use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 
+use crate::evidence::shorten;
 use crate::revision::{Feature, Revision};
 use crate::shape::Mismatch;
-use crate::shape::mismatch::shorten;
 use graph::Graph;
 
 const SCHEMA: &str = "the schema";
@@ -31,8 +31,10 @@ pub struct Schema {
 /// Why a schema cannot be used. Pointers lead from the schema's root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SchemaFault {
-    /// It breaks its dialect's meta-schema, or a local `$ref` leads nowhere.
+    /// It breaks its dialect's meta-schema.
     Invalid(Mismatch),
+    /// A local `$ref` leads nowhere.
+    DanglingRef(Mismatch),
     /// The value of `$schema`.
     UnknownDialect(String),
     ExternalRef(Mismatch),
@@ -68,7 +70,9 @@ impl Schema {
                 let other = Self::compile_as(schema, Draft::Draft7);
                 Ok(Self { other_reading: other.ok().map(|other| other.validator), ..compiled })
             }
-            Err(SchemaFault::Invalid(_)) => Self::compile_as(schema, Draft::Draft7),
+            Err(SchemaFault::Invalid(_) | SchemaFault::DanglingRef(_)) => {
+                Self::compile_as(schema, Draft::Draft7)
+            }
             compiled => compiled,
         }
     }

@@ -6,9 +6,9 @@ use referencing::{Draft, Error, Registry};
 use serde_json::Value;
 
 use super::{SCHEMA, SchemaFault};
+use crate::evidence::shorten;
+use crate::json::pointer_where;
 use crate::shape::Mismatch;
-use crate::shape::mismatch::shorten;
-use crate::wire::json::pointer_step;
 
 pub const BASE_URI: &str = "json-schema:///";
 
@@ -34,7 +34,7 @@ pub fn with_encoded_fragments(schema: &Value) -> Cow<'_, Value> {
         }
     }
     let mut schema = Cow::Borrowed(schema);
-    if find(&schema, &|value| unencoded(value).is_some()).is_some() {
+    if pointer_where(&schema, &|value| unencoded(value).is_some()).is_some() {
         encode(schema.to_mut());
     }
     schema
@@ -47,7 +47,10 @@ pub fn registry(root: &Value, draft: Draft) -> Result<Registry<'_>, SchemaFault>
         let is_remote = |value: &Value| {
             value["$ref"].as_str().is_some_and(|reference| !reference.starts_with('#'))
         };
-        unresolved(&error, find(root, &is_remote).map(|at| at + "/$ref").unwrap_or_default())
+        unresolved(
+            &error,
+            pointer_where(root, &is_remote).map(|at| at + "/$ref").unwrap_or_default(),
+        )
     })
 }
 
@@ -62,24 +65,12 @@ pub fn unresolved(error: &Error, pointer: String) -> SchemaFault {
         Error::UnknownSpecification { specification } => {
             SchemaFault::UnknownDialect(shorten(specification, 200))
         }
-        Error::PointerToNowhere { pointer } => {
-            SchemaFault::Invalid(at(format!("refers to #{pointer}, which is not in the schema")))
+        Error::PointerToNowhere { pointer } => SchemaFault::DanglingRef(at(format!(
+            "refers to #{pointer}, which is not in the schema"
+        ))),
+        Error::InvalidUri(_) | Error::DuplicateUri { .. } => {
+            SchemaFault::Invalid(at(format!("is not valid: {error}")))
         }
-        other => SchemaFault::Invalid(at(format!("cannot be resolved: {other}"))),
-    }
-}
-
-/// The pointer of the first value that passes a test.
-pub fn find(value: &Value, test: &impl Fn(&Value) -> bool) -> Option<String> {
-    let below = |step: &dyn ToString, child| {
-        find(child, test).map(|rest| format!("/{}{rest}", pointer_step(&step.to_string())))
-    };
-    match value {
-        _ if test(value) => Some(String::new()),
-        Value::Object(members) => members.iter().find_map(|(key, child)| below(key, child)),
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(index, child)| below(&index, child))
-        }
-        _ => None,
+        other => SchemaFault::DanglingRef(at(format!("cannot be resolved: {other}"))),
     }
 }

@@ -49,6 +49,11 @@ impl Secrets {
         Self { all: Matcher::new(secrets.iter()), confident }
     }
 
+    /// Whether there is any secret that [`Self::find`] looks for.
+    pub fn can_find(&self) -> bool {
+        self.confident.searcher.is_some()
+    }
+
     /// The name and place of the first whole secret that cannot be in the text by chance.
     pub fn find(&self, text: &str) -> Option<(&str, Range<usize>)> {
         self.confident.places(text, false).into_iter().next()

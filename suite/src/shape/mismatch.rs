@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::evidence::shorten;
+
 /// How many characters of a server's text a message quotes.
 const QUOTED_CHARACTERS: usize = 60;
 
@@ -58,13 +60,6 @@ pub fn quote(value: &Value) -> String {
         Value::String(text) => Value::from(shorten(text, QUOTED_CHARACTERS)).to_string(),
         Value::Array(_) | Value::Object(_) => type_of(value).to_owned(),
         scalar => scalar.to_string(),
-    }
-}
-
-pub fn shorten(text: &str, characters: usize) -> String {
-    match text.char_indices().nth(characters) {
-        Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text.to_owned(),
     }
 }
 

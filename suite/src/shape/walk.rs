@@ -1,15 +1,14 @@
 //! Compares a value with a shape. Nothing is allocated until something is wrong.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::mismatch::{Mismatch, alternatives, quote, type_of};
 use super::model::{Field, Shape, in_revision};
+use crate::json::JsonExt;
 use crate::revision::Revision;
 use crate::wire::json::pointer_step;
 
 const MISMATCH_LIMIT: usize = 20;
-/// Up to this many members, comparing keys is quicker than hashing one.
-const SMALL_OBJECT: usize = 12;
 
 /// The value must have all of the shapes. `whole` is what messages call it.
 pub fn compare(shapes: &[Shape], value: &Value, revision: Revision, whole: &str) -> Vec<Mismatch> {
@@ -74,14 +73,14 @@ impl Walk<'_> {
                     self.value(shape, value, Path::Key(&path, key));
                 }
             }
-            (Shape::Object(fields), Value::Object(members)) => {
-                in_revision(fields, revision).for_each(|field| self.field(field, members, path));
+            (Shape::Object(fields), _) => {
+                in_revision(fields, revision).for_each(|field| self.field(field, value, path));
             }
-            (Shape::EitherField(fields), Value::Object(members)) => {
-                self.either_field(fields, members, path);
+            (Shape::EitherField(fields), _) => {
+                self.either_field(fields, value, path);
             }
-            (Shape::Tagged(tag, variants), Value::Object(members)) => {
-                if let Some(variant) = self.variant(variants, member(members, tag), path, tag) {
+            (Shape::Tagged(tag, variants), _) => {
+                if let Some(variant) = self.variant(variants, value.member(tag), path, tag) {
                     self.value(&variant.shape, value, path);
                 }
             }
@@ -99,9 +98,9 @@ impl Walk<'_> {
         }
     }
 
-    fn field(&mut self, field: &Field, members: &Map<String, Value>, parent: Path) {
+    fn field(&mut self, field: &Field, object: &Value, parent: Path) {
         let (path, revision) = (Path::Key(&parent, field.name), self.revision);
-        match member(members, field.name) {
+        match object.member(field.name) {
             Some(Value::Null) if !field.required && !field.shape.admits(&Value::Null, revision) => {
                 let wanted = || field.shape.describe(revision);
                 self.wrong(path, || format!("is null, but must be left out or be {}", wanted()));
@@ -112,13 +111,13 @@ impl Walk<'_> {
         }
     }
 
-    fn either_field(&mut self, fields: &[Field; 2], members: &Map<String, Value>, path: Path) {
-        if fields.iter().any(|field| self.trial(0, |walk| walk.field(field, members, path)).fits) {
+    fn either_field(&mut self, fields: &[Field; 2], object: &Value, path: Path) {
+        if fields.iter().any(|field| self.trial(0, |walk| walk.field(field, object, path)).fits) {
             return;
         }
         let [first, second] = fields.map(|field| field.name);
-        match fields.iter().find(|field| members.contains_key(field.name)) {
-            Some(present) => self.field(present, members, path),
+        match fields.iter().find(|field| object.member(field.name).is_some()) {
+            Some(present) => self.field(present, object, path),
             None => self.report(|whole| {
                 let complaint = format!("has neither `{first}` nor `{second}`");
                 let message = Mismatch::new(path.pointer(), whole, &complaint).message;
@@ -182,11 +181,4 @@ impl Walk<'_> {
             self.found.push(mismatch(self.whole));
         }
     }
-}
-
-fn member<'a>(members: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
-    if members.len() > SMALL_OBJECT {
-        return members.get(name);
-    }
-    members.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
 }

@@ -1,0 +1,198 @@
+//! What should not be in a message: a secret, a stack trace, a hidden failure, or too much.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::{limits, tokens};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Excerpt;
+use crate::rules::asks_for_long_work;
+use crate::rules::site::{Flaw, Site};
+use crate::session::{Exchange, Message, Seen, Sent};
+use crate::wire::json;
+
+/// A longer text is more likely a document that mentions an error than a report of one.
+const LONGEST_FAILURE: usize = 2_000;
+const FAILURE_STARTS: [&str; 14] = [
+    "error:",
+    "error executing",
+    "error occurred",
+    "an error occurred",
+    "exception:",
+    "failed to ",
+    "failed:",
+    "traceback (most",
+    "[error]",
+    "❌",
+    "错误:",
+    "错误：",
+    "出错",
+    "发生错误",
+];
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    match seen {
+        Seen::Call(call) => secret(call, None, cx),
+        Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
+            secret(&exchange.reply, Some(&exchange.request), cx);
+            let is_output = exchange.request.tool.is_some() && exchange.is_final();
+            let hidden = is_output && hidden_failure(exchange, cx);
+            if hidden || !exchange.succeeded() {
+                stack_trace(exchange, cx);
+            }
+            if is_output {
+                Site::reply(exchange).judge(Rule::ResultTooLarge, too_large(exchange), cx);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn secret(message: &Message, request: Option<&Sent>, cx: &mut Context) {
+    let secrets = &cx.session.setting.secrets;
+    if !secrets.can_find() {
+        return;
+    }
+    let is_log = message.method() == "notifications/message";
+    let rule = if is_log { Rule::SecretInLog } else { Rule::SecretInReply };
+    let find = |message: &Message| secrets.find(str::from_utf8(&message.bytes).ok()?);
+    let Some((name, place)) = find(message) else { return cx.pass(rule) };
+    if request.is_some_and(|request| find(&request.message).is_some()) {
+        return;
+    }
+    let subject =
+        request.map_or_else(|| message.method().to_owned(), |sent| sent.subject(cx.session));
+    let holder = if is_log { "a log message" } else { "a message" };
+    let fault = Fault::new(subject, format!("{holder} holds the value of {name}"))
+        .showing(request.map(|request| request.message.excerpt()))
+        .showing([Excerpt::marked(message.source, &message.bytes, place, "masked in this report")]);
+    cx.fail(rule, fault);
+}
+
+fn stack_trace(exchange: &Exchange, cx: &mut Context) {
+    // Python; JavaScript, Java and C#; Go; Rust. Line breaks are as JSON writes them.
+    static FRAMES: LazyLock<Regex> = LazyLock::new(|| {
+        let frames = [
+            r"Traceback \(most recent call last\)",
+            r#"(\\n|")( +|\\t)at [^"]*?\.?[a-z]+:(line )?[0-9]+"#,
+            r"goroutine [0-9]+ \[running\]",
+            r"stack backtrace:",
+        ];
+        Regex::new(&frames.join("|")).expect("a valid pattern")
+    });
+    let find = |message: &Message| Some(FRAMES.find(str::from_utf8(&message.bytes).ok()?)?.range());
+    let (request, reply) = (&exchange.request.message, &exchange.reply);
+    let Some(place) = find(reply).filter(|_| find(request).is_none()) else {
+        return cx.pass(Rule::StackTraceInReply);
+    };
+    let trace = Excerpt::marked(reply.source, &reply.bytes, place, "belongs on stderr");
+    let fault = Fault::of(exchange, cx.session, "a failure is reported with its stack trace");
+    cx.fail(Rule::StackTraceInReply, fault.showing([request.excerpt(), trace]));
+}
+
+/// Judges a tool's result, and returns whether it is a failure that claims to be a success.
+fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
+    if !exchange.succeeded() {
+        cx.pass(Rule::FailureReportedAsSuccess);
+        return false;
+    }
+    let result = exchange.result();
+    let text = match result.list("content") {
+        [only] => only.member("text").filter(|text| text.as_str().is_some_and(reads_as_failure)),
+        _ => None,
+    };
+    let structured = result.member("structuredContent").filter(|data| states_failure(data));
+    let Some(failure) = text.or(structured) else { return false };
+    // A tool may only be repeating what it was given.
+    let arguments = exchange.request.params().field("arguments").as_object().into_iter().flatten();
+    if arguments.filter_map(|(_, value)| value.as_str()).any(reads_as_failure) {
+        return false;
+    }
+    let message = format!("the result says {}, but `isError` is not true", failure.brief());
+    let flaw = Flaw::new(failure, message, "reads as a failure");
+    Site::reply(exchange).judge(Rule::FailureReportedAsSuccess, Some(flaw), cx);
+    true
+}
+
+fn reads_as_failure(text: &str) -> bool {
+    let starts =
+        |start: &&str| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    let may_state = || {
+        text.starts_with('{') && ["rror", "false", "fail"].iter().any(|sign| text.contains(sign))
+    };
+    // As in 查询失败：…, where the action comes first.
+    let failed_action = || {
+        text.split([':', '：'])
+            .next()
+            .is_some_and(|head| head.len() <= 30 && head.ends_with("失败"))
+    };
+    text.len() <= LONGEST_FAILURE
+        && (FAILURE_STARTS.iter().any(starts)
+            || failed_action()
+            || may_state()
+                && json::parse(text.as_bytes()).is_ok_and(|json| states_failure(&json.value)))
+}
+
+/// Whether an object is nothing but the report of a failure, and not a record that has one.
+fn states_failure(data: &Value) -> bool {
+    const OF_A_REPORT: &str =
+        "error success ok status object code message msg detail details reason hint request_id";
+    let Some(members) = data.as_object() else { return false };
+    let error = data.field("error");
+    let fails = error.as_str().is_some_and(|text| !text.is_empty())
+        || error.as_object().is_some_and(|error| !error.is_empty())
+        || error == true
+        || data.field("success") == false
+        || data.field("status") == "error"
+        || data.field("object") == "error";
+    let others = || members.keys().filter(|key| !OF_A_REPORT.split(' ').any(|known| known == *key));
+    fails && others().count() <= 1
+}
+
+fn too_large(exchange: &Exchange) -> Option<Flaw<'_>> {
+    let (size, result) = (exchange.reply.bytes.len(), exchange.result());
+    // A large input, or a large number in it, asks for a large result.
+    let asked_for = || {
+        exchange.request.message.bytes.len() > size / 100 || asks_for_long_work(&exchange.request)
+    };
+    if size < limits::RESULT_TOKENS || asked_for() {
+        return None;
+    }
+    let texts = result
+        .list("content")
+        .iter()
+        .filter_map(|block| block.text("text").or(block.field("resource").text("text")));
+    let structured = result.member("structuredContent").map(|data| tokens(&data.to_string()));
+    let count = texts.map(tokens).sum::<usize>().max(structured.unwrap_or(0));
+    (count > limits::RESULT_TOKENS).then(|| {
+        let label = format!("over {} tokens", limits::RESULT_TOKENS);
+        Flaw::new(result, format!("the result takes about {count} tokens"), label)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::reads_as_failure;
+
+    #[test]
+    fn data_that_mentions_an_error_is_no_failure() {
+        let failures = [
+            "Error: no such user",
+            r#"{"error": "用户不存在"}"#,
+            "查询失败：超时",
+            r#"{"success":false}"#,
+        ];
+        assert!(failures.into_iter().all(reads_as_failure));
+        let data = [
+            "Errors: 0",
+            r#"{"error":null,"id":1}"#,
+            r#"{"job":1,"at":2,"error":"disk full"}"#,
+            "失败是成功之母",
+        ];
+        assert!(!data.into_iter().any(reads_as_failure));
+    }
+}

@@ -1,0 +1,79 @@
+//! Advice on time. The bounds are far above what load on the machine can cause.
+
+use std::time::Duration;
+
+use super::limits;
+use crate::client::ping_method;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::rules::asks_for_long_work;
+use crate::session::{Exchange, Seen};
+
+/// How long a ping must have been stuck behind a call, with nothing else coming from the server.
+const STUCK: Duration = Duration::from_secs(1);
+/// A ping that overtakes a younger call shows nothing.
+const UNDER_WAY: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Timing {
+    last_reply: Duration,
+}
+
+impl Timing {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let Seen::Exchange(exchange) = seen else { return };
+        let (session, request) = (cx.session, &exchange.request);
+        // The wait behind other requests is not this one's.
+        let took = exchange.reply.at.saturating_sub(request.message.at.max(self.last_reply));
+        if session.opening.as_ref().is_some_and(|opening| opening.request.serial == request.serial)
+        {
+            cx.check(Rule::SlowStart, took <= limits::START, || {
+                Fault::new("start-up", format!("the first reply came after {} s", took.as_secs()))
+            });
+        } else if request.tool.is_some() {
+            slow_call(exchange, cx);
+            blocked_ping(exchange, took, cx);
+        } else if request.method() == ping_method(session.revision) {
+            let mut calls =
+                session.in_flight().filter(|sent| sent.tool.is_some() && sent.is_awaited());
+            if calls.any(|call| call.message.at + UNDER_WAY <= request.message.at) {
+                cx.pass(Rule::SlowToolBlocksServer);
+            }
+        }
+        self.last_reply = exchange.reply.at;
+    }
+}
+
+fn slow_call(exchange: &Exchange, cx: &mut Context) {
+    let (session, call) = (cx.session, &exchange.request);
+    let took = exchange.reply.at.saturating_sub(call.message.at);
+    let excused = || call.overlapping || asks_for_long_work(call);
+    if took <= limits::CALL || !excused() {
+        cx.check(Rule::SlowCall, took <= limits::CALL, || {
+            Fault::of(exchange, session, format!("the call took {} s", took.as_secs()))
+                .showing([call.message.excerpt()])
+        });
+    }
+}
+
+/// The order of replies tells: a server that is merely slow answers the ping first.
+fn blocked_ping(exchange: &Exchange, silence: Duration, cx: &mut Context) {
+    if silence < STUCK {
+        return;
+    }
+    let (session, call) = (cx.session, &exchange.request);
+    let ping = session.in_flight().find(|sent| {
+        sent.method() == ping_method(session.revision)
+            && sent.is_legal()
+            && sent.serial > call.serial
+            && sent.message.at + STUCK <= exchange.reply.at
+    });
+    if let Some(ping) = ping {
+        let message = format!("`{}` got no reply for as long as the call ran", ping.method());
+        let fault = Fault::of(exchange, session, message);
+        cx.fail(
+            Rule::SlowToolBlocksServer,
+            fault.showing([call.message.excerpt(), ping.message.excerpt()]),
+        );
+    }
+}

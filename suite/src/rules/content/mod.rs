@@ -1,0 +1,174 @@
+//! What a server returns, beyond its shape: URIs, base64, MIME types, annotations and `_meta`.
+//! A value of the wrong type is passed over, since the shape rules report it.
+
+pub mod formats;
+pub mod meta;
+
+use serde_json::Value;
+
+use super::site::{Flaw, Site};
+use crate::client::META_SERVER;
+use crate::json::JsonExt;
+use crate::judge::Context;
+use crate::ledger::Rule;
+use crate::session::{Exchange, Seen};
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    match seen {
+        _ if !cx.session.is_open() => {}
+        Seen::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
+            result(exchange, cx);
+        }
+        Seen::Call(call) if !call.lossy => {
+            let site = Site::call(call);
+            meta::judge(site, call.params(), cx);
+            messages(site, call.params(), cx);
+        }
+        _ => {}
+    }
+}
+
+fn result(exchange: &Exchange, cx: &mut Context) {
+    let (site, result) = (Site::reply(exchange), exchange.result());
+    if !result.is_object() {
+        return;
+    }
+    meta::judge(site, result, cx);
+    if cx.session.revision.is_stateless() && !cx.has_failed(Rule::ServerInfoMissing) {
+        let flaw = result.field("_meta").member(META_SERVER).is_none().then(|| {
+            let message = format!("the result of `{}` does not name the server", exchange.method());
+            Flaw::new(result, message, format!("its `_meta` has no {META_SERVER}"))
+        });
+        site.of_server().judge(Rule::ServerInfoMissing, flaw, cx);
+    }
+    match exchange.method() {
+        "tools/call" | "tasks/result" => tool_output(site, result, cx),
+        "tasks/get" => tool_output(site, result.field("result"), cx),
+        "prompts/get" => messages(site, result, cx),
+        "resources/read" => {
+            for contents in result.list("contents") {
+                resource_contents(
+                    site,
+                    contents,
+                    [Rule::ResourceUriInvalid, Rule::MimeTypeWrong],
+                    cx,
+                );
+            }
+        }
+        "initialize" | "server/discover" => {
+            icons(site.of_server(), result.field("serverInfo"), cx);
+            icons(site.of_server(), result.field("_meta").field(META_SERVER), cx);
+            meta::extensions(site.of_server(), result.field("capabilities"), cx);
+        }
+        _ => {}
+    }
+}
+
+fn tool_output(site: Site, output: &Value, cx: &mut Context) {
+    let blocks = output.list("content");
+    blocks.iter().for_each(|content| block(site, content, cx));
+    let first = |kind: &str| blocks.iter().find(|block| block.field("type") == kind);
+    let structured = output.member("structuredContent").filter(|value| !value.is_null());
+    if let Some(structured) = structured.filter(|_| output.field("content").is_array()) {
+        let flaw = first("text").is_none().then(|| {
+            let message = "the result has `structuredContent`, and no text block";
+            Flaw::new(structured, message, "a client that reads only `content` misses this")
+        });
+        site.judge(Rule::StructuredContentWithoutText, flaw, cx);
+    }
+    if let Some(embedded) = first("resource") {
+        let flaw = (!cx.session.declares("resources")).then(|| {
+            let message =
+                "the result embeds a resource, but the server does not declare `resources`";
+            Flaw::new(embedded.field("type"), message, "needs the capability")
+        });
+        site.judge(Rule::EmbeddedResourceWithoutCapability, flaw, cx);
+    }
+}
+
+/// The messages of a prompt or of a sampling request.
+fn messages(site: Site, holder: &Value, cx: &mut Context) {
+    for message in holder.list("messages") {
+        block(site, message.field("content"), cx);
+        message.list("content").iter().for_each(|content| block(site, content, cx));
+    }
+}
+
+fn block(site: Site, block: &Value, cx: &mut Context) {
+    match block.text("type") {
+        Some(kind @ ("image" | "audio")) => {
+            let (data, mime_type) = (block.field("data"), block.field("mimeType"));
+            let malformed = formats::mime_type(mime_type);
+            if malformed.is_none() && mime_type.is_string() {
+                site.judge(Rule::MimeTypeWrong, formats::contradiction(mime_type, kind, data), cx);
+            }
+            site.judge(Rule::MediaContentInvalid, malformed.or_else(|| formats::base64(data)), cx);
+        }
+        Some("resource") => {
+            resource_contents(
+                site,
+                block.field("resource"),
+                [Rule::EmbeddedResourceInvalid; 2],
+                cx,
+            );
+        }
+        Some("resource_link") => return resource(site, block, cx),
+        _ => {}
+    }
+    trimmings(site, block, cx);
+}
+
+fn resource_contents(
+    site: Site,
+    contents: &Value,
+    [uri_rule, type_rule]: [Rule; 2],
+    cx: &mut Context,
+) {
+    let (uri, mime_type) = (contents.field("uri"), contents.field("mimeType"));
+    // A URI that was asked for is either ours, or was judged where the server gave it.
+    if uri.is_string() && site.request.is_none_or(|request| request.params().field("uri") != uri) {
+        site.judge(uri_rule, formats::uri(uri), cx);
+    }
+    if mime_type.is_string() {
+        site.judge(type_rule, formats::mime_type(mime_type), cx);
+    }
+    if let Some(blob) = contents.member("blob").filter(|blob| blob.is_string()) {
+        site.judge(Rule::BlobNotBase64, formats::base64(blob), cx);
+        if mime_type.as_str().is_some_and(|stated| stated.starts_with("image/")) {
+            site.judge(Rule::MimeTypeWrong, formats::contradiction(mime_type, "image", blob), cx);
+        }
+    }
+    meta::judge(site, contents, cx);
+}
+
+/// A listed resource or template, or a link to a resource.
+pub fn resource(site: Site, resource: &Value, cx: &mut Context) {
+    type Test = fn(&Value) -> Option<Flaw>;
+    let tests: [(&str, Rule, Test); 3] = [
+        ("uri", Rule::ResourceUriInvalid, formats::uri),
+        ("uriTemplate", Rule::UriTemplateInvalid, formats::uri_template),
+        ("mimeType", Rule::MimeTypeWrong, formats::mime_type),
+    ];
+    for (key, rule, test) in tests {
+        if resource.text(key).is_some() {
+            site.judge(rule, test(resource.field(key)), cx);
+        }
+    }
+    trimmings(site, resource, cx);
+}
+
+/// What any listed thing or block may carry.
+pub fn trimmings(site: Site, holder: &Value, cx: &mut Context) {
+    let modified = holder.field("annotations").field("lastModified");
+    if modified.is_string() {
+        site.judge(Rule::TimestampAnnotationInvalid, formats::timestamp(modified), cx);
+    }
+    icons(site, holder, cx);
+    meta::judge(site, holder, cx);
+}
+
+fn icons(site: Site, holder: &Value, cx: &mut Context) {
+    for icon in holder.list("icons") {
+        site.judge(Rule::IconUnusable, formats::icon(icon), cx);
+    }
+}

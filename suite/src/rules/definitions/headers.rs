@@ -1,0 +1,95 @@
+//! `x-mcp-header`, which mirrors a parameter into an HTTP header.
+
+use serde_json::Value;
+
+use super::subschemas::{properties, subschemas, types};
+use crate::json::JsonExt;
+use crate::judge::Context;
+use crate::ledger::Rule;
+use crate::rules::site::{Flaw, Site};
+use crate::safety::words;
+
+const KEYWORD: &str = "x-mcp-header";
+const SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
+/// A name is sensitive when it ends in one of these, so `token_count` is not.
+const SENSITIVE: [&str; 16] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "credential",
+    "credentials",
+    "authorization",
+    "apikey",
+    "accesskey",
+    "secretkey",
+    "privatekey",
+    "ssn",
+    "cvv",
+    "cardnumber",
+    "creditcard",
+];
+const HARMLESS_TOKENS: [&str; 4] = ["page", "next", "continuation", "progress"];
+
+pub fn judge(site: Site, schema: &Value, cx: &mut Context) {
+    let mut reachable: Vec<(&String, &Value)> = properties(schema).collect();
+    let mut next = 0;
+    while let Some(&(_, parameter)) = reachable.get(next) {
+        reachable.extend(properties(parameter));
+        next += 1;
+    }
+    let mut taken: Vec<&str> = Vec::new();
+    for parameter in subschemas(schema) {
+        let Some(header) = parameter.member(KEYWORD) else { continue };
+        let name = reachable.iter().find(|(_, other)| std::ptr::eq(*other, parameter));
+        let flaw = |complaint: &str| {
+            Flaw::new(header, format!("`{KEYWORD}` {} {complaint}", header.brief()), "not allowed")
+        };
+        let text = header.as_str().unwrap_or_default();
+        let broken = if !is_token(text) {
+            Some(flaw("is not an HTTP token"))
+        } else if taken.iter().any(|other| other.eq_ignore_ascii_case(text)) {
+            Some(flaw("is used twice, if letter case is ignored"))
+        } else if name.is_none() {
+            Some(flaw("is not reached from the root through `properties` alone"))
+        } else {
+            type_flaw(parameter).map(|(complaint, mild)| flaw(complaint).mild_if(mild))
+        };
+        site.judge(Rule::HeaderAnnotationInvalid, broken, cx);
+        taken.push(text);
+        let sensitive =
+            name.filter(|(name, _)| is_sensitive(name) || parameter["format"] == "password");
+        let exposed = sensitive.map(|(name, _)| {
+            Flaw::new(header, format!("`{name}` is mirrored into a header"), "proxies can read it")
+        });
+        site.judge(Rule::SensitiveParameterInHeader, exposed, cx);
+    }
+}
+
+fn is_token(text: &str) -> bool {
+    let is_tchar = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    !text.is_empty() && text.chars().all(is_tchar)
+}
+
+/// The complaint, and whether the text leaves room for doubt.
+fn type_flaw(parameter: &Value) -> Option<(&'static str, bool)> {
+    let branches = ["anyOf", "oneOf"].into_iter().flat_map(|keyword| parameter.list(keyword));
+    let mut all = std::iter::once(parameter).chain(branches).flat_map(types);
+    let is_unsafe =
+        |key| parameter.field(key).as_f64().is_some_and(|n| n.abs() > SAFE_INTEGER + 1.0);
+    if all.any(|name| matches!(name, "number" | "array" | "object")) {
+        Some(("is on a parameter that is not a string, an integer or a boolean", false))
+    } else if is_unsafe("minimum") || is_unsafe("maximum") {
+        Some(("is on an integer that may leave the safe range of ±(2^53 − 1)", true))
+    } else {
+        None
+    }
+}
+
+fn is_sensitive(name: &str) -> bool {
+    let words = words(name);
+    let joined = words.concat();
+    SENSITIVE.iter().any(|ending| joined.ends_with(ending))
+        && !words.iter().any(|word| HARMLESS_TOKENS.contains(&word.as_str()))
+}

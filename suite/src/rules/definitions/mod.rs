@@ -1,0 +1,85 @@
+//! What a server lists: each definition by itself, and the list as a whole.
+
+mod headers;
+pub mod subschemas;
+mod tool;
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::site::{Flaw, Site};
+use super::{advice, content};
+use crate::json::JsonExt;
+use crate::judge::Context;
+use crate::ledger::Rule;
+use crate::session::{Kind, ListEnd, Listing, Seen};
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    let Seen::Listed(listing) = seen else { return };
+    if listing.pages.iter().any(|page| page.reply.lossy) {
+        return cx.gap(format!("`{}` was too large or odd to judge", listing.kind.method()));
+    }
+    cache_scopes(listing, cx);
+    let known = cx.session.catalog.items(listing.kind).map(|item| item.value);
+    if listing.items().map(|item| item.value).eq(known) {
+        return;
+    }
+    duplicates(listing, cx);
+    for item in listing.items().filter(|item| item.value.is_object()) {
+        let site = Site::item(item);
+        match listing.kind {
+            Kind::Resources | Kind::Templates => content::resource(site, item.value, cx),
+            Kind::Prompts | Kind::Tools => content::trimmings(site, item.value, cx),
+        }
+        match listing.kind {
+            Kind::Tools => tool::judge(site, item.value, cx),
+            Kind::Prompts => repeated_arguments(site, item.value, cx),
+            Kind::Resources | Kind::Templates => {}
+        }
+    }
+    if listing.kind == Kind::Tools {
+        advice::tools::judge(listing, cx);
+    }
+}
+
+fn duplicates(listing: &Listing, cx: &mut Context) {
+    // Pages that loop or never end repeat their entries, and have a rule of their own.
+    if matches!(listing.end, ListEnd::Loop | ListEnd::Limit) {
+        return;
+    }
+    let rule = match listing.kind {
+        Kind::Tools => Rule::ToolNameDuplicate,
+        _ => Rule::ListEntryDuplicate,
+    };
+    let mut seen = HashSet::default();
+    for (item, key) in listing.items().filter_map(|item| Some((item, item.key()?))) {
+        let flaw = (!seen.insert(key)).then(|| {
+            let key = item.value.field(listing.kind.key());
+            Flaw::new(key, format!("{} is listed twice", key.brief()), "listed before")
+        });
+        Site::item(item).judge(rule, flaw, cx);
+    }
+}
+
+fn repeated_arguments(site: Site, prompt: &Value, cx: &mut Context) {
+    let mut seen = HashSet::default();
+    let mut names = prompt.list("arguments").iter().map(|argument| argument.field("name"));
+    let repeated = names.find(|name| name.as_str().is_some_and(|name| !seen.insert(name)));
+    let flaw = repeated.map(|name| {
+        Flaw::new(name, format!("the argument {} is listed twice", name.brief()), "listed before")
+    });
+    site.judge(Rule::ListEntryDuplicate, flaw, cx);
+}
+
+fn cache_scopes(listing: &Listing, cx: &mut Context) {
+    let scopes = listing.pages.iter().map(|page| (page, page.result().field("cacheScope")));
+    let mut scopes = scopes.filter(|(_, scope)| *scope == "public" || *scope == "private");
+    let Some((_, first)) = scopes.next() else { return };
+    for (page, scope) in scopes {
+        let flaw = (scope != first).then(|| {
+            let message = format!("the first page is {first}, and a later one {scope}");
+            Flaw::new(scope, message, format!("must be {first}"))
+        });
+        Site::reply(page).judge(Rule::CacheScopeDiffersBetweenPages, flaw, cx);
+    }
+}

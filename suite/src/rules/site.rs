@@ -1,0 +1,87 @@
+//! A message whose values are being judged one by one. A fault finds its own place in it.
+
+use serde_json::Value;
+
+use crate::json::pointer_where;
+use crate::judge::{Context, Fault, SERVER};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::session::{Exchange, Item, Message, Sent};
+
+/// How many subjects one rule is reported for. A generated list may have thousands alike.
+const SUBJECTS_PER_RULE: usize = 100;
+
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub message: &'a Message,
+    pub request: Option<&'a Sent>,
+    subject: Subject<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    /// What the request addressed, or else the message's method.
+    Addressed,
+    Item(Item<'a>),
+    Server,
+}
+
+/// A value of the message that breaks a rule.
+pub struct Flaw<'a> {
+    value: &'a Value,
+    message: String,
+    label: String,
+    at_most: Severity,
+}
+
+impl<'a> Flaw<'a> {
+    pub fn new(value: &'a Value, message: impl Into<String>, label: impl Into<String>) -> Self {
+        Self { value, message: message.into(), label: label.into(), at_most: Severity::Error }
+    }
+
+    /// For what the specification does not forbid in so many words, or most clients put up with.
+    pub fn mild_if(self, mild: bool) -> Self {
+        Self { at_most: if mild { Severity::Warning } else { self.at_most }, ..self }
+    }
+}
+
+impl<'a> Site<'a> {
+    pub fn reply(exchange: &'a Exchange) -> Self {
+        Self { request: Some(&exchange.request), ..Self::call(&exchange.reply) }
+    }
+
+    pub fn call(message: &'a Message) -> Self {
+        Self { message, request: None, subject: Subject::Addressed }
+    }
+
+    pub fn item(item: Item<'a>) -> Self {
+        Self { subject: Subject::Item(item), ..Self::call(&item.page.reply) }
+    }
+
+    /// The same place, for a fault that one cause gives to many tools or messages.
+    pub fn of_server(self) -> Self {
+        Self { subject: Subject::Server, ..self }
+    }
+
+    /// Passes the rule, or fails it for the flaw.
+    pub fn judge(&self, rule: Rule, flaw: Option<Flaw>, cx: &mut Context) {
+        let Some(Flaw { value, message, label, at_most }) = flaw else { return cx.pass(rule) };
+        let subject = match (self.subject, self.request) {
+            (Subject::Server, _) => SERVER.to_owned(),
+            (Subject::Item(item), _) => item.subject(),
+            (Subject::Addressed, Some(request)) => request.subject(cx.session),
+            (Subject::Addressed, None) => self.message.method().to_owned(),
+        };
+        if cx.failed_subjects(rule).any(|failed| failed == subject) {
+            return;
+        }
+        if cx.failed_subjects(rule).count() >= SUBJECTS_PER_RULE {
+            return cx.gap(format!("{} is shown only {SUBJECTS_PER_RULE} times", rule.id()));
+        }
+        let pointer = pointer_where(&self.message.value, &|other| std::ptr::eq(other, value));
+        let fault = Fault::new(subject, message)
+            .showing(self.request.map(|request| request.message.excerpt()))
+            .at(self.message, &pointer.unwrap_or_default(), &label);
+        cx.fail(rule, fault.at_most(at_most));
+    }
+}
