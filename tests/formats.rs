@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use mcp_conform::render::explain::Topic;
 use mcp_conform::render::{self, Format, escape};
-use mcp_conform_suite::report::{Excerpt, Obstacle, Report, Server, Source, ToolStatus};
+use mcp_conform_suite::report::{Excerpt, Obstacle, Report, Server, Severity, Source, ToolStatus};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -173,6 +173,17 @@ fn the_underline_stands_under_the_mark_wherever_that_is() {
             );
         }
     }
+}
+
+#[test]
+fn advice_shows_only_the_marked_row_unless_it_fails_the_run() {
+    let mut report = stored();
+    report.findings.truncate(1);
+    report.findings[0].severity = Severity::Advice;
+    let gutters = |report: &Report| Format::Text.render(report).unwrap().matches(" |").count();
+    assert_eq!(gutters(&report), 2);
+    report.fail_on = Severity::Advice;
+    assert_eq!(gutters(&report), 8);
 }
 
 #[test]

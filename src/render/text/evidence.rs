@@ -18,14 +18,23 @@ pub fn write(page: &mut Page, evidence: &[Excerpt], style: Style) {
     }
     page.line(&[(FRAME, GUTTER)]);
     for excerpt in evidence {
-        write_excerpt(page, excerpt, style);
+        write_excerpt(page, excerpt, style, ROWS);
     }
     page.line(&[(FRAME, GUTTER)]);
 }
 
-fn write_excerpt(page: &mut Page, excerpt: &Excerpt, style: Style) {
+/// Only the marked place, on one row.
+pub fn write_briefly(page: &mut Page, evidence: &[Excerpt], style: Style) {
+    let on_one_line = |excerpt: &&Excerpt| excerpt.mark.is_some() && !excerpt.text.contains('\n');
+    if let Some(excerpt) = evidence.iter().find(on_one_line) {
+        write_excerpt(page, excerpt, style, 1);
+    }
+}
+
+fn write_excerpt(page: &mut Page, excerpt: &Excerpt, style: Style, rows_per_line: usize) {
     let width = page.width() - GUTTER.len() - 1;
-    let rows: Vec<_> = escape::excerpt(excerpt).iter().flat_map(|line| fold(line, width)).collect();
+    let rows: Vec<_> =
+        escape::excerpt(excerpt).iter().flat_map(|line| fold(line, width, rows_per_line)).collect();
     let last_marked = rows.iter().rposition(|row| row.marked.is_some());
     let mut label = excerpt.label.as_deref();
     let mut gutter = format!("{:>8} | ", excerpt.source.to_string());
@@ -56,8 +65,8 @@ fn write_excerpt(page: &mut Page, excerpt: &Excerpt, style: Style) {
 }
 
 /// Breaks a line into rows of `width` columns. A line too long for that keeps what is near its mark.
-fn fold(line: &MarkedLine, width: usize) -> Vec<MarkedLine> {
-    let room = width * ROWS - ROWS;
+fn fold(line: &MarkedLine, width: usize, rows: usize) -> Vec<MarkedLine> {
+    let room = (width - 1) * rows;
     let Some(marked) = &line.marked else {
         let text = head(&line.before, room);
         let rows = chunks(&text, width, width).into_iter();
@@ -65,7 +74,7 @@ fn fold(line: &MarkedLine, width: usize) -> Vec<MarkedLine> {
             .map(|row| MarkedLine { before: row.into(), ..MarkedLine::default() })
             .collect();
     };
-    let marked = head(marked, room - width);
+    let marked = head(marked, room * 2 / 3);
     let around = room.saturating_sub(marked.width());
     let before = tail(&line.before, around - line.after.width().min(around / 3));
     let after = head(&line.after, around.saturating_sub(before.width()));

@@ -112,6 +112,7 @@ pub fn group(page: &mut Page, findings: &[&Finding]) {
 fn advice(page: &mut Page, findings: &[&Finding]) {
     let [first, others @ ..] = findings else { return };
     introduce(page, first);
+    evidence::write_briefly(page, &first.evidence, severity_style(first.severity));
     further(page, others, Some(first));
     explanation(page, findings, &common_notes(findings));
 }
