@@ -14,7 +14,7 @@ use tokio::sync::SetOnce;
 use super::bench::Bench;
 use super::client::{Client, Role};
 use super::opening::Unopened;
-use super::units::{self, Stage};
+use super::units::{self, Stage, utilities};
 
 /// How long after the other instance has answered this one may still be starting.
 const DISCOVERY_LAG: Duration = Duration::from_millis(300);
@@ -179,6 +179,9 @@ impl<'a> Plan<'a> {
         let wanted = self.wants(client.revision());
         if wanted {
             units::list_everything(&mut client).await;
+            if client.role.full {
+                utilities::before_survey(&mut client).await;
+            }
             units::run(&mut client, Stage::Survey).await;
         }
         if leads {
@@ -189,9 +192,11 @@ impl<'a> Plan<'a> {
             let _ = self.surveyed.set(wanted.then_some(client.revision()));
         }
         if wanted && client.role.full {
-            for stage in [Stage::Features, Stage::Generated, Stage::Invalid] {
-                units::run(&mut client, stage).await;
-            }
+            utilities::after_survey(&mut client).await;
+            units::run(&mut client, Stage::Features).await;
+            units::run(&mut client, Stage::Generated).await;
+            utilities::after_valid_input(&mut client).await;
+            units::run(&mut client, Stage::Invalid).await;
         }
         client.close().await;
     }

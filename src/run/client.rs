@@ -183,11 +183,18 @@ impl<'a> Client<'a> {
                 return None;
             }
             self.usage_of(&tool).calls += 1;
-            if tool.writes && self.writer.is_none() {
-                self.writer = Some(self.bench.writer.lock().await);
+            if tool.writes {
+                self.become_writer().await;
             }
         }
         self.connection.write(outgoing)
+    }
+
+    /// Waits until no other session may write, and keeps it so until this one ends.
+    pub async fn become_writer(&mut self) {
+        if self.writer.is_none() {
+            self.writer = Some(self.bench.writer.lock().await);
+        }
     }
 
     /// Queues a request. `null` params are left out.

@@ -85,6 +85,8 @@ pub struct Connection<'a> {
     pub link: Link,
     pub judge: Judge,
     pub persona: Persona,
+    /// The log level that stateless requests ask for, where they name none.
+    pub log_level: Option<&'static str>,
     pub started: Instant,
     inbox: Inbox,
     traffic: Traffic,
@@ -102,6 +104,7 @@ impl<'a> Connection<'a> {
             link: Link::open(access)?,
             judge: Judge::new(bench.setting.clone()),
             persona,
+            log_level: None,
             started: Instant::now(),
             inbox: Inbox::default(),
             traffic: Traffic::of_session(bench.sessions.get()),
@@ -134,6 +137,11 @@ impl<'a> Connection<'a> {
         let revision = self.session().revision;
         if revision.is_stateless() {
             self.persona.add_meta(&mut params, revision);
+            if let Some(level) = self.log_level
+                && let Some(Value::Object(meta)) = params.get_mut("_meta")
+            {
+                meta.entry(client::META_LOG_LEVEL).or_insert(level.into());
+            }
         }
         client::message(Some(id.unwrap_or_else(|| self.next_id())), method, params)
     }

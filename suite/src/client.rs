@@ -1,5 +1,7 @@
 //! The client that we play: what it declares, and how it answers a server that asks for something.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,6 +17,13 @@ pub const META_SERVER: &str = "io.modelcontextprotocol/serverInfo";
 pub const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// From the least severe to the most.
+pub const LOG_LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+
+/// How long a notification that is due may lag behind the server's replies.
+pub const SERVER_LAG: Duration = Duration::from_secs(2);
 
 /// A protocol version of the right form that no server can have.
 pub const UNKNOWN_VERSION: &str = "1999-01-01";

@@ -144,6 +144,7 @@ pub enum Feature {
     StreamableHttp,
     ToolAnnotations,
     StructuredContent,
+    CompletionContext,
     Elicitation,
     UrlElicitation,
     /// Schemas that name no dialect are JSON Schema 2020-12.
@@ -159,7 +160,7 @@ impl Feature {
             Handshake => Revisions::until(V20251125),
             Batches => Revisions::only(V20250326),
             CompletionsCapability | StreamableHttp | ToolAnnotations => Revisions::since(V20250326),
-            StructuredContent | Elicitation => Revisions::since(V20250618),
+            StructuredContent | CompletionContext | Elicitation => Revisions::since(V20250618),
             UrlElicitation | DefaultDialect => Revisions::since(V20251125),
             CoreTasks => Revisions::only(V20251125),
             TasksExtension => Revisions::since(V20260728),

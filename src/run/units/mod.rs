@@ -6,6 +6,7 @@ mod item_cases;
 pub mod sequences;
 mod survey;
 pub mod tool_cases;
+pub mod utilities;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -13,6 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use mcp_conform_suite::session::Tool;
 
 use super::client::Client;
+use utilities::{cancellation, changes, completion, logging, pagination, progress};
 
 /// Units run in this order, so that invalid input cannot be blamed for what valid input does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,12 @@ const UNITS: &[Unit] = &[
     per_tool!(Survey, survey::call_tool),
     once!(Survey, survey::read_resources),
     once!(Survey, survey::get_prompts),
+    once!(Features, completion::declared),
+    per_tool!(Features, logging::raise_level),
+    per_tool!(Features, progress::vary_tokens),
+    per_tool!(Features, changes::provoke),
+    per_tool!(Features, cancellation::in_flight),
+    once!(Features, cancellation::late_and_unknown),
     once!(Generated, item_cases::completions),
     per_tool!(Generated, tool_cases::others),
     per_tool!(Generated, tool_cases::cases),
@@ -60,8 +68,12 @@ const UNITS: &[Unit] = &[
     once!(Generated, sequences::overlap),
     once!(Generated, sequences::mixed),
     once!(Generated, framing::legal),
+    once!(Invalid, pagination::invalid_cursor),
+    once!(Invalid, completion::undeclared_or_invalid),
+    once!(Invalid, logging::unknown_level),
     per_tool!(Invalid, tool_cases::invalid_cases),
     once!(Invalid, item_cases::cursors),
+    once!(Invalid, cancellation::malformed),
     once!(Invalid, framing::illegal),
 ];
 

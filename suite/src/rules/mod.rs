@@ -11,6 +11,7 @@ mod liveness;
 mod shapes;
 mod site;
 mod stdout;
+mod utilities;
 
 pub use echo::marker;
 pub use liveness::asks_for_long_work;
@@ -33,7 +34,7 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
 pub type Watcher = Box<dyn FnMut(&Seen, &mut Context)>;
 
 pub fn watchers() -> Vec<Watcher> {
-    vec![
+    let mut watchers: Vec<Watcher> = vec![
         Box::new(stdout::watch),
         with_memory(envelope::Envelope::watch),
         Box::new(liveness::watch),
@@ -44,7 +45,9 @@ pub fn watchers() -> Vec<Watcher> {
         Box::new(definitions::watch),
         Box::new(advice::replies::watch),
         with_memory(advice::timing::Timing::watch),
-    ]
+    ];
+    watchers.extend(utilities::watchers());
+    watchers
 }
 
 /// The rules that compare the session of `cx` with `all` sessions of the run, once they are over.

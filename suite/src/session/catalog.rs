@@ -2,11 +2,12 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::{Exchange, Limits};
+use super::{Exchange, Habits, Limits};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::report::Excerpt;
@@ -111,6 +112,30 @@ impl Listing {
         })
     }
 
+    pub fn keys(&self) -> &HashSet<String> {
+        &self.keys
+    }
+
+    /// When its first page was asked for.
+    pub fn began(&self) -> Duration {
+        self.pages.first().map_or(Duration::ZERO, |page| page.request.message.at)
+    }
+
+    /// An entry that differs from an earlier walk, and how. Only of tools do the details count:
+    /// the size and date of a resource change with its content.
+    pub fn change_from<'a>(&'a self, before: &'a Self) -> Option<(Item<'a>, &'static str)> {
+        let only_in = |one: &'a Self, other: &Self| {
+            one.items().find(|item| item.key().is_some_and(|key| !other.keys.contains(key)))
+        };
+        let redefined = || {
+            let old: HashSet<&Value> = before.items().map(|item| item.value).collect();
+            self.items().find(|item| self.kind == Kind::Tools && !old.contains(item.value))
+        };
+        (only_in(self, before).map(|item| (item, "was added")))
+            .or_else(|| only_in(before, self).map(|item| (item, "was removed")))
+            .or_else(|| redefined().map(|item| (item, "was redefined")))
+    }
+
     fn next_cursor(&self) -> Option<&str> {
         self.pages.last()?.result().text("nextCursor")
     }
@@ -152,6 +177,7 @@ impl Walks {
         walk.items += items.len();
         walk.bytes += page.reply.bytes.len();
         walk.pages.push(page.clone());
+        let repeats = walk.pages.len() > 3 && (1..walk.items / 4).contains(&walk.keys.len());
         let too_long = walk.items >= limits.list_items
             || walk.bytes > limits.message_size
             || walk.pages.len() >= MAX_PAGES;
@@ -159,6 +185,8 @@ impl Walks {
             None if page.error().is_some() => ListEnd::Refused,
             None => ListEnd::Complete,
             Some(cursor) if !walk.cursors.insert(cursor.to_owned()) => ListEnd::Loop,
+            // The cursors are new each time, but the entries are not.
+            Some(_) if repeats => ListEnd::Loop,
             Some(_) if too_long => ListEnd::Limit,
             Some(_) => {
                 self.0[kind as usize] = Some(walk);
@@ -263,6 +291,7 @@ pub struct Tool {
     pub definition: Value,
     /// It is not known to be read-only.
     pub writes: bool,
+    pub habits: Habits,
     revision: Revision,
     schemas: Rc<Schemas>,
     input: OnceCell<Option<Compiled>>,
@@ -275,6 +304,7 @@ impl Tool {
             name: name.to_owned(),
             definition: definition.clone(),
             writes: !safety::is_read_only(name, definition),
+            habits: Habits::default(),
             revision,
             schemas: schemas.clone(),
             input: OnceCell::new(),

@@ -2,10 +2,12 @@
 //! State is bounded, so a session may go on for hours.
 
 mod catalog;
+mod habits;
 mod message;
 mod pairing;
 mod sent;
 mod stdout;
+mod subscriptions;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -15,10 +17,12 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 pub use catalog::{Catalog, Item, Kind, ListEnd, Listing, Schemas, Tool};
+pub use habits::Habits;
 pub use message::{Id, Message};
 pub use pairing::Exchange;
 pub use sent::{Outgoing, Sent, Standing, capability_for};
 pub use stdout::{Piece, Stdout, Stray, StrayKind};
+pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
 
 use crate::client::{META_CAPABILITIES, META_SERVER, META_VERSION, TASKS_EXTENSION};
 use crate::json::JsonExt;
@@ -112,6 +116,7 @@ pub struct Session {
     /// Whether the client has sent `notifications/initialized`.
     pub initialized: bool,
     pub catalog: Catalog,
+    pub subscriptions: Subscriptions,
     /// The latest lines that the client sent, oldest first.
     pub history: VecDeque<Rc<Sent>>,
     /// The end of the server's stderr.
@@ -142,6 +147,7 @@ impl Session {
             opening: None,
             initialized: false,
             catalog: Catalog::default(),
+            subscriptions: Subscriptions::default(),
             history: VecDeque::new(),
             stderr: Vec::new(),
             input_closed: false,
@@ -273,6 +279,7 @@ impl Session {
         for sent in std::iter::once(line).chain(members.into_iter().map(Rc::new)) {
             match sent.method() {
                 "notifications/initialized" => self.initialized = true,
+                "subscriptions/listen" => self.subscriptions.open(&sent),
                 "notifications/cancelled" => {
                     let id = Id::of(sent.params().field("requestId"));
                     id.and_then(|id| self.request(&id))
@@ -371,6 +378,8 @@ impl Session {
             let request = self.in_flight().find(|sent| sent.message.meta("progressToken") == token);
             request.inspect(|request| request.progressed.set(true));
         }
+        habits::note_call(call, self);
+        self.subscriptions.note(call);
         watch(self, Seen::Call(call));
     }
 
@@ -389,6 +398,10 @@ impl Session {
         if let Some(revision) = self.opening.is_none().then(|| opens(&exchange)).flatten() {
             exchange.request.standing.set(Standing::Legal);
             (self.revision, self.opening) = (revision, Some(exchange.clone()));
+        }
+        habits::note_reply(&exchange, self);
+        if exchange.method() == "subscriptions/listen" {
+            self.subscriptions.end(exchange.request.message.value.field("id"));
         }
         watch(self, if exact { Seen::Exchange(&exchange) } else { Seen::Misaddressed(&exchange) });
         let usable = matches!(exchange.request.standing(), Standing::Legal | Standing::Undeclared);

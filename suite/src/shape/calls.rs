@@ -6,13 +6,13 @@ use super::input::{ELICITATION, ELICITATION_ID, INPUT_RESPONSES, SAMPLING};
 use super::model::Shape::*;
 use super::model::*;
 use super::tasks::{AS_TASK, TASK_ID, TASK_STATE};
+use crate::client::LOG_LEVELS;
 use crate::revision::Revision::*;
 
 const ID: Shape = AnyOf(&[Text, Integer]);
 pub const SUBSCRIPTION_ID: Field =
     required("io.modelcontextprotocol/subscriptionId", ID).since(V20260728);
-const LOG_LEVEL: Shape =
-    Word(&["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]);
+const LOG_LEVEL: Shape = Word(&LOG_LEVELS);
 
 const PROGRESS_TOKEN: Field = optional("progressToken", ID);
 const STATELESS_META: Shape = Object(&[

@@ -1,0 +1,69 @@
+//! Cancels a running call, an answered request, one that was never made, and nothing at all.
+
+use std::time::Duration;
+
+use mcp_conform_suite::client::ping_method;
+use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::session::{Kind, Tool};
+use serde_json::{Value, json};
+
+use super::{is_quick, plain_call, with_meta};
+use crate::run::client::Client;
+
+/// A quicker call is over before a cancellation can reach it.
+const CANCELLABLE: Duration = Duration::from_millis(30);
+const NEVER_SENT: &str = "never-sent";
+
+/// Sends a cancellation, except where closing the request's stream is the only way to cancel.
+async fn notify(client: &mut Client<'_>, params: Value) {
+    let session = client.session();
+    if !session.revision.is_stateless() || session.setting.transport == Transport::Stdio {
+        client.notify("notifications/cancelled", params).await;
+    }
+}
+
+pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
+    let suits = |tool: &Tool| {
+        // A tool that blocks the server has finished by the time the cancellation is read.
+        let may_yield = is_quick(tool) || tool.habits.yields.get();
+        may_yield && tool.habits.quickest.get().is_some_and(|time| time >= CANCELLABLE)
+    };
+    let Some(params) = plain_call(client, tool, suits) else { return };
+    let stray = json!({"requestId": NEVER_SENT});
+    if is_quick(tool)
+        && let Some(bystander) = client.send("tools/call", params.clone()).await
+    {
+        notify(client, stray.clone()).await;
+        client.wait_patiently(&bystander).await;
+    }
+    let token = 8000 + client.session().next_serial;
+    let params = with_meta(&params, "progressToken", token.into());
+    let Some(ticket) = client.send("tools/call", params).await else { return };
+    notify(client, stray).await;
+    client.fence().await;
+    if !ticket.is_settled() {
+        client.cancel(&ticket).await;
+        client.fence().await;
+    }
+}
+
+pub async fn late_and_unknown(client: &mut Client<'_>) {
+    let session = client.session();
+    let list = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()));
+    let method = list.map_or(ping_method(session.revision), Kind::method);
+    let Some(answered) = client.request(method, Value::Null).await else { return };
+    let late = &answered.request.message.value["id"];
+    for id in [late.clone(), json!(987_654_321), json!(NEVER_SENT)] {
+        notify(client, json!({"requestId": id, "reason": "The user pressed stop."})).await;
+        // The second reply shows that the server has also lived through handling it.
+        client.fence().await;
+        client.fence().await;
+    }
+}
+
+pub async fn malformed(client: &mut Client<'_>) {
+    for params in [Value::Null, json!({"requestId": {"id": 1}})] {
+        notify(client, params).await;
+        client.fence().await;
+    }
+}

@@ -1,0 +1,27 @@
+//! Calls a tool that reports progress with each kind of token, and with none.
+
+use mcp_conform_suite::session::Tool;
+use serde_json::{Value, json};
+
+use super::{is_quick, plain_call, with_meta};
+use crate::run::client::Client;
+
+pub async fn vary_tokens(client: &mut Client<'_>, tool: &Tool) {
+    let suits = |tool: &Tool| tool.habits.reports_progress.get() && is_quick(tool);
+    let Some(params) = plain_call(client, tool, suits) else { return };
+    // Zero is false in many languages, and a string of digits invites a conversion.
+    let digits = (7000 + client.session().next_serial).to_string();
+    let mut tickets = Vec::new();
+    for token in [json!(0), json!(digits), Value::Null] {
+        let call = with_meta(&params, "progressToken", token);
+        let Some(ticket) = client.send("tools/call", call).await else { break };
+        // Only calls that read may overlap.
+        if tool.writes {
+            client.wait_patiently(&ticket).await;
+        }
+        tickets.push(ticket);
+    }
+    for ticket in tickets.iter().filter(|ticket| !ticket.is_settled()) {
+        client.wait_patiently(ticket).await;
+    }
+}

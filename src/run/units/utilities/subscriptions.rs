@@ -1,0 +1,75 @@
+//! Subscribes to all that a server offers, in either lifecycle.
+
+use mcp_conform_suite::client::SERVER_LAG;
+use mcp_conform_suite::session::{Kind, Outgoing, Session, Tool};
+use serde_json::{Value, json};
+
+use super::{is_quick, plain_call};
+use crate::run::client::Client;
+use crate::run::connection::Ticket;
+
+const MAX_WATCHED: usize = 12;
+
+fn watched(session: &Session) -> Vec<String> {
+    let uris = session.catalog.items(Kind::Resources).filter_map(|item| item.key());
+    let count = if session.declares("resources.subscribe") { MAX_WATCHED } else { 0 };
+    uris.take(count).map(str::to_owned).collect()
+}
+
+pub async fn open(client: &mut Client<'_>) {
+    let uris = watched(client.session());
+    if !client.revision().is_stateless() {
+        for uri in uris {
+            client.request("resources/subscribe", json!({"uri": uri})).await;
+        }
+        return;
+    }
+    let everything = json!({
+        "toolsListChanged": true,
+        "promptsListChanged": true,
+        "resourcesListChanged": true,
+        "resourceSubscriptions": uris,
+    });
+    if listen(client, None, &everything).await.is_none() {
+        return;
+    }
+    // Each kind is left out of one filter, and two subscriptions want the same.
+    listen(client, Some("tool-changes".into()), &json!({"toolsListChanged": true})).await;
+    listen(client, None, &json!({"promptsListChanged": true, "toolsListChanged": false})).await;
+    if let Some(ticket) = listen(client, None, &everything).await {
+        client.cancel(&ticket).await;
+        client.fence().await;
+    }
+}
+
+/// `None` unless the subscription is acknowledged and still open.
+async fn listen(client: &mut Client<'_>, id: Option<Value>, filter: &Value) -> Option<Ticket> {
+    let params = json!({"notifications": filter});
+    let request = client.connection.request(id, "subscriptions/listen", params);
+    let id = request["id"].clone();
+    let ticket = client.write(Outgoing::json(request)).await?;
+    let is_acknowledged = |session: &Session| {
+        session.subscriptions.get(&id).is_some_and(|one| one.acknowledged.is_some())
+    };
+    let connection = &mut client.connection;
+    let heard = connection
+        .run_until(Some(SERVER_LAG), |this| ticket.is_settled() || is_acknowledged(this.session()))
+        .await;
+    (heard && !ticket.is_settled()).then_some(ticket)
+}
+
+/// Ends the subscriptions of a handshake session, and changes their resources once more.
+pub async fn unsubscribe(client: &mut Client<'_>) {
+    if client.revision().is_stateless() {
+        return;
+    }
+    for uri in watched(client.session()) {
+        client.request("resources/unsubscribe", json!({"uri": uri})).await;
+    }
+    let suits = |tool: &Tool| tool.habits.updates_resource.get() && is_quick(tool);
+    for tool in client.tools() {
+        if let Some(params) = plain_call(client, &tool, suits) {
+            client.complete("tools/call", params).await;
+        }
+    }
+}

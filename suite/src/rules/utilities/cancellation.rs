@@ -1,0 +1,186 @@
+//! A cancellation stops its own request and nothing else, and the server cancels only what it may.
+//!
+//! A server may ignore a cancellation or read it too late, so a message for a cancelled request is
+//! a fault only beside evidence that the server acted on it.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::session::{Exchange, Id, Message, Seen, Sent, Silence};
+
+const CANCELLED: &str = "notifications/cancelled";
+const REMEMBERED: usize = 256;
+/// The code that LSP, and SDKs that follow it, give a cancelled request.
+const REQUEST_CANCELLED: i128 = -32800;
+
+/// A running request that the client has cancelled.
+struct Stopped {
+    request: Rc<Sent>,
+    cancellation: Rc<Sent>,
+    /// How often it has reported progress since the server read past the cancellation, and the
+    /// latest report.
+    reports: u32,
+    latest: Option<Rc<Message>>,
+}
+
+#[derive(Default)]
+pub struct Cancellation {
+    stopped: VecDeque<Stopped>,
+    /// The latest cancellation that matched no running request, until a later one is answered.
+    stray: Option<Rc<Sent>>,
+    /// The server's own requests, each with whether it asks for a task.
+    server_requests: VecDeque<(Id, bool)>,
+}
+
+impl Cancellation {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Sent(sent) if sent.method() == CANCELLED => self.sent(sent, cx),
+            Seen::Exchange(exchange) => self.reply(exchange, cx),
+            Seen::Unanswered(request, silence) => self.unanswered(request, *silence, cx),
+            Seen::Call(call) => self.call(call, cx),
+            _ => {}
+        }
+    }
+
+    fn sent(&mut self, cancellation: &Rc<Sent>, cx: &Context) {
+        let id = Id::of(cancellation.params().field("requestId"));
+        let Some(request) = id.and_then(|id| cx.session.request(&id)) else {
+            return self.stray = Some(cancellation.clone());
+        };
+        if self.stopped.len() == REMEMBERED {
+            self.stopped.pop_front();
+        }
+        let (request, cancellation) = (request.clone(), cancellation.clone());
+        self.stopped.push_back(Stopped { request, cancellation, reports: 0, latest: None });
+    }
+
+    fn take_stopped(&mut self, request: &Sent) -> Option<Stopped> {
+        let place = self.stopped.iter().position(|one| one.request.serial == request.serial)?;
+        self.stopped.remove(place)
+    }
+
+    fn reply(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let (request, session) = (&exchange.request, cx.session);
+        if let Some(Stopped { cancellation, .. }) = self.take_stopped(request) {
+            // Closing stdin makes a server abort what is still running, cancelled or not.
+            if says_cancelled(exchange) && cancellation.is_legal() && !session.input_closed {
+                let message =
+                    "the server stopped a cancelled request, and answered it all the same";
+                let fault = Fault::of_server(message);
+                let fault =
+                    fault.showing([request.message.excerpt(), cancellation.message.excerpt()]);
+                cx.fail(
+                    Rule::MessageAfterCancellation,
+                    fault.at(&exchange.reply, "/id", "cancelled"),
+                );
+            }
+            return;
+        }
+        let Some(stray) = self.stray.as_ref().filter(|_| request.is_legal()) else { return };
+        if request.serial < stray.serial && !request.cancelled.get() {
+            cx.check(Rule::CancellationMishandled, !says_cancelled(exchange), || {
+                Fault::new(CANCELLED, "a cancellation stopped a request that it does not name")
+                    .at(&stray.message, "/params/requestId", "matches no running request")
+                    .in_reply(exchange, "/id", "not cancelled")
+            });
+        } else if !session.in_flight().any(|sent| sent.is_awaited() && sent.serial < stray.serial) {
+            cx.pass(Rule::CancellationMishandled);
+            self.stray = None;
+        }
+    }
+
+    fn unanswered(&mut self, request: &Sent, silence: Silence, cx: &mut Context) {
+        let Some(stopped) = self.take_stopped(request) else { return };
+        let Some(usual) = request.tool.as_ref().and_then(|tool| tool.habits.quickest.get()) else {
+            return;
+        };
+        if silence != Silence::Ignored {
+            return;
+        }
+        // The work ran to its end and the reply was withheld, so the cancellation was known. One
+        // report may have been on its way by then.
+        let now = cx.session.now;
+        let is_final = |report: &Rc<Message>| {
+            let params = report.params();
+            params.member("total") == params.member("progress") && now > report.at + usual
+        };
+        match stopped.latest.filter(|report| stopped.reports > 1 && is_final(report)) {
+            Some(report) => {
+                let message =
+                    "the server withheld the reply to a cancelled request, but not its progress";
+                let fault =
+                    Fault::of_server(message).showing([stopped.cancellation.message.excerpt()]);
+                let fault = fault.at(&report, "/params/progressToken", "of the cancelled request");
+                cx.fail(Rule::MessageAfterCancellation, fault);
+            }
+            None if stopped.reports == 0 => cx.pass(Rule::MessageAfterCancellation),
+            None => {}
+        }
+    }
+
+    fn call(&mut self, call: &Rc<Message>, cx: &mut Context) {
+        match (call.method(), call.id()) {
+            (CANCELLED, _) if cx.session.is_open() => self.by_server(call, cx),
+            ("notifications/progress", _) => {
+                let token = call.params().member("progressToken");
+                let is_late = |one: &&mut Stopped| {
+                    token == Some(one.request.message.meta("progressToken"))
+                        && cx.session.has_read_past(one.cancellation.serial)
+                };
+                for stopped in self.stopped.iter_mut().filter(is_late) {
+                    stopped.reports += 1;
+                    stopped.latest = Some(call.clone());
+                }
+            }
+            (_, Some(id)) => {
+                if self.server_requests.len() == REMEMBERED {
+                    self.server_requests.pop_front();
+                }
+                self.server_requests.push_back((id, call.params().member("task").is_some()));
+            }
+            _ => {}
+        }
+    }
+
+    /// Our answer may cross with the cancellation, so any request that the server made will do.
+    fn by_server(&self, call: &Message, cx: &mut Context) {
+        let named = call.params().field("requestId");
+        let id = Id::of(named);
+        let own = self.server_requests.iter().rfind(|(known, _)| Some(known) == id.as_ref());
+        let flaw = match own {
+            _ if cx.session.revision.is_stateless() => {
+                cx.session.subscriptions.get(named).is_none().then_some("is no subscription")
+            }
+            Some((_, true)) => Some("is a task"),
+            None if self.server_requests.len() < REMEMBERED => Some("is no request of its own"),
+            _ => None,
+        };
+        cx.check(Rule::ServerCancellationInvalid, flaw.is_none(), || {
+            let flaw = flaw.unwrap_or_default();
+            Fault::new(CANCELLED, format!("the server cancelled {}, which {flaw}", named.brief()))
+                .at(call, "/params/requestId", flaw)
+        });
+    }
+}
+
+/// Whether a reply says that its request was cancelled. A tool's own report of failure may speak
+/// of cancelled orders or bookings, so it counts only if it says next to nothing else.
+fn says_cancelled(exchange: &Exchange) -> bool {
+    let text = match exchange.error() {
+        Some(error) => error.text("message"),
+        None if exchange.succeeded() => None,
+        None => exchange.result().list("content").first().and_then(|block| block.text("text")),
+    };
+    let is_notice = |text: &str| {
+        let text = text.to_lowercase();
+        let about_request = exchange.error().is_some()
+            || !text.trim().contains(' ')
+            || ["request", "operation", "call", "client"].iter().any(|word| text.contains(word));
+        about_request && ["cancelled", "canceled", "aborted"].iter().any(|word| text.contains(word))
+    };
+    exchange.code() == Some(REQUEST_CANCELLED) || text.is_some_and(is_notice)
+}

@@ -1,0 +1,158 @@
+//! A list changes only for a reason, and the change is announced if and only if that was declared.
+
+use std::time::Duration;
+
+use crate::evidence::shorten;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::session::{Ending, Kind, ListEnd, Listing, Message, Seen};
+
+#[derive(Default)]
+pub struct ListChanges {
+    /// When a tool was last called, and when one that may write.
+    last_call: Option<Duration>,
+    last_write: Option<Duration>,
+    /// How often each list has been walked.
+    walks: [u64; 4],
+    /// For each list, a change that may yet be announced.
+    pending: [Option<Change>; 4],
+}
+
+struct Change {
+    /// When the list was last seen without it.
+    since: Duration,
+    fault: Fault,
+    /// No request can be meant to have caused it.
+    unexplained: bool,
+}
+
+impl ListChanges {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Sent(sent) if sent.method() == "tools/call" => {
+                self.last_call = Some(sent.message.at);
+                if sent.tool.as_ref().is_some_and(|tool| tool.writes) {
+                    self.last_write = self.last_call;
+                }
+            }
+            Seen::Call(call) if cx.session.is_open() => judge_declaration(call, cx),
+            Seen::Listed(listing) => self.listed(listing, cx),
+            Seen::Ending(Ending::Orderly(_) | Ending::Lingered) => {
+                Kind::ALL.into_iter().for_each(|kind| self.settle(kind, cx));
+            }
+            _ => {}
+        }
+    }
+
+    fn listed(&mut self, after: &Listing, cx: &mut Context) {
+        let kind = after.kind;
+        self.walks[kind as usize] += 1;
+        // Before the first walk, the catalog may be that of a process that has since crashed.
+        let before = cx.session.catalog.listing(kind).filter(|_| self.walks[kind as usize] > 1);
+        let Some(before) = before.filter(|before| before.end == ListEnd::Complete) else { return };
+        if after.end != ListEnd::Complete {
+            return;
+        }
+        let since = before.began();
+        let Some(fault) = difference(before, after) else {
+            cx.pass(varies(kind));
+            return judge_order(before, after, cx);
+        };
+        // A tool that only reads may still leave its output as a resource.
+        let cause = match kind {
+            Kind::Tools | Kind::Prompts => self.last_write,
+            Kind::Resources | Kind::Templates => self.last_call,
+        };
+        let unexplained = cause < Some(since);
+        // A server may still be loading when it is first asked.
+        if unexplained && self.walks[kind as usize] == 2 {
+            return;
+        }
+        self.settle(kind, cx);
+        let unexplained = unexplained && before.keys() != after.keys();
+        self.pending[kind as usize] = Some(Change { since, fault, unexplained });
+    }
+
+    fn settle(&mut self, kind: Kind, cx: &mut Context) {
+        let Some(Change { since, mut fault, unexplained }) = self.pending[kind as usize].take()
+        else {
+            return;
+        };
+        let session = cx.session;
+        let announced = session.subscriptions.announced(kind, since);
+        if session.revision.is_stateless() && unexplained && !announced {
+            // A list may also change over time, which cannot be told apart from outside.
+            fault.message.push_str(", with no notification and no call that writes");
+            return cx.fail(varies(kind), fault.at_most(Severity::Warning));
+        }
+        if !session.declares(kind.change_capability()) {
+            return;
+        }
+        if !session.revision.is_stateless() {
+            fault.message.push_str(", and no notification said so");
+            cx.check(unannounced(kind), announced, || fault);
+            return;
+        }
+        fault.message.push_str(", and a subscription that asked was not told");
+        for (subscription, told) in session.subscriptions.audience(kind, since) {
+            cx.check(unannounced(kind), told, || {
+                fault.clone().showing([subscription.request.message.excerpt()])
+            });
+        }
+    }
+}
+
+fn varies(kind: Kind) -> Rule {
+    match kind {
+        Kind::Tools => Rule::ToolListVaries,
+        Kind::Prompts => Rule::PromptListVaries,
+        Kind::Resources | Kind::Templates => Rule::ResourceListVaries,
+    }
+}
+
+fn unannounced(kind: Kind) -> Rule {
+    match kind {
+        Kind::Tools => Rule::ToolListChangeUnannounced,
+        Kind::Prompts => Rule::PromptListChangeUnannounced,
+        Kind::Resources | Kind::Templates => Rule::ResourceListChangeUnannounced,
+    }
+}
+
+fn difference(before: &Listing, after: &Listing) -> Option<Fault> {
+    let (item, what) = after.change_from(before)?;
+    let message = format!("`{}` {what}", shorten(item.key()?, 100));
+    Some(Fault::new(after.kind.method(), message).showing([item.excerpt_at("", what)]))
+}
+
+fn judge_order(before: &Listing, after: &Listing, cx: &mut Context) {
+    // A tool that was removed and added again may take another place.
+    let has_changed = cx.session.subscriptions.announced(Kind::Tools, before.began());
+    if after.kind != Kind::Tools || after.keys().len() < 2 || has_changed {
+        return;
+    }
+    match before.items().zip(after.items()).find(|(old, new)| old.key() != new.key()) {
+        None => cx.pass(Rule::ToolOrderUnstable),
+        Some((old, new)) => {
+            let fault = Fault::new(after.kind.method(), "the same tools came in another order");
+            let places = [old.excerpt_at("/name", "at first"), new.excerpt_at("/name", "then")];
+            cx.fail(Rule::ToolOrderUnstable, fault.showing(places));
+        }
+    }
+}
+
+fn judge_declaration(call: &Message, cx: &mut Context) {
+    let method = call.method();
+    let capability = match Kind::announced_by(method) {
+        Some(kind) => kind.change_capability(),
+        None if method == "notifications/resources/updated" => "resources.subscribe",
+        None => return,
+    };
+    cx.check(Rule::NotificationUndeclared, cx.session.declares(capability), || {
+        Fault::new(method, format!("the server sent it, though `{capability}` is not declared")).at(
+            call,
+            "/method",
+            &format!("needs `{capability}`"),
+        )
+    });
+}

@@ -1,0 +1,222 @@
+//! A subscription is acknowledged first, tags its messages, keeps to its filter, and ends cleanly.
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::resource_updates::may_cover;
+use super::{METHOD_NOT_FOUND, has_one_stream, is_working_since};
+use crate::client::{META_SUBSCRIPTION, SERVER_LAG};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Seen, Sent, Silence, Subscription};
+
+const LISTEN: &str = "subscriptions/listen";
+const UPDATED: &str = "notifications/resources/updated";
+const URIS: &str = "resourceSubscriptions";
+const TAG: &str = "/params/_meta/io.modelcontextprotocol~1subscriptionId";
+
+#[derive(Default)]
+pub struct Listen {
+    /// By the serial number of each subscription that the client cancelled: that of the
+    /// cancellation, and of the first message sent once the server had read past it.
+    cancelled: HashMap<u64, (u64, Option<u64>)>,
+}
+
+impl Listen {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let session = cx.session;
+        match seen {
+            _ if !session.revision.is_stateless() => {}
+            Seen::Sent(sent) if sent.method() == "notifications/cancelled" && sent.is_legal() => {
+                if let Some(one) = session.subscriptions.get(sent.params().field("requestId")) {
+                    let known = |serial: &u64| {
+                        session.subscriptions.iter().any(|one| one.request.serial == *serial)
+                    };
+                    self.cancelled.retain(|serial, _| known(serial));
+                    self.cancelled.entry(one.request.serial).or_insert((sent.serial, None));
+                }
+            }
+            Seen::Exchange(exchange) if exchange.method() == LISTEN => answered(exchange, cx),
+            Seen::Exchange(exchange) => {
+                for (cancellation, known_from) in self.cancelled.values_mut() {
+                    if exchange.request.serial > *cancellation {
+                        known_from.get_or_insert(session.next_serial);
+                    }
+                }
+            }
+            Seen::Unanswered(request, silence) if request.method() == LISTEN => {
+                unanswered(request, *silence, cx);
+            }
+            Seen::Call(call) => self.call(call, cx),
+            _ => {}
+        }
+    }
+
+    fn call(&self, call: &Message, cx: &mut Context) {
+        let (method, tag) = (call.method(), call.meta(META_SUBSCRIPTION));
+        let subscriptions = &cx.session.subscriptions;
+        let is_change = method == UPDATED || Kind::announced_by(method).is_some();
+        if method == "notifications/cancelled" {
+            if subscriptions.get(call.params().field("requestId")).is_some() {
+                cx.pass(Rule::SubscriptionEndedSilently);
+            }
+        } else if let Some(subscription) = subscriptions.get(tag) {
+            cx.pass(Rule::SubscriptionIdInvalid);
+            match method {
+                _ if !subscription.request.is_legal() => {}
+                ACKNOWLEDGED => acknowledged(subscription, call, cx),
+                _ => self.delivered(subscription, call, cx),
+            }
+        } else if is_change && !subscriptions.iter().any(|one| asks_for(one, call, cx)) {
+            let fault =
+                Fault::of_server(format!("`{method}` came, which no subscription asked for"));
+            cx.fail(Rule::SubscriptionFilterIgnored, fault.at(call, "/method", "not asked for"));
+        } else if is_change || method == ACKNOWLEDGED || !tag.is_null() {
+            let message = match tag {
+                Value::Null => format!("`{method}` names no subscription"),
+                _ => format!(
+                    "`{method}` names the subscription {}, which nobody opened",
+                    tag.brief()
+                ),
+            };
+            let fault =
+                Fault::of_server(message).at(call, TAG, "needs the id of the listen request");
+            cx.fail(Rule::SubscriptionIdInvalid, fault);
+        }
+    }
+
+    fn delivered(&self, subscription: &Subscription, call: &Message, cx: &mut Context) {
+        let (method, request) = (call.method(), &subscription.request);
+        let fault = |message: String, label| {
+            Fault::of_server(message)
+                .showing([request.message.excerpt()])
+                .at(call, "/method", label)
+        };
+        if subscription.acknowledged.is_none() {
+            let message = format!("`{method}` came before the subscription was acknowledged");
+            return cx.fail(Rule::SubscriptionNotAcknowledged, fault(message, "too early"));
+        }
+        // A log message has a rule of its own, and an extension may add kinds to the filter.
+        if matches!(method, UPDATED | "notifications/progress")
+            || Kind::announced_by(method).is_some()
+        {
+            cx.check(Rule::SubscriptionFilterIgnored, asks_for(subscription, call, cx), || {
+                let message = format!("`{method}` came on a subscription that did not ask for it");
+                fault(message, "not in the filter")
+            });
+        }
+        if let Some((_, Some(since))) = self.cancelled.get(&request.serial)
+            && has_one_stream(cx.session)
+            && is_working_since(cx.session, *since)
+        {
+            let message =
+                format!("`{method}` came on a subscription that the client had cancelled");
+            let fault =
+                Fault { subject: LISTEN.into(), ..fault(message, "after the cancellation") };
+            cx.fail(Rule::MessageAfterCancellation, fault);
+        }
+    }
+}
+
+fn uris(filter: &Value) -> Vec<&str> {
+    filter.list(URIS).iter().filter_map(Value::as_str).collect()
+}
+
+fn asks_for(subscription: &Subscription, call: &Message, cx: &Context) -> bool {
+    let filter = subscription.filter();
+    match Kind::announced_by(call.method()) {
+        Some(kind) => filter.field(kind.change_filter()) == true,
+        None => {
+            let uri = call.params().text("uri").unwrap_or_default();
+            call.method() == UPDATED && may_cover(&uris(filter), uri, cx)
+        }
+    }
+}
+
+fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
+    let (asked, agreed) = (subscription.filter(), call.params().field("notifications"));
+    cx.pass(Rule::SubscriptionNotAcknowledged);
+    if !uris(agreed).is_empty() {
+        cx.pass(Rule::SubscribeNotServed);
+    }
+    let mut lists = Kind::ALL.into_iter().map(Kind::change_filter);
+    let extra = lists.find(|key| agreed.field(key) == true && asked.field(key) != true);
+    // A server may write a URI in another way, but cannot have more than it was given.
+    let extra = extra.or((uris(agreed).len() > uris(asked).len()).then_some(URIS));
+    cx.check(Rule::SubscriptionFilterIgnored, extra.is_none(), || {
+        let key = extra.unwrap_or_default();
+        Fault::of_server(format!("the acknowledgement grants `{key}` beyond what was asked for"))
+            .showing([subscription.request.message.excerpt()])
+            .at(call, &format!("/params/notifications/{key}"), "not asked for")
+    });
+}
+
+fn answered(exchange: &Exchange, cx: &mut Context) {
+    let (request, session) = (&exchange.request, cx.session);
+    let id = request.message.value.field("id");
+    let Some(subscription) = session.subscriptions.get(id).filter(|_| request.is_legal()) else {
+        return;
+    };
+    if exchange.error().is_some() {
+        return refused(subscription, exchange, cx);
+    }
+    cx.pass(Rule::SubscriptionEndedSilently);
+    let fault = |message: &str, pointer, label| {
+        Fault::of_server(message).in_reply(exchange, pointer, label)
+    };
+    if request.cancelled.get() && !session.input_closed {
+        let fault =
+            fault("a subscription that the client cancelled got a reply", "/id", "cancelled");
+        // The server may have been ending it anyway.
+        let fault = Fault { subject: LISTEN.into(), ..fault.at_most(Severity::Warning) };
+        cx.fail(Rule::MessageAfterCancellation, fault);
+    } else if subscription.acknowledged.is_none() {
+        let message = "a subscription got a result, and no acknowledgement before it";
+        return cx.fail(Rule::SubscriptionNotAcknowledged, fault(message, "/result", "ends it"));
+    }
+    let tag = exchange.result().field("_meta").field(META_SUBSCRIPTION);
+    let is_own =
+        session.subscriptions.get(tag).is_some_and(|one| one.request.serial == request.serial);
+    cx.check(Rule::SubscriptionIdInvalid, is_own, || {
+        let pointer = "/result/_meta/io.modelcontextprotocol~1subscriptionId";
+        fault(
+            "the result that ends a subscription does not name it",
+            pointer,
+            "needs the request's id",
+        )
+    });
+}
+
+fn refused(subscription: &Subscription, exchange: &Exchange, cx: &mut Context) {
+    let filter = subscription.filter();
+    let lists = Kind::ALL.map(|kind| {
+        (filter.field(kind.change_filter()) == true, kind.change_capability(), Severity::Warning)
+    });
+    let updates = (!uris(filter).is_empty(), "resources.subscribe", Severity::Error);
+    let mut promises = std::iter::once(updates).chain(lists);
+    let broken = promises.find(|(asked, capability, _)| *asked && cx.session.declares(capability));
+    if let Some((_, capability, severity)) = broken
+        && exchange.code() == Some(METHOD_NOT_FOUND)
+    {
+        let message = format!("`{capability}` is declared, but the method is not found");
+        let fault = Fault::new(LISTEN, message).in_reply(exchange, "/error/code", "unknown");
+        cx.fail(Rule::SubscribeNotServed, fault.at_most(severity));
+    }
+}
+
+fn unanswered(request: &Sent, silence: Silence, cx: &mut Context) {
+    let session = cx.session;
+    let subscription = session.subscriptions.get(request.message.value.field("id"));
+    let waited = session.now.saturating_sub(request.message.at);
+    if request.is_legal()
+        && silence == Silence::Ignored
+        && waited >= SERVER_LAG
+        && subscription.is_some_and(|one| one.is_live() && one.acknowledged.is_none())
+    {
+        let message = "a subscription was never acknowledged, though later requests were answered";
+        let fault = Fault::of_server(message).showing([request.message.excerpt()]);
+        cx.fail(Rule::SubscriptionNotAcknowledged, fault);
+    }
+}

@@ -1,0 +1,203 @@
+//! Log messages are declared, asked for, and no more detailed than the client wants.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::{METHOD_NOT_FOUND, expect_invalid_params, is_working_since, work_in_flight};
+use crate::client::{LOG_LEVELS, META_LOG_LEVEL, META_SUBSCRIPTION};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::session::{Exchange, Message, Seen, Sent, Standing};
+
+const SET_LEVEL: &str = "logging/setLevel";
+const LOG: &str = "notifications/message";
+const INTERNAL_ERROR: i128 = -32603;
+
+#[derive(Default)]
+pub struct Logging {
+    /// The request that set the level in force, and the first message that was sent under it.
+    level: Option<(Rc<Sent>, u64)>,
+    /// A log message that came before the capabilities did.
+    early: Option<Rc<Message>>,
+    /// Some stateless request has asked for logs.
+    asked: bool,
+    /// We gave up on one that had, so it may log at any time.
+    abandoned: bool,
+}
+
+impl Logging {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let stateless = cx.session.revision.is_stateless();
+        match seen {
+            Seen::Sent(sent) if stateless => self.asked |= asks_for_logs(sent),
+            Seen::Sent(sent) if sent.method() == SET_LEVEL => self.level = None,
+            Seen::Unanswered(sent, _) => self.abandoned |= asks_for_logs(sent),
+            Seen::Call(log) if log.method() == LOG => self.log(log, cx),
+            Seen::Exchange(exchange) if cx.session.is_open() => {
+                if !exchange.request.standing().is_permitted() && !cx.session.declares("logging") {
+                    cx.pass(Rule::UndeclaredLogOnInvalidInput);
+                }
+                if let Some(log) = self.early.take() {
+                    judge_declaration(&log, cx);
+                }
+                match exchange.method() {
+                    SET_LEVEL if !stateless => self.set_level(exchange, cx),
+                    _ => self.finished(exchange, cx),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn set_level(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let request = &exchange.request;
+        let level = request.params().field("level");
+        if request.is_legal() {
+            let served = cx.check(Rule::LoggingNotServed, exchange.error().is_none(), || {
+                let (level, reaction) = (level.brief(), exchange.reaction());
+                let message =
+                    format!("`logging` is declared, but the level {level} got {reaction}");
+                let fault = Fault::new(SET_LEVEL, message).in_reply(exchange, "/error", "refused");
+                // The specification lets a server report that it could not configure its logging.
+                match exchange.code() {
+                    Some(INTERNAL_ERROR) => fault.at_most(Severity::Warning),
+                    _ => fault,
+                }
+            });
+            let is_last = cx.session.history.iter().rfind(|sent| sent.method() == SET_LEVEL);
+            let is_alone = !cx.session.in_flight().any(|sent| sent.method() == SET_LEVEL);
+            if served && is_alone && is_last.is_some_and(|last| last.serial == request.serial) {
+                self.level = Some((request.clone(), cx.session.next_serial));
+            }
+        } else if exchange.code() != Some(METHOD_NOT_FOUND) {
+            judge_unknown_level(level, exchange, cx);
+        }
+    }
+
+    /// A tool that is known to log has run where it had to hold back.
+    fn finished(&self, exchange: &Exchange, cx: &mut Context) {
+        let request = &exchange.request;
+        let level = match &self.level {
+            _ if cx.session.revision.is_stateless() => request.message.meta(META_LOG_LEVEL),
+            Some((set, since)) if request.serial >= *since => set.params().field("level"),
+            _ => return,
+        };
+        judge_unknown_level(level, exchange, cx);
+        if exchange.succeeded() && request.tool.as_ref().is_some_and(|tool| tool.habits.logs.get())
+        {
+            match rank(level) {
+                None => cx.pass(Rule::LogNotRequested),
+                Some(0) => {}
+                Some(_) => cx.pass(Rule::LogLevelIgnored),
+            }
+        }
+    }
+
+    fn log(&mut self, log: &Rc<Message>, cx: &mut Context) {
+        let session = cx.session;
+        if !session.is_open() {
+            self.early.get_or_insert_with(|| log.clone());
+            return;
+        }
+        if !judge_declaration(log, cx) {
+            return;
+        }
+        if !session.revision.is_stateless() {
+            if let Some((set, since)) = &self.level
+                && is_working_since(session, *since)
+            {
+                judge_level(log, set, set.params().field("level"), cx);
+            }
+            return;
+        }
+        if !log.meta(META_SUBSCRIPTION).is_null() {
+            let fault = Fault::of_server("a log message was sent on a subscription");
+            let fault = fault.at(log, "/params/_meta", "logs belong to a request");
+            return cx.fail(Rule::LogNotRequested, fault);
+        }
+        let asking = session.in_flight().filter(|sent| asks_for_logs(sent));
+        match asking.min_by_key(|sent| rank(sent.message.meta(META_LOG_LEVEL))) {
+            _ if self.abandoned => {}
+            Some(request) => judge_level(log, request, request.message.meta(META_LOG_LEVEL), cx),
+            None => self.unrequested(log, cx),
+        }
+    }
+
+    fn unrequested(&self, log: &Message, cx: &mut Context) {
+        let running = work_in_flight(cx.session).next();
+        let fault = if running.is_some() || !self.asked {
+            Fault::of_server("a log message came, though no running request has a log level")
+        } else {
+            // It may be the tail of a request that did ask.
+            Fault::new(LOG, "a log message came after its request had been answered")
+                .at_most(Severity::Warning)
+        };
+        if !cx.has_failed(Rule::LogNotRequested) || running.is_some() {
+            let fault = fault.showing(running.map(|request| request.message.excerpt()));
+            cx.fail(Rule::LogNotRequested, fault.at(log, "/method", "not asked for"));
+        }
+    }
+}
+
+fn asks_for_logs(request: &Sent) -> bool {
+    !request.message.meta(META_LOG_LEVEL).is_null()
+}
+
+fn rank(level: &Value) -> Option<usize> {
+    LOG_LEVELS.iter().position(|known| level == known)
+}
+
+fn judge_unknown_level(level: &Value, exchange: &Exchange, cx: &mut Context) {
+    if exchange.request.standing() == Standing::BadParams
+        && level.is_string()
+        && rank(level).is_none()
+        && cx.session.declares("logging")
+    {
+        expect_invalid_params(
+            Rule::InvalidLogLevelMishandled,
+            exchange,
+            "an unknown log level",
+            cx,
+        );
+    }
+}
+
+/// Returns `false` for a complaint about invalid input, which is judged as nothing else.
+fn judge_declaration(log: &Message, cx: &mut Context) -> bool {
+    let session = cx.session;
+    if session.declares("logging") {
+        cx.pass(Rule::LoggingUndeclared);
+        return true;
+    }
+    let is_invalid = |sent: &&Rc<Sent>| match sent.standing() {
+        Standing::Legal | Standing::UnknownMethod | Standing::Undeclared => false,
+        Standing::Premature => work_in_flight(session).next().is_none(),
+        _ => true,
+    };
+    let is_habit =
+        work_in_flight(session).next().is_some() && cx.has_failed(Rule::LoggingUndeclared);
+    let cause = session.history.iter().rfind(is_invalid).filter(|_| !is_habit);
+    let (rule, message) = match cause {
+        Some(_) => (Rule::UndeclaredLogOnInvalidInput, "invalid input brought a log message"),
+        None => (Rule::LoggingUndeclared, "the server sent a log message"),
+    };
+    let fault = Fault::of_server(format!("{message}, though `logging` is not declared"));
+    let trigger = cause.map(|sent| &**sent).or_else(|| work_in_flight(session).next());
+    let fault = fault.showing(trigger.map(|sent| sent.message.excerpt()));
+    cx.fail(rule, fault.at(log, "/method", "needs the capability `logging`"));
+    cause.is_none()
+}
+
+fn judge_level(log: &Message, request: &Sent, wanted: &Value, cx: &mut Context) {
+    let given = log.params().field("level");
+    let (Some(floor @ 1..), Some(level)) = (rank(wanted), rank(given)) else { return };
+    cx.check(Rule::LogLevelIgnored, level >= floor, || {
+        let (given, wanted) = (given.brief(), wanted.brief());
+        Fault::of_server(format!("a log message of level {given} came, though {wanted} was set"))
+            .showing([request.message.excerpt()])
+            .at(log, "/params/level", &format!("below {wanted}"))
+    });
+}

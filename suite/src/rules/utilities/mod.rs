@@ -1,0 +1,61 @@
+//! Pagination, completion, logging, progress, cancellation and subscriptions.
+
+mod cancellation;
+mod completion;
+mod list_changes;
+mod listen;
+mod logging;
+mod pagination;
+mod progress;
+mod resource_updates;
+
+use super::{Watcher, with_memory};
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Transport;
+use crate::session::{Exchange, Sent, Session};
+
+const METHOD_NOT_FOUND: i128 = -32601;
+const INVALID_PARAMS: i128 = -32602;
+
+pub fn watchers() -> [Watcher; 8] {
+    [
+        with_memory(pagination::Pagination::watch),
+        with_memory(completion::Completion::watch),
+        with_memory(logging::Logging::watch),
+        with_memory(progress::Progress::watch),
+        with_memory(cancellation::Cancellation::watch),
+        with_memory(list_changes::ListChanges::watch),
+        with_memory(resource_updates::ResourceUpdates::watch),
+        with_memory(listen::Listen::watch),
+    ]
+}
+
+/// Whether all of the server's messages come on one stream, and so in the order it sent them.
+fn has_one_stream(session: &Session) -> bool {
+    session.setting.transport != Transport::StreamableHttp
+}
+
+/// The requests that run the author's code, and are still awaited.
+fn work_in_flight(session: &Session) -> impl Iterator<Item = &Sent> {
+    let is_work = |sent: &&Sent| {
+        sent.is_awaited()
+            && ["tools/call", "prompts/get", "resources/read"].contains(&sent.method())
+    };
+    session.in_flight().map(|sent| &**sent).filter(is_work)
+}
+
+/// Whether work is running, all of it sent as message `serial` or later. A notification is then
+/// no leftover from before.
+fn is_working_since(session: &Session, serial: u64) -> bool {
+    work_in_flight(session).next().is_some_and(|oldest| oldest.serial >= serial)
+}
+
+/// Checks that a request with `what` was refused as having invalid params.
+fn expect_invalid_params(rule: Rule, exchange: &Exchange, what: &str, cx: &mut Context) {
+    cx.behaves(&format!("{} with {what}", exchange.method()), || exchange.reaction());
+    cx.check(rule, exchange.code() == Some(INVALID_PARAMS), || {
+        let message = format!("`{}` with {what} got {}", exchange.method(), exchange.reaction());
+        Fault::of_server(message).expecting(exchange, INVALID_PARAMS)
+    });
+}

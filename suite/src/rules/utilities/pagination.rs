@@ -1,0 +1,142 @@
+//! A list has an end, its cursors keep their meaning, and other cursors are refused.
+
+use std::rc::Rc;
+
+use foldhash::HashSet;
+
+use super::{METHOD_NOT_FOUND, expect_invalid_params};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::session::{Exchange, Kind, ListEnd, Listing, Seen};
+
+/// Past this many bytes of cursors, we no longer know which were issued.
+const CURSOR_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Pagination {
+    issued: HashSet<String>,
+    issued_bytes: usize,
+    /// For each list, a cursor that gave another page. It is a fault if the list has not changed.
+    suspects: [Option<Fault>; 4],
+}
+
+impl Pagination {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Exchange(page) if page.request.is_legal() => {
+                if let Some(kind) = Kind::listed_by(page.method()) {
+                    self.page(kind, page, cx);
+                }
+            }
+            Seen::Listed(listing) => self.listed(listing, cx),
+            _ => {}
+        }
+    }
+
+    fn page(&mut self, kind: Kind, page: &Exchange, cx: &mut Context) {
+        match page.request.params().text("cursor") {
+            Some(cursor) if self.issued.contains(cursor) => self.repeated(kind, cursor, page, cx),
+            Some(cursor) if self.issued_bytes < CURSOR_BYTES => invented(kind, cursor, page, cx),
+            _ => {}
+        }
+        if let Some(next) = page.result().text("nextCursor")
+            && self.issued_bytes < CURSOR_BYTES
+            && self.issued.insert(next.to_owned())
+        {
+            self.issued_bytes += next.len() + size_of::<String>();
+        }
+    }
+
+    fn repeated(&mut self, kind: Kind, cursor: &str, page: &Exchange, cx: &mut Context) {
+        let Some(listing) = cx.session.catalog.listing(kind) else { return };
+        let same_cursor = |old: &&Rc<Exchange>| old.request.params().text("cursor") == Some(cursor);
+        let Some(first) = listing.pages.iter().find(same_cursor) else { return };
+        if listing.end != ListEnd::Complete {
+            return;
+        }
+        if page.error().is_none() && keys(kind, first) == keys(kind, page) {
+            return cx.pass(Rule::CursorUnstable);
+        }
+        if cx.session.subscriptions.announced(kind, listing.began()) {
+            return;
+        }
+        let outcome = page.error().map_or("other entries".to_owned(), |_| page.reaction());
+        let message = format!("a cursor that was used again got {outcome}, on an unchanged list");
+        let fault = Fault::new(kind.method(), message).showing([first.reply.excerpt()]);
+        let fault = fault.at(&page.request.message, "/params/cursor", "used before");
+        self.suspects[kind as usize].get_or_insert(fault.showing([page.reply.excerpt()]));
+    }
+
+    fn listed(&mut self, listing: &Listing, cx: &mut Context) {
+        let (kind, pages) = (listing.kind, listing.pages.len());
+        let Some(last) = listing.pages.last() else { return };
+        let fault = |message: String| Fault::new(kind.method(), message);
+        let cut_short = |cause: &str| {
+            format!("Only the start of `{}` was checked, because {cause}.", kind.method())
+        };
+        let suspect = self.suspects[kind as usize].take();
+        match listing.end {
+            ListEnd::Complete => {
+                if pages > 1 {
+                    cx.pass(Rule::PaginationLoop);
+                }
+                let before = cx.session.catalog.listing(kind);
+                if let Some(fault) = suspect
+                    && before.is_some_and(|before| before.keys() == listing.keys())
+                {
+                    cx.fail(Rule::CursorUnstable, fault);
+                }
+            }
+            ListEnd::Loop => {
+                let fault = fault(format!("page {pages} leads back to an earlier page"));
+                let fault = fault.in_reply(last, "/result/nextCursor", "the list never ends");
+                cx.fail(Rule::PaginationLoop, fault);
+                cx.gap(cut_short("its pages run in a circle"));
+            }
+            ListEnd::Limit => {
+                let limits = cx.session.setting.limits;
+                let items = listing.items().count();
+                let bytes: usize = listing.pages.iter().map(|page| page.reply.bytes.len()).sum();
+                let limit = if items >= limits.list_items {
+                    format!("{} entries, the limit of --max-list-items", limits.list_items)
+                } else if bytes > limits.message_size {
+                    format!("{} bytes, the limit of --max-message-size", limits.message_size)
+                } else {
+                    format!("{pages} pages, the most that are followed")
+                };
+                let fault = fault(format!("the list had not ended after {limit}"));
+                cx.fail(Rule::OutputLimit, fault.in_reply(last, "/result/nextCursor", "yet more"));
+                cx.gap(cut_short(&format!("it goes on past {limit}")));
+            }
+            ListEnd::Refused => {
+                cx.gap(cut_short("a later page was refused"));
+                if !cx.session.subscriptions.announced(kind, listing.began()) {
+                    let message = format!(
+                        "the cursor that the server had just issued got {}",
+                        last.reaction()
+                    );
+                    cx.fail(
+                        Rule::CursorUnstable,
+                        fault(message).in_reply(last, "/error", "refused"),
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn keys(kind: Kind, page: &Exchange) -> HashSet<&str> {
+    page.result().list(kind.field()).iter().filter_map(|item| item.text(kind.key())).collect()
+}
+
+fn invented(kind: Kind, cursor: &str, page: &Exchange, cx: &mut Context) {
+    let Some(listing) = cx.session.catalog.listing(kind) else { return };
+    // A number or a token may be a good cursor that we were never given. Several words are not.
+    let is_nonsense = cursor.trim().contains(' ') && cursor.contains(char::is_alphabetic);
+    // A list of one page has no cursors to check, and loses nothing by ignoring one.
+    let ignores_cursors = page.error().is_none() && listing.pages.len() == 1;
+    if is_nonsense && !ignores_cursors && page.code() != Some(METHOD_NOT_FOUND) {
+        expect_invalid_params(Rule::InvalidCursorMishandled, page, "an invalid cursor", cx);
+    }
+}

@@ -1,0 +1,84 @@
+//! `resources/subscribe` is served, and updates go only to those who subscribed.
+
+use foldhash::HashMap;
+
+use super::{METHOD_NOT_FOUND, is_working_since};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::session::{Exchange, Kind, Message, Seen};
+
+const SUBSCRIBE: &str = "resources/subscribe";
+const UNSUBSCRIBE: &str = "resources/unsubscribe";
+const REMEMBERED: usize = 1024;
+
+#[derive(Default)]
+pub struct ResourceUpdates {
+    /// Each URI that was subscribed to and, once that has ended, the first message sent after.
+    uris: HashMap<String, Option<u64>>,
+}
+
+impl ResourceUpdates {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            _ if cx.session.revision.is_stateless() || self.uris.len() == REMEMBERED => {}
+            Seen::Sent(sent) if sent.method() == SUBSCRIBE => {
+                self.uris.extend(sent.params().text("uri").map(|uri| (uri.to_owned(), None)));
+            }
+            Seen::Exchange(exchange) if matches!(exchange.method(), SUBSCRIBE | UNSUBSCRIBE) => {
+                self.reply(exchange, cx);
+            }
+            Seen::Call(call) if call.method() == "notifications/resources/updated" => {
+                self.update(call, cx);
+            }
+            _ => {}
+        }
+    }
+
+    fn reply(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let (method, request) = (exchange.method(), &exchange.request);
+        let Some(uri) = request.params().text("uri").filter(|_| request.is_legal()) else { return };
+        // Any other error may only mean that this one resource cannot be watched.
+        if exchange.code() == Some(METHOD_NOT_FOUND) {
+            if !cx.has_failed(Rule::SubscribeNotServed) {
+                let message = "`resources.subscribe` is declared, but the method is not found";
+                let fault =
+                    Fault::new(method, message).in_reply(exchange, "/error/code", "unknown");
+                cx.fail(Rule::SubscribeNotServed, fault);
+            }
+        } else if exchange.error().is_none() {
+            cx.pass(Rule::SubscribeNotServed);
+            let is_renewed = cx.session.in_flight().any(|sent| sent.method() == SUBSCRIBE);
+            if let Some(end) = self.uris.get_mut(uri).filter(|_| method == UNSUBSCRIBE) {
+                *end = (!is_renewed).then_some(cx.session.next_serial);
+            }
+        }
+    }
+
+    fn update(&self, update: &Message, cx: &mut Context) {
+        let session = cx.session;
+        let Some(uri) = update.params().text("uri") else { return };
+        let live = self
+            .uris
+            .iter()
+            .filter(|(_, end)| end.is_none_or(|serial| !is_working_since(session, serial)));
+        let live: Vec<&str> = live.map(|(uri, _)| uri.as_str()).collect();
+        if !session.declares("resources.subscribe") {
+            return;
+        }
+        cx.check(Rule::ResourceUpdateUnsubscribed, may_cover(&live, uri, cx), || {
+            let message = match self.uris.contains_key(uri) {
+                true => "an update came after the client had unsubscribed",
+                false => "an update came for a resource that the client never subscribed to",
+            };
+            Fault::of_server(message).at(update, "/params/uri", "not subscribed")
+        });
+    }
+}
+
+/// Whether `uri` may be one of the `watched` resources or a part of one. Only the server knows
+/// what an unlisted URI is a part of.
+pub fn may_cover(watched: &[&str], uri: &str, cx: &Context) -> bool {
+    let is_listed = cx.session.catalog.has(Kind::Resources, uri);
+    watched.iter().any(|whole| !is_listed || uri.starts_with(whole))
+}

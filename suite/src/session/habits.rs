@@ -1,0 +1,42 @@
+//! What a tool has been seen to do while it runs, so that a probe can pick one that suits it.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use super::{Exchange, Kind, Message, Session};
+
+#[derive(Debug, Default)]
+pub struct Habits {
+    pub logs: Cell<bool>,
+    pub reports_progress: Cell<bool>,
+    pub changes_list: Cell<bool>,
+    pub updates_resource: Cell<bool>,
+    /// The server answered a later request while it ran.
+    pub yields: Cell<bool>,
+    /// How long its quickest successful call took.
+    pub quickest: Cell<Option<Duration>>,
+}
+
+/// Credits a notification to the tool that is running, if only one is.
+pub(super) fn note_call(call: &Message, session: &Session) {
+    let awaited = session.in_flight().filter(|sent| sent.is_awaited());
+    let mut running = awaited.filter_map(|sent| sent.tool.as_ref());
+    let (Some(tool), None) = (running.next(), running.next()) else { return };
+    let habits = &tool.habits;
+    match call.method() {
+        "notifications/message" => habits.logs.set(true),
+        "notifications/progress" => habits.reports_progress.set(true),
+        "notifications/resources/updated" => habits.updates_resource.set(true),
+        method if Kind::announced_by(method).is_some() => habits.changes_list.set(true),
+        _ => {}
+    }
+}
+
+pub(super) fn note_reply(exchange: &Exchange, session: &Session) {
+    let Some(tool) = exchange.request.tool.as_ref().filter(|_| exchange.succeeded()) else {
+        return;
+    };
+    let took = exchange.reply.at.saturating_sub(exchange.request.message.at);
+    tool.habits.quickest.update(|known| Some(known.map_or(took, |known| known.min(took))));
+    tool.habits.yields.update(|known| known || session.has_read_past(exchange.request.serial));
+}
