@@ -57,6 +57,8 @@ fn wrong_usage_is_explained_and_repeats_no_secret() {
     for (args, expected) in [
         (vec![], "no server to test"),
         (vec!["python", "server.py"], "--cmd \"python server.py\""),
+        (vec!["fuz"], "mcp-conform fuzz"),
+        (vec!["--cmd", "x", "fuzz"], "goes first"),
         (vec!["--cmd", "python 'a"], "never closed"),
         (vec!["--cmd", " "], "empty"),
         (vec!["--cmd", "http://server.invalid"], "--url"),

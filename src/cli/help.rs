@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, Command};
 use clap_complete::Shell;
 
@@ -49,12 +49,16 @@ fn name_the_rest(command: Command, whole: &str) -> Command {
     command.after_help(rest)
 }
 
-/// Ends the program with `error`. A stray word is mostly a server's command, so that gets a tip.
-pub fn refuse(mut error: clap::Error, is_check: bool) -> ! {
-    let stray = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
-    let is_word = stray.is_some_and(|word| !word.to_string().starts_with('-'));
-    if is_check && is_word {
-        let tip = r#"give a server's whole command in quotes, as in --cmd "python server.py""#;
+/// Ends the program with `error`. A stray word is a misspelt command, or else the server's own.
+pub fn refuse(mut error: clap::Error, root: &Command) -> ! {
+    let stray = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    let is_stray = error.kind() == ErrorKind::UnknownArgument;
+    if let Some(word) = stray.filter(|word| is_stray && !word.starts_with('-')) {
+        let mut names = root.get_subcommands().map(Command::get_name);
+        let tip = match names.find(|name| strsim::damerau_levenshtein(name, &word) <= 1) {
+            Some(name) => format!("the command `{name}` goes first: mcp-conform {name} ..."),
+            None => r#"give a server's whole command in quotes: --cmd "python server.py""#.into(),
+        };
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error.exit()

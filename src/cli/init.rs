@@ -30,6 +30,7 @@ pub struct InitArgs {
 const PASSING: [&str; 7] = ["force", "config", "verbose", "shard", "cmd", "words", "call"];
 /// Options whose values are secrets, which a file under version control must not hold.
 const SECRET: [&str; 3] = ["env", "header", "input"];
+const SUMMARY_CHARACTERS: usize = 48;
 
 pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     let path = args.options.run.config.clone().unwrap_or_else(|| FILE_NAME.into());
@@ -93,8 +94,11 @@ fn overview(read_only: &[&Tool], others: &[&Tool]) -> String {
     }
     for (number, tool) in (1..).zip(others) {
         let description = tool.definition["description"].as_str().unwrap_or_default();
-        let summary: String =
-            description.trim().chars().take_while(|&c| c != '\n').take(50).collect();
+        let first_line = description.trim().lines().next().unwrap_or_default();
+        let summary = match first_line.char_indices().nth(SUMMARY_CHARACTERS) {
+            Some((end, _)) => format!("{}…", &first_line[..end]),
+            None => first_line.to_owned(),
+        };
         let row =
             format!("{number:>4}  {:<24} {}", escape::line(&tool.name), escape::line(&summary));
         text += &format!("{}\n", row.trim_end());

@@ -107,8 +107,12 @@ fn parse(mut words: Vec<OsString>) -> Result<(ArgMatches, Tables)> {
         words.splice(position..position, file.arguments(&root, command, given)?);
         tables = file.tables()?;
     }
-    let matches = root.try_get_matches_from(words);
-    Ok((matches.unwrap_or_else(|error| help::refuse(error, position == 1)), tables))
+    let matches = root.clone().try_get_matches_from(words);
+    match matches {
+        Ok(matches) => Ok((matches, tables)),
+        Err(error) if position == 1 => help::refuse(error, &root),
+        Err(error) => error.exit(),
+    }
 }
 
 pub fn exit_code(verdict: Verdict) -> ExitCode {
