@@ -323,6 +323,11 @@ impl<'a> Client<'a> {
             || elsewhere.is_some_and(|slow| slow.contains(&tool.name))
     }
 
+    /// Whether other requests can arrive while a call of the tool is running.
+    pub fn takes_a_while(&self, tool: &Tool) -> bool {
+        self.usage.get(&tool.name).is_some_and(|usage| usage.waited > SLOW_CALL / 4 * usage.calls)
+    }
+
     fn usage_of(&mut self, tool: &Tool) -> &mut Usage {
         self.usage.entry(tool.name.clone()).or_default()
     }

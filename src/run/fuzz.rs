@@ -17,7 +17,7 @@ use super::bench::Bench;
 use super::client::{Client, Role};
 use super::connection::Ticket;
 use super::opening::Unopened;
-use super::units::sequences::{Actor, Walk};
+use super::units::sequences::{self, Actor, Walk};
 use super::units::{self, Stage, framing, tool_cases};
 use crate::render::escape;
 
@@ -166,6 +166,8 @@ impl<'a> Campaign<'a> {
         for tool in client.tools() {
             tool_cases::find_footing(&mut client, &tool).await;
         }
+        sequences::overlap(&mut client).await;
+        framing::legal(&mut client).await;
         let mut actors = Actor::all(&mut client, usize::MAX);
         let mut paces = vec![Pace::default(); actors.len()];
         let seed = units::seed(&client, "fuzz").wrapping_add(client.role.rank as u64);
@@ -189,7 +191,7 @@ impl<'a> Campaign<'a> {
             .iter()
             .filter(|actor| actor.tool.is_some())
             .for_each(|actor| client.record_coverage(&actor.explorer));
-        framing::legal(&mut client).await;
+
         framing::illegal(&mut client).await;
         self.show_progress(&client);
         client.close().await;
@@ -264,8 +266,10 @@ impl Pace {
                 (window - open.len()).min(count - sent)
             };
             for _ in 0..room {
-                if let Some(params) =
-                    explorer.arguments().and_then(|arguments| explorer.params(arguments))
+                if let Some(params) = explorer
+                    .arguments()
+                    .and_then(|arguments| explorer.params(arguments))
+                    .filter(|params| !client.knowledge.would_trip(params))
                 {
                     open.extend(client.send(explorer.method(), params).await);
                 }

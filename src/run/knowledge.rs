@@ -22,6 +22,8 @@ pub struct Knowledge {
     /// A method and params whose reply repeats the marker in them.
     pub echo: Option<(&'static str, Value)>,
     pub markers: u64,
+    /// The server's reader failed on a legal message, and would on more of the kind.
+    pub fragile: bool,
 }
 
 /// What is known of one tool.
@@ -51,6 +53,12 @@ impl Knowledge {
 
     pub fn of(&mut self, tool: &Tool) -> &mut Footing {
         self.tools.entry(tool.name.clone()).or_default()
+    }
+
+    /// Whether a fault of the reader that is already known would be blamed on these params.
+    pub fn would_trip(&self, params: &Value) -> bool {
+        let trips = |text: String| text.len() > 2_000 || text.contains(['\u{2028}', '\u{85}']);
+        self.fragile && trips(params.to_string())
     }
 
     /// Takes what is useful from a finished exchange.

@@ -1,7 +1,7 @@
 //! The server's parser: legal messages however they are written, and then illegal ones.
 
 use mcp_conform_suite::client::ping_method;
-use mcp_conform_suite::generate::{Damage, Spelling, TestRng, WIDE_TEXT, seeded};
+use mcp_conform_suite::generate::{Damage, Spelling, TestRng, seeded};
 use mcp_conform_suite::session::Outgoing;
 use serde_json::{Value, json};
 
@@ -24,19 +24,6 @@ async fn is_answered(client: &mut Client<'_>, outgoing: Outgoing) -> bool {
 
 pub async fn legal(client: &mut Client<'_>) {
     let mut rng = seeded(super::seed(client, "framing"));
-    let ids = [
-        json!(WIDE_TEXT),
-        json!("q\"\\\n/"),
-        json!("q".repeat(300)),
-        json!(1_i64 << 32),
-        json!("4.50"),
-    ];
-    for id in ids {
-        let request = ping(client, Some(id));
-        if !is_answered(client, Outgoing::json(request)).await {
-            return;
-        }
-    }
     for spelling in Spelling::ALL {
         let request = match client.knowledge.echo.clone() {
             Some((method, params))
@@ -51,6 +38,7 @@ pub async fn legal(client: &mut Client<'_>) {
             .and_then(|name| client.session().catalog.tool(name))
             .is_none_or(|tool| client.may_call(tool));
         if is_callable && !is_answered(client, spelling.write(&request, &mut rng)).await {
+            client.knowledge.fragile = true;
             return;
         }
     }
@@ -72,8 +60,11 @@ async fn burst(client: &mut Client<'_>, rng: &mut TestRng) {
 
 pub async fn illegal(client: &mut Client<'_>) {
     let mut rng = seeded(super::seed(client, "damage").wrapping_add(client.role.rank as u64));
-    // The lifecycles share a reader, and the largest message takes long to send.
-    let groups = Damage::GROUPS.len() - usize::from(follows_another(client));
+    // A reader that fails on ordinary messages is spared extreme ones. The lifecycles share a
+    // reader, so the largest is sent in one of them.
+    let all = Damage::GROUPS.len();
+    let groups =
+        if client.knowledge.fragile { 2 } else { all - usize::from(follows_another(client)) };
     for group in &Damage::GROUPS[..groups] {
         for damage in *group {
             if !client.is_alive().await {

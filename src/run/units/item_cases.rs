@@ -1,6 +1,6 @@
 //! Generated arguments for prompts, resource templates and their completions, and odd cursors.
 
-use mcp_conform_suite::generate::{Explorer, WIDE_TEXT};
+use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::session::Kind;
 use serde_json::{Value, json};
 
@@ -32,7 +32,15 @@ pub fn completion(explorer: &Explorer, name: &str, typed: &str) -> Value {
         Kind::Prompts => json!({"type": "ref/prompt", "name": explorer.key}),
         _ => json!({"type": "ref/resource", "uri": explorer.key}),
     };
-    json!({"ref": reference, "argument": {"name": name, "value": typed}})
+    let mut params = json!({"ref": reference, "argument": {"name": name, "value": typed}});
+    // Once something is typed, a host also sends what was chosen for the other parameters.
+    if let Some(Value::Object(mut chosen)) =
+        explorer.generator.plain().filter(|_| !typed.is_empty())
+    {
+        chosen.shift_remove(name);
+        params["context"] = json!({"arguments": chosen});
+    }
+    params
 }
 
 /// Fills the pool with what the server suggests, and types odd things on the way.
@@ -44,7 +52,7 @@ pub async fn completions(client: &mut Client<'_>) {
     let places = explorers.iter().flat_map(|e| e.parameters.iter().map(move |name| (e, name)));
     let long = "q".repeat(2_000);
     for (index, (explorer, name)) in places.take(MOST_COMPLETED).enumerate() {
-        let odd = [WIDE_TEXT, "qz(x [\\*+?", &long, " \"%\n"];
+        let odd = ["qzé 鑫😀", "qz(x [\\*+?", &long, " \"%\n"];
         for typed in [""].into_iter().chain(odd.into_iter().take(if index < 3 { 4 } else { 2 })) {
             if client
                 .complete("completion/complete", completion(explorer, name, typed))
@@ -80,7 +88,10 @@ pub async fn prompts_and_templates(client: &mut Client<'_>) {
         }
         for _ in 1..quota {
             let Some(arguments) = explorer.case() else { break };
-            let Some(params) = explorer.params(arguments) else { continue };
+            let params = explorer.params(arguments);
+            let Some(params) = params.filter(|params| !client.knowledge.would_trip(params)) else {
+                continue;
+            };
             if client.complete(explorer.method(), params).await.is_none() {
                 break;
             }
@@ -94,7 +105,7 @@ pub async fn cursors(client: &mut Client<'_>) {
         client.session().catalog.listing(*kind).is_some_and(|list| list.pages.len() > 1)
     });
     for kind in listed.collect::<Vec<_>>() {
-        for cursor in ["-1", "99999999999999999999", "e30=", WIDE_TEXT] {
+        for cursor in ["-1", "99999999999999999999", "e30=", "qzé 鑫😀"] {
             if client.request(kind.method(), json!({"cursor": cursor})).await.is_none() {
                 break;
             }

@@ -88,6 +88,32 @@ pub async fn overlap(client: &mut Client<'_>) {
     }
 }
 
+/// Other requests while the slowest tool is at work, which gives a race time to happen.
+pub async fn beside_slow_call(client: &mut Client<'_>) {
+    let unhurried = client.tools().into_iter().filter(|tool| client.takes_a_while(tool));
+    let Some(slow) = unhurried.min_by_key(|tool| tool.writes) else { return };
+    let footing = client.knowledge.of(&slow).clone();
+    let Some(arguments) = footing.arguments.filter(|_| !footing.broke && !follows_another(client))
+    else {
+        return;
+    };
+    let actors = Actor::all(client, MOST_OVERLAPPED);
+    let params = json!({"name": slow.name, "arguments": arguments});
+    let mut tickets = VecDeque::from_iter(client.send("tools/call", params.clone()).await);
+    if client.knowledge.may_overlap(&slow) && !client.is_slow(&slow) {
+        tickets.extend(client.send("tools/call", params).await);
+    }
+    for actor in actors.iter().filter(|actor| actor.may_overlap) {
+        let is_quick = actor.tool.as_ref().is_none_or(|tool| !client.takes_a_while(tool));
+        let params =
+            actor.explorer.generator.plain().and_then(|plain| actor.explorer.params(plain));
+        if let Some(params) = params.filter(|_| is_quick && !client.connection.is_over()) {
+            tickets.extend(client.send(actor.explorer.method(), params).await);
+        }
+    }
+    settle(client, &mut tickets, 0).await;
+}
+
 /// Waits until only `left` requests are open. False if a reply was lost.
 async fn settle(client: &mut Client<'_>, tickets: &mut VecDeque<Ticket>, left: usize) -> bool {
     let mut answered = true;
@@ -164,6 +190,7 @@ impl Walk {
             }
             _ => explorer.generator.plain().and_then(|arguments| explorer.params(arguments)),
         };
+        let params = params.filter(|params| !client.knowledge.would_trip(params));
         let Some(mut params) = params.filter(|_| actor.is_ready(client)) else { return };
         if client.revision().is_stateless() && self.rng.random_ratio(1, 4) {
             params["_meta"] = json!({META_LOG_LEVEL: pick(&mut self.rng, &LEVELS)});
@@ -182,7 +209,7 @@ impl Walk {
         let request = client.connection.request(None, method, params);
         // The last spellings are large, and would take most of the time.
         let spelling = pick(&mut self.rng, &Spelling::ALL[..8])
-            .filter(|_| self.wild && self.rng.random_ratio(1, 12));
+            .filter(|_| self.wild && !client.knowledge.fragile && self.rng.random_ratio(1, 12));
         let outgoing = spelling.map(|spelling| spelling.write(&request, &mut self.rng));
         self.last = client.write(outgoing.unwrap_or_else(|| Outgoing::json(request))).await;
         self.open.extend(self.last.clone());

@@ -130,6 +130,9 @@ async fn run_cases(client: &mut Client<'_>, tool: &Tool) {
         else {
             break;
         };
+        if client.knowledge.would_trip(&params) {
+            continue;
+        }
         if number % 4 == 1 {
             params["_meta"] = json!({"progressToken": progress_token(number / 4)});
         }
@@ -186,8 +189,19 @@ pub async fn invalid_cases(client: &mut Client<'_>, tool: &Tool) {
     }
     let good = explorer.generator.plain().and_then(|arguments| explorer.params(arguments));
     call(client, tool, good.filter(|_| sent)).await;
-    // `arguments` is optional, and servers forget that.
-    if explorer.generator.plain() == Some(json!({})) || !tool.writes && count > 2 {
-        call(client, tool, Some(json!({"name": tool.name}))).await;
+}
+
+/// `arguments` is optional, and servers forget that. The fault would be the same in every tool.
+pub async fn without_arguments(client: &mut Client<'_>) {
+    let tools = client.tools().into_iter();
+    let (bare, others): (Vec<_>, Vec<_>) =
+        tools.take(50).partition(|tool| client.plain_arguments(tool) == Some(json!({})));
+    let reader = others.iter().find(|tool| !tool.writes);
+    for tool in bare.iter().take(12).chain(reader) {
+        if is_callable(client, tool)
+            && call(client, tool, Some(json!({"name": tool.name}))).await.is_none()
+        {
+            return;
+        }
     }
 }

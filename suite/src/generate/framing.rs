@@ -170,7 +170,7 @@ impl Damage {
             }
             // As a notification, so that only survival is asked of the server.
             Self::Ambiguous(json) => {
-                let notification = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "never-sent"}});
+                let notification = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "never-sent", "reason": "a test"}});
                 carrying(&notification, json).into()
             }
             Self::Nested(depth) => {

@@ -82,6 +82,9 @@ fn rejected(exchange: &Exchange, cx: &mut Context) {
 fn internal_error(exchange: &Exchange, cx: &mut Context) {
     static NOT_FOUND: LazyLock<Regex> =
         LazyLock::new(|| pattern("not found|unknown|no such|not exist|enoent|invalid|must be"));
+    if !matches!(exchange.method(), "prompts/get" | "completion/complete") {
+        return;
+    }
     if exchange.error().is_none() {
         return cx.pass(Rule::InternalErrorOnValidInput);
     }
@@ -104,10 +107,9 @@ fn internal_error(exchange: &Exchange, cx: &mut Context) {
 fn asks_for_what_is_offered(exchange: &Exchange, session: &Session) -> bool {
     let (request, catalog) = (&exchange.request, &session.catalog);
     let params = request.params();
-    let issued = ["cursor", "requestState", "inputResponses", "task"];
+    let issued = ["requestState", "inputResponses"];
     let prompt = |holder: &Value| catalog.find(Kind::Prompts, holder.text("name")?);
     let offered = match request.method() {
-        "tools/call" => *request.arguments() == Validity::Valid,
         "prompts/get" => prompt(params).is_some_and(|prompt| {
             let required =
                 prompt.value.list("arguments").iter().filter(|a| a.field("required") == true);

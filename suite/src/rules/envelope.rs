@@ -39,6 +39,9 @@ impl Envelope {
                     cx.pass(Rule::NotificationAnswered);
                 }
             }
+            // A reader that cuts a legal message into pieces complains of each.
+            Seen::Unsolicited(reply) if is_aftermath(reply, cx) => {}
+            Seen::Surplus(exchange) if is_aftermath(&exchange.reply, cx) => {}
             Seen::Misaddressed(exchange) => misaddressed(exchange, cx),
             Seen::Surplus(exchange) => surplus(exchange, cx),
             Seen::Unsolicited(reply) => {
@@ -151,6 +154,12 @@ fn error_flaw(error: &Value) -> Option<(&'static str, &'static str, &'static str
     } else {
         None
     }
+}
+
+fn is_aftermath(reply: &Message, cx: &Context) -> bool {
+    reply.id().is_none()
+        && reply.value.member("error").is_some()
+        && cx.has_failed(Rule::LegalInputRejected)
 }
 
 fn misaddressed(exchange: &Exchange, cx: &mut Context) {
