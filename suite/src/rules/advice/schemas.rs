@@ -65,7 +65,12 @@ pub fn judge_together(listing: &Listing, cx: &mut Context) {
 }
 
 fn reference(tool: &Value) -> Option<&Value> {
-    subschemas(tool.field("inputSchema")).into_iter().find_map(|part| part.member("$ref"))
+    let schema = tool.field("inputSchema");
+    // One that leads nowhere has a rule of its own.
+    let resolves = |target: &&Value| {
+        target.as_str().and_then(|to| schema.pointer(to.strip_prefix('#')?)).is_some()
+    };
+    subschemas(schema).into_iter().filter_map(|part| part.member("$ref")).find(resolves)
 }
 
 fn without_properties(tool: &Value) -> Option<&Value> {

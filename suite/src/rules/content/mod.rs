@@ -8,10 +8,15 @@ use serde_json::Value;
 
 use super::site::{Flaw, Site};
 use crate::client::META_SERVER;
+use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::session::{Exchange, Seen};
+use crate::wire::json;
+
+/// Comparing a result's text with its structure means parsing it, which a long session spares.
+const COMPARED_MESSAGES: u64 = 5_000;
 
 pub fn watch(seen: &Seen, cx: &mut Context) {
     match seen {
@@ -74,6 +79,8 @@ fn tool_output(site: Site, output: &Value, cx: &mut Context) {
             let message = "the result has `structuredContent`, and no text block";
             Flaw::new(structured, message, "a client that reads only `content` misses this")
         });
+        let early = site.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
+        let flaw = flaw.or_else(|| early.then(|| contradicting_text(blocks, structured))?);
         site.judge(Rule::StructuredContentWithoutText, flaw, cx);
     }
     if let Some(embedded) = first("resource") {
@@ -86,10 +93,43 @@ fn tool_output(site: Site, output: &Value, cx: &mut Context) {
     }
 }
 
+/// Text that has the members of the structured content, with other values. Text of any other form
+/// may be a summary, or what an SDK wrapped into a single member.
+fn contradicting_text<'a>(blocks: &'a [Value], structured: &Value) -> Option<Flaw<'a>> {
+    let ([block], members) = (blocks, structured.as_object()?) else { return None };
+    let text = block.text("text").filter(|text| text.starts_with('{') && members.len() > 1)?;
+    let told = json::parse(text.as_bytes()).ok().filter(|told| !told.lossy)?.value;
+    let same_keys = told.as_object()?.len() == members.len()
+        && members.keys().all(|key| told.member(key).is_some());
+    let (key, _) =
+        members.iter().find(|(key, value)| same_keys && differ(value, told.field(key)))?;
+    let message = format!("the text and `structuredContent` disagree on `{}`", shorten(key, 60));
+    Some(Flaw::new(block.field("text"), message, "should be the same JSON"))
+}
+
+/// Two serializers may round a number, coerce a type or fill in a default, and none of that counts.
+fn differ(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() != other.len() || one.iter().zip(other).any(|(one, other)| differ(one, other))
+        }
+        (Value::Object(one), _) => one.iter().any(|(key, value)| differ(value, other.field(key))),
+        (Value::Number(a), Value::Number(b)) => !a.is_f64() && !b.is_f64() && a != b,
+        (Value::String(_), Value::String(_)) | (Value::Bool(_), Value::Bool(_)) => one != other,
+        _ => false,
+    }
+}
+
 /// The messages of a prompt or of a sampling request.
 fn messages(site: Site, holder: &Value, cx: &mut Context) {
     for message in holder.list("messages") {
         block(site, message.field("content"), cx);
+        // The text asks a prompt's embedded resource for the type that the schema leaves optional.
+        let embedded = message.field("content").field("resource");
+        if embedded.is_object() && embedded.member("mimeType").is_none() {
+            let flaw = Flaw::new(embedded, "an embedded resource has no `mimeType`", "needs one");
+            site.judge(Rule::EmbeddedResourceInvalid, Some(flaw.mild_if(true)), cx);
+        }
         message.list("content").iter().for_each(|content| block(site, content, cx));
     }
 }
