@@ -21,6 +21,7 @@ use crate::transport::Link;
 
 /// After this long without a reply a cheap request follows, to tell a slow call from a stuck server.
 const NUDGE_AFTER: Duration = Duration::from_millis(250);
+const LONG_SILENCE: Duration = Duration::from_millis(900);
 /// Our own pings take their ids from here, so that their number does not shift the others.
 const FIRST_PING_ID: u64 = 1_000_000_000;
 const CALLS_KEPT: usize = 256;
@@ -94,6 +95,7 @@ pub struct Connection<'a> {
     last_ping_id: u64,
     /// The serial number of the latest nudge that needs no further one behind it.
     last_nudge: Option<u64>,
+    last_output: Instant,
 }
 
 impl<'a> Connection<'a> {
@@ -111,6 +113,7 @@ impl<'a> Connection<'a> {
             last_id: 0,
             last_ping_id: FIRST_PING_ID,
             last_nudge: None,
+            last_output: Instant::now(),
         })
     }
 
@@ -221,10 +224,21 @@ impl<'a> Connection<'a> {
             biased;
             () = self.bench.monitor.interrupted() => self.abandon(),
             event = self.link.next() => {
+                self.account_for_silence(&event);
                 self.observe(event);
                 self.answer_server();
             }
             () = sleep_until(alarm.unwrap_or(now + timeout)) => {}
+        }
+    }
+
+    /// Tells the rules how much of a long silence was the machine's doing.
+    fn account_for_silence(&mut self, event: &Event) {
+        if matches!(event, Event::Stdout(_))
+            && std::mem::replace(&mut self.last_output, Instant::now()).elapsed() >= LONG_SILENCE
+            && let Some(starved) = self.link.starved()
+        {
+            self.observe(starved);
         }
     }
 

@@ -20,9 +20,10 @@ use std::time::Duration;
 use mcp_conform_suite::judge::Conclusion;
 use mcp_conform_suite::report::{Finding, Server};
 use mcp_conform_suite::script::Script;
+use mcp_conform_suite::sdk::Sdk;
 use mcp_conform_suite::secrets::Secrets;
 
-use crate::target::Target;
+use crate::target::{Target, installed};
 use bench::Bench;
 use monitor::Monitor;
 use settings::Settings;
@@ -62,10 +63,18 @@ pub async fn test(
     };
     let mut record = bench.record.take();
     record.settle(settings.revision);
-    let Conclusion { server, findings, observations } =
+    let installed = |package: &str| installed::version(target.launch()?, package, "");
+    let sdk = Sdk::identify(&record, &installed);
+    let Conclusion { server, mut findings, observations } =
         record.conclude(bench.setting.transport, &bench.policy);
+    findings.iter_mut().for_each(|finding| sdk.annotate(finding));
     Tested {
-        server: Server { label: target.label.clone(), untested: outcome.err(), ..server },
+        server: Server {
+            sdk: sdk.name(),
+            label: target.label.clone(),
+            untested: outcome.err(),
+            ..server
+        },
         findings,
         observations,
         sessions: bench.sessions.get(),

@@ -3,6 +3,7 @@
 pub mod diagnose;
 mod endpoint;
 pub mod host;
+pub mod installed;
 mod language;
 mod launch;
 pub mod process;

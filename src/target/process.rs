@@ -1,6 +1,7 @@
 //! A running server, with every process that it starts.
 
 use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
 use mcp_conform_suite::report::Obstacle;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -55,6 +56,14 @@ impl Process {
     /// Whether any process of the tree still runs. Ask once the child has exited.
     pub fn has_survivors(&self) -> bool {
         self.tree.is_alive()
+    }
+
+    /// How long the tree's threads have waited for a processor in all. Only Linux tells.
+    pub fn starved(&self) -> Duration {
+        cfg_select! {
+            target_os = "linux" => self.tree.starved(),
+            _ => Duration::ZERO,
+        }
     }
 
     /// The lowest TCP port on which a process of the tree listens. Only Linux tells.

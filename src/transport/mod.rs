@@ -57,6 +57,13 @@ impl Link {
         }
     }
 
+    /// How long the server has waited for a processor, where it runs on this machine.
+    pub fn starved(&self) -> Option<Event> {
+        match self {
+            Self::Stdio(stdio) => Some(stdio.starved()),
+        }
+    }
+
     /// Why a server that has answered nothing cannot be tested.
     pub fn explain(&self, stderr: &[u8]) -> Obstacle {
         match self {

@@ -170,6 +170,10 @@ impl Stdio {
         self.process.kill();
     }
 
+    pub fn starved(&self) -> Event {
+        Event::Starved(self.process.starved())
+    }
+
     /// Why a server that has answered nothing cannot be tested.
     pub fn explain(&self, stderr: &[u8]) -> Obstacle {
         diagnose::failed_start(&self.launch, self.exit, &self.greeting, stderr)

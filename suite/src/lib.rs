@@ -14,6 +14,7 @@ pub mod rules;
 pub mod safety;
 pub mod schema;
 pub mod script;
+pub mod sdk;
 pub mod secrets;
 pub mod session;
 pub mod shape;

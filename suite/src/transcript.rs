@@ -1,6 +1,7 @@
 //! What happens between a client and a server, before any meaning is given to it.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::session::Outgoing;
 
@@ -13,6 +14,8 @@ pub enum Event {
     Stderr(Vec<u8>),
     /// The full time-out has passed for the request with this serial number.
     Deadline(u64),
+    /// How long the server has by now been kept waiting for a processor.
+    Starved(Duration),
     /// The client closed stdin, which asks the server to exit.
     InputClosed,
     /// The server was still running some time after that, and the client is ending it.

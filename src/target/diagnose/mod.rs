@@ -155,7 +155,7 @@ fn pattern(source: &str) -> Regex {
 }
 
 /// The first group that `source` captures in its last match.
-fn last_capture<'a>(source: &str, text: &'a str) -> Option<&'a str> {
+pub(super) fn last_capture<'a>(source: &str, text: &'a str) -> Option<&'a str> {
     let found = pattern(source).captures_iter(text).last()?;
     found.iter().skip(1).flatten().next().map(|group| group.as_str())
 }

@@ -1,24 +1,16 @@
 //! Imports that fail: a package that is not installed, or an SDK of another major version.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use mcp_conform_suite::report::Obstacle;
 
 use super::last_capture;
 use crate::target::Launch;
-use crate::target::launch::{shebang, shebang_interpreter};
+use crate::target::installed::{self, interpreter};
 
 pub fn missing(launch: &Launch, output: &str) -> Option<Obstacle> {
     python(launch, output).or_else(|| node(launch, output))
-}
-
-/// The file that read the server's source, or the launcher that chose it.
-fn interpreter(launch: &Launch) -> PathBuf {
-    let file = launch.executable().unwrap_or_else(|| launch.program.clone().into());
-    let named = shebang(&file).and_then(|line| launch.find(shebang_interpreter(&line)?));
-    // A version manager's shim is a shell script.
-    named.filter(|named| !named.to_string_lossy().ends_with("sh")).unwrap_or(file)
 }
 
 fn python(launch: &Launch, output: &str) -> Option<Obstacle> {
@@ -76,7 +68,7 @@ fn other_python_sdk(launch: &Launch, interpreter: &Path, lacking: &str, output: 
         return Obstacle::new("a file named mcp.py hides the SDK's package `mcp`")
             .fix("Rename that file.");
     }
-    let version = python_sdk_version(launch, interpreter, output);
+    let version = installed::version(launch, "pypi:mcp", output);
     let installed = match &version {
         Some(version) => {
             format!("mcp {version}, which is installed for {},", interpreter.display())
@@ -96,21 +88,6 @@ fn other_python_sdk(launch: &Launch, interpreter: &Path, lacking: &str, output: 
         "If the server is written for mcp 1, pin \"mcp<2\"."
     };
     Obstacle::new(format!("{installed} has no `{lacking}`")).fix(fix)
-}
-
-fn python_sdk_version(launch: &Launch, interpreter: &Path, output: &str) -> Option<String> {
-    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    let in_traceback = last_capture(r#"["(]([^"(\n]+-packages)[/\\]mcp[/\\]"#, output);
-    let environment = match interpreter.file_stem()?.to_str()? {
-        "uv" => launch.directory().join(".venv"),
-        _ => interpreter.parent()?.parent()?.to_owned(),
-    };
-    let libraries = entries(environment.join("lib")).map(|python| python.path());
-    let folders = libraries.chain([environment.join("Lib")]).map(|lib| lib.join("site-packages"));
-    in_traceback.map(PathBuf::from).into_iter().chain(folders).flat_map(entries).find_map(|entry| {
-        let name = entry.file_name().into_string().ok()?;
-        Some(name.strip_prefix("mcp-")?.strip_suffix(".dist-info")?.to_owned())
-    })
 }
 
 fn node(launch: &Launch, output: &str) -> Option<Obstacle> {

@@ -70,6 +70,18 @@ impl Family {
         end_all(group, || self.members(group));
     }
 
+    /// The second figure of `schedstat` is the time on a run queue, in nanoseconds.
+    pub fn starved(&self, group: Pid) -> Duration {
+        let members = self.members(group);
+        let threads =
+            members.iter().flat_map(|member| fs::read_dir(format!("/proc/{}/task", member.pid)));
+        let waits = threads.flatten().filter_map(|thread| {
+            let figures = fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
+            figures.split(' ').nth(1)?.parse().ok().map(Duration::from_nanos)
+        });
+        waits.sum()
+    }
+
     pub fn listening_port(&self, group: Pid) -> Option<u16> {
         let sockets: HashSet<String> = (self.members(group).iter())
             .flat_map(|member| fs::read_dir(format!("/proc/{}/fd", member.pid)))

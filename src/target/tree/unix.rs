@@ -68,6 +68,11 @@ impl Tree {
     }
 
     #[cfg(target_os = "linux")]
+    pub fn starved(&self) -> std::time::Duration {
+        self.family.starved(self.group)
+    }
+
+    #[cfg(target_os = "linux")]
     pub fn listening_port(&self) -> Option<u16> {
         self.family.listening_port(self.group)
     }

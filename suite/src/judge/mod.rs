@@ -36,6 +36,8 @@ pub struct Verdicts {
     gaps: BTreeSet<String>,
     /// The `needs` of rules that are not capabilities, where they are met.
     conditions: BTreeSet<&'static str>,
+    /// Texts that give away the server's SDK.
+    pub(crate) signs: BTreeSet<&'static str>,
 }
 
 /// What a rule can see and say.
@@ -92,6 +94,7 @@ impl Default for Verdicts {
             tools: BTreeMap::new(),
             gaps: BTreeSet::new(),
             conditions: BTreeSet::new(),
+            signs: BTreeSet::new(),
         }
     }
 }
@@ -110,6 +113,7 @@ impl Verdicts {
         other.tools.iter().for_each(|(tool, status)| self.reach(tool, *status));
         self.gaps.extend(other.gaps);
         self.conditions.extend(other.conditions);
+        self.signs.extend(other.signs);
     }
 
     /// Notes that a tool got at least this far.
@@ -178,6 +182,10 @@ impl Context<'_> {
 
     pub fn gap(&mut self, what: impl Into<String>) {
         self.verdicts.gap(what);
+    }
+
+    pub(crate) fn shows_sign(&mut self, sign: &'static str) {
+        self.verdicts.signs.insert(sign);
     }
 
     /// Notes that a `needs` of the ledger that is not a capability is met.

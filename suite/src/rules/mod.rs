@@ -43,7 +43,8 @@ pub fn watchers() -> Vec<Watcher> {
         with_memory(echo::Echo::watch),
         Box::new(content::watch),
         Box::new(definitions::watch),
-        Box::new(advice::replies::watch),
+        with_memory(advice::replies::Replies::watch),
+        Box::new(crate::sdk::watch),
         with_memory(advice::timing::Timing::watch),
     ];
     watchers.extend(utilities::watchers());

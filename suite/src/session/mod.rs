@@ -125,6 +125,8 @@ pub struct Session {
     pub ending: Option<Ending>,
     /// The time of the latest event.
     pub now: Duration,
+    /// How much of the time so far the server spent waiting for a processor, as far as is known.
+    pub starved: Duration,
     pub next_serial: u64,
     pairing: Pairing,
     walks: catalog::Walks,
@@ -153,6 +155,7 @@ impl Session {
             input_closed: false,
             ending: None,
             now: Duration::ZERO,
+            starved: Duration::ZERO,
             next_serial: 0,
             pairing: Pairing::default(),
             walks: catalog::Walks::default(),
@@ -234,6 +237,7 @@ impl Session {
                 self.give_up(serial, Silence::TimedOut, watch);
             }
             Event::Deadline(_) => self.end(Ending::Hung, watch),
+            Event::Starved(total) => self.starved = total,
             Event::InputClosed => self.input_closed = true,
             Event::Terminated => self.terminated = true,
             Event::Gone(_) if self.terminated => self.end(Ending::Lingered, watch),

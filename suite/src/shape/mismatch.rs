@@ -29,7 +29,7 @@ impl Mismatch {
 }
 
 /// `/content/0/text` as `` `content[0].text` ``.
-fn name(pointer: &str, whole: &str) -> String {
+pub fn name(pointer: &str, whole: &str) -> String {
     let mut path = String::new();
     for step in pointer.split('/').skip(1) {
         let key = shorten(&step.replace("~1", "/").replace("~0", "~"), QUOTED_CHARACTERS);

@@ -34,21 +34,35 @@ const FAILURE_STARTS: [&str; 14] = [
     "发生错误",
 ];
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
-    match seen {
-        Seen::Call(call) => secret(call, None, cx),
-        Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
-            secret(&exchange.reply, Some(&exchange.request), cx);
-            let is_output = exchange.request.tool.is_some() && exchange.is_final();
-            let hidden = is_output && hidden_failure(exchange, cx);
-            if hidden || !exchange.succeeded() {
-                stack_trace(exchange, cx);
+#[derive(Default)]
+pub struct Replies {
+    /// Bytes sent to tools that may have stored them.
+    written: usize,
+}
+
+impl Replies {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Sent(sent) if sent.tool.as_ref().is_some_and(|tool| tool.writes) => {
+                self.written += sent.message.bytes.len();
             }
-            if is_output {
-                Site::reply(exchange).judge(Rule::ResultTooLarge, too_large(exchange), cx);
-            }
+            Seen::Call(call) => secret(call, None, cx),
+            Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => self.reply(exchange, cx),
+            _ => {}
         }
-        _ => {}
+    }
+
+    fn reply(&self, exchange: &Exchange, cx: &mut Context) {
+        secret(&exchange.reply, Some(&exchange.request), cx);
+        let is_output = exchange.request.tool.is_some() && exchange.is_final();
+        let hidden = is_output && hidden_failure(exchange, cx);
+        if hidden || !exchange.succeeded() {
+            stack_trace(exchange, cx);
+        }
+        // A result that may consist of what we stored says nothing about the server.
+        if is_output && self.written < exchange.reply.bytes.len() / 10 + limits::RESULT_TOKENS {
+            Site::reply(exchange).judge(Rule::ResultTooLarge, too_large(exchange), cx);
+        }
     }
 }
 
@@ -107,9 +121,12 @@ fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
     };
     let structured = result.member("structuredContent").filter(|data| states_failure(data));
     let Some(failure) = text.or(structured) else { return false };
-    // A tool may only be repeating what it was given.
+    // A tool may only be repeating what it was given, or be asked for such a text.
     let arguments = exchange.request.params().field("arguments").as_object().into_iter().flatten();
-    if arguments.filter_map(|(_, value)| value.as_str()).any(reads_as_failure) {
+    if arguments
+        .filter_map(|(_, value)| value.as_str())
+        .any(|text| text.eq_ignore_ascii_case("error") || reads_as_failure(text))
+    {
         return false;
     }
     let message = format!("the result says {}, but `isError` is not true", failure.brief());

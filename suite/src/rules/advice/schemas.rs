@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use super::limits;
 use crate::evidence::shorten;
-use crate::json::JsonExt;
+use crate::json::{JsonExt, pointer_where};
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::rules::definitions::subschemas::{properties, subschemas, types};
 use crate::rules::site::{Flaw, Site};
 use crate::session::Listing;
+use crate::shape::mismatch::name;
 
 type Test = fn(&Value) -> Option<Flaw>;
 
@@ -123,20 +124,26 @@ fn boolean_property(schema: &Value) -> Option<Flaw<'_>> {
     parameter(schema, |_, value| value.is_boolean(), "has a boolean for its schema")
 }
 
+/// Names a part of an input schema, such as `` `filter.tags` ``.
+fn place(schema: &Value, part: &Value) -> String {
+    let pointer = pointer_where(schema, &|other| std::ptr::eq(other, part)).unwrap_or_default();
+    name(&pointer.replace("/properties/", "/"), "`inputSchema`")
+}
+
 fn array_without_items(schema: &Value) -> Option<Flaw<'_>> {
     let is_bare =
         |part: &&Value| types(part).any(|name| name == "array") && part.member("items").is_none();
     let bare = subschemas(schema).into_iter().find(is_bare)?;
-    Some(Flaw::new(bare, "an array in `inputSchema` has no `items`", "needs `items`"))
+    Some(Flaw::new(
+        bare,
+        format!("{} is an array with no `items`", place(schema, bare)),
+        "needs `items`",
+    ))
 }
 
 fn enum_not_strings(schema: &Value) -> Option<Flaw<'_>> {
     let mut values = subschemas(schema).into_iter().flat_map(|part| part.list("enum"));
     // Null only marks a parameter as optional.
     let odd = values.find(|value| !value.is_string() && !value.is_null())?;
-    Some(Flaw::new(
-        odd,
-        format!("an `enum` in `inputSchema` holds {}", odd.brief()),
-        "not a string",
-    ))
+    Some(Flaw::new(odd, format!("{} is {}", place(schema, odd), odd.brief()), "not a string"))
 }

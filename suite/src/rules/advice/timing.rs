@@ -1,4 +1,4 @@
-//! Advice on time. The bounds are far above what load on the machine can cause.
+//! Advice on time. What the server spent waiting for a processor does not count against it.
 
 use std::time::Duration;
 
@@ -17,22 +17,28 @@ const UNDER_WAY: Duration = Duration::from_millis(200);
 #[derive(Default)]
 pub struct Timing {
     last_reply: Duration,
+    starved_before: Duration,
 }
 
 impl Timing {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
         let Seen::Exchange(exchange) = seen else { return };
         let (session, request) = (cx.session, &exchange.request);
+        let starved = session.starved.saturating_sub(self.starved_before);
+        // When the reply would have come on an idle machine.
+        let end = exchange.reply.at.saturating_sub(starved);
         // The wait behind other requests is not this one's.
-        let took = exchange.reply.at.saturating_sub(request.message.at.max(self.last_reply));
+        let took = end.saturating_sub(request.message.at.max(self.last_reply));
         if session.opening.as_ref().is_some_and(|opening| opening.request.serial == request.serial)
         {
             cx.check(Rule::SlowStart, took <= limits::START, || {
                 Fault::new("start-up", format!("the first reply came after {} s", took.as_secs()))
             });
         } else if request.tool.is_some() {
-            slow_call(exchange, cx);
-            blocked_ping(exchange, took, cx);
+            slow_call(exchange, end, cx);
+            if took >= STUCK {
+                blocked_ping(exchange, end, cx);
+            }
         } else if request.method() == ping_method(session.revision) {
             let mut calls =
                 session.in_flight().filter(|sent| sent.tool.is_some() && sent.is_awaited());
@@ -40,13 +46,13 @@ impl Timing {
                 cx.pass(Rule::SlowToolBlocksServer);
             }
         }
-        self.last_reply = exchange.reply.at;
+        (self.last_reply, self.starved_before) = (exchange.reply.at, session.starved);
     }
 }
 
-fn slow_call(exchange: &Exchange, cx: &mut Context) {
+fn slow_call(exchange: &Exchange, end: Duration, cx: &mut Context) {
     let (session, call) = (cx.session, &exchange.request);
-    let took = exchange.reply.at.saturating_sub(call.message.at);
+    let took = end.saturating_sub(call.message.at);
     let excused = || call.overlapping || asks_for_long_work(call);
     if took <= limits::CALL || !excused() {
         cx.check(Rule::SlowCall, took <= limits::CALL, || {
@@ -57,16 +63,13 @@ fn slow_call(exchange: &Exchange, cx: &mut Context) {
 }
 
 /// The order of replies tells: a server that is merely slow answers the ping first.
-fn blocked_ping(exchange: &Exchange, silence: Duration, cx: &mut Context) {
-    if silence < STUCK {
-        return;
-    }
+fn blocked_ping(exchange: &Exchange, end: Duration, cx: &mut Context) {
     let (session, call) = (cx.session, &exchange.request);
     let ping = session.in_flight().find(|sent| {
         sent.method() == ping_method(session.revision)
             && sent.is_legal()
             && sent.serial > call.serial
-            && sent.message.at + STUCK <= exchange.reply.at
+            && sent.message.at + STUCK <= end
     });
     if let Some(ping) = ping {
         let message = format!("`{}` got no reply for as long as the call ran", ping.method());

@@ -14,6 +14,20 @@ use crate::rules::site::{Flaw, Site};
 /// Labels that end far more domain names than they name companies or products.
 const TOP_LEVEL_DOMAINS: [&str; 8] = ["com", "org", "net", "io", "dev", "ai", "cn", "edu"];
 
+/// The names that the protocol and its official extensions use under `io.modelcontextprotocol/`.
+const DEFINED_NAMES: [&str; 10] = [
+    "serverInfo",
+    "subscriptionId",
+    "related-task",
+    "model-immediate-response",
+    "protocolVersion",
+    "clientInfo",
+    "clientCapabilities",
+    "logLevel",
+    "tasks",
+    "ui",
+];
+
 /// Judges the `_meta` of `holder`. One line of code puts a key everywhere, so the server is blamed.
 pub fn judge(site: Site, holder: &Value, cx: &mut Context) {
     let Some(meta) = holder.field("_meta").as_object() else { return };
@@ -26,7 +40,9 @@ pub fn judge(site: Site, holder: &Value, cx: &mut Context) {
             });
             site.judge(Rule::TraceContextInvalid, flaw, cx);
         } else if !is_echo(key) {
-            site.judge(Rule::MetaKeyInvalid, key_flaw("the `_meta` key", key, value), cx);
+            let flaw = key_flaw("the `_meta` key", key, value);
+            let flaw = flaw.or_else(|| trespass(key, value, cx.session.capabilities()));
+            site.judge(Rule::MetaKeyInvalid, flaw, cx);
             if let Some((prefix, _)) = key.split_once('/') {
                 site.judge(Rule::MetaPrefixNotReverseDns, forward_domain(prefix, value), cx);
             }
@@ -67,6 +83,20 @@ fn key_flaw<'a>(noun: &str, key: &str, value: &'a Value) -> Option<Flaw<'a>> {
     };
     let message = format!("{noun} `{}` {complaint}", shorten(key, 60));
     Some(Flaw::new(value, message, "the value of that key").mild_if(mild))
+}
+
+/// A key under the protocol's own prefix that neither it nor a declared extension defines.
+fn trespass<'a>(key: &str, value: &'a Value, capabilities: &Value) -> Option<Flaw<'a>> {
+    let (prefix, name) = key.split_once('/')?;
+    let is_reserved = matches!(prefix.split('.').nth(1), Some("modelcontextprotocol" | "mcp"));
+    let mut extensions = capabilities.field("extensions").as_object().into_iter().flatten();
+    let is_defined = DEFINED_NAMES.contains(&name) || extensions.any(|(id, _)| key.starts_with(id));
+    (is_reserved && !is_defined).then(|| {
+        let message =
+            format!("the `_meta` key `{}` has a prefix reserved for MCP", shorten(key, 60));
+        // An extension that we do not know may define it.
+        Flaw::new(value, message, "the value of that key").mild_if(true)
+    })
 }
 
 fn forward_domain<'a>(prefix: &str, value: &'a Value) -> Option<Flaw<'a>> {

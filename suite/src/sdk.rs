@@ -1,0 +1,164 @@
+//! Which SDK a server runs on, and which findings are that SDK's doing and not the author's.
+//! What is known of each is in `sdks.yaml`.
+
+use std::sync::LazyLock;
+
+use memchr::memmem;
+use serde::Deserialize;
+
+use crate::judge::{Context, Record};
+use crate::report::Finding;
+use crate::session::Seen;
+
+/// An SDK shows itself early, so a long session is not searched to its end.
+const SEARCHED_MESSAGES: u64 = 2_000;
+const SEARCHED_BYTES: usize = 4_096;
+
+static PACKAGES: LazyLock<Vec<Package>> = LazyLock::new(|| {
+    serde_saphyr::from_str(include_str!("../sdks.yaml")).expect("a test reads the same file")
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Package {
+    package: String,
+    /// Texts that hardly anything else writes.
+    signs: Vec<String>,
+    /// Texts that count only where the package is installed.
+    #[serde(default)]
+    hints: Vec<String>,
+    /// What precedes its version in its stderr or its first result.
+    version_after: Option<String>,
+    /// The package that it is built on.
+    base: Option<String>,
+    #[serde(default)]
+    habits: Vec<Habit>,
+}
+
+/// A finding that an ordinary server gets from the package alone.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Habit {
+    rules: Vec<String>,
+    /// A part of the finding's subject, message or evidence.
+    #[serde(default)]
+    shows: String,
+    since: Option<String>,
+    fixed: Option<String>,
+    /// What an author can do short of upgrading.
+    remedy: Option<String>,
+}
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    let session = cx.session;
+    let text = match seen {
+        Seen::Exchange(exchange) if exchange.request.serial < SEARCHED_MESSAGES => {
+            let is_about_itself =
+                matches!(exchange.method(), "initialize" | "server/discover" | "tools/list");
+            if exchange.succeeded() && !is_about_itself {
+                return;
+            }
+            &exchange.reply.bytes[..exchange.reply.bytes.len().min(SEARCHED_BYTES)]
+        }
+        Seen::Ended => &session.stderr,
+        _ => return,
+    };
+    for sign in PACKAGES.iter().flat_map(|package| package.signs.iter().chain(&package.hints)) {
+        if memmem::find(text, sign.as_bytes()).is_some() {
+            cx.shows_sign(sign);
+        }
+    }
+}
+
+/// The packages that a server was seen to run on, each with its version if known, topmost first.
+pub struct Sdk(Vec<(&'static Package, Option<String>)>);
+
+impl Sdk {
+    /// `installed` gives the version of a package that the server could import.
+    pub fn identify(record: &Record, installed: &dyn Fn(&str) -> Option<String>) -> Self {
+        let seen = |signs: &[String]| {
+            signs
+                .iter()
+                .any(|sign| record.verdicts.values().any(|kept| kept.signs.contains(&**sign)))
+        };
+        let top = PACKAGES.iter().find(|known| seen(&known.signs)).or_else(|| {
+            let mut hinted = PACKAGES
+                .iter()
+                .filter(|known| seen(&known.hints) && installed(&known.package).is_some());
+            hinted.next().filter(|_| hinted.next().is_none())
+        });
+        let stack = std::iter::successors(top, |upper| {
+            PACKAGES.iter().find(|lower| upper.base.as_ref() == Some(&lower.package))
+        });
+        let version =
+            |known: &Package| known.stated_version(record).or_else(|| installed(&known.package));
+        Self(stack.map(|known| (known, version(known))).collect())
+    }
+
+    /// Such as `pypi:mcp 1.30.0`.
+    pub fn name(&self) -> Option<String> {
+        self.0.first().map(|(known, version)| known.name(version.as_deref()))
+    }
+
+    /// Adds a note to a finding that the SDK is known to cause.
+    pub fn annotate(&self, finding: &mut Finding) {
+        let note = self.0.iter().find_map(|(known, version)| {
+            let version = version.as_deref();
+            let habit = known.habits.iter().find(|habit| habit.explains(finding, version))?;
+            Some(habit.note(&known.name(version), version.is_some()))
+        });
+        finding.notes.extend(note);
+    }
+}
+
+impl Package {
+    fn name(&self, version: Option<&str>) -> String {
+        version
+            .map_or_else(|| self.package.clone(), |version| format!("{} {version}", self.package))
+    }
+
+    fn stated_version(&self, record: &Record) -> Option<String> {
+        let lead = self.version_after.as_ref()?;
+        let mut texts = record.sessions().flat_map(|session| {
+            session.opening.iter().map(|opening| &opening.reply.bytes).chain([&session.stderr])
+        });
+        texts.find_map(|text| {
+            let text = String::from_utf8_lossy(text);
+            let mut rests = text.split(lead).skip(1);
+            rests.find_map(|rest| {
+                let version = rest.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+                (numbers(version).len() == 3).then(|| version.to_owned())
+            })
+        })
+    }
+}
+
+impl Habit {
+    fn explains(&self, finding: &Finding, version: Option<&str>) -> bool {
+        let evidence = finding.evidence.iter().map(|excerpt| &excerpt.text);
+        let mut texts = [&finding.subject, &finding.message].into_iter().chain(evidence);
+        let has_it = version.map(numbers).is_none_or(|version| {
+            self.since.as_deref().is_none_or(|since| version >= numbers(since))
+                && self.fixed.as_deref().is_none_or(|fixed| version < numbers(fixed))
+        });
+        has_it && self.rules.contains(&finding.rule) && texts.any(|text| text.contains(&self.shows))
+    }
+
+    fn note(&self, sdk: &str, is_exact: bool) -> String {
+        let cause = match is_exact {
+            true => format!("The SDK does this by itself: {sdk}."),
+            false => format!("Some releases of the SDK, {sdk}, do this by themselves."),
+        };
+        let fixed = self.fixed.as_ref().map(|fixed| format!("Version {fixed} fixes it."));
+        [Some(cause), fixed, self.remedy.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+/// The leading numbers of a version, so that a pre-release sorts before its release.
+fn numbers(version: &str) -> Vec<u32> {
+    version.split('.').map_while(|part| part.parse().ok()).collect()
+}
