@@ -23,12 +23,19 @@ struct Plan<'a> {
     bench: &'a Bench<'a>,
     /// The handshake has been answered, one way or the other: `true` if it opened a session.
     greeted: SetOnce<bool>,
+    /// Whether the server has answered in the stateless lifecycle.
+    discovered: SetOnce<bool>,
     /// The leading session has used everything once, in this revision.
     surveyed: SetOnce<Option<Revision>>,
 }
 
 pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
-    let plan = Plan { bench, greeted: SetOnce::new(), surveyed: SetOnce::new() };
+    let plan = Plan {
+        bench,
+        greeted: SetOnce::new(),
+        discovered: SetOnce::new(),
+        surveyed: SetOnce::new(),
+    };
     let (handshake, stateless, ()) =
         tokio::join!(biased; plan.handshake(), plan.stateless(), plan.older());
     let spoken: Vec<_> = bench.record.borrow().verdicts.keys().copied().collect();
@@ -92,6 +99,9 @@ impl<'a> Plan<'a> {
         // A server should offer a revision of its own, but some only refuse those they lack.
         if only.is_none() && matches!(newest, Err(Unopened::Refused(_))) {
             for older in Feature::Handshake.revisions().iter().rev().skip(1) {
+                if self.discovered.get() == Some(&true) {
+                    break;
+                }
                 if let Ok(client) = self.open(full(older)).await {
                     return Ok(client);
                 }
@@ -100,60 +110,73 @@ impl<'a> Plan<'a> {
         newest
     }
 
-    /// Probes for the stateless lifecycle as a host does. Where the server lacks it, the same
-    /// process is asked for a version that does not exist, which spares a launch.
+    /// The full run in the stateless lifecycle, and the run that asks for an unknown version.
     async fn stateless(&self) -> Result<(), Obstacle> {
-        let unknown = brief(UNKNOWN_VERSION, Persona::OffersNothing);
-        let role = full(Revision::NEWEST);
+        let (role, unknown) =
+            (full(Revision::NEWEST), brief(UNKNOWN_VERSION, Persona::OffersNothing));
         let mut client = Client::launch(self.bench, &self.bench.target.access, role, false).await?;
-        let discovery = client.connection.greet(role.version);
-        let answered = |_: &_| discovery.as_ref().is_none_or(|ticket| ticket.is_settled());
-        tokio::select! {
-            _ = client.connection.run_until(None, answered) => {}
-            _ = self.greeted.wait() => drop(client.connection.run_until(Some(DISCOVERY_LAG), answered).await),
+        if let Err(obstacle) = self.discover(&mut client).await {
+            client.close().await;
+            return Err(obstacle);
         }
-        let mut probed_unknown = false;
-        if !client.session().is_open() && !client.connection.is_over() {
-            // Some servers ignore what precedes the handshake. A reply to this ends the doubt.
+        // A host now falls back on the handshake. Doing so with the unknown version spares a launch,
+        // and its reply shows that a server which ignored the discovery is not merely slow.
+        let falls_back = !client.session().is_open() && !client.connection.is_over();
+        if falls_back {
             let greeting = client.connection.greet(unknown.version);
-            probed_unknown =
-                client.finish_opening(greeting).await.is_ok() && !client.revision().is_stateless();
-            if probed_unknown {
+            if client.finish_opening(greeting).await.is_ok() && !client.revision().is_stateless() {
                 client.role = unknown;
                 self.drive(client, false).await;
                 return Ok(());
             }
-            if !client.session().is_open() && self.greeted.get() != Some(&true) {
-                // Without a handshake or discovery, an ordinary request may still be served.
-                let listing = client.connection.ask_statelessly("tools/list", Revision::NEWEST);
-                let _ = client.finish_opening(listing).await;
-            }
         }
-        let clean = client.session().is_open() && client.session().next_serial == 1;
-        let retry = !clean && (client.session().is_open() || client.connection.is_over());
+        let (is_open, died) = (client.session().is_open(), client.connection.is_over());
+        let _ = self.discovered.set(is_open);
         let stateless = async {
-            if clean {
+            if is_open && !falls_back {
                 return self.drive(client, false).await;
             }
             client.close().await;
-            // It may have died beside the other instance, or been slow and then been confused by us.
-            if retry
-                && *self.greeted.wait().await
-                && let Ok(client) = self.open(role).await
-            {
-                self.drive(client, false).await;
+            // It was slow and we confused it, or it died, perhaps only beside the other instance.
+            if is_open || (died && *self.greeted.wait().await) {
+                self.open_and_drive(role).await;
             }
         };
         let unknown = async {
-            if !probed_unknown
-                && self.surveyed.wait().await.is_some()
-                && let Ok(client) = self.open(unknown).await
-            {
-                self.drive(client, false).await;
+            if self.surveyed.wait().await.is_some() && (is_open || died) {
+                self.open_and_drive(unknown).await;
             }
         };
         tokio::join!(stateless, unknown);
         Ok(())
+    }
+
+    /// Probes for the stateless lifecycle as a host does, without ever waiting for the time-out.
+    async fn discover(&self, client: &mut Client<'a>) -> Result<(), Obstacle> {
+        let discovery = client.connection.greet(Revision::NEWEST.as_str());
+        let other_is_up = async {
+            self.greeted.wait().await;
+            tokio::time::sleep(DISCOVERY_LAG).await;
+        };
+        tokio::select! {
+            opened = client.finish_opening(discovery) => match opened {
+                Err(Unopened::Unreachable(obstacle)) if !client.connection.is_over() => return Err(obstacle),
+                Err(Unopened::Refused(_)) => {}
+                _ => return Ok(()),
+            },
+            () = other_is_up => return Ok(()),
+        }
+        // A server that lacks only discovery still answers other stateless requests.
+        let listing = client.connection.ask_statelessly("tools/list", Revision::NEWEST);
+        let answered = |_: &_| listing.as_ref().is_none_or(|ticket| ticket.is_settled());
+        client.connection.run_until(Some(DISCOVERY_LAG), answered).await;
+        Ok(())
+    }
+
+    async fn open_and_drive(&self, role: Role) {
+        if let Ok(client) = self.open(role).await {
+            self.drive(client, false).await;
+        }
     }
 
     /// A brief run in each older revision, with another kind of client in turn.
@@ -167,7 +190,10 @@ impl<'a> Plan<'a> {
         let personas = [Persona::Declines, Persona::Accepts, Persona::OffersNothing];
         join_all(older.zip(personas).map(|(revision, persona)| async move {
             match self.open(brief(revision.as_str(), persona)).await {
-                Ok(client) if client.revision() == revision => self.drive(client, false).await,
+                // A server with one revision meets the client that declines all the same.
+                Ok(client) if client.revision() == revision || persona == Persona::Declines => {
+                    self.drive(client, false).await
+                }
                 Ok(client) => client.close().await,
                 Err(_) => {}
             }
@@ -176,7 +202,7 @@ impl<'a> Plan<'a> {
     }
 
     async fn drive(&self, mut client: Client<'a>, leads: bool) {
-        let wanted = self.wants(client.revision());
+        let wanted = self.wants(client.revision()) && client.session().capabilities().is_object();
         if wanted {
             units::list_everything(&mut client).await;
             if client.role.full {

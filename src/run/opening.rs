@@ -16,6 +16,8 @@ use super::connection::{Connection, Ticket};
 const EXAMINE_EVERY: Duration = Duration::from_millis(500);
 const SIGNS_NEEDED: u32 = 5;
 
+const HESITATION: Duration = Duration::from_millis(250);
+
 /// Why a session did not open.
 #[derive(Debug)]
 pub enum Unopened {
@@ -73,7 +75,13 @@ impl Connection<'_> {
         }
         let session = self.session();
         if session.is_open() {
-            if !session.revision.is_stateless() {
+            if !session.revision.is_stateless() && !session.initialized {
+                // One kind of client is slow to say that it is ready, to see whether the server waits.
+                if self.persona == Persona::Declines
+                    && let Some(ping) = self.ping()
+                {
+                    self.run_until(Some(HESITATION), |_| ping.is_settled()).await;
+                }
                 self.write(Outgoing::json(client::message(
                     None,
                     "notifications/initialized",

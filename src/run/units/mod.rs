@@ -3,6 +3,7 @@
 
 pub mod framing;
 mod item_cases;
+mod refusals;
 pub mod sequences;
 mod survey;
 pub mod tool_cases;
@@ -60,6 +61,10 @@ const UNITS: &[Unit] = &[
     per_tool!(Features, changes::provoke),
     per_tool!(Features, cancellation::in_flight),
     once!(Features, cancellation::late_and_unknown),
+    once!(Survey, refusals::batches),
+    once!(Features, refusals::missing_resources),
+    once!(Features, refusals::missing_prompt_arguments),
+    once!(Features, refusals::respelled_tool),
     once!(Generated, item_cases::completions),
     per_tool!(Generated, tool_cases::others),
     once!(Generated, sequences::overlap),
@@ -76,6 +81,7 @@ const UNITS: &[Unit] = &[
     per_tool!(Invalid, tool_cases::invalid_cases),
     once!(Invalid, item_cases::cursors),
     once!(Invalid, cancellation::malformed),
+    once!(Invalid, refusals::undeclared_lists),
     once!(Invalid, framing::illegal),
 ];
 

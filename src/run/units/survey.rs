@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 
 use crate::run::client::Client;
 
+/// How many resources and prompts are fetched in a full session, and in any other.
+const SAMPLE: usize = 100;
+const BRIEF_SAMPLE: usize = 10;
+
 pub async fn list_everything(client: &mut Client<'_>) {
     for kind in Kind::ALL {
         if client.session().declares(kind.capability()) {
@@ -29,18 +33,37 @@ pub async fn call_tool(client: &mut Client<'_>, tool: &Tool) {
 }
 
 pub async fn read_resources(client: &mut Client<'_>) {
-    let catalog = client.session().catalog.clone();
-    for uri in catalog.items(Kind::Resources).filter_map(|item| item.key()).take(50) {
-        client.complete("resources/read", json!({"uri": uri})).await;
+    for resource in sample(client, Kind::Resources) {
+        client.complete("resources/read", json!({"uri": resource.field("uri")})).await;
     }
 }
 
 pub async fn get_prompts(client: &mut Client<'_>) {
-    let catalog = client.session().catalog.clone();
-    for prompt in catalog.items(Kind::Prompts) {
-        let names =
-            prompt.value.list("arguments").iter().filter_map(|argument| argument.text("name"));
-        let arguments: Value = names.map(|name| (name, "1")).collect();
-        client.complete("prompts/get", json!({"name": prompt.key(), "arguments": arguments})).await;
+    for prompt in sample(client, Kind::Prompts) {
+        let arguments = prompt_arguments(&prompt);
+        client
+            .complete("prompts/get", json!({"name": prompt.field("name"), "arguments": arguments}))
+            .await;
     }
+}
+
+/// A value for each argument that serves as text and as a number, since a prompt names no types.
+pub fn prompt_arguments(prompt: &Value) -> Value {
+    let required =
+        prompt.list("arguments").iter().filter(|argument| argument.field("required") == true);
+    required.filter_map(|argument| argument.text("name")).map(|name| (name, "1")).collect()
+}
+
+/// The items of a list or, of a long one, an even spread that has the first and the last.
+fn sample(client: &mut Client<'_>, kind: Kind) -> Vec<Value> {
+    let catalog = client.session().catalog.clone();
+    let items: Vec<_> = catalog.items(kind).filter(|item| item.key().is_some()).collect();
+    let most = if client.role.full { SAMPLE } else { BRIEF_SAMPLE };
+    if items.len() <= most {
+        return items.iter().map(|item| item.value.clone()).collect();
+    }
+    if client.role.full {
+        client.gap(format!("Of {} {}, a spread of {most} was fetched.", items.len(), kind.field()));
+    }
+    (0..most).map(|turn| items[turn * (items.len() - 1) / (most - 1)].value.clone()).collect()
 }

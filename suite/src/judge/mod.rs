@@ -168,6 +168,20 @@ impl Context<'_> {
         holds
     }
 
+    /// Fails the rule with the `flaw`, or passes it if there is none.
+    pub fn judge(&mut self, rule: Rule, flaw: Option<Fault>) {
+        match flaw {
+            Some(fault) => self.fail(rule, fault),
+            None => self.pass(rule),
+        }
+    }
+
+    /// Changes the faults of a rule in the light of other sessions.
+    pub fn revise(&mut self, rule: Rule, change: impl Fn(&mut Fault)) {
+        let faults = self.verdicts.faults.iter_mut();
+        faults.filter(|((broken, _), _)| *broken == rule).for_each(|(_, fault)| change(fault));
+    }
+
     /// Notes how the server reacts to a fixed probe, right or wrong, for `diff`. The first
     /// reaction counts.
     pub fn behaves(&mut self, probe: &str, reaction: impl FnOnce() -> String) {

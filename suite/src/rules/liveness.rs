@@ -60,7 +60,7 @@ fn survived(input: &Sent, answered: bool, cx: &mut Context) {
     let subject = || input.subject(cx.session);
     let fault = |message: &str| Fault::new(subject(), message).showing([input.message.excerpt()]);
     let (rule, fault) = match input.standing() {
-        Standing::Premature => return,
+        Standing::Premature | Standing::Batched => return,
         Standing::Extreme => {
             (Rule::ExtremeInputMishandled, fault("the request got neither a result nor a refusal"))
         }
@@ -88,11 +88,7 @@ fn lost(request: &Sent, cx: &mut Context) {
         subject,
         "no reply came within the time-out, though later requests were answered",
     );
-    let fault = fault.showing([request.message.excerpt()]);
-    match request.message.batched {
-        true => cx.fail(Rule::BatchUnsupported, Fault { subject: "batch".into(), ..fault }),
-        false => cx.fail(Rule::NoReply, fault),
-    }
+    cx.fail(Rule::NoReply, fault.showing([request.message.excerpt()]));
 }
 
 fn ended(ending: &Ending, cx: &mut Context) {
@@ -149,6 +145,9 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
         ));
     }
     let (rule, when) = match culprit.standing() {
+        _ if culprit.is_legal() && culprit.message.value.is_array() => {
+            (Rule::BatchUnsupported, "after a batch")
+        }
         standing if standing.is_permitted() => (on_legal_input, "after a valid message"),
         Standing::Extreme => (Rule::ExtremeInputMishandled, "after a message beyond its limits"),
         _ => (on_invalid_input, "after invalid input"),
@@ -167,7 +166,9 @@ fn culprit(session: &Session) -> Option<&Rc<Sent>> {
         !sent.standing().is_permitted() && sent.standing() != Standing::Premature
     };
     let is_suspect = |sent: &&Rc<Sent>| {
-        let unanswered = session.is_in_flight(sent.serial) || sent.is_notification();
+        let unanswered = session.is_in_flight(sent.serial)
+            || sent.is_notification()
+            || sent.message.value.is_array();
         unanswered
             && sent.method() != ping_method(session.revision)
             && sent.method() != "notifications/initialized"

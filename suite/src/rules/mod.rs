@@ -5,11 +5,19 @@ mod advice;
 mod arguments;
 mod content;
 mod definitions;
+mod batches;
+mod calls;
 mod echo;
 mod envelope;
+mod handshake;
 mod liveness;
+mod offerings;
+mod prompts;
+mod refusals;
+mod resources;
 mod shapes;
 mod site;
+mod stateless;
 mod stdout;
 mod utilities;
 
@@ -29,6 +37,9 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
     (Rule::BooleanPropertySchema, Rule::OutputSchemaInvalid),
     (Rule::OutputSchemaRootNotObject, Rule::OutputSchemaInvalid),
 ];
+/// Part of each name and URI that is made up not to exist. Servers may serve more than they list,
+/// so absence from a list is not proof enough.
+pub const MISSING: &str = "mcp-conform-missing";
 
 /// The rules of one area, with whatever they remember of one session.
 pub type Watcher = Box<dyn FnMut(&Seen, &mut Context)>;
@@ -38,6 +49,14 @@ pub fn watchers() -> Vec<Watcher> {
         Box::new(stdout::watch),
         with_memory(envelope::Envelope::watch),
         Box::new(liveness::watch),
+        with_memory(batches::Batches::watch),
+        Box::new(refusals::watch),
+        with_memory(handshake::Handshake::watch),
+        Box::new(stateless::watch),
+        with_memory(offerings::Offerings::watch),
+        Box::new(calls::watch),
+        Box::new(resources::watch),
+        Box::new(prompts::watch),
         Box::new(shapes::watch),
         with_memory(arguments::Arguments::watch),
         with_memory(echo::Echo::watch),
@@ -52,7 +71,11 @@ pub fn watchers() -> Vec<Watcher> {
 }
 
 /// The rules that compare the session of `cx` with `all` sessions of the run, once they are over.
-pub fn compare(_all: &[&Session], _cx: &mut Context) {}
+pub fn compare(all: &[&Session], cx: &mut Context) {
+    handshake::compare(all, cx);
+    stateless::compare(all, cx);
+    batches::compare(all, cx);
+}
 
 fn with_memory<M: Default + 'static>(watch: fn(&mut M, &Seen, &mut Context)) -> Watcher {
     let mut memory = M::default();

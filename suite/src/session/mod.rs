@@ -113,6 +113,10 @@ pub struct Session {
     pub revision: Revision,
     /// The exchange that settled revision and capabilities.
     pub opening: Option<Rc<Exchange>>,
+    /// The `initialize` that opened the session or was refused.
+    pub greeting: Option<Rc<Exchange>>,
+    /// Whether the client began with `server/discover`.
+    pub probed: bool,
     /// Whether the client has sent `notifications/initialized`.
     pub initialized: bool,
     pub catalog: Catalog,
@@ -147,6 +151,8 @@ impl Session {
             setting,
             revision: Revision::NEWEST_HANDSHAKE,
             opening: None,
+            greeting: None,
+            probed: false,
             initialized: false,
             catalog: Catalog::default(),
             subscriptions: Subscriptions::default(),
@@ -284,6 +290,7 @@ impl Session {
             match sent.method() {
                 "notifications/initialized" => self.initialized = true,
                 "subscriptions/listen" => self.subscriptions.open(&sent),
+                "server/discover" if sent.serial == 0 => self.probed = true,
                 "notifications/cancelled" => {
                     let id = Id::of(sent.params().field("requestId"));
                     id.and_then(|id| self.request(&id))
@@ -399,6 +406,9 @@ impl Session {
             Match::None => return watch(self, Seen::Unsolicited(reply)),
             Match::Excused => return,
         };
+        if !self.is_open() && exchange.method() == "initialize" {
+            self.greeting = Some(exchange.clone());
+        }
         if let Some(revision) = self.opening.is_none().then(|| opens(&exchange)).flatten() {
             exchange.request.standing.set(Standing::Legal);
             (self.revision, self.opening) = (revision, Some(exchange.clone()));

@@ -178,7 +178,10 @@ impl Pairing {
         }
         // A server cannot be expected to find the id of a message that it could not read.
         let unreadable = |sent: &&Rc<Sent>| {
-            matches!(sent.standing(), Standing::NotJson | Standing::BadEnvelope | Standing::Extreme)
+            matches!(
+                sent.standing(),
+                Standing::NotJson | Standing::BadEnvelope | Standing::Extreme | Standing::Batched
+            )
         };
         let unread = self.open().rfind(unreadable).map(|sent| sent.serial);
         if let Some(serial) = unread {

@@ -56,6 +56,9 @@ pub enum Standing {
     UnknownMethod,
     /// Legal in form, but past what a parser has to take.
     Extreme,
+    /// A member of a batch, in the revision that has batches. Most servers ignore those, so no
+    /// time-out is spent on it.
+    Batched,
     /// Sent before the session was open.
     Premature,
     /// It uses a capability that the server did not declare.
@@ -178,6 +181,7 @@ impl Sent {
             Standing::Extreme if self.message.bytes.len() > EXTREME_BYTES => "very large message",
             Standing::Extreme => "unusual JSON",
             Standing::Premature => "request before initialize",
+            Standing::Batched => "batch",
             _ if self.message.value.is_array() => "batch",
             _ if self.method().is_empty() => "reply to the server's request",
             _ => return item.unwrap_or_else(|| self.method().to_owned()),
@@ -209,7 +213,11 @@ fn standing(message: &Message, session: &Session) -> Standing {
     if !well_formed || method.is_empty() || params.is_some_and(|params| !params.is_object()) {
         return Standing::BadEnvelope;
     }
-    if !session.is_open() && method != "initialize" {
+    if message.batched {
+        return Standing::Batched;
+    }
+    let is_ready = session.initialized || session.revision.is_stateless();
+    if !is_ready && !["initialize", "notifications/initialized"].contains(&method) {
         return Standing::Premature;
     }
     let version = message.meta(META_VERSION).as_str();

@@ -1,0 +1,12 @@
+about: Calls that name no tool.
+needs: tools
+invalid: true
+steps:
+  - request: tools/call
+    params: { name: mcp-conform-missing-tool, arguments: {} }
+  - request: tools/call
+    params: { arguments: {} }
+  - request: tools/call
+    params: { name: 7 }
+  - request: tools/call
+    params: { name: mcp-conform-missing-tool, arguments: text }

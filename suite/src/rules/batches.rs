@@ -1,0 +1,88 @@
+//! Batches, in the one revision that has them.
+
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::{Excerpt, Severity, Source};
+use crate::revision::Feature;
+use crate::session::{Seen, Sent, Session, Silence, Standing};
+
+const SUBJECT: &str = "batch";
+
+#[derive(Default)]
+pub struct Batches {
+    /// Whether any request of a batch has had its result.
+    served: bool,
+}
+
+impl Batches {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let session = cx.session;
+        match seen {
+            Seen::Exchange(exchange) if exchange.request.standing() == Standing::Batched => {
+                let refused = exchange.reply.id().is_none()
+                    || (exchange.error().is_some() && !exchange.reply.batched);
+                self.served |= cx.check(Rule::BatchUnsupported, !refused, || {
+                    let fault = Fault::new(SUBJECT, format!("a batch got {}", exchange.reaction()));
+                    fault
+                        .showing(batch_of(&exchange.request, session))
+                        .showing([exchange.reply.excerpt()])
+                });
+                if !refused {
+                    cx.check(Rule::BatchReplyInvalid, exchange.reply.batched, || {
+                        let fault =
+                            Fault::new(SUBJECT, "the replies to a batch did not come as an array");
+                        fault
+                            .showing(batch_of(&exchange.request, session))
+                            .showing([exchange.reply.excerpt()])
+                            .at_most(Severity::Warning)
+                    });
+                }
+            }
+            Seen::Unanswered(request, Silence::Ignored)
+                if request.standing() == Standing::Batched =>
+            {
+                let (rule, message) = match self.served {
+                    true => (Rule::BatchReplyInvalid, "one request of a batch got no reply"),
+                    false => (Rule::BatchUnsupported, "a batch got no reply"),
+                };
+                cx.fail(rule, Fault::new(SUBJECT, message).showing(batch_of(request, session)));
+            }
+            Seen::Stray(stray) if stray.line.trim_ascii() == b"[]" && was_sent_a_batch(session) => {
+                let fault = Fault::new(SUBJECT, "a batch was answered with an empty array");
+                cx.fail(
+                    Rule::BatchReplyInvalid,
+                    fault.showing([Excerpt::new(Source::Received, &stray.line)]),
+                );
+            }
+            Seen::Received(message) if message.batched && session.is_open() => {
+                if !session.revision.has(Feature::Batches) && !was_sent_a_batch(session) {
+                    let fault = Fault::of_server(
+                        "a message came inside an array, and this revision has no batches",
+                    );
+                    cx.fail(Rule::EnvelopeInvalid, fault.showing([message.excerpt()]));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn was_sent_a_batch(session: &Session) -> bool {
+    session.history.iter().any(|sent| sent.message.value.is_array())
+}
+
+fn batch_of(member: &Sent, session: &Session) -> Option<Excerpt> {
+    let line = session.history.iter().rfind(|line| line.serial < member.serial)?;
+    Some(line.message.excerpt())
+}
+
+/// The next revision dropped batches, so a server that speaks it is rarely sent one.
+pub fn compare(all: &[&Session], cx: &mut Context) {
+    if all.iter().any(|other| other.is_open() && other.revision > cx.session.revision) {
+        cx.revise(Rule::BatchUnsupported, |fault| {
+            let why =
+                "A warning only: the server also speaks later revisions, which have no batches.";
+            (fault.at_most, fault.notes) = (Some(Severity::Warning), vec![why.to_owned()]);
+        });
+    }
+}

@@ -1,0 +1,124 @@
+//! The outcome of calling a tool.
+
+use super::offerings::says_unknown;
+use super::refusals::{
+    INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
+};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::ToolStatus;
+use crate::schema::Validity;
+use crate::session::{Exchange, Kind, Seen, Tool};
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    match seen {
+        Seen::Exchange(exchange)
+            if exchange.method() == "tools/call" && exchange.request.is_legal() =>
+        {
+            match &exchange.request.tool {
+                Some(tool) => listed(tool, exchange, cx),
+                None => unlisted(exchange, cx),
+            }
+        }
+        Seen::Unanswered(request, _) => {
+            request.tool.iter().for_each(|tool| cx.reach(&tool.name, ToolStatus::NeverSucceeded));
+        }
+        _ => {}
+    }
+}
+
+fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
+    if exchange.succeeded() {
+        cx.reach(&tool.name, ToolStatus::Succeeded);
+        if exchange.is_final() {
+            output(tool, exchange, "/result", cx);
+        }
+        return;
+    }
+    cx.reach(&tool.name, ToolStatus::NeverSucceeded);
+    let request = &exchange.request;
+    let is_the_tools_own = matches!(request.arguments(), Validity::Valid)
+        && !request.cancelled.get()
+        && !["task", "requestState", "inputResponses"]
+            .iter()
+            .any(|key| request.params().member(key).is_some())
+        && !matches!(
+            exchange.code(),
+            Some(INVALID_PARAMS | METHOD_NOT_FOUND | MISSING_CAPABILITY | URL_ELICITATION_REQUIRED)
+        )
+        && !says_unknown(exchange, &tool.name);
+    if is_the_tools_own {
+        cx.check(Rule::ToolFailureAsProtocolError, exchange.error().is_none(), || {
+            let fault = Fault::new(
+                tool.subject(),
+                format!("a call with valid arguments got {}", exchange.reaction()),
+            );
+            fault.in_reply(exchange, "/error", "should be a result with `isError`")
+        });
+    }
+}
+
+/// Judges the successful result of `tool` that stands at `pointer` of a reply.
+pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context) {
+    let Some(schema) = tool.output_schema().filter(|_| !exchange.reply.lossy) else { return };
+    let result =
+        pointer.split('/').skip(1).fold(&exchange.reply.value, |value, key| value.field(key));
+    let fault = |message: String, within: &str, label: &str| {
+        Fault::new(tool.subject(), message).in_reply(
+            exchange,
+            &format!("{pointer}/structuredContent{within}"),
+            label,
+        )
+    };
+    let flaw = match result.member("structuredContent").map(|content| schema.check(content)) {
+        None => Some(fault(
+            "the tool has an output schema, but its result has no `structuredContent`".into(),
+            "",
+            "`structuredContent` is missing",
+        )),
+        Some(Validity::Invalid(mismatch)) => Some(fault(
+            format!("the result breaks the tool's output schema: {}", mismatch.message),
+            &mismatch.pointer,
+            "does not fit",
+        )),
+        Some(Validity::Valid) => None,
+        Some(Validity::Inconclusive) => {
+            return cx.gap(format!(
+                "A result of {} could not be checked against its output schema.",
+                tool.subject()
+            ));
+        }
+    };
+    cx.judge(Rule::OutputSchemaMismatch, flaw);
+}
+
+fn unlisted(exchange: &Exchange, cx: &mut Context) {
+    let (catalog, name) =
+        (&cx.session.catalog, exchange.request.params().text("name").unwrap_or_default());
+    if !catalog.lacks(Kind::Tools, name) {
+        return;
+    }
+    let fault =
+        |message: String| Fault::new("unknown tool", message).expecting(exchange, INVALID_PARAMS);
+    if let Some(twin) = catalog
+        .items(Kind::Tools)
+        .filter_map(|item| item.key())
+        .find(|listed| listed.eq_ignore_ascii_case(name))
+    {
+        cx.check(Rule::ToolNameCaseIgnored, !exchange.succeeded(), || {
+            fault(format!("`{twin}` also runs when it is called as `{name}`"))
+        });
+    } else if name.contains(super::MISSING) {
+        cx.behaves("unknown tool", || exchange.reaction());
+        let fault =
+            || fault(format!("a call of a tool that does not exist got {}", exchange.reaction()));
+        if cx.check(Rule::UnknownToolAccepted, !exchange.succeeded(), fault) {
+            cx.check(
+                Rule::UnknownToolNotProtocolError,
+                exchange.code() == Some(INVALID_PARAMS),
+                fault,
+            );
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! `initialize`, the choice of a version, and `ping`.
+
+use super::refusals::INVALID_PARAMS;
+use crate::client::UNKNOWN_VERSION;
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::{Excerpt, Severity};
+use crate::revision::{Feature, Revision};
+use crate::session::{Ending, Exchange, Message, Seen, Session, Standing};
+
+const SUBJECT: &str = "initialize";
+const VERSION: &str = "/result/protocolVersion";
+
+#[derive(Default)]
+pub struct Handshake {
+    pinged: bool,
+}
+
+impl Handshake {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Call(call) if !cx.session.initialized && !cx.session.revision.is_stateless() => {
+                early(call, cx)
+            }
+            Seen::Exchange(exchange) if exchange.method() == "ping" => self.ping(exchange, cx),
+            _ => {}
+        }
+    }
+
+    fn ping(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let standing = exchange.request.standing();
+        let is_early = standing == Standing::Premature && cx.session.is_open();
+        if is_early {
+            cx.pass(Rule::RequestBeforeInitialized);
+        }
+        // Once a ping has worked, a refusal is about something else in the request.
+        if !(is_early || standing == Standing::Legal) || (self.pinged && exchange.error().is_some())
+        {
+            return;
+        }
+        self.pinged = exchange.error().is_none();
+        let members = exchange.result().as_object();
+        let is_empty = members.is_some_and(|members| members.keys().all(|key| key == "_meta"));
+        cx.check(Rule::PingFailed, is_empty, || match exchange.error() {
+            Some(_) if is_early => Fault::new(
+                "ping during the handshake",
+                format!(
+                    "a ping got {} before the client had said that it was ready",
+                    exchange.reaction()
+                ),
+            )
+            .in_reply(exchange, "/error", "expected an empty result")
+            .at_most(Severity::Warning),
+            Some(_) => Fault::new("ping", format!("a ping got {}", exchange.reaction())).in_reply(
+                exchange,
+                "/error",
+                "expected an empty result",
+            ),
+            None => Fault::new("ping", "the result of a ping is not empty").in_reply(
+                exchange,
+                "/result",
+                "expected {}",
+            ),
+        });
+    }
+}
+
+fn early(call: &Message, cx: &mut Context) {
+    let method = call.method();
+    if call.id().is_some() && method != "ping" {
+        let fault = Fault::new(
+            method,
+            format!("`{method}` was sent before the client had said that it was ready"),
+        );
+        cx.fail(Rule::RequestBeforeInitialized, fault.at(call, "/method", "too early"));
+    }
+}
+
+/// Judges a session's `initialize` by what all sessions show the server to support.
+pub fn compare(all: &[&Session], cx: &mut Context) {
+    let spoken = || all.iter().filter(|session| session.is_open()).map(|session| session.revision);
+    let supported = || spoken().filter(|revision| revision.has(Feature::Handshake));
+    if supported().next().is_some() {
+        died_of_discovery(all, cx);
+    }
+    let Some(greeting) = &cx.session.greeting else { return };
+    let asked = greeting.request.params().text("protocolVersion").unwrap_or_default();
+    let is_supported = supported().any(|revision| revision.as_str() == asked);
+    if let Some(error) = greeting.error() {
+        let fault =
+            |message: &str, label| Fault::new(SUBJECT, message).in_reply(greeting, "/error", label);
+        if supported().next().is_none() && spoken().next().is_some() {
+            cx.check(
+                Rule::InitializeErrorOmitsVersions,
+                error.to_string().contains(Revision::NEWEST.as_str()),
+                || {
+                    fault(
+                        "the refusal of `initialize` does not say which versions the server speaks",
+                        "should name them",
+                    )
+                },
+            );
+        } else if supported().next().is_some() && !is_supported {
+            let explains = greeting.code() == Some(INVALID_PARAMS)
+                && !error.field("data").list("supported").is_empty();
+            cx.check(Rule::UnknownVersionRefused, explains, || {
+                fault(
+                    &format!(
+                        "a client that asked for {asked} got {} and no other version",
+                        greeting.reaction()
+                    ),
+                    "should offer one",
+                )
+            });
+        }
+        return;
+    }
+    let Some(answer) = greeting.result().text("protocolVersion") else { return };
+    let fault = |message: String, label: &str| {
+        Fault::new(SUBJECT, message).in_reply(greeting, VERSION, label)
+    };
+    let Some(offered) =
+        answer.parse::<Revision>().ok().filter(|offered| offered.has(Feature::Handshake))
+    else {
+        let message = format!(
+            "the server answered with version {}",
+            greeting.result()["protocolVersion"].brief()
+        );
+        let rule = if asked == UNKNOWN_VERSION && answer == asked {
+            Rule::UnknownVersionAccepted
+        } else {
+            Rule::InitializeFailed
+        };
+        return cx.fail(rule, fault(message, "no revision with a handshake has this name"));
+    };
+    if is_supported {
+        cx.check(Rule::SupportedVersionNotEchoed, answer == asked, || {
+            fault(format!("a client that asked for {asked} got {answer}, though another client got {asked}"), &format!("expected {asked}"))
+        });
+    } else if let Some(newest) = supported().max() {
+        cx.pass(Rule::UnknownVersionAccepted);
+        cx.pass(Rule::UnknownVersionRefused);
+        cx.check(Rule::FallbackVersionNotLatest, offered == newest, || {
+            fault(
+                format!(
+                    "in place of {asked} the server offered {answer}, though it speaks {newest}"
+                ),
+                &format!("expected {newest}"),
+            )
+        });
+    }
+}
+
+/// A host that speaks both lifecycles opens with `server/discover`.
+fn died_of_discovery(all: &[&Session], cx: &mut Context) {
+    let died = |session: &Session| {
+        !session.is_open() && session.probed && matches!(session.ending, Some(Ending::Crashed(_)))
+    };
+    // The first death may have been over a port or a lock. The second instance ran alone.
+    if died(cx.session) && all.iter().filter(|session| died(session)).count() > 1 {
+        let message = "the server exits when its first request is `server/discover`, with which newer hosts begin";
+        let fault = Fault::new("request before initialize", message)
+            .showing(Excerpt::stderr_end(&cx.session.stderr, 4));
+        cx.fail(Rule::CrashOnInvalidInput, fault);
+    }
+}

@@ -1,0 +1,132 @@
+//! Tools, resources and prompts are served as they are declared and listed.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::refusals::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::session::{Exchange, Kind, Seen, Standing};
+
+#[derive(Default)]
+pub struct Offerings {
+    /// The kinds whose list has been answered.
+    listed: Vec<Kind>,
+}
+
+impl Offerings {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let Seen::Exchange(exchange) = seen else { return };
+        match (exchange.method(), exchange.request.standing()) {
+            ("tools/call", Standing::Legal) => used(Kind::Tools, exchange, cx),
+            ("prompts/get", Standing::Legal) => used(Kind::Prompts, exchange, cx),
+            ("resources/read", Standing::Legal) => used(Kind::Resources, exchange, cx),
+            (method, standing) => match Kind::listed_by(method) {
+                Some(kind) if standing == Standing::Undeclared => undeclared(kind, exchange, cx),
+                Some(kind) if standing == Standing::Legal && !self.listed.contains(&kind) => {
+                    self.listed.extend(exchange.error().is_none().then_some(kind));
+                    declared(kind, exchange, cx);
+                }
+                _ => {}
+            },
+        }
+    }
+}
+
+/// The rules against using a kind without declaring it, and against the reverse.
+fn rules(kind: Kind) -> (Rule, Rule) {
+    match kind {
+        Kind::Tools => (Rule::ToolsUndeclared, Rule::ToolsNotServed),
+        Kind::Prompts => (Rule::PromptsUndeclared, Rule::PromptsNotServed),
+        Kind::Resources => (Rule::ResourcesUndeclared, Rule::ResourcesNotServed),
+        Kind::Templates => (Rule::ResourcesUndeclared, Rule::ResourceTemplatesNotServed),
+    }
+}
+
+fn undeclared(kind: Kind, list: &Exchange, cx: &mut Context) {
+    let (capability, opening) = (kind.capability(), &cx.session.opening);
+    cx.check(rules(kind).0, list.result().list(kind.field()).is_empty(), || {
+        Fault::new(
+            format!("capability {capability}"),
+            format!("the server has {capability}, but does not declare them"),
+        )
+        .showing(opening.iter().map(|opening| {
+            opening.reply.excerpt_at("/result/capabilities", &format!("lacks `{capability}`"))
+        }))
+        .in_reply(list, &format!("/result/{}", kind.field()), "")
+    });
+}
+
+fn declared(kind: Kind, list: &Exchange, cx: &mut Context) {
+    if list.request.params().member("cursor").is_some() {
+        return;
+    }
+    cx.pass(rules(kind).0);
+    cx.check(rules(kind).1, list.error().is_none(), || {
+        let fault = not_served(kind, list);
+        // Any other error may be the fault of a service behind the server.
+        if list.code() == Some(METHOD_NOT_FOUND) { fault } else { fault.at_most(Severity::Warning) }
+    });
+    if list.error().is_some() && kind != Kind::Templates {
+        cx.gap(format!("`{}` failed, so no {} were tested.", kind.method(), kind.capability()));
+    }
+}
+
+fn not_served(kind: Kind, exchange: &Exchange) -> Fault {
+    let (capability, method) = (kind.capability(), exchange.method());
+    let message =
+        format!("the server declares {capability}, but `{method}` got {}", exchange.reaction());
+    Fault::new(method, message).in_reply(exchange, "/error", "")
+}
+
+fn used(kind: Kind, exchange: &Exchange, cx: &mut Context) {
+    let request = &exchange.request;
+    let key = request.params().text(kind.key()).unwrap_or_default();
+    if request.tool.is_none() && !cx.session.catalog.has(kind, key) {
+        return;
+    }
+    if exchange.succeeded() {
+        return cx.pass(Rule::ListedItemUnavailable);
+    }
+    let needs_task = request
+        .tool
+        .as_ref()
+        .is_some_and(|tool| tool.definition.field("execution").member("taskSupport").is_some());
+    let about_task = needs_task || request.params().member("task").is_some();
+    let unknown = match kind {
+        Kind::Resources => {
+            matches!(exchange.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS))
+                || says_unknown(exchange, key)
+        }
+        _ => says_unknown(exchange, key),
+    };
+    if unknown {
+        let fault =
+            Fault::of(exchange, cx.session, "it is listed, but the server does not find it");
+        cx.fail(
+            Rule::ListedItemUnavailable,
+            fault.showing([request.message.excerpt(), exchange.reply.excerpt()]),
+        );
+    } else if exchange.code() == Some(METHOD_NOT_FOUND) && !about_task {
+        cx.fail(rules(kind).1, not_served(kind, exchange));
+    }
+}
+
+/// Whether a failure says that the tool, prompt or resource itself does not exist.
+pub fn says_unknown(exchange: &Exchange, key: &str) -> bool {
+    static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
+        let noun = "(?:tool|prompt|resource)";
+        let pattern = format!(
+            r"(?i-u)(?:unknown|no such) {noun}|{noun} (?:[!-~]+ )?(?:not found|does not exist)"
+        );
+        Regex::new(&pattern).expect("a valid pattern")
+    });
+    let text = exchange.complaint().unwrap_or_default();
+    // A tool may well report that some other tool or resource is unknown.
+    let is_bare = |said: regex::Match| exchange.error().is_some() && said.len() == text.len();
+    let names_it = |said: regex::Match| text[said.start()..].contains(key);
+    text.len() < 400 && UNKNOWN.find(text).is_some_and(|said| is_bare(said) || names_it(said))
+}

@@ -1,0 +1,164 @@
+//! What a server says to a request that it cannot carry out, and the error codes that it uses.
+
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::{Severity, Transport};
+use crate::revision::Revision;
+use crate::session::{Exchange, Seen, Sent, Silence, Standing};
+use crate::shape;
+
+pub const PARSE_ERROR: i128 = -32700;
+pub const INVALID_REQUEST: i128 = -32600;
+pub const METHOD_NOT_FOUND: i128 = -32601;
+pub const INVALID_PARAMS: i128 = -32602;
+pub const INTERNAL_ERROR: i128 = -32603;
+pub const RESOURCE_NOT_FOUND: i128 = -32002;
+pub const HEADER_MISMATCH: i128 = -32020;
+pub const MISSING_CAPABILITY: i128 = -32021;
+pub const UNSUPPORTED_VERSION: i128 = -32022;
+pub const URL_ELICITATION_REQUIRED: i128 = -32042;
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    match seen {
+        Seen::Exchange(exchange) if cx.session.is_open() => {
+            match exchange.request.standing() {
+                Standing::UnknownMethod => unknown_method(exchange, cx),
+                Standing::NotJson | Standing::BadEnvelope | Standing::BadParams => {
+                    invalid(exchange, cx)
+                }
+                _ => {}
+            }
+            if let Some(code) = exchange.code() {
+                reserved_code(code, exchange, cx);
+            }
+        }
+        Seen::Call(call) => {
+            let unreadable = cx.session.history.iter().rev().take(2).find(|sent| is_garbage(sent));
+            if unreadable.is_some_and(|sent| cx.session.is_in_flight(sent.serial))
+                && call.method() == "notifications/message"
+            {
+                cx.behaves(NOT_JSON, || "a log notification".into());
+            }
+        }
+        Seen::Unanswered(sent, Silence::Ignored) if is_garbage(sent) => {
+            cx.behaves(NOT_JSON, || "silence".into());
+        }
+        _ => {}
+    }
+}
+
+const NOT_JSON: &str = "a line that is not JSON";
+
+fn is_garbage(sent: &Sent) -> bool {
+    sent.standing() == Standing::NotJson && sent.message.bytes.starts_with(b"this is not JSON")
+}
+
+fn unknown_method(exchange: &Exchange, cx: &mut Context) {
+    let method = exchange.method();
+    let is_retired =
+        Revision::ALL.iter().any(|other| shape::client_call(method, *other, None).is_some());
+    if is_retired {
+        // A server of several revisions may well keep one set of methods for all.
+        let refused = exchange.error().is_some();
+        cx.check(Rule::UnknownMethodAccepted, refused, || {
+            let fault = Fault::new(
+                "method of another revision",
+                format!("`{method}` is served, though this revision does not have it"),
+            );
+            fault.expecting(exchange, METHOD_NOT_FOUND).at_most(Severity::Advice)
+        });
+        return;
+    }
+    cx.behaves("unknown method", || exchange.reaction());
+    let fault = |message: String| {
+        Fault::of(exchange, cx.session, message).expecting(exchange, METHOD_NOT_FOUND)
+    };
+    let fault = fault(format!("a method that does not exist got {}", exchange.reaction()));
+    if cx.check(Rule::UnknownMethodAccepted, exchange.error().is_some(), || fault.clone())
+        && exchange.code().is_some()
+    {
+        cx.check(Rule::UnknownMethodCode, exchange.code() == Some(METHOD_NOT_FOUND), || fault);
+    }
+}
+
+fn invalid(exchange: &Exchange, cx: &mut Context) {
+    let (request, session) = (&exchange.request, cx.session);
+    let value = &request.message.value;
+    let (what, subject, codes): (_, _, &[i128]) = match request.standing() {
+        Standing::NotJson => {
+            ("text that is not JSON", "input that is not JSON", &[PARSE_ERROR, INVALID_REQUEST])
+        }
+        Standing::BadParams
+            if ["tools/call", "resources/read", "prompts/get"].contains(&request.method()) =>
+        {
+            ("a request with invalid params", "invalid params", &[INVALID_PARAMS, INVALID_REQUEST])
+        }
+        // The other methods have rules of their own for their params.
+        Standing::BadParams => return,
+        // Which of several flaws a server meets first is its own affair.
+        _ if session.revision.is_stateless()
+            || value.member("params").is_some_and(|params| !params.is_object()) =>
+        {
+            ("a malformed message", "malformed message", &[INVALID_REQUEST, INVALID_PARAMS])
+        }
+        _ => ("a malformed message", "malformed message", &[INVALID_REQUEST]),
+    };
+    if is_garbage(request) {
+        cx.behaves(NOT_JSON, || exchange.reaction());
+    } else if request.standing() == Standing::BadParams {
+        cx.behaves("invalid params", || exchange.reaction());
+    }
+    // Repairing bytes, and taking what JSON-RPC allows though MCP does not, harms nobody.
+    let is_harmless = request.message.batched
+        || str::from_utf8(&request.message.bytes).is_err()
+        || request.message.bytes.starts_with(b"\xEF\xBB\xBF")
+        || value.field("id").is_f64()
+        || value.member("params").is_some_and(|params| params.is_array() || params.is_null());
+    let fault = || {
+        Fault::new(subject, format!("{what} got {}", exchange.reaction()))
+            .expecting(exchange, codes[0])
+    };
+    if !is_harmless {
+        cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), fault);
+    }
+    if let Some(code) = exchange.code().filter(|_| !request.message.batched) {
+        cx.check(Rule::InvalidRequestCode, codes.contains(&code), fault);
+    }
+}
+
+fn reserved_code(code: i128, exchange: &Exchange, cx: &mut Context) {
+    let standing = exchange.request.standing();
+    let misuse = match code {
+        // That is the missing resource's finding.
+        RESOURCE_NOT_FOUND
+            if exchange.method() == "resources/read" && super::resources::is_missing(exchange) =>
+        {
+            return;
+        }
+        RESOURCE_NOT_FOUND | URL_ELICITATION_REQUIRED => Some("was retired in this revision"),
+        HEADER_MISMATCH if cx.session.setting.transport == Transport::Stdio => {
+            Some("is for HTTP headers that do not match")
+        }
+        UNSUPPORTED_VERSION if standing.is_permitted() && exchange.method() != "initialize" => {
+            Some("is for a protocol version that is not supported")
+        }
+        HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION => None,
+        -32099..=-32020 => Some("is reserved for the specification, which does not define it"),
+        _ => None,
+    };
+    let fault = |why: &str| {
+        Fault::new(format!("error {code}"), format!("the error code {code} {why}")).in_reply(
+            exchange,
+            "/error/code",
+            "",
+        )
+    };
+    if cx.check(Rule::ReservedErrorCode, misuse.is_none(), || fault(misuse.unwrap_or_default())) {
+        let is_standard = matches!(code, PARSE_ERROR | INTERNAL_ERROR..=INVALID_REQUEST | UNSUPPORTED_VERSION..=HEADER_MISMATCH);
+        let is_own = !(-32768..=-32000).contains(&code);
+        cx.check(Rule::CustomErrorCodeInReservedRange, is_standard || is_own, || {
+            fault("lies in the range that JSON-RPC reserves")
+        });
+    }
+}

@@ -1,0 +1,128 @@
+//! Discovery, and the version and metadata that each request of the stateless lifecycle carries.
+
+use super::refusals::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
+use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::session::{Exchange, Seen, Session, Standing};
+
+const DISCOVER: &str = "server/discover";
+const NO_VERSION: &str = "request without a protocol version";
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    let Seen::Exchange(exchange) = seen else { return };
+    let session = cx.session;
+    match exchange.request.standing() {
+        Standing::UnsupportedVersion => unsupported_version(exchange, cx),
+        Standing::MissingMeta => missing_meta(exchange, cx),
+        Standing::Legal if ["ping", DISCOVER].contains(&exchange.method()) => {
+            optional_meta(exchange, cx)
+        }
+        _ => {}
+    }
+    if session.revision.is_stateless()
+        && session.opening.as_ref().is_some_and(|opening| std::rc::Rc::ptr_eq(opening, exchange))
+    {
+        discovery(exchange, cx);
+    }
+}
+
+fn discovery(opening: &Exchange, cx: &mut Context) {
+    let revision = cx.session.revision.as_str();
+    if opening.method() != DISCOVER {
+        cx.gap(format!("Without `{DISCOVER}` the server's capabilities in {revision} are unknown, so that revision was not tested further."));
+        let fault = Fault::new(
+            DISCOVER,
+            format!("the server answers requests of {revision}, but not `{DISCOVER}`"),
+        );
+        return cx.fail(Rule::DiscoverFailed, fault.in_reply(opening, "/result/resultType", ""));
+    }
+    let Some(versions) = opening.result().field("supportedVersions").as_array() else { return };
+    cx.check(Rule::DiscoverFailed, versions.iter().any(|version| version == revision), || {
+        let fault =
+            Fault::new(DISCOVER, format!("the server answers in {revision}, but does not list it"));
+        fault.in_reply(opening, "/result/supportedVersions", &format!("lacks {revision}"))
+    });
+}
+
+fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
+    let asked = exchange.request.message.meta(META_VERSION);
+    let advertised = cx
+        .session
+        .opening
+        .as_ref()
+        .map_or(&[][..], |opening| opening.result().list("supportedVersions"));
+    if advertised.contains(asked) {
+        return;
+    }
+    cx.behaves("unsupported version", || exchange.reaction());
+    let data = exchange.reply.value.field("error").field("data");
+    let supported = data.list("supported");
+    let fault = |message: String| Fault::new("unsupported version", message);
+    let flaw = if exchange.code() != Some(UNSUPPORTED_VERSION) {
+        Some(
+            fault(format!("a request for version {} got {}", asked.brief(), exchange.reaction()))
+                .expecting(exchange, UNSUPPORTED_VERSION),
+        )
+    } else if !supported.iter().any(|version| version == cx.session.revision.as_str())
+        || supported.contains(asked)
+    {
+        let fault = fault(
+            "the error for an unsupported version does not list those that are supported".into(),
+        );
+        Some(fault.in_reply(exchange, "/error/data/supported", "`data.supported` must name them"))
+    } else if data.field("requested") != asked {
+        let fault =
+            fault("the error for an unsupported version does not repeat the one asked for".into());
+        Some(fault.in_reply(
+            exchange,
+            "/error/data/requested",
+            &format!("`data.requested` must be {}", asked.brief()),
+        ))
+    } else {
+        None
+    };
+    cx.judge(Rule::UnsupportedVersionErrorInvalid, flaw);
+}
+
+fn missing_meta(exchange: &Exchange, cx: &mut Context) {
+    let message = &exchange.request.message;
+    let subject =
+        match (message.meta(META_VERSION).is_null(), message.meta(META_CAPABILITIES).is_null()) {
+            (true, _) => NO_VERSION,
+            (false, true) => "request without client capabilities",
+            (false, false) => return,
+        };
+    cx.behaves(subject, || exchange.reaction());
+    cx.check(Rule::RequestMetaNotEnforced, exchange.code() == Some(INVALID_PARAMS), || {
+        Fault::new(subject, format!("a {subject} got {}", exchange.reaction()))
+            .expecting(exchange, INVALID_PARAMS)
+    });
+}
+
+fn optional_meta(exchange: &Exchange, cx: &mut Context) {
+    let Some(meta) = exchange.request.params().field("_meta").as_object() else { return };
+    let what = if cx.session.revision.is_stateless() && !meta.contains_key(META_CLIENT) {
+        "without `clientInfo`, which is optional,"
+    } else if meta.keys().any(|key| !key.starts_with("io.modelcontextprotocol/")) {
+        "with further keys in `_meta`"
+    } else {
+        return;
+    };
+    let refused = matches!(exchange.code(), Some(INVALID_PARAMS | INVALID_REQUEST));
+    cx.check(Rule::OptionalMetaRequired, !refused, || {
+        Fault::of_server(format!("a request {what} got {}", exchange.reaction()))
+            .in_reply(exchange, "/error", "")
+    });
+}
+
+/// A server that has a handshake too may take a request with no version for one of that lifecycle.
+pub fn compare(all: &[&Session], cx: &mut Context) {
+    if all.iter().any(|session| session.is_open() && !session.revision.is_stateless()) {
+        cx.revise(Rule::RequestMetaNotEnforced, |fault| {
+            fault.at_most = (fault.subject == NO_VERSION).then_some(Severity::Warning);
+        });
+    }
+}
