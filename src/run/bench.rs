@@ -17,8 +17,8 @@ use super::monitor::Monitor;
 use super::settings::Settings;
 use crate::target::Target;
 
-/// A check has no more sessions than this, and starting them side by side is quickest.
-const DEFAULT_JOBS: usize = 6;
+/// How many more sessions than cores run at once. With many more, each start would take longer.
+const SPARE_JOBS: usize = 2;
 
 pub struct Bench<'a> {
     pub target: &'a Target,
@@ -34,6 +34,8 @@ pub struct Bench<'a> {
     pub writer: Mutex<()>,
     /// Two instances of the server cannot run side by side.
     pub one_at_a_time: Cell<bool>,
+    /// Some session has opened, so the server is able to start.
+    pub has_opened: Cell<bool>,
     pub sessions: Cell<u64>,
     pub requests: Cell<u64>,
     seats: Semaphore,
@@ -54,7 +56,8 @@ impl<'a> Bench<'a> {
             Limits { message_size: settings.max_message_size, list_items: settings.max_list_items };
         // A reset must not pull the data from under another session.
         let most = if settings.reset.is_some() { 1 } else { 1024 };
-        let jobs = settings.jobs.unwrap_or(DEFAULT_JOBS).clamp(1, most);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let jobs = settings.jobs.unwrap_or(cores + SPARE_JOBS).clamp(1, most);
         Ok(Self {
             target,
             settings,
@@ -71,6 +74,7 @@ impl<'a> Bench<'a> {
             slow_tools: OnceCell::new(),
             writer: Mutex::new(()),
             one_at_a_time: Cell::new(false),
+            has_opened: Cell::new(false),
             sessions: Cell::new(0),
             requests: Cell::new(0),
             seats: Semaphore::new(jobs),

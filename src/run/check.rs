@@ -174,9 +174,27 @@ impl<'a> Plan<'a> {
     }
 
     async fn open_and_drive(&self, role: Role) {
-        if let Ok(client) = self.open(role).await {
+        if let Some(client) = self.open_further(role).await {
             self.drive(client, false).await;
         }
+    }
+
+    /// Opens one more session with a server that is known to start. A refusal is for the rules
+    /// to judge, but any other failure would lose a revision in silence.
+    async fn open_further(&self, role: Role) -> Option<Client<'a>> {
+        match self.open(role).await {
+            Ok(client) => return Some(client),
+            Err(Unopened::Refused(_)) => {}
+            Err(Unopened::Exited(_)) if role.version == Revision::NEWEST.as_str() => {}
+            Err(unopened) => {
+                let (version, cause) = (role.version, Obstacle::from(unopened).cause);
+                self.bench
+                    .record
+                    .borrow_mut()
+                    .gap(format!("A client that asked for {version} got no session: {cause}."));
+            }
+        }
+        None
     }
 
     /// A brief run in each older revision, with another kind of client in turn.
@@ -189,13 +207,13 @@ impl<'a> Plan<'a> {
             .filter(|older| *older < newest && self.wants(*older));
         let personas = [Persona::Declines, Persona::Accepts, Persona::OffersNothing];
         join_all(older.zip(personas).map(|(revision, persona)| async move {
-            match self.open(brief(revision.as_str(), persona)).await {
+            match self.open_further(brief(revision.as_str(), persona)).await {
                 // A server with one revision meets the client that declines all the same.
-                Ok(client) if client.revision() == revision || persona == Persona::Declines => {
+                Some(client) if client.revision() == revision || persona == Persona::Declines => {
                     self.drive(client, false).await
                 }
-                Ok(client) => client.close().await,
-                Err(_) => {}
+                Some(client) => client.close().await,
+                None => {}
             }
         }))
         .await;

@@ -91,8 +91,8 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// Launches the server and opens a session. An instance that exits beside another one gets a
-    /// second chance alone: it may need a port or a lock.
+    /// Launches the server and opens a session. An instance that fails beside another one gets a
+    /// second chance alone: it may need a port, a lock or the processor.
     pub async fn open(bench: &'a Bench<'a>, access: &Access, role: Role) -> Result<Self, Unopened> {
         let mut alone = false;
         loop {
@@ -102,9 +102,11 @@ impl<'a> Client<'a> {
             match client.finish_opening(greeting).await {
                 Ok(()) => {
                     bench.one_at_a_time.update(|known| known || alone);
+                    bench.has_opened.set(true);
                     return Ok(client);
                 }
                 Err(Unopened::Exited(_)) if !alone && bench.sessions.get() > 1 => alone = true,
+                Err(Unopened::Unreachable(_)) if !alone && bench.has_opened.get() => alone = true,
                 Err(unopened) => {
                     client.close().await;
                     return Err(unopened);

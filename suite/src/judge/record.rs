@@ -58,6 +58,11 @@ impl Record {
         }
     }
 
+    /// Notes something that was left out, and that belongs to no session.
+    pub fn gap(&mut self, what: String) {
+        self.unopened.gap(what);
+    }
+
     pub fn sessions(&self) -> impl DoubleEndedIterator<Item = &Session> {
         self.sessions.iter().map(|(_, session)| session)
     }

@@ -3,10 +3,10 @@
 
 mod advice;
 mod arguments;
-mod content;
-mod definitions;
 mod batches;
 mod calls;
+mod content;
+mod definitions;
 mod echo;
 mod envelope;
 mod handshake;

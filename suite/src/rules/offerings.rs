@@ -15,15 +15,31 @@ use crate::session::{Exchange, Kind, Seen, Standing};
 pub struct Offerings {
     /// The kinds whose list has been answered.
     listed: Vec<Kind>,
+    /// The kinds that were listed in this session, with no sign of a change since.
+    current: Vec<Kind>,
 }
 
 impl Offerings {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
-        let Seen::Exchange(exchange) = seen else { return };
+        match seen {
+            Seen::Exchange(exchange) => self.exchange(exchange, cx),
+            Seen::Listed(listing) if !self.current.contains(&listing.kind) => {
+                self.current.push(listing.kind)
+            }
+            Seen::Call(call) if call.method().ends_with("/list_changed") => self.current.clear(),
+            Seen::Sent(sent) if sent.tool.as_ref().is_some_and(|tool| tool.writes) => {
+                self.current.retain(|kind| *kind == Kind::Tools);
+            }
+            _ => {}
+        }
+    }
+
+    fn exchange(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let mut used = |kind| used(kind, self.current.contains(&kind), exchange, cx);
         match (exchange.method(), exchange.request.standing()) {
-            ("tools/call", Standing::Legal) => used(Kind::Tools, exchange, cx),
-            ("prompts/get", Standing::Legal) => used(Kind::Prompts, exchange, cx),
-            ("resources/read", Standing::Legal) => used(Kind::Resources, exchange, cx),
+            ("tools/call", Standing::Legal) => used(Kind::Tools),
+            ("prompts/get", Standing::Legal) => used(Kind::Prompts),
+            ("resources/read", Standing::Legal) => used(Kind::Resources),
             (method, standing) => match Kind::listed_by(method) {
                 Some(kind) if standing == Standing::Undeclared => undeclared(kind, exchange, cx),
                 Some(kind) if standing == Standing::Legal && !self.listed.contains(&kind) => {
@@ -82,7 +98,7 @@ fn not_served(kind: Kind, exchange: &Exchange) -> Fault {
     Fault::new(method, message).in_reply(exchange, "/error", "")
 }
 
-fn used(kind: Kind, exchange: &Exchange, cx: &mut Context) {
+fn used(kind: Kind, list_is_current: bool, exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     let key = request.params().text(kind.key()).unwrap_or_default();
     if request.tool.is_none() && !cx.session.catalog.has(kind, key) {
@@ -103,14 +119,14 @@ fn used(kind: Kind, exchange: &Exchange, cx: &mut Context) {
         }
         _ => says_unknown(exchange, key),
     };
-    if unknown {
+    if unknown && list_is_current {
         let fault =
             Fault::of(exchange, cx.session, "it is listed, but the server does not find it");
         cx.fail(
             Rule::ListedItemUnavailable,
             fault.showing([request.message.excerpt(), exchange.reply.excerpt()]),
         );
-    } else if exchange.code() == Some(METHOD_NOT_FOUND) && !about_task {
+    } else if !unknown && exchange.code() == Some(METHOD_NOT_FOUND) && !about_task {
         cx.fail(rules(kind).1, not_served(kind, exchange));
     }
 }

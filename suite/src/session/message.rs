@@ -1,11 +1,14 @@
 //! One message, in either direction, with the bytes that it came as.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
 use crate::json::JsonExt;
 use crate::report::{Excerpt, Source};
+use crate::revision::Revision;
 use crate::wire::json::{self, Json};
 
 #[derive(Debug)]
@@ -87,7 +90,24 @@ impl Message {
     }
 
     pub fn excerpt(&self) -> Excerpt {
-        Excerpt::new(self.source, &self.bytes)
+        match self.routine_meta() {
+            Some(span) => {
+                let (before, after) = (&self.bytes[..span.start], &self.bytes[span.end..]);
+                Excerpt::new(self.source, &[before, "…".as_bytes(), after].concat())
+            }
+            None => Excerpt::new(self.source, &self.bytes),
+        }
+    }
+
+    /// Where the metadata stands that is the same in each of our stateless requests.
+    fn routine_meta(&self) -> Option<Range<usize>> {
+        let keys = self.params().field("_meta").as_object()?.keys().rev().take(3);
+        let is_routine = self.source == Source::Sent
+            && self.meta(META_VERSION) == Revision::NEWEST.as_str()
+            && keys.eq([META_CLIENT, META_CAPABILITIES, META_VERSION]);
+        let meta = is_routine.then(|| json::locate(&self.bytes, "/params/_meta"))??;
+        let key = memchr::memmem::find(&self.bytes[meta.clone()], META_VERSION.as_bytes())?;
+        Some(meta.start + key - 1..meta.end - 1)
     }
 
     /// An excerpt that marks the value at `pointer` or, if it is absent, where it belongs.
