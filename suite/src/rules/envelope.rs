@@ -7,8 +7,10 @@ use serde_json::Value;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::report::Excerpt;
 use crate::session::{Exchange, Id, Message, Seen, Standing};
 use crate::shape;
+use crate::wire::json::NODE_LIMIT;
 
 /// How many ids of the server's requests are remembered.
 const REMEMBERED_IDS: usize = 1024;
@@ -31,6 +33,7 @@ impl Envelope {
             Seen::Exchange(exchange) => {
                 cx.pass(Rule::ReplyIdMismatch);
                 cx.pass(Rule::DuplicateReply);
+                portable(exchange, cx);
                 while self
                     .notifications
                     .pop_front_if(|serial| *serial < exchange.request.serial)
@@ -141,6 +144,21 @@ fn members(message: &Message, cx: &mut Context) {
             }
             None => cx.pass(Rule::ErrorObjectInvalid),
         }
+    }
+}
+
+fn portable(exchange: &Exchange, cx: &mut Context) {
+    let reply = &exchange.reply;
+    // A server may repeat what we sent, and a message with too many values is past our own limit.
+    if exchange.request.standing().is_permitted() && reply.bytes.len() < NODE_LIMIT {
+        let refusal = || serde_json::from_slice::<Value>(&reply.bytes).err();
+        let flaw = reply.lossy.then(refusal).flatten().map(|error| {
+            let mark = error.column().saturating_sub(6)..error.column();
+            let excerpt = Excerpt::marked(reply.source, &reply.bytes, mark, "parsers stop here");
+            Fault::of(exchange, cx.session, "the reply is JSON that common parsers refuse")
+                .showing([exchange.request.message.excerpt(), excerpt])
+        });
+        cx.judge(Rule::JsonNotPortable, flaw);
     }
 }
 

@@ -43,6 +43,9 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
         }
         Seen::Unanswered(sent, Silence::Ignored) if is_garbage(sent) => {
             cx.behaves(NOT_JSON, || "silence".into());
+            let fault =
+                Fault::new("malformed message", "a line that is not JSON got no parse error");
+            cx.fail(Rule::NoReplyToInvalidRequest, fault.showing([sent.message.excerpt()]));
         }
         _ => {}
     }
@@ -93,6 +96,17 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
             if ["tools/call", "resources/read", "prompts/get"].contains(&request.method()) =>
         {
             ("a request with invalid params", "invalid params", &[INVALID_PARAMS, INVALID_REQUEST])
+        }
+        Standing::BadParams
+            if request.method() == "initialize"
+                && request.params().member("capabilities").is_none() =>
+        {
+            let fault = || {
+                Fault::new("initialize", "a handshake with its params missing got a result")
+                    .expecting(exchange, INVALID_PARAMS)
+            };
+            cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), fault);
+            return;
         }
         // The other methods have rules of their own for their params.
         Standing::BadParams => return,

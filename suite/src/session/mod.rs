@@ -36,10 +36,11 @@ use pairing::{Match, Pairing};
 const HISTORY_MESSAGES: usize = 256;
 const HISTORY_BYTES: usize = 16 << 20;
 const STDERR_KEPT: usize = 16 << 10;
-/// Output beyond these counts as endless: lines beyond a thousand for each message that we
-/// sent, and stderr since the last reply.
+/// Output counts as endless past a fixed allowance and one for each message that we sent.
 const UNASKED_LINES: u64 = 100_000;
-const STDERR_FLOOD: usize = 256 << 20;
+const LINES_PER_MESSAGE: u64 = 100;
+const STDERR_FLOOD: u64 = 64 << 20;
+const STDERR_PER_MESSAGE: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -140,7 +141,7 @@ pub struct Session {
     terminated: bool,
     history_bytes: usize,
     lines: u64,
-    stderr_since_reply: usize,
+    stderr_bytes: u64,
 }
 
 pub type Watch<'a> = &'a mut dyn FnMut(&Session, Seen);
@@ -170,7 +171,7 @@ impl Session {
             terminated: false,
             history_bytes: 0,
             lines: 0,
-            stderr_since_reply: 0,
+            stderr_bytes: 0,
         }
     }
 
@@ -349,7 +350,7 @@ impl Session {
 
     fn count_line(&mut self, line: &[u8], watch: Watch) {
         self.lines += 1;
-        if self.lines > UNASKED_LINES + 1000 * self.next_serial.min(self.lines / 1000) {
+        if self.lines > UNASKED_LINES + LINES_PER_MESSAGE * self.next_serial {
             let what = format!("it sent more than {UNASKED_LINES} messages that nothing asked for");
             self.end(Ending::Overflowed(what, vec![Excerpt::new(Source::Received, line)]), watch);
         }
@@ -360,9 +361,9 @@ impl Session {
         if self.stderr.len() > 2 * STDERR_KEPT {
             self.stderr.splice(..self.stderr.len() - STDERR_KEPT, "…".bytes());
         }
-        self.stderr_since_reply += bytes.len();
-        if self.stderr_since_reply > STDERR_FLOOD {
-            let what = format!("it wrote {} MiB to stderr without a reply", STDERR_FLOOD >> 20);
+        self.stderr_bytes += bytes.len() as u64;
+        if self.stderr_bytes > STDERR_FLOOD + STDERR_PER_MESSAGE * self.next_serial {
+            let what = format!("it wrote more than {} MiB to stderr", STDERR_FLOOD >> 20);
             self.end(Ending::Overflowed(what, Excerpt::stderr_end(&self.stderr, 1)), watch);
         }
     }
@@ -395,7 +396,6 @@ impl Session {
     }
 
     fn receive_reply(&mut self, reply: &Rc<Message>, rescued: bool, watch: Watch) {
-        self.stderr_since_reply = 0;
         let with = |request| Exchange { request, reply: reply.clone() };
         let (exchange, exact) = match self.pairing.pair(reply, rescued) {
             Match::Exact(request) => (Rc::new(with(request)), true),

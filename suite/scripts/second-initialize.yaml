@@ -1,0 +1,13 @@
+about: A second handshake, first with its params missing.
+revisions: ..2025-11-25
+transport: stdio
+invalid: true
+steps:
+  - request: initialize
+    params: { protocolVersion: "2025-11-25" }
+  - request: initialize
+    params:
+      protocolVersion: "2025-11-25"
+      capabilities: {}
+      clientInfo: { name: mcp-conform, version: "1" }
+  - notify: notifications/initialized
