@@ -112,8 +112,10 @@ impl<'a> Plan<'a> {
 
     /// The full run in the stateless lifecycle, and the run that asks for an unknown version.
     async fn stateless(&self) -> Result<(), Obstacle> {
-        let (role, unknown) =
-            (full(Revision::NEWEST), brief(UNKNOWN_VERSION, Persona::OffersNothing));
+        // With one revision there are no older sessions, one of which offers nothing.
+        let alone = self.bench.settings.revision.is_some();
+        let persona = if alone { Persona::OffersNothing } else { Persona::OffersLittle };
+        let (role, unknown) = (full(Revision::NEWEST), brief(UNKNOWN_VERSION, persona));
         let mut client = Client::launch(self.bench, &self.bench.target.access, role, false).await?;
         if let Err(obstacle) = self.discover(&mut client).await {
             client.close().await;
@@ -123,6 +125,7 @@ impl<'a> Plan<'a> {
         // and its reply shows that a server which ignored the discovery is not merely slow.
         let falls_back = !client.session().is_open() && !client.connection.is_over();
         if falls_back {
+            client.connection.persona = unknown.persona;
             let greeting = client.connection.greet(unknown.version);
             if client.finish_opening(greeting).await.is_ok() && !client.revision().is_stateless() {
                 client.role = unknown;
@@ -205,11 +208,11 @@ impl<'a> Plan<'a> {
             .iter()
             .rev()
             .filter(|older| *older < newest && self.wants(*older));
-        let personas = [Persona::Declines, Persona::Accepts, Persona::OffersNothing];
+        let personas = [Persona::OffersNothing, Persona::Declines, Persona::Fails];
         join_all(older.zip(personas).map(|(revision, persona)| async move {
             match self.open_further(brief(revision.as_str(), persona)).await {
-                // A server with one revision meets the client that declines all the same.
-                Some(client) if client.revision() == revision || persona == Persona::Declines => {
+                // A server with one revision meets the client that offers nothing all the same.
+                Some(client) if client.revision() == revision || persona == Persona::OffersNothing => {
                     self.drive(client, false).await
                 }
                 Some(client) => client.close().await,

@@ -12,7 +12,7 @@ use mcp_conform_suite::report::Obstacle;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::rules::asks_for_long_work;
 use mcp_conform_suite::safety::Permission;
-use mcp_conform_suite::session::{Exchange, Kind, Outgoing, Session, Tool};
+use mcp_conform_suite::session::{Exchange, Kind, Outgoing, Sent, Session, Tool};
 use serde_json::{Value, json};
 use tokio::sync::{MutexGuard, SemaphorePermit};
 use tokio::time::Instant;
@@ -24,11 +24,10 @@ use super::opening::Unopened;
 use crate::target::Access;
 
 /// How long a tool call holds up the run before we go on without its reply.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub const PATIENCE: Duration = Duration::from_secs(2);
 /// A tool is slow once its calls have taken this long together, and this long on average.
 const SLOW_TOTAL: Duration = Duration::from_millis(900);
 const SLOW_CALL: Duration = Duration::from_millis(250);
-const MAX_INPUT_ROUNDS: usize = 8;
 
 /// The part that a session plays in a run.
 #[derive(Clone, Copy, Debug)]
@@ -261,13 +260,21 @@ impl<'a> Client<'a> {
             }
             self.connection.run_until(None, moved_on).await;
         }
-        if let Some(tool) = &sent.tool {
-            self.usage_of(tool).waited += began.elapsed();
-            if ticket.reply().is_none() && !sent.cancelled.get() {
-                self.knowledge.of(tool).broke = true;
-            }
+        self.count_wait(sent, began);
+        if let Some(tool) = &sent.tool
+            && ticket.reply().is_none()
+            && !sent.cancelled.get()
+        {
+            self.knowledge.of(tool).broke = true;
         }
         ticket.reply()
+    }
+
+    /// Counts the time since `began` towards the slowness of the tool that `call` calls.
+    pub fn count_wait(&mut self, call: &Sent, began: Instant) {
+        if let Some(tool) = &call.tool {
+            self.usage_of(tool).waited += began.elapsed();
+        }
     }
 
     pub async fn cancel(&mut self, ticket: &Ticket) {
@@ -275,23 +282,6 @@ impl<'a> Client<'a> {
         let cancellation =
             client::message(None, "notifications/cancelled", json!({"requestId": id}));
         self.connection.write(Outgoing::json(cancellation));
-    }
-
-    /// Sends a request that may take long, and supplies input for as long as the server asks for it.
-    pub async fn complete(&mut self, method: &str, mut params: Value) -> Option<Rc<Exchange>> {
-        for _ in 0..MAX_INPUT_ROUNDS {
-            let ticket = self.send(method, params).await?;
-            let exchange = self.wait_patiently(&ticket).await?;
-            let persona = self.connection.persona;
-            match persona.retry(&exchange, &self.bench.scratch()) {
-                Some(retry) => params = retry,
-                None => {
-                    self.knowledge.note(&exchange);
-                    return Some(exchange);
-                }
-            }
-        }
-        None
     }
 
     pub async fn call(&mut self, tool: &Tool, arguments: Value) -> Option<Rc<Exchange>> {

@@ -6,6 +6,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use mcp_conform_suite::client::{self, Persona, ping_method};
+use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::Obstacle;
@@ -88,6 +89,8 @@ pub struct Connection<'a> {
     pub persona: Persona,
     /// The log level that stateless requests ask for, where they name none.
     pub log_level: Option<&'static str>,
+    /// The server's requests wait, as they do while a user thinks.
+    pub holds_answers: bool,
     pub started: Instant,
     inbox: Inbox,
     traffic: Traffic,
@@ -107,6 +110,7 @@ impl<'a> Connection<'a> {
             judge: Judge::new(bench.setting.clone()),
             persona,
             log_level: None,
+            holds_answers: false,
             started: Instant::now(),
             inbox: Inbox::default(),
             traffic: Traffic::of_session(bench.sessions.get()),
@@ -263,24 +267,20 @@ impl<'a> Connection<'a> {
         self.last_nudge = nudge.map(|ticket| ticket.sent().serial);
     }
 
-    fn answer_server(&mut self) {
-        for request in std::mem::take(&mut self.inbox.unanswered) {
+    /// Whether a request of the server waits for its answer.
+    pub fn is_asked(&self) -> bool {
+        !self.inbox.unanswered.is_empty()
+    }
+
+    pub fn answer_server(&mut self) {
+        let holds = self.holds_answers;
+        let due = |request: &mut Rc<Message>| !holds || request.method() == "ping";
+        for request in self.inbox.unanswered.extract_if(.., due).collect::<Vec<_>>() {
             let session = self.session();
             if session.revision.is_stateless() || session.input_closed {
                 continue;
             }
-            // Consent is given only to a call that the user allowed and that is still running.
-            let is_work = |sent: &Rc<Sent>| {
-                ["tools/call", "prompts/get", "resources/read", "tasks/result"]
-                    .contains(&sent.method())
-            };
-            let unprompted =
-                request.method() == "elicitation/create" && !session.in_flight().any(is_work);
-            let persona = if unprompted && self.persona == Persona::Accepts {
-                Persona::Declines
-            } else {
-                self.persona
-            };
+            let persona = self.persona_towards([&request.value], &session.causes_of(&request));
             let id = request.value.field("id");
             self.write(Outgoing::json(
                 match persona.answer(request.method(), request.params(), &self.bench.scratch()) {
@@ -289,6 +289,21 @@ impl<'a> Connection<'a> {
                 },
             ));
         }
+    }
+
+    /// Who answers these requests, which one of `causes` led to: a client that declines, where
+    /// accepting could approve what the user did not.
+    pub fn persona_towards<'r>(
+        &self,
+        requests: impl IntoIterator<Item = &'r Value>,
+        causes: &[Rc<Sent>],
+    ) -> Persona {
+        let refuses =
+            matches!(self.persona, Persona::Cancels | Persona::Fails | Persona::OffersNothing);
+        let allowed = |request| {
+            consent::may_accept(request, causes, &self.bench.policy, &self.session().catalog)
+        };
+        if refuses || requests.into_iter().all(allowed) { self.persona } else { Persona::Declines }
     }
 
     /// Waits for the replies that are owed, ends the session as a host would, and stops the server.

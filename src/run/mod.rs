@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod client;
+mod complete;
 mod connection;
 mod fuzz;
 mod knowledge;

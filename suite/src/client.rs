@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use iri_string::percent_encode::PercentEncoded;
+use iri_string::spec::UriSpec;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -16,6 +18,7 @@ pub const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
 pub const META_SERVER: &str = "io.modelcontextprotocol/serverInfo";
 pub const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+pub const META_TASK: &str = "io.modelcontextprotocol/related-task";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// From the least severe to the most.
@@ -24,6 +27,10 @@ pub const LOG_LEVELS: [&str; 8] =
 
 /// How long a notification that is due may lag behind the server's replies.
 pub const SERVER_LAG: Duration = Duration::from_secs(2);
+/// What a server may ask of a client.
+pub const SAMPLING: &str = "sampling/createMessage";
+pub const ELICITATION: &str = "elicitation/create";
+pub const ROOTS: &str = "roots/list";
 
 /// A protocol version of the right form that no server can have.
 pub const UNKNOWN_VERSION: &str = "1999-01-01";
@@ -34,19 +41,29 @@ pub enum Persona {
     /// Offers sampling, elicitation and roots, and grants what is asked.
     #[default]
     Accepts,
-    /// Offers the same, and refuses.
+    /// Offers the same, refuses, and has no roots.
     Declines,
+    /// Offers the same, and dismisses every form.
+    Cancels,
+    /// Offers the same, and answers each request with an error.
+    Fails,
+    /// Offers the same, and fills in forms with values of the wrong type.
+    Misanswers,
+    /// Offers only forms and sampling without tools, and grants those.
+    OffersLittle,
     OffersNothing,
 }
 
 impl Persona {
     pub fn capabilities(self, revision: Revision) -> Value {
-        if self == Self::OffersNothing {
-            return json!({});
-        }
-        let mut capabilities = json!({"roots": {}, "sampling": {}});
-        if revision.has(Feature::UrlElicitation) {
+        let mut capabilities = match self {
+            Self::OffersNothing => return json!({}),
+            Self::OffersLittle => json!({"sampling": {}}),
+            _ => json!({"roots": {}, "sampling": {}}),
+        };
+        if revision.has(Feature::UrlElicitation) && self != Self::OffersLittle {
             capabilities["elicitation"] = json!({"form": {}, "url": {}});
+            capabilities["sampling"] = json!({"tools": {}});
         } else if revision.has(Feature::Elicitation) {
             capabilities["elicitation"] = json!({});
         }
@@ -74,33 +91,58 @@ impl Persona {
 
     /// The result, or else the error, with which it answers a request of the server.
     pub fn answer(self, method: &str, params: &Value, scratch: &str) -> Result<Value, Value> {
+        let error = |code: i32, message: &str| Err(json!({"code": code, "message": message}));
         match (self, method) {
             (_, "ping") => Ok(json!({})),
-            (Self::Accepts, "roots/list") => {
-                Ok(json!({"roots": [{"uri": format!("file://{scratch}"), "name": "scratch"}]}))
+            (Self::OffersNothing, _) | (Self::OffersLittle, ROOTS) => {
+                error(-32601, "Method not found")
             }
-            (Self::Declines, "roots/list") => Ok(json!({"roots": []})),
-            (Self::Accepts, "sampling/createMessage") => Ok(json!({
+            (Self::Fails, _) => error(-32603, "The client could not do that"),
+            (Self::Declines | Self::Cancels, ROOTS) => Ok(json!({"roots": []})),
+            (_, ROOTS) => Ok(json!({"roots": [{"uri": file_uri(scratch), "name": "scratch"}]})),
+            (Self::Declines | Self::Cancels, SAMPLING) => error(-1, "The user declined"),
+            // Never a tool use, which would have the server run a tool that nobody allowed.
+            (_, SAMPLING) => Ok(json!({
                 "role": "assistant",
                 "content": {"type": "text", "text": "A sample answer."},
                 "model": "mcp-conform",
                 "stopReason": "endTurn",
             })),
-            (Self::Declines, "sampling/createMessage") => {
-                Err(json!({"code": -1, "message": "The user declined"}))
-            }
-            (Self::Accepts, "elicitation/create") if params.field("mode") != "url" => {
-                let ground = Ground { scratch: scratch.to_owned(), writes: true };
-                Ok(match Generator::new(params.field("requestedSchema"), &ground).plain() {
-                    Some(content) => json!({"action": "accept", "content": content}),
-                    None => json!({"action": "cancel"}),
-                })
-            }
-            (Self::Accepts | Self::Declines, "elicitation/create") => {
+            (Self::Cancels, ELICITATION) => Ok(json!({"action": "cancel"})),
+            (_, ELICITATION) if self == Self::Declines || params.field("mode") == "url" => {
                 Ok(json!({"action": "decline"}))
             }
-            _ => Err(json!({"code": -32601, "message": "Method not found"})),
+            (_, ELICITATION) => Ok(match self.fill_in(params.field("requestedSchema"), scratch) {
+                Some(content) => json!({"action": "accept", "content": content}),
+                None => json!({"action": "cancel"}),
+            }),
+            _ => error(-32601, "Method not found"),
         }
+    }
+
+    /// Invented values for a form. No box is ever ticked.
+    fn fill_in(self, schema: &Value, scratch: &str) -> Option<Value> {
+        let ground = Ground { scratch: scratch.to_owned(), writes: true };
+        let mut content = Generator::new(schema, &ground).plain().filter(Value::is_object)?;
+        for (name, field) in schema.field("properties").as_object().into_iter().flatten() {
+            content[name] = match (self, field.text("type")) {
+                (Self::Misanswers, Some("boolean")) => json!(0),
+                (Self::Misanswers, Some("string")) => json!(987_654_321),
+                (Self::Misanswers, _) => json!("mcpconform"),
+                (_, Some("boolean")) => json!(false),
+                _ => continue,
+            };
+        }
+        Some(content)
+    }
+
+    /// The `inputResponses` for some `inputRequests`, unless it has no result for one of them.
+    pub fn answers(self, requests: &Value, scratch: &str) -> Option<Value> {
+        let answers = requests.as_object()?.iter().map(|(key, request)| {
+            let answer = self.answer(request.text("method")?, request.field("params"), scratch);
+            Some((key.clone(), answer.ok()?))
+        });
+        answers.collect()
     }
 
     /// The params with which a request is sent again, if its result asks for input that we give.
@@ -111,18 +153,19 @@ impl Persona {
         }
         let mut params = exchange.request.params().as_object()?.clone();
         params.retain(|key, _| key != "inputResponses" && key != "requestState");
-        if let Some(requests) = result.field("inputRequests").as_object() {
-            let answers = requests.iter().map(|(key, request)| {
-                let answer = self.answer(request.text("method")?, request.field("params"), scratch);
-                Some((key.clone(), answer.ok()?))
-            });
-            params.insert("inputResponses".into(), answers.collect::<Option<Value>>()?);
+        if let Some(requests) = result.member("inputRequests") {
+            params.insert("inputResponses".into(), self.answers(requests, scratch)?);
         }
         params.extend(
             result.member("requestState").map(|state| ("requestState".into(), state.clone())),
         );
         Some(params.into())
     }
+}
+
+fn file_uri(path: &str) -> String {
+    let path = path.replace('\\', "/");
+    format!("file:///{}", PercentEncoded::<_, UriSpec>::from_path(path.trim_start_matches('/')))
 }
 
 fn identity() -> Value {

@@ -2,12 +2,14 @@
 //! requirements, the rules that judge a transcript, the generators of input, and the report.
 
 pub mod client;
+pub mod consent;
 pub mod diff;
 pub mod evidence;
 pub mod generate;
 pub mod json;
 pub mod judge;
 pub mod ledger;
+pub mod reference;
 pub mod report;
 pub mod revision;
 pub mod rules;

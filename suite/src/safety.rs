@@ -74,9 +74,14 @@ impl CallPolicy {
         }
     }
 
-    pub fn permission(&self, name: &str, definition: &Value) -> Permission {
+    /// Whether the user chose this tool, as opposed to leaving it to the default.
+    pub fn names(&self, name: &str) -> bool {
         let letters: Vec<char> = name.chars().collect();
-        if self.globs.iter().any(|glob| glob_matches(glob, &letters)) {
+        self.globs.iter().any(|glob| glob_matches(glob, &letters))
+    }
+
+    pub fn permission(&self, name: &str, definition: &Value) -> Permission {
+        if self.names(name) {
             Permission::Freely
         } else if self.none || !is_read_only(name, definition) {
             Permission::Never

@@ -1,11 +1,14 @@
 //! A check is a list of named units. Straight-line ones are the scripts of `suite/scripts/`; those
 //! that need a loop or a condition are here.
 
+mod answers;
 pub mod framing;
 mod item_cases;
 mod refusals;
+mod reference;
 pub mod sequences;
 mod survey;
+mod tasks;
 pub mod tool_cases;
 pub mod utilities;
 
@@ -55,6 +58,14 @@ const UNITS: &[Unit] = &[
     per_tool!(Survey, survey::call_tool),
     once!(Survey, survey::read_resources),
     once!(Survey, survey::get_prompts),
+    once!(Features, answers::refuse),
+    once!(Features, answers::offer_less),
+    once!(Features, answers::vary_retries),
+    once!(Features, tasks::run_tasks),
+    once!(Features, tasks::ask_for_unknown_task),
+    once!(Features, reference::use_reference_features),
+    once!(Invalid, answers::answer_wrongly),
+    once!(Invalid, tasks::misuse_tasks),
     once!(Features, completion::declared),
     per_tool!(Features, logging::raise_level),
     per_tool!(Features, progress::vary_tokens),

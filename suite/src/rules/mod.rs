@@ -2,6 +2,7 @@
 //! something, so they judge scripted, generated and replayed traffic alike.
 
 mod advice;
+mod answers;
 mod arguments;
 mod batches;
 mod calls;
@@ -15,10 +16,14 @@ mod offerings;
 mod prompts;
 mod refusals;
 mod resources;
+mod questions;
+mod reference;
+mod rounds;
 mod shapes;
 mod site;
 mod stateless;
 mod stdout;
+mod tasks;
 mod utilities;
 
 pub use echo::marker;
@@ -65,6 +70,10 @@ pub fn watchers() -> Vec<Watcher> {
         with_memory(advice::replies::Replies::watch),
         Box::new(crate::sdk::watch),
         with_memory(advice::timing::Timing::watch),
+        with_memory(questions::Questions::watch),
+        with_memory(answers::Answers::watch),
+        with_memory(tasks::Tasks::watch),
+        with_memory(reference::References::watch),
     ];
     watchers.extend(utilities::watchers());
     watchers

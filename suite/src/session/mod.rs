@@ -3,6 +3,7 @@
 
 mod catalog;
 mod habits;
+mod interplay;
 mod message;
 mod pairing;
 mod sent;
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 pub use catalog::{Catalog, Item, Kind, ListEnd, Listing, Schemas, Tool};
 pub use habits::Habits;
+pub use interplay::{Interplay, TaskSupport, is_final_status};
 pub use message::{Id, Message};
 pub use pairing::Exchange;
 pub use sent::{Outgoing, Sent, Standing, capability_for};
@@ -122,6 +124,7 @@ pub struct Session {
     pub initialized: bool,
     pub catalog: Catalog,
     pub subscriptions: Subscriptions,
+    pub interplay: Interplay,
     /// The latest lines that the client sent, oldest first.
     pub history: VecDeque<Rc<Sent>>,
     /// The end of the server's stderr.
@@ -157,6 +160,7 @@ impl Session {
             initialized: false,
             catalog: Catalog::default(),
             subscriptions: Subscriptions::default(),
+            interplay: Interplay::default(),
             history: VecDeque::new(),
             stderr: Vec::new(),
             input_closed: false,
@@ -392,6 +396,7 @@ impl Session {
         }
         habits::note_call(call, self);
         self.subscriptions.note(call);
+        self.note_question(call);
         watch(self, Seen::Call(call));
     }
 
@@ -417,6 +422,7 @@ impl Session {
         if exchange.method() == "subscriptions/listen" {
             self.subscriptions.end(exchange.request.message.value.field("id"));
         }
+        self.interplay.note_reply(&exchange);
         watch(self, if exact { Seen::Exchange(&exchange) } else { Seen::Misaddressed(&exchange) });
         let usable = matches!(exchange.request.standing(), Standing::Legal | Standing::Undeclared);
         let kind = Kind::listed_by(exchange.method()).filter(|_| usable);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::interplay::misuses_task;
 use super::{Kind, Message, Session, Tool};
 use crate::client::META_VERSION;
 use crate::json::JsonExt;
@@ -54,6 +55,9 @@ pub enum Standing {
     Legal,
     /// Well-formed, but the revision does not define it. A client may send that.
     UnknownMethod,
+    /// A tool call that is a task where it may not be one, or is none where it must be. The
+    /// specification prescribes the reaction.
+    TaskMisuse,
     /// Legal in form, but past what a parser has to take.
     Extreme,
     /// A member of a batch, in the revision that has batches. Most servers ignore those, so no
@@ -73,7 +77,7 @@ pub enum Standing {
 impl Standing {
     /// Whether a server has to cope with it and, if it is a request, to answer.
     pub fn is_permitted(self) -> bool {
-        matches!(self, Self::Legal | Self::UnknownMethod)
+        matches!(self, Self::Legal | Self::UnknownMethod | Self::TaskMisuse)
     }
 }
 
@@ -91,6 +95,8 @@ pub struct Sent {
     pub cancelled: Cell<bool>,
     /// The server has since reported progress on it.
     pub progressed: Cell<bool>,
+    /// The server has since sent a request of its own, which may be part of this one's work.
+    pub asked: Cell<bool>,
     pub(super) standing: Cell<Standing>,
     arguments: OnceCell<Validity>,
 }
@@ -110,6 +116,7 @@ impl Sent {
             tool: called_tool(&message, session),
             cancelled: Cell::new(false),
             progressed: Cell::new(false),
+            asked: Cell::new(false),
             standing: Cell::new(if is_json {
                 standing(&message, session)
             } else {
@@ -240,6 +247,8 @@ fn standing(message: &Message, session: &Session) -> Standing {
         Standing::BadParams
     } else if capability_for(method, session.revision).is_some_and(|path| !session.declares(path)) {
         Standing::Undeclared
+    } else if misuses_task(message, session) {
+        Standing::TaskMisuse
     } else if is_extreme(message) {
         Standing::Extreme
     } else {

@@ -1,0 +1,154 @@
+//! Tasks, as 2025-11-25 has them and as the extension does.
+
+use std::rc::Rc;
+
+use mcp_conform_suite::client::{META_CAPABILITIES, META_TASK};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::revision::Feature;
+use mcp_conform_suite::session::{Exchange, TaskSupport, Tool};
+use serde_json::{Value, json};
+
+use crate::run::client::Client;
+
+const NO_SUCH_TASK: &str = "mcp-conform-no-such-task";
+/// How many tools are run as tasks, and how many are tried where any may turn out to be one.
+const TASK_TOOLS: usize = 6;
+const TOOLS_TRIED: usize = 64;
+const LIST_PAGES: usize = 20;
+
+fn plain_call(client: &Client, tool: &Tool) -> Option<Value> {
+    Some(json!({"name": tool.name, "arguments": client.plain_arguments(tool)?}))
+}
+
+async fn create(client: &mut Client<'_>, tool: &Tool, token: &str) -> Option<Rc<Exchange>> {
+    let mut params = plain_call(client, tool)?;
+    params["_meta"] = json!({"progressToken": format!("{token}-{}", tool.name)});
+    client.allow_task(&mut params);
+    let creation = client.start("tools/call", params).await?;
+    creation.task().text("taskId").is_some().then_some(creation)
+}
+
+/// One task of each tool runs to its end, and another is cancelled.
+pub async fn run_tasks(client: &mut Client<'_>) {
+    if !client.session().declares("tasks") {
+        return;
+    }
+    let may_be_task = |tool: &Rc<Tool>| {
+        let support = client.session().task_support(tool);
+        client.revision().is_stateless()
+            || matches!(support, TaskSupport::Optional | TaskSupport::Required)
+    };
+    let mut tools: Vec<_> = client.tools().into_iter().filter(may_be_task).collect();
+    // Slow tools are the likeliest to be tasks.
+    tools.sort_by_key(|tool| !client.is_slow(tool));
+    let mut found = 0;
+    for tool in tools.iter().take(TOOLS_TRIED) {
+        let Some(creation) = create(client, tool, "task").await else { continue };
+        let task = client.about_task(creation.task().field("taskId"));
+        client.request("tasks/get", task.clone()).await;
+        match client.revision().is_stateless() {
+            true => finish_with_extension(client, &creation).await,
+            false => finish_in_core(client, &creation).await,
+        }
+        client.cancel_task(&creation).await;
+        client.request("tasks/get", task).await;
+        cancel_at_once(client, tool).await;
+        found += 1;
+        if found == TASK_TOOLS {
+            return;
+        }
+    }
+}
+
+async fn finish_in_core(client: &mut Client<'_>, creation: &Exchange) {
+    client.follow(creation).await;
+    let mut task = client.about_task(creation.task().field("taskId"));
+    client.request("tasks/get", task.clone()).await;
+    task["_meta"] = json!({META_TASK: {"taskId": NO_SUCH_TASK}});
+    client.request("tasks/get", task).await;
+    let mut page = Some(Value::Null).filter(|_| client.session().declares("tasks.list"));
+    for _ in 0..LIST_PAGES {
+        let Some(params) = page.take() else { return };
+        let listed = client.request("tasks/list", params).await;
+        page = listed.and_then(|page| Some(json!({"cursor": page.result().text("nextCursor")?})));
+    }
+}
+
+async fn finish_with_extension(client: &mut Client<'_>, creation: &Exchange) {
+    let task_id = creation.task().field("taskId");
+    let mut listen = json!({"notifications": {"taskIds": [task_id]}});
+    let undeclared = client.send("subscriptions/listen", listen.clone()).await;
+    client.allow_task(&mut listen);
+    let declared = client.send("subscriptions/listen", listen).await;
+    let mut update = client.about_task(task_id);
+    update["inputResponses"] = json!({"mcp-conform-unasked": {"action": "decline"}});
+    client.request("tasks/update", update).await;
+    client.follow(creation).await;
+    client.request("tasks/get", json!({"taskId": task_id})).await;
+    client.request("tasks/update", json!({"taskId": task_id, "inputResponses": {}})).await;
+    client.request("tasks/cancel", json!({"taskId": task_id})).await;
+    client.request("tasks/result", client.about_task(task_id)).await;
+    for stream in [undeclared, declared].iter().flatten().filter(|stream| !stream.is_settled()) {
+        client.cancel(stream).await;
+    }
+}
+
+async fn cancel_at_once(client: &mut Client<'_>, tool: &Tool) {
+    if !client.revision().is_stateless() && !client.session().declares("tasks.cancel") {
+        return;
+    }
+    if let Some(creation) = create(client, tool, "cancelled-task").await {
+        client.cancel_task(&creation).await;
+        client.request("tasks/get", client.about_task(creation.task().field("taskId"))).await;
+    }
+}
+
+pub async fn ask_for_unknown_task(client: &mut Client<'_>) {
+    if !client.session().declares("tasks") {
+        return;
+    }
+    let task = client.about_task(&NO_SUCH_TASK.into());
+    client.request("tasks/get", task.clone()).await;
+    let stateless = client.revision().is_stateless();
+    if stateless || client.session().declares("tasks.cancel") {
+        client.request("tasks/cancel", task.clone()).await;
+    }
+    client.request("tasks/result", task.clone()).await;
+    if stateless {
+        let mut update = task;
+        update["inputResponses"] = json!({});
+        client.request("tasks/update", update).await;
+        client.request("tasks/get", json!({"taskId": NO_SUCH_TASK})).await;
+    } else if client.session().declares("tasks.list") {
+        client.request("tasks/list", Value::Null).await;
+        client.request("tasks/list", json!({"cursor": "mcp-conform-no-such-cursor"})).await;
+    }
+}
+
+/// Calls one tool that needs a task without one, and one that takes none with the `task` parameter.
+pub async fn misuse_tasks(client: &mut Client<'_>) {
+    let revision = client.revision();
+    if !revision.has(Feature::CoreTasks) && !revision.has(Feature::TasksExtension) {
+        return;
+    }
+    let tools = client.tools();
+    let support = |tool: &Tool| client.session().task_support(tool);
+    let needs_task = tools.iter().find(|tool| support(tool) == TaskSupport::Required);
+    let takes_none = tools.iter().find(|tool| {
+        let refuses = matches!(support(tool), TaskSupport::Undeclared | TaskSupport::Forbidden);
+        refuses && !tool.writes && !client.is_slow(tool)
+    });
+    if let Some(params) = needs_task.and_then(|tool| plain_call(client, tool)) {
+        client.attempt("tools/call", params).await;
+    }
+    let Some(mut params) = takes_none.and_then(|tool| plain_call(client, tool)) else { return };
+    client.attempt("tools/call", params.clone()).await;
+    params["task"] = json!({"ttl": 60_000});
+    if revision.is_stateless() {
+        // The capability of the old design counts for nothing either.
+        let mut capabilities = client.connection.persona.capabilities(revision);
+        capabilities["tasks"] = json!({});
+        params["_meta"] = json!({META_CAPABILITIES: capabilities});
+    }
+    client.attempt("tools/call", params).await;
+}

@@ -1,0 +1,243 @@
+//! What a server makes of the client's answers, and of a client that offers less.
+//!
+//! A tool may fail for reasons of its own, so most verdicts need the same work to have succeeded
+//! with a proper answer.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::questions::{lacks, undeclared};
+use super::rounds::{Retry, input_requests};
+use crate::client::{ELICITATION, ROOTS, SAMPLING};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::{Excerpt, Severity};
+use crate::session::{Exchange, Message, Seen, Sent};
+
+const WORK_KEPT: usize = 64;
+/// What Python, JavaScript, Go, Java and Rust say when code reads what is not there.
+const EXCEPTIONS: &[&str] = &[
+    "nonetype",
+    "keyerror",
+    "indexerror",
+    "attributeerror",
+    "typeerror",
+    "traceback",
+    "out of range",
+    "out of bounds",
+    "has no attribute",
+    "cannot read propert",
+    "cannot destructure",
+    "nil pointer",
+    "nullpointer",
+    "panicked",
+];
+const COMPLAINTS: &[&str] = &[
+    "valid", "error", "fail", "wrong", "must", "expect", "match", "not ", "no ", "cannot",
+    "declin", "cancel", "reject", "无效", "错误", "失败",
+];
+
+#[derive(Default)]
+pub struct Answers {
+    work: VecDeque<Work>,
+}
+
+/// What is known of one piece of work that asks the client for something.
+struct Work {
+    request: Rc<Sent>,
+    /// Its latest `input_required` result, and the latest to a request that was no retry.
+    round: Option<Rc<Exchange>>,
+    first_round: Option<Rc<Exchange>>,
+    /// In a handshake session: the open question, and the worst answer during the running request.
+    question: Option<Rc<Message>>,
+    answer: Option<(Retry, Excerpt)>,
+    /// It went on after a proper answer.
+    served: bool,
+    declined: Option<Rc<Exchange>>,
+    /// Its latest start from a client that lacked something.
+    deprived: Option<Rc<Exchange>>,
+}
+
+impl Answers {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Call(call) if [SAMPLING, ELICITATION, ROOTS].contains(&call.method()) => {
+                if let [cause] = &cx.session.causes_of(call)[..] {
+                    self.work_of(cause).question = Some(Rc::clone(call));
+                }
+            }
+            Seen::Sent(sent) if !self.work.is_empty() && sent.message.is_reply() => {
+                self.note_answer(&sent.message, cx);
+            }
+            Seen::Exchange(exchange) if exchange.request.is_work() => {
+                if exchange.asks_for_input() {
+                    self.work_of(&exchange.request);
+                }
+                let repeated = |work: &&mut Work| work.request.repeats(&exchange.request);
+                if let Some(work) = self.work.iter_mut().find(repeated) {
+                    work.judge(exchange, cx);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn work_of(&mut self, request: &Rc<Sent>) -> &mut Work {
+        let known = self.work.iter().position(|work| work.request.repeats(request));
+        if known.is_none() {
+            self.work.truncate(WORK_KEPT - 1);
+            self.work.push_front(Work {
+                request: request.clone(),
+                round: None,
+                first_round: None,
+                question: None,
+                answer: None,
+                served: false,
+                declined: None,
+                deprived: None,
+            });
+        }
+        &mut self.work[known.unwrap_or(0)]
+    }
+
+    fn note_answer(&mut self, answer: &Message, cx: &Context) {
+        for work in &mut self.work {
+            if let Some(question) = work.question.take_if(|question| question.id() == answer.id()) {
+                let result = answer.value.member("result");
+                let kind = Retry::of_answer(&question.value, result, cx.session);
+                if work.answer.as_ref().is_none_or(|(worst, _)| kind > *worst) {
+                    work.answer = Some((kind, answer.excerpt()));
+                }
+            }
+        }
+    }
+}
+
+impl Work {
+    fn judge(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
+        let request = &exchange.request;
+        if let Some((kind, answer)) = self.answer.take().filter(|_| request.asked.get()) {
+            self.judge_outcome(kind, answer, exchange, cx);
+        } else if let Some(round) = self.round.clone().filter(|_| request.is_retry()) {
+            let kind = Retry::of(&round, request, cx.session);
+            self.judge_outcome(kind, request.message.excerpt(), exchange, cx);
+        } else if cx.session.revision.is_stateless() && request.is_legal() {
+            self.judge_start(exchange, cx);
+        }
+        if exchange.asks_for_input() {
+            self.round = Some(exchange.clone());
+        }
+    }
+
+    fn judge_outcome(
+        &mut self,
+        kind: Retry,
+        answer: Excerpt,
+        exchange: &Rc<Exchange>,
+        cx: &mut Context,
+    ) {
+        let (went_on, reaction) = (exchange.succeeded(), exchange.reaction());
+        let text = text_of(exchange);
+        let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
+        let threw = !went_on && says(EXCEPTIONS);
+        let broke = threw || exchange.code() == Some(-32603);
+        let finished = went_on && !exchange.asks_for_input();
+        // Finishing as it does without an answer shows that the answer was not used.
+        let as_if_declined = self.declined.as_ref().is_some_and(|other| text_of(other) == text);
+        let used_it = finished && !as_if_declined && !says(COMPLAINTS);
+        let (rule, holds, after) = match kind {
+            Retry::Proper => {
+                self.served |= went_on;
+                let blames_retry = matches!(exchange.code(), Some(-32602 | -32600))
+                    && says(&["state", "inputresponses", "input responses"]);
+                if !exchange.request.is_retry() || !(went_on || blames_retry) {
+                    return;
+                }
+                (Rule::InputRetryRefused, went_on, "a retry with all that it had asked for")
+            }
+            _ if !self.served => return,
+            Retry::Padded => (Rule::InputRetryRefused, went_on, "a retry with one answer too many"),
+            Retry::NoRoots => (Rule::RootsFailureMishandled, !broke, "an empty list of roots"),
+            Retry::RootsError => {
+                (Rule::RootsFailureMishandled, !threw, "an error for `roots/list`")
+            }
+            Retry::Declined => {
+                self.declined = Some(exchange.clone());
+                (Rule::RefusalMishandled, !broke, "the user declined")
+            }
+            Retry::Cancelled => (Rule::RefusalMishandled, !broke, "the user dismissed the form"),
+            Retry::Error => (Rule::RefusalMishandled, !threw, "the client answered with an error"),
+            Retry::Incomplete => {
+                (Rule::MissingInputNotRequestedAgain, went_on, "a retry that lacks an answer")
+            }
+            Retry::WrongData => {
+                (Rule::InvalidInputResponseAccepted, !used_it, "form data of the wrong type")
+            }
+            Retry::Malformed => {
+                (Rule::InvalidInputResponseAccepted, !used_it, "malformed `inputResponses`")
+            }
+            Retry::AlteredState if went_on && !finished => return,
+            Retry::AlteredState => (
+                Rule::AlteredRequestStateAccepted,
+                !finished,
+                "a `requestState` that it never issued",
+            ),
+        };
+        let session = cx.session;
+        cx.check(rule, holds, || {
+            let outcome = if threw { "an unhandled exception" } else { &reaction };
+            let fault = Fault::of(exchange, session, format!("it gave {outcome} after {after}"));
+            fault.showing([answer, exchange.reply.excerpt()])
+        });
+    }
+
+    /// Compares the starts of the same work by clients that declare more and less.
+    fn judge_start(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
+        let session = cx.session;
+        let offered =
+            |exchange: &'_ Exchange| session.client_capabilities(Some(&exchange.request)).clone();
+        let offer = offered(exchange);
+        let lacking = self.first_round.iter().flat_map(|round| input_requests(round));
+        let Some(missing) = lacking.filter_map(|(_, request)| lacks(&offer, request)).next() else {
+            if exchange.asks_for_input() && self.first_round.is_none() {
+                self.first_round = Some(exchange.clone());
+            }
+            return;
+        };
+        let earlier = self.deprived.replace(exchange.clone());
+        if let Some(earlier) = earlier.filter(|earlier| offered(earlier) == offer) {
+            let oversteps = |exchange| undeclared(exchange, &offer).is_some();
+            cx.check(Rule::StateCarriedBetweenRequests, oversteps(&earlier) == oversteps(exchange), || {
+                let message = format!(
+                    "of two equal requests without `{missing}`, only one was asked for it; the requests before them differed"
+                );
+                Fault::of_server(message).showing([earlier.reply.excerpt(), exchange.reply.excerpt()])
+            });
+        }
+        if self.served && !exchange.succeeded() && exchange.code() != Some(-32021) {
+            let message = format!(
+                "it works for a client with `{missing}`, and gives {} to one without",
+                exchange.reaction()
+            );
+            let fault = Fault::of(exchange, session, message).expecting(exchange, -32021);
+            // A tool's own report of failure may count as doing without the capability.
+            let bound =
+                if exchange.error().is_some() { Severity::Error } else { Severity::Warning };
+            cx.fail(Rule::MissingCapabilityErrorInvalid, fault.at_most(bound));
+        }
+    }
+}
+
+/// What a reply says in words, in lower case.
+fn text_of(exchange: &Exchange) -> String {
+    let result = exchange.result();
+    let blocks = ["content", "contents"].iter().flat_map(|key| result.list(key));
+    let blocks =
+        blocks.chain(result.list("messages").iter().map(|message| message.field("content")));
+    let texts = blocks.filter_map(|block| block.text("text"));
+    let error = exchange.error().unwrap_or(&Value::Null);
+    texts.chain(error.text("message")).collect::<Vec<_>>().join(" ").to_lowercase()
+}

@@ -1,0 +1,393 @@
+//! What a server asks of the client, in a request of its own or in `inputRequests`: only what the
+//! client offers, and nothing that makes no sense. Plain shapes are judged elsewhere.
+
+use std::collections::VecDeque;
+
+use iri_string::types::IriStr;
+use serde_json::Value;
+
+use super::rounds::input_requests;
+use crate::client::{ELICITATION, ROOTS, SAMPLING};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::revision::Feature;
+use crate::safety::words;
+use crate::session::{Exchange, Message, Seen};
+use crate::shape;
+
+const IDS_KEPT: usize = 256;
+/// The last words of a field's name or title, run together, that stand for a secret.
+const SECRETS: &[&str] = &[
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "apikey",
+    "apitoken",
+    "accesstoken",
+    "authtoken",
+    "bearertoken",
+    "refreshtoken",
+    "privatekey",
+    "secretkey",
+    "accesskey",
+    "cardnumber",
+    "creditcard",
+    "cvv",
+    "cvc",
+    "密码",
+    "密钥",
+];
+
+#[derive(Default)]
+pub struct Questions {
+    elicitation_ids: VecDeque<Value>,
+}
+
+/// One request of the server, and where it stands.
+struct Question<'a> {
+    request: &'a Value,
+    message: &'a Message,
+    pointer: String,
+    offered: &'a Value,
+}
+
+impl Questions {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let session = cx.session;
+        match seen {
+            _ if !session.is_open() => {}
+            Seen::Call(call) if !session.revision.is_stateless() => match call.method() {
+                SAMPLING | ELICITATION | ROOTS => {
+                    self.remember(call.params());
+                    let offered = session.client_capabilities(None);
+                    let (request, pointer) = (&call.value, String::new());
+                    Question { request, message: call, pointer, offered }.judge(cx);
+                }
+                "notifications/elicitation/complete" => self.judge_completion(call, cx),
+                _ => {}
+            },
+            Seen::Exchange(exchange) if exchange.error().is_some() => match exchange.code() {
+                Some(-32042) => self.judge_required_elicitations(exchange, cx),
+                Some(-32021) => judge_missing_capabilities(exchange, cx),
+                _ => {}
+            },
+            Seen::Exchange(exchange) if session.revision.is_stateless() => {
+                judge_round(exchange, cx)
+            }
+            _ => {}
+        }
+    }
+
+    fn remember(&mut self, elicitation: &Value) {
+        if let Some(id) = elicitation.member("elicitationId") {
+            self.elicitation_ids.truncate(IDS_KEPT - 1);
+            self.elicitation_ids.push_front(id.clone());
+        }
+    }
+
+    fn judge_completion(&self, call: &Message, cx: &mut Context) {
+        let Some(id) = call.params().member("elicitationId") else { return };
+        cx.check(Rule::ElicitationCompleteUnknown, self.elicitation_ids.contains(id), || {
+            let message = format!("no elicitation of this session has the id {}", id.brief());
+            Fault::new(call.method(), message).at(call, "/params/elicitationId", "never issued")
+        });
+    }
+
+    fn judge_required_elicitations(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let session = cx.session;
+        let listed = exchange.reply.value.field("error").field("data").list("elicitations");
+        listed.iter().for_each(|elicitation| self.remember(elicitation));
+        let is_flawed = |elicitation: &Value| {
+            let mismatches = shape::server_call(ELICITATION, session.revision, Some(elicitation));
+            elicitation.field("mode") != "url" || mismatches.is_some_and(|found| !found.is_empty())
+        };
+        let flawed = listed.iter().position(is_flawed);
+        cx.check(
+            Rule::ElicitationRequiredErrorInvalid,
+            !listed.is_empty() && flawed.is_none(),
+            || {
+                let (message, place) = match flawed {
+                    Some(index) => (
+                        "an entry of error -32042 is not a whole URL elicitation",
+                        format!("/{index}"),
+                    ),
+                    None => ("error -32042 lists no elicitation", String::new()),
+                };
+                let label = "needs `mode`, `message`, `url` and `elicitationId`";
+                let pointer = format!("/error/data/elicitations{place}");
+                Fault::of(exchange, session, message).in_reply(exchange, &pointer, label)
+            },
+        );
+        for (index, elicitation) in listed.iter().enumerate() {
+            let pointer = format!("/error/data/elicitations/{index}/url");
+            judge_url(elicitation, &exchange.reply, &pointer, cx);
+        }
+    }
+}
+
+fn judge_round(exchange: &Exchange, cx: &mut Context) {
+    let session = cx.session;
+    if !exchange.request.is_work() && exchange.method() != "tasks/get" {
+        return if !exchange.asks_for_input() {
+            cx.pass(Rule::InputRequiredOnWrongMethod);
+        };
+    }
+    if exchange.asks_for_input() {
+        let is_empty = input_requests(exchange).next().is_none()
+            && exchange.result().member("requestState").is_none();
+        cx.check(Rule::InputRequiredInvalid, !is_empty, || {
+            let fault = Fault::of(exchange, session, "an `input_required` result asks for nothing");
+            fault.in_reply(
+                exchange,
+                "/result/inputRequests",
+                "needs a request, or a `requestState`",
+            )
+        });
+    }
+    for (key, request) in input_requests(exchange) {
+        let pointer =
+            format!("/result/inputRequests/{}", key.replace('~', "~0").replace('/', "~1"));
+        let offered = session.client_capabilities(Some(&exchange.request));
+        Question { request, message: &exchange.reply, pointer, offered }.judge(cx);
+    }
+}
+
+fn judge_missing_capabilities(exchange: &Exchange, cx: &mut Context) {
+    let (session, wanted) = (cx.session, exchange.missing_capabilities());
+    let pointer = "/error/data/requiredCapabilities";
+    let is_named = wanted
+        .as_object()
+        .is_some_and(|wanted| !wanted.is_empty() && wanted.values().all(Value::is_object));
+    let named = cx.check(Rule::MissingCapabilityErrorInvalid, is_named, || {
+        let fault = Fault::of_server("error -32021 does not say which capability is missing");
+        fault.in_reply(exchange, pointer, "must be an object such as {\"sampling\": {}}")
+    });
+    if named {
+        let offered = session.client_capabilities(Some(&exchange.request));
+        let is_missing = crate::reference::unmet(wanted, offered).is_some()
+            // An empty capability stands for forms only, so a client with URLs only lacks it.
+            || (wanted.member("elicitation").is_some() && !offers_mode(offered, "form"));
+        cx.check(Rule::StateCarriedBetweenRequests, is_missing, || {
+            let message =
+                format!("a request that declares {} was refused for lacking it", wanted.brief());
+            Fault::of_server(message).in_reply(exchange, pointer, "the request declares this")
+        });
+    }
+}
+
+fn offers_mode(offered: &Value, mode: &str) -> bool {
+    let modes = offered.field("elicitation");
+    modes.member(mode).is_some()
+        || (mode == "form" && modes.is_object() && modes.member("url").is_none())
+}
+
+/// The capability that a request of the server needs, and that is not among those `offered`.
+pub fn lacks(offered: &Value, request: &Value) -> Option<&'static str> {
+    let (method, params) = (request.text("method")?, request.field("params"));
+    let base = [(SAMPLING, "sampling"), (ELICITATION, "elicitation"), (ROOTS, "roots")];
+    let (_, capability) = base.into_iter().find(|(known, _)| *known == method)?;
+    let uses_tools = params.member("tools").or(params.member("toolChoice")).is_some();
+    match (method, params.field("mode") == "url") {
+        _ if offered.member(capability).is_none() => Some(capability),
+        (SAMPLING, _) if uses_tools && offered.field(capability).member("tools").is_none() => {
+            Some("sampling.tools")
+        }
+        (ELICITATION, true) if !offers_mode(offered, "url") => Some("elicitation.url"),
+        (ELICITATION, false) if !offers_mode(offered, "form") => Some("elicitation.form"),
+        _ => None,
+    }
+}
+
+/// A capability that the input requests of a reply need, and that is not among those `offered`.
+pub fn undeclared(exchange: &Exchange, offered: &Value) -> Option<&'static str> {
+    input_requests(exchange).find_map(|(_, request)| lacks(offered, request))
+}
+
+impl Question<'_> {
+    fn method(&self) -> &str {
+        self.request.text("method").unwrap_or_default()
+    }
+
+    fn fault(&self, message: String, place: &str, label: &str) -> Fault {
+        let pointer = format!("{}{place}", self.pointer);
+        Fault::new(self.method(), message).at(self.message, &pointer, label)
+    }
+
+    fn judge(&self, cx: &mut Context) {
+        let params = self.request.field("params");
+        match self.method() {
+            SAMPLING => self.judge_sampling(params, cx),
+            // The method itself is the fault there.
+            ELICITATION if !cx.session.revision.has(Feature::Elicitation) => return,
+            ELICITATION if params.field("mode") == "url" => {
+                judge_url(params, self.message, &format!("{}/params/url", self.pointer), cx);
+            }
+            ELICITATION => self.judge_form(params, cx),
+            ROOTS => {}
+            _ => return,
+        }
+        self.judge_capabilities(cx);
+        if self.method() != ROOTS {
+            cx.check(
+                Rule::ClientTaskUndeclared,
+                params.member("task").is_none() || self.offered.member("tasks").is_some(),
+                || {
+                    let message = "it asks for a task, though the client declared no `tasks`";
+                    self.fault(message.into(), "/params/task", "not offered")
+                },
+            );
+        }
+    }
+
+    fn judge_capabilities(&self, cx: &mut Context) {
+        let missing = lacks(self.offered, self.request);
+        let (rule, place) = match (missing, self.method()) {
+            (Some("sampling.tools"), _) | (None, SAMPLING) => {
+                (Rule::SamplingToolsUndeclared, "/params/tools")
+            }
+            (Some("elicitation.url" | "elicitation.form"), _) | (None, ELICITATION) => {
+                (Rule::ElicitationModeUndeclared, "/params/mode")
+            }
+            _ => (Rule::ClientCapabilityIgnored, "/method"),
+        };
+        let Some(missing) = missing else {
+            // Only a client that lacks something could have seen a rule broken.
+            let full = crate::client::Persona::Accepts.capabilities(cx.session.revision);
+            if crate::reference::unmet(&full, self.offered).is_some() {
+                cx.pass(rule);
+                cx.pass(Rule::ClientCapabilityIgnored);
+            }
+            return;
+        };
+        let message =
+            format!("the server asked for this, though the client did not declare `{missing}`");
+        let fault = self.fault(message, place, &format!("needs `{missing}`"));
+        cx.fail(rule, fault);
+    }
+
+    fn judge_sampling(&self, params: &Value, cx: &mut Context) {
+        cx.pass(Rule::SamplingRequestInvalid);
+        let context = params.field("includeContext");
+        cx.check(
+            Rule::SamplingContextDeprecated,
+            context != "thisServer" && context != "allServers",
+            || {
+                let message = format!("`includeContext` is {}", context.brief());
+                self.fault(message, "/params/includeContext", "deprecated")
+            },
+        );
+        let messages = params.list("messages");
+        let uses_tools = |message| {
+            ids(message, "tool_use", "id").len() + ids(message, "tool_result", "toolUseId").len()
+                > 0
+        };
+        if !messages.iter().any(uses_tools) {
+            return;
+        }
+        let flaw =
+            (0..=messages.len()).find_map(|index| Some((index, imbalance(messages, index)?)));
+        cx.check(Rule::SamplingToolResultsUnbalanced, flaw.is_none(), || {
+            let (index, message) = flaw.unwrap_or_default();
+            let place = format!("/params/messages/{}", index.min(messages.len() - 1));
+            self.fault(message.into(), &place, "unbalanced")
+        });
+    }
+
+    fn judge_form(&self, params: &Value, cx: &mut Context) {
+        let schema = params.field("requestedSchema");
+        cx.pass(Rule::ElicitationRequestInvalid);
+        let fields = || schema.field("properties").as_object().into_iter().flatten();
+        let secret = fields().find(|(name, field)| {
+            let is_free_text = field.field("type") == "string" && field.member("enum").is_none();
+            is_free_text
+                && [Some(name.as_str()), field.text("title")]
+                    .into_iter()
+                    .flatten()
+                    .any(names_secret)
+        });
+        cx.check(Rule::ElicitationAsksForSecret, secret.is_none(), || {
+            let name = secret.map_or("", |(name, _)| name);
+            let place = format!("/params/requestedSchema/properties/{name}");
+            self.fault(
+                format!("a form has the field {}", Value::from(name).brief()),
+                &place,
+                "looks like a secret",
+            )
+        });
+        let has_link = |text: Option<&str>| {
+            text.is_some_and(|text| text.contains("https://") || text.contains("http://"))
+        };
+        // The description of a field for an address may well give an example.
+        let described = fields().filter(|(_, field)| field.field("format") != "uri");
+        let mut places = described.map(|(name, field)| {
+            (field.text("description"), format!("/requestedSchema/properties/{name}/description"))
+        });
+        let place = has_link(params.text("message")).then(|| "/message".to_owned());
+        let place =
+            place.or_else(|| places.find(|(text, _)| has_link(*text)).map(|(_, place)| place));
+        cx.check(Rule::ElicitationFormHasLink, place.is_none(), || {
+            let place = format!("/params{}", place.unwrap_or_default());
+            self.fault("a form shows the user a link".into(), &place, "holds a URL")
+        });
+    }
+}
+
+fn names_secret(name: &str) -> bool {
+    let words = words(name);
+    let joined = words.concat();
+    SECRETS.iter().any(|secret| joined.ends_with(secret)) || joined == "token" || joined == "pin"
+}
+
+fn blocks(message: &Value) -> &[Value] {
+    let content = message.field("content");
+    content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice)
+}
+
+/// The sorted ids of a message's blocks of one type.
+fn ids<'a>(message: &'a Value, kind: &str, key: &str) -> Vec<&'a str> {
+    let of_kind = blocks(message).iter().filter(|block| block.field("type") == kind);
+    let mut ids: Vec<_> = of_kind.filter_map(|block| block.text(key)).collect();
+    ids.sort_unstable();
+    ids
+}
+
+/// What is wrong between the message at `index`, which may be past the end, and the one before it.
+fn imbalance(messages: &[Value], index: usize) -> Option<&'static str> {
+    let before = index.checked_sub(1).map_or(&Value::Null, |before| &messages[before]);
+    let message = messages.get(index).unwrap_or(&Value::Null);
+    let (uses, results) = (ids(before, "tool_use", "id"), ids(message, "tool_result", "toolUseId"));
+    if uses != results {
+        Some("the tool uses of one message and the tool results of the next do not match")
+    } else if !results.is_empty()
+        && (results.len() < blocks(message).len() || message.field("role") != "user")
+    {
+        Some("tool results are not alone in a message of the user")
+    } else {
+        None
+    }
+}
+
+fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut Context) {
+    let Some(text) = elicitation.text("url") else { return };
+    let fault = |what: &str, label| {
+        let what = format!("the elicitation's URL {} {what}", Value::from(text).brief());
+        Fault::new(ELICITATION, what).at(message, pointer, label)
+    };
+    // Browsers take more than RFC 3986 does, so only the part before the query is held to it.
+    let url = IriStr::new(text.split(['?', '#']).next().unwrap_or_default());
+    cx.check(Rule::UrlElicitationInvalid, url.is_ok(), || {
+        fault("is not a URL", "must be absolute")
+    });
+    if let Ok(url) = url {
+        let host = url.authority_components().map_or("", |authority| authority.host());
+        let is_local = ["localhost", "[::1]"].contains(&host)
+            || host.ends_with(".localhost")
+            || host.parse::<std::net::Ipv4Addr>().is_ok_and(|address| address.is_loopback());
+        let is_plain = url.scheme_str().eq_ignore_ascii_case("http");
+        cx.check(Rule::ElicitationUrlNotHttps, !is_plain || is_local, || {
+            fault("is not encrypted", "should be https")
+        });
+    }
+}

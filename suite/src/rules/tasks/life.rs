@@ -1,0 +1,297 @@
+//! The life of one task: its statuses, its questions and its outcome.
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use regex::Regex;
+use serde_json::Value;
+
+use crate::client::META_TASK;
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::report::{Severity, ToolStatus};
+use crate::rules::rounds::input_requests;
+use crate::schema::Validity;
+use crate::session::{Exchange, Message, Sent, Session, is_final_status};
+use crate::shape;
+
+const QUESTIONS_KEPT: usize = 64;
+/// A date and a time of ISO 8601, in its extended or its basic form.
+static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"^\d{4}-?\d\d-?\d\d[Tt ]\d\d:?\d\d(:?\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)?$";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+pub struct Task {
+    pub creation: Rc<Exchange>,
+    /// Requests from this serial number on were sent after `tasks/get` had found it.
+    pub found: Option<u64>,
+    pub listed: bool,
+    /// The client has asked to cancel it.
+    pub cancelled: bool,
+    pub end: Option<End>,
+    /// The server's open request for it, and the first serial number after that came.
+    pub question: Option<(Rc<Message>, u64)>,
+    /// Its `inputRequests` so far, each with whether it has left them since.
+    pub questions: HashMap<String, (Value, bool)>,
+    /// A fault only if the task turns out to have been running still.
+    pub refused_update: Option<Fault>,
+    /// The reply to `tasks/result`, and the first serial number after that came.
+    outcome: Option<(Rc<Exchange>, u64)>,
+    lifetime: Option<Duration>,
+}
+
+/// The message that first showed a final status, and the first serial number after it.
+pub struct End {
+    status: Value,
+    message: Rc<Message>,
+    serial: u64,
+}
+
+pub fn pointer_to_task(creation: &Exchange) -> &'static str {
+    if creation.result().field("resultType") == "task" { "/result" } else { "/result/task" }
+}
+
+impl Task {
+    pub fn created(creation: &Rc<Exchange>, cx: &mut Context) -> Self {
+        let (state, pointer) = (creation.task(), pointer_to_task(creation));
+        let mut task = Self {
+            creation: creation.clone(),
+            found: None,
+            listed: false,
+            cancelled: false,
+            end: None,
+            question: None,
+            questions: HashMap::default(),
+            refused_update: None,
+            outcome: None,
+            lifetime: None,
+        };
+        let status = state.field("status");
+        let is_later = is_final_status(status) || status == "input_required";
+        cx.check(Rule::TaskStatusIllegal, !is_later, || {
+            let fault = Fault::new("tools/call", format!("a new task is {}", status.brief()));
+            fault.in_reply(creation, &format!("{pointer}/status"), "must be \"working\"")
+        });
+        task.note_state(state, &creation.reply, pointer, cx);
+        task
+    }
+
+    pub fn id(&self) -> &Value {
+        self.creation.task().field("taskId")
+    }
+
+    /// Whether the server has no right yet to have dropped it.
+    pub fn must_exist(&self, session: &Session) -> bool {
+        let age = session.now.saturating_sub(self.creation.request.message.at);
+        !self.cancelled && self.lifetime.is_none_or(|lifetime| age < lifetime)
+    }
+
+    pub fn had_ended_by(&self, request: &Sent) -> bool {
+        self.end.as_ref().is_some_and(|end| end.serial <= request.serial)
+    }
+
+    pub fn ends(&mut self, status: &Value, message: &Rc<Message>, session: &Session) {
+        let (status, message) = (status.clone(), message.clone());
+        self.end.get_or_insert(End { status, message, serial: session.next_serial });
+    }
+
+    fn note_state(&mut self, state: &Value, message: &Rc<Message>, at: &str, cx: &mut Context) {
+        for key in ["createdAt", "lastUpdatedAt"] {
+            let Some(time) = state.text(key) else { continue };
+            cx.check(Rule::TaskObjectInvalid, TIMESTAMP.is_match(time), || {
+                let fault = Fault::of_server(format!("a task's `{key}` is {}", state[key].brief()));
+                fault.at(message, &format!("{at}/{key}"), "must be an ISO 8601 time")
+            });
+        }
+        let lifetime = state.member("ttl").or(state.member("ttlMs")).and_then(Value::as_u64);
+        self.lifetime = lifetime.map(Duration::from_millis);
+        if is_final_status(state.field("status")) {
+            self.ends(state.field("status"), message, cx.session);
+        }
+    }
+
+    pub fn notified(&mut self, call: &Rc<Message>, cx: &mut Context) {
+        // A notification may be overtaken, so only another final status proves a change.
+        if is_final_status(call.params().field("status")) {
+            self.judge_stays(call.params().field("status"), call, "/params/status", cx);
+        }
+        cx.check(Rule::RelatedTaskRedundant, call.meta(META_TASK).is_null(), || {
+            let fault = Fault::new(call.method(), "it names its task in `_meta` too");
+            fault.at(call, "/params/_meta", "should be left out")
+        });
+        cx.pass(Rule::TaskProgressMisrouted);
+        self.note_state(call.params(), call, "/params", cx);
+    }
+
+    fn judge_stays(&self, status: &Value, message: &Message, pointer: &str, cx: &mut Context) {
+        let Some(end) = &self.end else { return };
+        let was_cancelled = end.status == "cancelled" && !cx.session.revision.is_stateless();
+        let rule =
+            if was_cancelled { Rule::TaskCancellationMishandled } else { Rule::TaskStatusIllegal };
+        cx.check(rule, *status == end.status, || {
+            let what = format!("a task went from {} to {}", end.status.brief(), status.brief());
+            let fault = Fault::new("tasks/get", what).showing([end.message.excerpt()]);
+            fault.at(message, pointer, "a final status never changes")
+        });
+    }
+
+    pub fn polled(&mut self, get: &Rc<Exchange>, cx: &mut Context) {
+        let (state, serial) = (get.result(), get.request.serial);
+        let status = state.field("status");
+        let fault = |message: String, pointer: &str, label: &str| {
+            Fault::new("tasks/get", message).in_reply(get, pointer, label)
+        };
+        self.found.get_or_insert(cx.session.next_serial);
+        if self.had_ended_by(&get.request) {
+            self.judge_stays(status, &get.reply, "/result/status", cx);
+        }
+        if self.question.as_ref().is_some_and(|(_, since)| *since <= serial) {
+            cx.check(Rule::TaskInputMishandled, status != "working", || {
+                let message = "a task that waits for the client's answer is \"working\"";
+                fault(message.into(), "/result/status", "should be \"input_required\"")
+            });
+        }
+        if let Some(refusal) = self.refused_update.take().filter(|_| !is_final_status(status)) {
+            cx.fail(Rule::TaskInputMishandled, refusal.at_most(Severity::Warning));
+        }
+        if status == "failed" {
+            let explained = state.text("statusMessage").is_some_and(|text| !text.is_empty());
+            cx.check(Rule::TaskFailureUnexplained, explained, || {
+                let message = "a failed task does not say why";
+                fault(message.into(), "/result/statusMessage", "needs `statusMessage`")
+            });
+        }
+        if cx.session.revision.is_stateless() {
+            self.judge_keys(get, cx);
+            self.judge_inlined(get, cx);
+        } else if let Some((outcome, _)) = self.outcome.take_if(|(_, since)| *since <= serial) {
+            judge_agreement(&outcome, get, cx);
+        }
+        self.note_state(state, &get.reply, "/result", cx);
+    }
+
+    fn judge_keys(&mut self, get: &Exchange, cx: &mut Context) {
+        for (key, request) in input_requests(get).take(QUESTIONS_KEPT) {
+            let Some((first, left)) = self.questions.get(key) else {
+                if self.questions.len() < QUESTIONS_KEPT {
+                    self.questions.insert(key.clone(), (request.clone(), false));
+                }
+                continue;
+            };
+            cx.check(Rule::TaskInputMishandled, first == request && !left, || {
+                let message =
+                    format!("the key {} stands for a second request", Value::from(&**key).brief());
+                Fault::new("tasks/get", message).in_reply(
+                    get,
+                    "/result/inputRequests",
+                    "needs a new key",
+                )
+            });
+        }
+        for (key, (_, left)) in &mut self.questions {
+            *left |= get.result().field("inputRequests").member(key).is_none();
+        }
+    }
+
+    fn judge_inlined(&self, get: &Exchange, cx: &mut Context) {
+        let (state, revision) = (get.result(), cx.session.revision);
+        let fault = |message: String, pointer: &str, label: &str| {
+            Fault::new("tasks/get", message).in_reply(get, pointer, label)
+        };
+        match (state.text("status"), state.member("result"), state.member("error")) {
+            (Some("completed"), Some(result), _) => {
+                let mismatches = shape::result("tools/call", revision, result);
+                // The extension's own examples leave `resultType` out here.
+                let mismatch = mismatches.iter().find(|mismatch| mismatch.pointer != "/resultType");
+                cx.check(Rule::TaskOutcomeWrong, mismatch.is_none(), || {
+                    let (message, pointer) =
+                        mismatch.map_or(("", ""), |it| (&it.message, &it.pointer));
+                    let message = format!("in the result of a completed task, {message}");
+                    fault(message, &format!("/result/result{pointer}"), "not a tool's result")
+                });
+                self.judge_tool_result(result, get, "/result/result", cx);
+            }
+            (Some("failed"), result, Some(error)) => {
+                let is_error =
+                    error.field("code").integer().is_some() && error.text("message").is_some();
+                cx.check(
+                    Rule::TaskOutcomeWrong,
+                    is_error && result.is_none_or(Value::is_null),
+                    || {
+                        let message = "a task failed with something other than a JSON-RPC error";
+                        fault(
+                            message.into(),
+                            "/result/status",
+                            "a tool's own error is \"completed\"",
+                        )
+                    },
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// The reply to `tasks/result`.
+    pub fn delivered(&mut self, outcome: &Rc<Exchange>, cx: &mut Context) {
+        if self.cancelled || outcome.request.cancelled.get() {
+            return;
+        }
+        self.outcome = Some((outcome.clone(), cx.session.next_serial));
+        if outcome.error().is_none() {
+            let related = outcome.result().field("_meta").field(META_TASK).field("taskId");
+            cx.check(Rule::RelatedTaskMissing, related == self.id(), || {
+                let fault = Fault::new("tasks/result", "the result does not name its task");
+                fault.in_reply(outcome, "/result/_meta", "needs related-task")
+            });
+            self.judge_tool_result(outcome.result(), outcome, "/result", cx);
+        }
+    }
+
+    fn judge_tool_result(&self, result: &Value, carrier: &Exchange, at: &str, cx: &mut Context) {
+        let Some(tool) = &self.creation.request.tool else { return };
+        if result.field("isError") == true {
+            return cx.reach(&tool.name, ToolStatus::NeverSucceeded);
+        }
+        cx.reach(&tool.name, ToolStatus::Succeeded);
+        let structured = result.field("structuredContent");
+        match tool.output_schema().map(|schema| schema.check(structured)) {
+            Some(Validity::Valid) => cx.pass(Rule::OutputSchemaMismatch),
+            Some(Validity::Invalid(mismatch)) => {
+                let message = format!("in the structured result of its task, {}", mismatch.message);
+                let pointer = format!("{at}/structuredContent{}", mismatch.pointer);
+                let fault = Fault::new(tool.subject(), message);
+                cx.fail(
+                    Rule::OutputSchemaMismatch,
+                    fault.in_reply(carrier, &pointer, "breaks the output schema"),
+                );
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The status that a task has after `tasks/result` agrees with what that gave.
+fn judge_agreement(outcome: &Exchange, get: &Exchange, cx: &mut Context) {
+    let status = get.result().field("status");
+    let (holds, bound) = match status.as_str() {
+        Some("working" | "input_required") => (false, Severity::Error),
+        Some("completed") if outcome.error().is_some() => (false, Severity::Error),
+        // The text says only that a result with `isError` "should" make a task failed.
+        Some("completed") => (outcome.succeeded(), Severity::Warning),
+        Some("failed") => (!outcome.succeeded(), Severity::Warning),
+        _ => return,
+    };
+    cx.check(Rule::TaskOutcomeWrong, holds, || {
+        let message = format!(
+            "it gave {}, and after that the task was {}",
+            outcome.reaction(),
+            status.brief()
+        );
+        let fault = Fault::new("tasks/result", message).showing([outcome.reply.excerpt()]);
+        fault.at(&get.reply, "/result/status", "does not go with that").at_most(bound)
+    });
+}

@@ -1,0 +1,172 @@
+//! Work that takes more than a request and its reply: questions of the server, and tasks.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::{Exchange, Message, Sent, Session, Tool};
+use crate::client::{ELICITATION, META_TASK, ROOTS, SAMPLING, TASKS_EXTENSION};
+use crate::json::JsonExt;
+use crate::revision::Feature;
+
+const ASKERS_KEPT: usize = 32;
+const TASKS_KEPT: usize = 64;
+
+#[derive(Default)]
+pub struct Interplay {
+    /// For each tool, prompt and resource that asked the client for something, the first request
+    /// at which it did.
+    pub askers: Vec<Rc<Sent>>,
+    /// The exchanges that created the latest tasks.
+    tasks: VecDeque<Rc<Exchange>>,
+}
+
+impl Interplay {
+    /// The exchange of this session that created a task.
+    pub fn creation(&self, task_id: &Value) -> Option<&Rc<Exchange>> {
+        self.tasks.iter().rfind(|creation| creation.task().field("taskId") == task_id)
+    }
+
+    pub(super) fn note_reply(&mut self, exchange: &Rc<Exchange>) {
+        if exchange.asks_for_input() {
+            self.note_asker(&exchange.request);
+        } else if exchange.task().text("taskId").is_some() {
+            if self.tasks.len() == TASKS_KEPT {
+                self.tasks.pop_front();
+            }
+            self.tasks.push_back(exchange.clone());
+        }
+    }
+
+    fn note_asker(&mut self, request: &Rc<Sent>) {
+        let is_new = self.askers.iter().all(|asker| asker.target() != request.target());
+        if is_new && request.is_legal() && request.is_work() && self.askers.len() < ASKERS_KEPT {
+            self.askers.push(request.clone());
+        }
+    }
+}
+
+impl Session {
+    /// The requests of the client of which one must have led to a request of the server. For a
+    /// task that is the call that created it.
+    pub fn causes_of(&self, question: &Message) -> Vec<Rc<Sent>> {
+        let creator = |task_id| self.interplay.creation(task_id).map(|made| made.request.clone());
+        if let Some(task_id) = question.meta(META_TASK).member("taskId") {
+            return creator(task_id).into_iter().collect();
+        }
+        let cause = |sent: &'_ Rc<Sent>| match sent.method() {
+            "tasks/result" => {
+                let creation = self.interplay.creation(sent.params().field("taskId"))?;
+                Some(creation.request.clone())
+            }
+            _ => sent.is_work().then(|| sent.clone()),
+        };
+        self.in_flight().filter(|sent| !sent.cancelled.get()).filter_map(cause).collect()
+    }
+
+    pub(super) fn note_question(&mut self, call: &Message) {
+        if [SAMPLING, ELICITATION, ROOTS].contains(&call.method()) {
+            for cause in self.causes_of(call) {
+                cause.asked.set(true);
+                self.interplay.note_asker(&cause);
+            }
+        }
+    }
+
+    /// Whether a call of `tool` may have the `task` parameter of 2025-11-25.
+    pub fn task_support(&self, tool: &Tool) -> TaskSupport {
+        if !self.revision.has(Feature::CoreTasks) || !self.declares("tasks.requests.tools.call") {
+            return TaskSupport::Undeclared;
+        }
+        match tool.definition.field("execution").text("taskSupport") {
+            Some("required") => TaskSupport::Required,
+            Some("optional") => TaskSupport::Optional,
+            _ => TaskSupport::Forbidden,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskSupport {
+    /// The server runs no tool as a task.
+    Undeclared,
+    Forbidden,
+    Optional,
+    Required,
+}
+
+pub(super) fn misuses_task(message: &Message, session: &Session) -> bool {
+    if message.method() != "tools/call" || !session.revision.has(Feature::CoreTasks) {
+        return false;
+    }
+    let as_task = message.params().member("task").is_some();
+    let tool = message.params().text("name").and_then(|name| session.catalog.tool(name));
+    tool.is_some_and(|tool| match session.task_support(tool) {
+        TaskSupport::Undeclared | TaskSupport::Forbidden => as_task,
+        TaskSupport::Optional => false,
+        TaskSupport::Required => !as_task,
+    })
+}
+
+pub fn is_final_status(status: &Value) -> bool {
+    matches!(status.as_str(), Some("completed" | "failed" | "cancelled"))
+}
+
+impl Sent {
+    /// Whether it has the server run a tool, a prompt or a resource.
+    pub fn is_work(&self) -> bool {
+        matches!(self.method(), "tools/call" | "prompts/get" | "resources/read")
+    }
+
+    /// Its method, and the name or URI that it addresses.
+    pub fn target(&self) -> (&str, &Value) {
+        let params = self.params();
+        (self.method(), params.member("name").unwrap_or_else(|| params.field("uri")))
+    }
+
+    /// Whether both ask for the same work, whatever input and metadata they add.
+    pub fn repeats(&self, other: &Self) -> bool {
+        self.target() == other.target()
+            && self.params().field("arguments") == other.params().field("arguments")
+    }
+
+    /// Whether it is a later round of a multi-round request.
+    pub fn is_retry(&self) -> bool {
+        ["inputResponses", "requestState"].iter().any(|key| self.params().member(key).is_some())
+    }
+}
+
+impl Exchange {
+    pub fn asks_for_input(&self) -> bool {
+        self.result().field("resultType") == "input_required"
+    }
+
+    /// The task that it created, in either design, or `null`.
+    pub fn task(&self) -> &Value {
+        match self.result() {
+            _ if !self.request.is_work() => &Value::Null,
+            result if result.field("resultType") == "task" => result,
+            result if result.field("task").member("taskId").is_some() => result.field("task"),
+            _ => &Value::Null,
+        }
+    }
+
+    /// Whether it was refused for want of the tasks extension.
+    pub fn demands_tasks(&self) -> bool {
+        self.code() == Some(-32021)
+            && self.missing_capabilities().field("extensions").member(TASKS_EXTENSION).is_some()
+    }
+
+    pub fn missing_capabilities(&self) -> &Value {
+        self.reply.value.field("error").field("data").field("requiredCapabilities")
+    }
+
+    /// Whether the outcome may follow from what the client offered or answered, and so says
+    /// nothing about the arguments.
+    pub fn depends_on_client(&self) -> bool {
+        self.request.asked.get()
+            || self.request.is_retry()
+            || matches!(self.code(), Some(-32021 | -32042))
+    }
+}
