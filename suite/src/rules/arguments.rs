@@ -124,7 +124,10 @@ fn asks_for_what_is_offered(exchange: &Exchange, session: &Session) -> bool {
         }
         _ => false,
     };
-    offered && !request.cancelled.get() && issued.iter().all(|key| params.member(key).is_none())
+    offered
+        && !exchange.depends_on_client()
+        && !request.cancelled.get()
+        && issued.iter().all(|key| params.member(key).is_none())
 }
 
 fn validation(exchange: &Exchange, cx: &mut Context) {
