@@ -212,7 +212,9 @@ impl<'a> Plan<'a> {
         join_all(older.zip(personas).map(|(revision, persona)| async move {
             match self.open_further(brief(revision.as_str(), persona)).await {
                 // A server with one revision meets the client that offers nothing all the same.
-                Some(client) if client.revision() == revision || persona == Persona::OffersNothing => {
+                Some(client)
+                    if client.revision() == revision || persona == Persona::OffersNothing =>
+                {
                     self.drive(client, false).await
                 }
                 Some(client) => client.close().await,

@@ -4,8 +4,8 @@
 mod answers;
 pub mod framing;
 mod item_cases;
-mod refusals;
 mod reference;
+mod refusals;
 pub mod sequences;
 mod survey;
 mod tasks;
