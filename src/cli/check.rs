@@ -60,7 +60,9 @@ pub async fn replay(args: ReplayArgs, tables: &Tables) -> Result<ExitCode> {
     for path in &args.files {
         for file in script_files(path)? {
             let script = Script::parse(&text_file::read(&file)?);
-            scripts.push(script.map_err(|error| anyhow!("{}: {error}", file.display()))?);
+            let script = script.map_err(|error| anyhow!("{}: {error}", file.display()))?;
+            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            scripts.push(Script { name, ..script });
         }
     }
     run(args.check, Job::Replay(scripts), tables).await

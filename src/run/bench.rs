@@ -10,6 +10,8 @@ use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
 use mcp_conform_suite::session::{Limits, Setting};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
@@ -86,6 +88,27 @@ impl<'a> Bench<'a> {
     /// The only folder that generated paths point into.
     pub fn scratch(&self) -> String {
         self.scratch.path().to_string_lossy().into_owned()
+    }
+
+    /// Replaces the random part of the scratch folder's name, so that two runs give the same
+    /// report. Its length stays, and with it the marks in evidence.
+    pub fn disguise_scratch<T: Serialize + DeserializeOwned>(&self, part: &mut T) {
+        let scratch = self.scratch();
+        let (_, random) = scratch.rsplit_once('-').unwrap_or_default();
+        let Ok(text) = serde_json::to_string(part) else { return };
+        let mut disguised = text.replace(random, &"X".repeat(random.len()));
+        // Evidence may be cut in the middle of it.
+        for (start, end) in (1..random.len()).map(|cut| random.split_at(cut)) {
+            let [no_start, no_end] = [start, end].map(|piece| "X".repeat(piece.len()));
+            disguised = disguised
+                .replace(&format!("conform-{start}…"), &format!("conform-{no_start}…"))
+                .replace(&format!("…{end}/"), &format!("…{no_end}/"));
+        }
+        if disguised != text
+            && let Ok(same) = serde_json::from_str(&disguised)
+        {
+            *part = same;
+        }
     }
 
     /// Waits until one more session may run or, if `alone`, until no other does.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use mcp_conform_suite::client::{self, Persona};
 use mcp_conform_suite::generate::{Generator, Ground};
 use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::Obstacle;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::rules::asks_for_long_work;
@@ -55,6 +56,8 @@ pub struct Client<'a> {
     pub role: Role,
     pub connection: Connection<'a>,
     pub knowledge: Knowledge,
+    /// It may call any tool, since the user's own script names it.
+    pub is_trusted: bool,
     access: Access,
     usage: HashMap<String, Usage>,
     /// The server went down and was not brought back.
@@ -84,6 +87,7 @@ impl<'a> Client<'a> {
             access,
             knowledge: Knowledge::new(&bench.settings.examples),
             usage: HashMap::new(),
+            is_trusted: false,
             lost: false,
             writer: None,
             _seat,
@@ -122,6 +126,11 @@ impl<'a> Client<'a> {
     pub async fn close(self) {
         let judge = self.connection.close().await;
         self.bench.record.borrow_mut().add(self.role.rank, judge);
+    }
+
+    /// Ends the session and keeps it out of the record.
+    pub async fn close_apart(self) -> Judge {
+        self.connection.close().await
     }
 
     pub fn session(&self) -> &Session {
@@ -300,6 +309,7 @@ impl<'a> Client<'a> {
     /// Whether the user's permission covers one more call.
     pub fn may_call(&self, tool: &Tool) -> bool {
         match self.bench.policy.permission(&tool.name, &tool.definition) {
+            _ if self.is_trusted => true,
             Permission::Never => false,
             Permission::FewCalls => {
                 self.usage.get(&tool.name).map_or(0, |usage| usage.calls) < self.role.few_calls

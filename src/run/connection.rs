@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use mcp_conform_suite::client::{self, Persona, ping_method};
+use mcp_conform_suite::client::{self, FIRST_PING_ID, Persona, ping_method};
 use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
@@ -23,8 +23,6 @@ use crate::transport::Link;
 /// After this long without a reply a cheap request follows, to tell a slow call from a stuck server.
 const NUDGE_AFTER: Duration = Duration::from_millis(250);
 const LONG_SILENCE: Duration = Duration::from_millis(900);
-/// Our own pings take their ids from here, so that their number does not shift the others.
-const FIRST_PING_ID: u64 = 1_000_000_000;
 const CALLS_KEPT: usize = 256;
 
 /// A claim on the reply to something that was sent.
@@ -134,6 +132,16 @@ impl<'a> Connection<'a> {
         &mut self.inbox.calls
     }
 
+    /// The oldest of those with this method.
+    pub fn call_of(&self, method: &str) -> Option<&Rc<Message>> {
+        self.inbox.calls.iter().find(|call| call.method() == method)
+    }
+
+    /// Keeps [`Self::next_id`] from giving `id` or any below it.
+    pub fn reserve_id(&mut self, id: u64) {
+        self.last_id = self.last_id.max(id);
+    }
+
     pub fn next_id(&mut self) -> Value {
         self.last_id += 1;
         self.last_id.into()
@@ -184,6 +192,7 @@ impl<'a> Connection<'a> {
         if self.bench.settings.verbose {
             self.traffic.show(&event, &self.bench.setting.secrets, self.bench.monitor);
         }
+        self.judge.session.persona = self.persona;
         self.judge.observe(self.started.elapsed(), event, &mut |seen| self.inbox.take(seen));
     }
 
@@ -314,8 +323,7 @@ impl<'a> Connection<'a> {
         }
         if !self.is_over() {
             let grace = self.exit_grace();
-            self.observe(Event::InputClosed);
-            self.link.close_input();
+            self.close_input();
             if !self.run_until(Some(grace), Self::is_over).await {
                 self.observe(Event::Terminated);
                 self.link.terminate();
@@ -324,6 +332,13 @@ impl<'a> Connection<'a> {
         }
         self.stop().await;
         self.judge
+    }
+
+    pub fn close_input(&mut self) {
+        if !self.session().input_closed {
+            self.observe(Event::InputClosed);
+            self.link.close_input();
+        }
     }
 
     /// Ends the session and the server at once.

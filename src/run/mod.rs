@@ -6,10 +6,12 @@ mod client;
 mod complete;
 mod connection;
 mod fuzz;
+mod investigate;
 mod knowledge;
 pub mod monitor;
 mod opening;
 mod play;
+mod replay;
 mod reset;
 pub mod settings;
 mod traffic;
@@ -60,15 +62,23 @@ pub async fn test(
     };
     let outcome = match job {
         Job::Fuzz { duration } => fuzz::fuzz(&bench, *duration).await,
-        Job::Check | Job::Replay(_) => check::check(&bench).await,
+        Job::Check => check::check(&bench).await,
+        Job::Replay(scripts) => replay::replay(&bench, scripts).await,
     };
     let mut record = bench.record.take();
-    record.settle(settings.revision);
+    let mut reproducers = investigate::Reproducers::default();
+    if !matches!(job, Job::Replay(_)) {
+        record.settle(settings.revision);
+        reproducers = investigate::investigate(&bench, &mut record).await;
+    }
     let installed = |package: &str| installed::version(target.launch()?, package, "");
     let sdk = Sdk::identify(&record, &installed);
-    let Conclusion { server, mut findings, observations } =
+    let Conclusion { mut server, mut findings, observations } =
         record.conclude(bench.setting.transport, &bench.policy);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
+    reproducers.write(&bench, &mut findings);
+    bench.disguise_scratch(&mut findings);
+    bench.disguise_scratch(&mut server);
     Tested {
         server: Server {
             sdk: sdk.name(),

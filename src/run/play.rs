@@ -1,32 +1,271 @@
-//! Runs a script on an open session.
+//! Runs a script on a session.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
 
 use mcp_conform_suite::client::{self, ping_method};
-use mcp_conform_suite::script::{Body, Script};
-use mcp_conform_suite::session::Outgoing;
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::judge::Fault;
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::script::{self, Body, PING, SCRATCH, Script, Step, Variables};
+use mcp_conform_suite::session::{Kind, Message, Outgoing, Sent};
+use serde_json::{Value, json};
 
-use super::client::Client;
+use super::client::{Client, PATIENCE};
+use super::connection::Ticket;
+
+/// A script's own ids up to here are kept from the requests that it gives none.
+const LARGEST_ORDINARY_ID: u64 = 1_000_000;
+
+/// What became of a script.
+#[derive(Default)]
+pub struct Played {
+    /// One for each step after the opening that was begun.
+    pub steps: Vec<Turn>,
+    /// Why the first step that could not be taken could not.
+    pub problem: Option<String>,
+}
+
+pub struct Turn {
+    /// How many messages had been sent before it.
+    pub serial: u64,
+    /// The time since the session opened.
+    pub after: Duration,
+    pub ticket: Option<Ticket>,
+    /// What a finding about its message would be about. Empty if it sent none.
+    pub subject: String,
+}
+
+impl Turn {
+    pub fn sent(&self) -> Option<&Rc<Sent>> {
+        self.ticket.as_ref().map(Ticket::sent)
+    }
+}
+
+struct Player<'s, 'c, 'a> {
+    client: &'c mut Client<'a>,
+    script: &'s Script,
+    captured: HashMap<String, Value>,
+    named: HashMap<&'s str, Ticket>,
+    /// Steps whose replies are still to be looked at, each with its number.
+    unsettled: Vec<(usize, &'s Step, Ticket)>,
+    played: Played,
+}
 
 impl Client<'_> {
-    pub async fn play(&mut self, script: &Script) {
-        for step in &script.steps {
-            if !self.is_alive().await {
-                return;
+    /// Sends the script's own opening if it has one, lists what it needs, and takes its steps.
+    pub async fn play(&mut self, script: &Script) -> Played {
+        let (captured, named, unsettled, played) = Default::default();
+        let mut player = Player { client: self, script, captured, named, unsettled, played };
+        player.play().await;
+        player.played
+    }
+}
+
+impl<'s> Player<'s, '_, '_> {
+    async fn play(&mut self) {
+        let script = self.script;
+        let opening = script.opening.as_deref().unwrap_or_default();
+        for (number, step) in (1..).zip(opening) {
+            self.attempt(number, step).await;
+        }
+        script.all_steps().filter_map(own_id).for_each(|id| self.client.connection.reserve_id(id));
+        for kind in script.needed_lists() {
+            let session = self.client.session();
+            if session.declares(kind.capability()) && session.catalog.listing(kind).is_none() {
+                self.walk(kind).await;
             }
-            let mut outgoing = match step.body.clone() {
-                Body::Request { method, params, id } => {
-                    let method = method.replace("${ping}", ping_method(self.revision()));
-                    Outgoing::json(self.connection.request(id, &method, params))
-                }
-                Body::Notify { method, params } => {
-                    Outgoing::json(client::message(None, &method, params))
-                }
-                Body::Message(message) => Outgoing::json(message),
-                Body::Raw(bytes) => Outgoing::raw(bytes),
-            };
-            outgoing.split.clone_from(&step.split);
-            if let Some(ticket) = self.write(outgoing).await.filter(|_| step.wait) {
-                self.wait_patiently(&ticket).await;
+        }
+        for (number, step) in (opening.len() + 1..).zip(&script.steps) {
+            if !self.goes_on().await {
+                break;
+            }
+            let session = self.client.session();
+            let opened =
+                session.opening.as_ref().map_or(Duration::ZERO, |opening| opening.reply.at);
+            let (serial, after) = (session.next_serial, session.now - opened);
+            let ticket = self.attempt(number, step).await;
+            let subject =
+                ticket.as_ref().map(|ticket| ticket.sent().subject(self.client.session()));
+            self.played.steps.push(Turn {
+                serial,
+                after,
+                ticket,
+                subject: subject.unwrap_or_default(),
+            });
+        }
+        self.settle(|_| true).await;
+    }
+
+    async fn goes_on(&mut self) -> bool {
+        let is_last_life = self.client.role.relaunches == 0;
+        !(is_last_life && self.client.connection.is_over()) && self.client.is_alive().await
+    }
+
+    async fn attempt(&mut self, number: usize, step: &'s Step) -> Option<Ticket> {
+        let used = step.body.variables();
+        self.settle(|earlier| used.iter().any(|name| earlier.capture.contains_key(name))).await;
+        let ticket = self.take(number, step).await.unwrap_or_else(|problem| {
+            self.played.problem.get_or_insert(format!("in step {number}, {problem}"));
+            None
+        })?;
+        self.named.extend(step.name.as_deref().map(|name| (name, ticket.clone())));
+        if !(step.expect.is_empty() && step.capture.is_empty()) {
+            self.unsettled.push((number, step, ticket.clone()));
+            self.settle(|this| step.wait && std::ptr::eq(this, step)).await;
+        }
+        Some(ticket)
+    }
+
+    async fn take(&mut self, number: usize, step: &'s Step) -> Result<Option<Ticket>, String> {
+        let mut outgoing = match &step.body {
+            Body::Request { method, params, id } => {
+                let (method, params, id) = self.fill(|variables| {
+                    let id = id.as_ref().map(|id| variables.value(id)).transpose()?;
+                    Ok((variables.text(method)?, variables.value(params)?, id))
+                })?;
+                Outgoing::json(self.client.connection.request(id, &method, params))
+            }
+            Body::Notify { method, params } => Outgoing::json(self.fill(|variables| {
+                Ok(client::message(None, &variables.text(method)?, variables.value(params)?))
+            })?),
+            Body::Message(message) => Outgoing::json(self.fill(|v| v.value(message))?),
+            Body::Raw(text) => Outgoing::raw(self.fill(|variables| variables.bytes(text))?),
+            Body::List(kind) => return Ok(self.walk(*kind).await),
+            Body::Await(what) => return Ok(self.await_either(number, step, what).await),
+            Body::Pause(time) => {
+                self.client.connection.run_until(Some(*time), |_| false).await;
+                return Ok(None);
+            }
+            Body::CloseInput => {
+                self.client.connection.close_input();
+                return Ok(None);
+            }
+        };
+        if self.client.session().input_closed {
+            return Err("nothing can be sent after `close`".into());
+        }
+        outgoing.split.clone_from(&step.split);
+        let ticket = self.client.write(outgoing).await;
+        match ticket.as_ref().filter(|_| step.wait) {
+            Some(ticket) if self.client.session().is_open() => {
+                self.client.wait_patiently(ticket).await;
+            }
+            Some(ticket) => self.wait_fully(ticket).await,
+            None => {}
+        }
+        Ok(ticket)
+    }
+
+    fn fill<T>(&self, fill: impl FnOnce(&Variables) -> Result<T, String>) -> Result<T, String> {
+        let bench = self.client.bench;
+        let is_captured =
+            |name: &str| self.script.all_steps().any(|s| s.capture.contains_key(name));
+        fill(&Variables(&|name| match name {
+            _ if is_captured(name) => self.captured.get(name).cloned(),
+            PING => Some(ping_method(self.client.revision()).into()),
+            SCRATCH => Some(bench.scratch().into()),
+            _ => {
+                let given = bench.target.launch().and_then(|launch| launch.env.get(name).cloned());
+                given.or_else(|| std::env::var(name).ok()).map(Value::from)
+            }
+        }))
+    }
+
+    /// Walks through a list, and returns the ticket of its first page.
+    async fn walk(&mut self, kind: Kind) -> Option<Ticket> {
+        let first = self.client.send(kind.method(), Value::Null).await?;
+        let mut page = self.client.wait(&first).await;
+        while let Some(cursor) = page.and(self.client.session().next_cursor(kind)) {
+            let params = json!({"cursor": cursor});
+            page = self.client.request(kind.method(), params).await;
+        }
+        Some(first)
+    }
+
+    /// Waits for the reply to the step named `what`, or else for the server to send that method.
+    async fn await_either(&mut self, number: usize, step: &Step, what: &str) -> Option<Ticket> {
+        if let Some(ticket) = self.named.get(what).cloned() {
+            self.wait_fully(&ticket).await;
+            return Some(ticket);
+        }
+        let (connection, limit) = (&mut self.client.connection, self.client.bench.settings.timeout);
+        connection.run_until(Some(limit), |this| this.call_of(what).is_some()).await;
+        let call = connection.call_of(what).cloned();
+        connection
+            .calls()
+            .retain(|other| call.as_ref().is_none_or(|call| !Rc::ptr_eq(call, other)));
+        match call {
+            Some(call) => self.examine(number, step, None, &call),
+            None => self.disappoint(number, format!("the server sent no `{what}`"), |fault| fault),
+        }
+        None
+    }
+
+    /// A reply that is not owed may never come, so it does not get the full time-out.
+    async fn wait_fully(&mut self, ticket: &Ticket) {
+        let is_owed = ticket.sent().is_awaited() || !self.client.session().is_open();
+        let limit = (!is_owed).then_some(PATIENCE);
+        self.client.connection.run_until(limit, |_| ticket.is_settled()).await;
+    }
+
+    /// Checks the expectations and takes the captures of the steps that are `due`.
+    async fn settle(&mut self, due: impl Fn(&Step) -> bool) {
+        let due: Vec<_> = self.unsettled.extract_if(.., |(_, step, _)| due(step)).collect();
+        for (number, step, ticket) in due {
+            self.wait_fully(&ticket).await;
+            let request = &ticket.sent().message;
+            match ticket.reply() {
+                Some(exchange) => self.examine(number, step, Some(request), &exchange.reply),
+                None if step.expect.is_empty() => {}
+                None => self.disappoint(number, "no reply came".into(), |fault| {
+                    fault.showing([request.excerpt()])
+                }),
             }
         }
     }
+
+    fn examine(&mut self, number: usize, step: &Step, request: Option<&Message>, reply: &Message) {
+        for (name, pointer) in &step.capture {
+            self.captured.extend(script::find(&reply.value, pointer).map(|it| (name.clone(), it)));
+        }
+        for (pointer, expected) in &step.expect {
+            let expected = match self.fill(|variables| variables.value(expected)) {
+                Ok(expected) => expected,
+                Err(problem) => {
+                    self.played.problem.get_or_insert(format!("in step {number}, {problem}"));
+                    continue;
+                }
+            };
+            let found = script::find(&reply.value, pointer);
+            if script::meets(found.as_ref(), &expected) {
+                self.client.connection.judge.context().pass(Rule::ExpectationFailed);
+                continue;
+            }
+            let found = found.map_or("absent".into(), |found| found.brief());
+            let label = format!("expected {}", expected.brief());
+            self.disappoint(number, format!("{pointer} is {found}; {label}"), |fault| {
+                fault.showing(request.map(Message::excerpt)).at(reply, pointer, &label)
+            });
+        }
+    }
+
+    fn disappoint(&mut self, number: usize, message: String, show: impl FnOnce(Fault) -> Fault) {
+        if !self.client.bench.monitor.is_interrupted() {
+            let subject = format!("script {}, step {number}", self.script.name);
+            let mut cx = self.client.connection.judge.context();
+            cx.fail(Rule::ExpectationFailed, show(Fault::new(subject, message)));
+        }
+    }
+}
+
+fn own_id(step: &Step) -> Option<u64> {
+    let id = match &step.body {
+        Body::Request { id, .. } => id.as_ref()?.as_u64(),
+        Body::Message(message) => message.field("id").as_u64(),
+        Body::Raw(text) => serde_json::from_str::<Value>(text).ok()?.field("id").as_u64(),
+        _ => None,
+    };
+    id.filter(|id| *id <= LARGEST_ORDINARY_ID)
 }

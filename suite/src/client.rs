@@ -32,6 +32,9 @@ pub const SAMPLING: &str = "sampling/createMessage";
 pub const ELICITATION: &str = "elicitation/create";
 pub const ROOTS: &str = "roots/list";
 
+/// Our own pings take their ids from here, so that their number does not shift the others.
+pub const FIRST_PING_ID: u64 = 1_000_000_000;
+
 /// A protocol version of the right form that no server can have.
 pub const UNKNOWN_VERSION: &str = "1999-01-01";
 

@@ -3,7 +3,7 @@
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Finding, Severity};
 use crate::revision::Revision;
-use crate::script::Script;
+use crate::script::LeadUp;
 use crate::session::{Exchange, Message, Session};
 
 /// The subject of a fault that belongs to no one tool or method.
@@ -22,7 +22,7 @@ pub struct Fault {
     pub notes: Vec<String>,
     pub repeat: Option<String>,
     /// What the client had sent by then.
-    pub script: Option<Script>,
+    pub lead_up: Option<LeadUp>,
 }
 
 impl Fault {

@@ -12,8 +12,9 @@ pub use record::{Conclusion, Record};
 
 use crate::ledger::Rule;
 use crate::report::ToolStatus;
+use crate::rules::stdout::Print;
 use crate::rules::{self, Watcher};
-use crate::script::Script;
+use crate::script::LeadUp;
 use crate::session::{Ending, Seen, Session, Setting};
 use crate::transcript::Event;
 
@@ -31,6 +32,8 @@ pub struct Judge {
 pub struct Verdicts {
     passed: Vec<u64>,
     pub faults: BTreeMap<(Rule, String), Fault>,
+    /// Stray output on stdout, in order.
+    pub prints: Vec<Print>,
     behaviour: BTreeMap<String, String>,
     tools: BTreeMap<String, ToolStatus>,
     gaps: BTreeSet<String>,
@@ -62,6 +65,11 @@ impl Judge {
             .apply(at, event, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
     }
 
+    /// For verdicts that no rule can give, since they depend on what a script expects.
+    pub fn context(&mut self) -> Context<'_> {
+        Context { session: &self.session, verdicts: &mut self.verdicts }
+    }
+
     /// Ends the session with no verdict on whatever is still open.
     pub fn abandon(&mut self, also: &mut dyn FnMut(&Seen)) {
         let Self { session, verdicts, watchers } = self;
@@ -90,6 +98,7 @@ impl Default for Verdicts {
         Self {
             passed: vec![0; Rule::ALL.len()],
             faults: BTreeMap::new(),
+            prints: Vec::new(),
             behaviour: BTreeMap::new(),
             tools: BTreeMap::new(),
             gaps: BTreeSet::new(),
@@ -107,6 +116,8 @@ impl Verdicts {
         {
             self.faults.entry(identity).or_insert(fault);
         }
+        self.prints
+            .extend(other.prints.into_iter().take(MAX_FAULTS.saturating_sub(self.prints.len())));
         for (probe, reaction) in other.behaviour {
             self.behaviour.entry(probe).or_insert(reaction);
         }
@@ -114,6 +125,17 @@ impl Verdicts {
         self.gaps.extend(other.gaps);
         self.conditions.extend(other.conditions);
         self.signs.extend(other.signs);
+    }
+
+    pub fn has_held(&self, rule: Rule) -> bool {
+        self.passed[rule as usize] > 0
+    }
+
+    /// Forgets the faults that are not `kept`. Their rules then count as not observed.
+    pub fn retain(&mut self, kept: impl Fn(&(Rule, String)) -> bool) {
+        for ((rule, _), _) in self.faults.extract_if(.., |identity, _| !kept(identity)) {
+            self.passed[rule as usize] = 0;
+        }
     }
 
     /// Notes that a tool got at least this far.
@@ -142,10 +164,14 @@ impl Context<'_> {
         if known < MAX_FAULTS {
             self.verdicts.faults.entry((rule, fault.subject.clone())).or_insert_with(|| {
                 let length = if known < FAULTS_WITH_HISTORY { usize::MAX } else { 4 };
-                fault.script = Some(Script::recall(self.session, length));
+                fault.lead_up = Some(LeadUp::of(self.session, length));
                 fault
             });
         }
+    }
+
+    pub(crate) fn prints(&mut self) -> &mut Vec<Print> {
+        &mut self.verdicts.prints
     }
 
     /// Whether the rule has failed in this session, on any subject.

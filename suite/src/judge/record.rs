@@ -88,6 +88,9 @@ impl Record {
                 None => drop(self.unopened.faults.insert((rule, subject), fault)),
             }
         }
+        if let Some(newest) = self.verdicts.values_mut().next_back() {
+            newest.prints.append(&mut self.unopened.prints);
+        }
         for (revision, verdicts) in &mut self.verdicts {
             verdicts.faults.retain(|(rule, _), _| rule.severity(*revision).is_some());
             verdicts
@@ -100,13 +103,20 @@ impl Record {
         }
     }
 
+    /// The verdicts that findings are made from, once settled, oldest revision first.
+    pub fn settled(&mut self) -> impl Iterator<Item = (Revision, &mut Verdicts)> {
+        let unopened = (Revision::NEWEST_HANDSHAKE, &mut self.unopened);
+        let unopened = self.verdicts.is_empty().then_some(unopened);
+        self.verdicts.iter_mut().map(|(revision, verdicts)| (*revision, verdicts)).chain(unopened)
+    }
+
     pub fn faults_mut(&mut self) -> impl Iterator<Item = (Rule, &mut Fault)> {
         let all = self.verdicts.values_mut().chain([&mut self.unopened]);
         all.flat_map(|verdicts| &mut verdicts.faults).map(|((rule, _), fault)| (*rule, fault))
     }
 
     /// The session that says most about a revision.
-    pub(super) fn session_of(&self, revision: Revision) -> Option<&Session> {
+    pub fn session_of(&self, revision: Revision) -> Option<&Session> {
         self.sessions().find(|session| session.is_open() && session.revision == revision)
     }
 

@@ -22,7 +22,7 @@ mod rounds;
 mod shapes;
 mod site;
 mod stateless;
-mod stdout;
+pub mod stdout;
 mod tasks;
 mod utilities;
 
@@ -51,7 +51,7 @@ pub type Watcher = Box<dyn FnMut(&Seen, &mut Context)>;
 
 pub fn watchers() -> Vec<Watcher> {
     let mut watchers: Vec<Watcher> = vec![
-        Box::new(stdout::watch),
+        with_memory(stdout::Stdout::watch),
         with_memory(envelope::Envelope::watch),
         Box::new(liveness::watch),
         with_memory(batches::Batches::watch),

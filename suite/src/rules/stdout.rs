@@ -1,48 +1,203 @@
 //! Stdout carries protocol messages and nothing else.
+//!
+//! Buffers and timers part a print from its cause, so the subject that is given here is a first
+//! guess. Each print is also noted, for the investigation that finds the real one.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use memchr::memmem;
 
 use crate::evidence::shorten;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Source};
+use crate::script::LeadUp;
 use crate::session::{Seen, Stray, StrayKind};
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
-    match seen {
-        Seen::Received(_) => cx.pass(Rule::StdoutNotProtocol),
-        Seen::Stray(stray) => cx.fail(Rule::StdoutNotProtocol, fault(stray, cx)),
-        _ => {}
+pub const START_UP: &str = "start-up";
+pub const SHUTDOWN: &str = "shutdown";
+
+/// How many prints are noted of a session, between two of our messages, and with their lead-up.
+const NOTED: usize = 4096;
+const NOTED_IN_A_ROW: usize = 256;
+const WITH_LEAD_UP: usize = 24;
+
+/// One piece of stray output.
+#[derive(Clone, Debug)]
+pub struct Print {
+    /// Its text without the words that hold a digit, which differ from run to run.
+    pub shape: String,
+    pub phase: Phase,
+    /// How many messages the client had sent by then.
+    pub sent: u64,
+    /// The time since the session opened.
+    pub after: Duration,
+    /// It is text that the server's code printed, and no damaged message.
+    pub is_text: bool,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Starting,
+    Running,
+    Closing,
+}
+
+impl Print {
+    /// The first word that does not vary, which the lines of one `print` mostly share.
+    pub fn first_word(&self) -> &str {
+        self.shape.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty()).unwrap_or("")
     }
 }
 
-fn fault(stray: &Stray, cx: &Context) -> Fault {
-    let session = cx.session;
-    let request = session.in_flight().find(|sent| sent.is_awaited()).or(session.history.back());
-    let request = request.filter(|_| session.is_open() && !session.input_closed);
-    let subject = match request {
-        Some(request) => request.subject(session),
-        None if session.is_open() => "shutdown".to_owned(),
-        None => "start-up".to_owned(),
-    };
+#[derive(Default)]
+pub struct Stdout {
+    /// The first words, with their subjects, that have a lead-up.
+    known: HashSet<(String, String)>,
+}
+
+impl Stdout {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Received(_) => cx.pass(Rule::StdoutNotProtocol),
+            Seen::Stray(stray) => match of_the_writer(stray) {
+                Some((message, label, fix)) => {
+                    let fault = Fault::of_server(message).showing([excerpt(stray, label)]);
+                    cx.fail(Rule::StdoutNotProtocol, fault.fix(fix));
+                }
+                None => self.note(stray, cx),
+            },
+            Seen::Ended => {
+                let session = cx.session;
+                if let Some(last) = cx.prints().last_mut() {
+                    last.fault.lead_up = Some(LeadUp::of(session, usize::MAX));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn note(&mut self, stray: &Stray, cx: &mut Context) {
+        let session = cx.session;
+        let opened = session.opening.as_ref().map(|opening| opening.reply.at);
+        let request = session.in_flight().find(|sent| sent.is_awaited()).or(session.history.back());
+        let (phase, subject) = match request {
+            _ if opened.is_none() => (Phase::Starting, START_UP.to_owned()),
+            Some(request) if !session.input_closed => (Phase::Running, request.subject(session)),
+            _ => (Phase::Closing, SHUTDOWN.to_owned()),
+        };
+        let marked = stray.line.get(stray.mark.clone()).unwrap_or_default();
+        let text = String::from_utf8_lossy(&marked[..marked.len().min(400)]);
+        let shown = shorten(&session.setting.secrets.mask(&text), 60);
+        let (message, label, fix) = describe(stray, &shown);
+        let shape = match stray.kind {
+            StrayKind::BrokenMessage | StrayKind::SpansLines => message.clone(),
+            _ => shape(&text),
+        };
+        let fault = Fault { fix: fix.map(str::to_owned), ..Fault::new(subject, message) };
+        let fault = fault.showing([excerpt(stray, label)]);
+        cx.fail(Rule::StdoutNotProtocol, fault.clone());
+
+        let (sent, after) = (session.next_serial, session.now - opened.unwrap_or(session.now));
+        let mut print = Print { shape, phase, sent, after, is_text: fix.is_none(), fault };
+        let prints = cx.prints();
+        let in_a_row = prints.iter().rev().take_while(|p| (p.sent, p.phase) == (sent, phase));
+        let is_repeat = |other: &Print| other.shape == print.shape;
+        let (repeats, others): (Vec<_>, Vec<_>) = in_a_row.partition(|other| is_repeat(other));
+        if prints.len() < NOTED && repeats.len() < 3 && others.len() < NOTED_IN_A_ROW {
+            let identity = (print.first_word().to_owned(), print.fault.subject.clone());
+            if self.known.len() < WITH_LEAD_UP && self.known.insert(identity) {
+                print.fault.lead_up = Some(LeadUp::of(session, usize::MAX));
+            }
+            prints.push(print);
+        }
+    }
+}
+
+fn shape(text: &str) -> String {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    let words = text.split_inclusive(|c| !is_word(c));
+    let fixed = words.map(|word| match word.contains(|c: char| c.is_ascii_digit()) {
+        true => word.trim_start_matches(is_word),
+        false => word,
+    });
+    fixed.collect()
+}
+
+fn excerpt(stray: &Stray, label: &str) -> Excerpt {
+    Excerpt::marked(Source::Received, &stray.line, stray.mark.clone(), label)
+}
+
+/// The message, label and fix for a fault of the code that writes every message, whichever
+/// request happens to show it.
+fn of_the_writer(stray: &Stray) -> Option<(&'static str, &'static str, &'static str)> {
+    let holds_message = |bytes: &[u8]| memmem::find(bytes, b"\"jsonrpc\"").is_some();
     let marked = stray.line.get(stray.mark.clone()).unwrap_or_default();
-    let text = shorten(&String::from_utf8_lossy(&marked[..marked.len().min(400)]), 60);
-    let (message, label) = match stray.kind {
-        StrayKind::Text => (format!("`{text}` was written to stdout"), "not a protocol message"),
-        StrayKind::OtherJson => {
-            (format!("`{text}` was written to stdout"), "JSON, but not JSON-RPC")
+    let no_newline = (
+        "a message is not followed by a newline",
+        "a newline is missing here",
+        "Write `\\n` after each message, and flush.",
+    );
+    match stray.kind {
+        StrayKind::NoNewline => Some(no_newline),
+        StrayKind::Glued if marked.starts_with(b"{") && holds_message(marked) => Some(no_newline),
+        StrayKind::NotUtf8 if stray.line.starts_with(b"{\"") && holds_message(&stray.line) => {
+            Some((
+                "a message is not UTF-8",
+                "not UTF-8",
+                "Encode messages as UTF-8 whatever the locale is: set the encoding of stdout, or \
+                 write bytes to it.",
+            ))
         }
+        StrayKind::ByteOrderMark => Some((
+            "a line starts with a byte order mark",
+            "not JSON",
+            "Write UTF-8 without a byte order mark: `utf-8` for `utf-8-sig` in Python, \
+             `new UTF8Encoding(false)` in .NET.",
+        )),
+        StrayKind::Text if stray.line.starts_with(b"Content-Length:") => Some((
+            "messages have a `Content-Length` header",
+            "not a protocol message",
+            "Leave the header out: each message is one line, and a newline ends it.",
+        )),
+        _ => None,
+    }
+}
+
+/// The message, the label and, where logging to stderr would not help, the fix.
+fn describe(stray: &Stray, text: &str) -> (String, &'static str, Option<&'static str>) {
+    let written = format!("`{text}` was written to stdout");
+    match stray.kind {
+        StrayKind::OtherJson => (written, "JSON, but not JSON-RPC", None),
         StrayKind::Glued => {
-            (format!("`{text}` shares a line with a message"), "spoils the message")
+            (format!("`{text}` shares a line with a message"), "spoils the message", None)
         }
-        StrayKind::BlankLine => ("an empty line was written to stdout".into(), "empty"),
-        StrayKind::NotUtf8 => ("stdout is not UTF-8".into(), "not UTF-8"),
-        StrayKind::ByteOrderMark => ("a line starts with a byte order mark".into(), "not JSON"),
-        StrayKind::BrokenMessage => ("a message is not valid JSON".into(), "the JSON breaks here"),
-        StrayKind::SpansLines => ("JSON is spread over several lines".into(), "the line ends here"),
-        StrayKind::NoNewline => {
-            ("a message is not followed by a newline".into(), "no newline after this")
+        StrayKind::NotUtf8 => {
+            ("text that is not UTF-8 was written to stdout".into(), "not UTF-8", None)
         }
-    };
-    Fault::new(subject, message)
-        .showing(request.map(|request| request.message.excerpt()))
-        .showing([Excerpt::marked(Source::Received, &stray.line, stray.mark.clone(), label)])
+        StrayKind::BlankLine => (
+            "an empty line was written to stdout".into(),
+            "empty",
+            Some("End each message with exactly one newline, and print nothing else to stdout."),
+        ),
+        StrayKind::BrokenMessage => (
+            "a message is not valid JSON".into(),
+            "the JSON breaks here",
+            Some(
+                "Write each message whole, from one thread at a time, with a JSON serialiser that \
+                 refuses `NaN` and `Infinity`.",
+            ),
+        ),
+        StrayKind::SpansLines => (
+            "JSON is spread over several lines".into(),
+            "the line ends here",
+            Some(
+                "Serialise messages without indentation (no `indent=` for `json.dumps`, no third \
+                 argument for `JSON.stringify`). If this is a log entry, write it to stderr.",
+            ),
+        ),
+        _ => (written, "not a protocol message", None),
+    }
 }

@@ -1,39 +1,86 @@
 //! A session as data. The suite's own probes, reproducers and users' tests all have this form.
 
-use serde::Deserialize;
-use serde_json::Value;
+mod issued;
+mod pointer;
+mod recall;
+mod template;
+#[cfg(test)]
+mod tests;
+mod written;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use self::pointer::{find, meets};
+pub use self::recall::{LeadUp, Recalled};
+pub use self::template::{PING, SCRATCH, Variables, references};
+pub use self::written::ScriptError;
 use crate::client::Persona;
 use crate::json::JsonExt;
-use crate::ledger::Scope;
-use crate::revision::{Revision, Revisions};
-use crate::session::{Sent, Session};
+use crate::ledger::{Rule, Scope};
+use crate::revision::Revisions;
+use crate::session::{Kind, Session};
 
 static EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scripts.rs"));
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Script {
+    /// What findings call it: the name of its file.
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub about: String,
-    /// It runs in the newest of these that the server speaks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reproduces: Option<Reproduces>,
+    #[serde(skip_serializing_if = "is_default", serialize_with = "written::revisions")]
     pub revisions: Option<Revisions>,
+    #[serde(skip_serializing_if = "is_default")]
     pub transport: Scope,
     /// The capability, as a dotted path, without which it is skipped.
+    #[serde(skip_serializing_if = "is_default")]
     pub needs: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub client: Persona,
     /// It sends what a client must not, so a check runs it last.
+    #[serde(skip_serializing_if = "is_default")]
     pub invalid: bool,
+    /// What is sent in place of the usual handshake or discovery.
+    #[serde(skip_serializing_if = "is_default")]
+    pub opening: Option<Vec<Step>>,
     pub steps: Vec<Step>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "WrittenStep")]
+/// The one finding that a reproducer is about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Reproduces {
+    #[serde(with = "written::rule")]
+    pub rule: Rule,
+    pub subject: String,
+    /// No one session shows the fault, so a whole check looks for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub whole_check: bool,
+}
+
+/// Its texts are templates, in which `${name}` stands for a value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "written::WrittenStep", into = "written::WrittenStep")]
 pub struct Step {
     pub body: Body,
+    /// What an `await` calls it.
+    pub name: Option<String>,
     /// Whether the next step waits until the server has dealt with this one.
     pub wait: bool,
     /// The offsets at which the bytes are cut into separate writes.
     pub split: Vec<usize>,
+    /// What the reply must hold, by pointer.
+    pub expect: Map<String, Value>,
+    /// Where in the reply each variable gets its value.
+    pub capture: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,56 +98,26 @@ pub enum Body {
     /// Sent as it stands.
     Message(Value),
     /// Sent as it stands, and followed by a newline.
-    Raw(Vec<u8>),
+    Raw(String),
+    /// A walk through all pages. Its reply is the first page.
+    List(Kind),
+    /// Waits for the reply to the step of this name, or for the server to send this method.
+    Await(String),
+    Pause(Duration),
+    CloseInput,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenStep {
-    request: Option<String>,
-    notify: Option<String>,
-    message: Option<Value>,
-    raw: Option<String>,
-    #[serde(default)]
-    params: Value,
-    id: Option<Value>,
-    wait: Option<bool>,
-    #[serde(default)]
-    split: Vec<usize>,
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
-
-impl TryFrom<WrittenStep> for Step {
-    type Error = &'static str;
-
-    fn try_from(step: WrittenStep) -> Result<Self, Self::Error> {
-        let WrittenStep { params, id, .. } = step;
-        let body = match (step.request, step.notify, step.message, step.raw) {
-            (Some(method), None, None, None) => Body::Request { method, params, id },
-            (None, Some(method), None, None) => Body::Notify { method, params },
-            (None, None, Some(message), None) => Body::Message(message),
-            (None, None, None, Some(text)) => Body::Raw(text.into_bytes()),
-            _ => return Err("a step has exactly one of request, notify, message and raw"),
-        };
-        Ok(Self { body, wait: step.wait.unwrap_or(true), split: step.split })
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ScriptError(String);
 
 impl Script {
-    pub fn parse(text: &str) -> Result<Self, ScriptError> {
-        serde_saphyr::from_str(text).map_err(|error| ScriptError(error.to_string()))
-    }
-
     /// The scripts of `scripts/`, by name.
     pub fn embedded() -> impl Iterator<Item = (&'static str, Self)> {
-        EMBEDDED.iter().map(|(name, text)| {
-            (
-                *name,
-                Self::parse(text).unwrap_or_else(|error| panic!("scripts/{name}.yaml: {error}")),
-            )
+        EMBEDDED.iter().map(|&(name, text)| {
+            let script =
+                Self::parse(text).unwrap_or_else(|error| panic!("scripts/{name}.yaml: {error}"));
+            (name, Self { name: name.to_owned(), ..script })
         })
     }
 
@@ -110,54 +127,108 @@ impl Script {
             && self.needs.as_ref().is_none_or(|capability| session.declares(capability))
     }
 
-    /// The last `length` things that the client sent in a session, as a script that repeats them.
-    pub fn recall(session: &Session, length: usize) -> Self {
-        let opening = session.opening.as_ref().map(|opening| opening.request.serial);
-        let is_step = |sent: &&Sent| {
-            Some(sent.serial) > opening
-                && sent.method() != "notifications/initialized"
-                && !(sent.is_legal() && sent.message.value.is_object() && sent.message.is_reply())
-        };
-        let sent: Vec<&Sent> = session.history.iter().map(|sent| &**sent).filter(is_step).collect();
-        let sent = &sent[sent.len().saturating_sub(length)..];
-        let steps = sent.iter().enumerate().map(|(index, this)| Step {
-            body: Body::recall(this),
-            wait: sent.get(index + 1).is_none_or(|next| !next.overlapping),
-            split: this.split.clone(),
-        });
-        let revision: Revision = session.revision;
-        Self {
-            revisions: Some(Revisions::only(revision)),
-            steps: steps.collect(),
-            ..Self::default()
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.opening.iter().flatten().chain(&self.steps)
+    }
+
+    /// The lists without which the rules could not tell what its steps address.
+    pub fn needed_lists(&self) -> impl Iterator<Item = Kind> {
+        Kind::ALL.into_iter().filter(|kind| {
+            let users: &[&str] = match kind {
+                Kind::Tools => &["tools/call"],
+                Kind::Prompts => &["prompts/get", "completion/complete"],
+                Kind::Resources | Kind::Templates => &[
+                    "resources/read",
+                    "resources/subscribe",
+                    "subscriptions/listen",
+                    "completion/complete",
+                ],
+            };
+            let used = |step: &Step| users.iter().any(|method| step.body.sends(method));
+            self.steps.iter().any(used)
+        })
+    }
+
+    /// The same script with only the `chosen` steps, and those that capture what they use.
+    pub fn keeping(&self, chosen: impl IntoIterator<Item = usize>) -> Self {
+        let chosen: BTreeSet<usize> = chosen.into_iter().collect();
+        let (mut wanted, mut steps) = (BTreeSet::new(), Vec::new());
+        for (index, step) in self.steps.iter().enumerate().rev() {
+            if chosen.contains(&index) || step.capture.keys().any(|name| wanted.contains(name)) {
+                let mut step = step.clone();
+                step.capture.retain(|name, _| wanted.contains(name));
+                wanted.extend(step.body.variables());
+                steps.push(step);
+            }
         }
+        steps.reverse();
+        self.with_steps(steps)
+    }
+
+    pub fn with_steps(&self, steps: Vec<Step>) -> Self {
+        Self {
+            name: self.name.clone(),
+            about: self.about.clone(),
+            reproduces: self.reproduces.clone(),
+            needs: self.needs.clone(),
+            opening: self.opening.clone(),
+            steps,
+            ..*self
+        }
+    }
+}
+
+impl Step {
+    /// A request with exactly these params, but for paths in the folder `scratch`.
+    pub fn request(method: &str, params: &Value, scratch: &str) -> Self {
+        let params = template::quoted(params, scratch);
+        Body::Request { method: method.to_owned(), params, id: None }.into()
+    }
+
+    /// The cheapest request of the session's revision.
+    pub fn ping() -> Self {
+        Body::Request { method: format!("${{{PING}}}"), params: Value::Null, id: None }.into()
+    }
+}
+
+impl From<Body> for Step {
+    fn from(body: Body) -> Self {
+        let (split, expect, capture) = Default::default();
+        Self { body, name: None, wait: true, split, expect, capture }
     }
 }
 
 impl Body {
-    fn recall(sent: &Sent) -> Self {
-        let value = &sent.message.value;
-        let (method, params) = (sent.method().to_owned(), sent.params().clone());
-        if serde_json::to_vec(value).ok().as_ref() != Some(&sent.message.bytes) {
-            Self::Raw(sent.message.bytes.clone())
-        } else if !sent.standing().is_permitted() || method.is_empty() {
-            Self::Message(value.clone())
-        } else if sent.is_notification() {
-            Self::Notify { method, params }
-        } else {
-            Self::Request { method, params, id: value.member("id").cloned() }
+    /// Whether it may send this method. Raw bytes are not parsed, so any mention counts.
+    pub fn sends(&self, wanted: &str) -> bool {
+        match self {
+            Self::Request { method, .. } | Self::Notify { method, .. } => method == wanted,
+            Self::Message(message) => message.to_string().contains(wanted),
+            Self::Raw(text) => text.replace("\\/", "/").contains(wanted),
+            _ => false,
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// The params of a request, however it is written, unless as raw bytes.
+    pub fn params(&self) -> &Value {
+        match self {
+            Self::Request { params, .. } | Self::Notify { params, .. } => params,
+            Self::Message(message) => message.field("params"),
+            _ => &Value::Null,
+        }
+    }
 
-    #[test]
-    fn each_embedded_script_says_what_it_is_about() {
-        for (name, script) in Script::embedded() {
-            assert!(!script.about.is_empty() && !script.steps.is_empty(), "{name}");
+    /// The names that its texts refer to.
+    pub fn variables(&self) -> Vec<String> {
+        let names = |value: &Value| references(value).unwrap_or_default();
+        match self {
+            Self::Request { method, params, id } => {
+                let method = Value::from(method.as_str());
+                [&method, params].into_iter().chain(id).flat_map(names).collect()
+            }
+            Self::Notify { params, .. } | Self::Message(params) => names(params),
+            Self::Raw(text) => names(&text.as_str().into()),
+            _ => Vec::new(),
         }
     }
 }

@@ -51,8 +51,16 @@ impl Kind {
     }
 
     pub fn subject(self, key: &str) -> String {
-        let noun = ["tool", "prompt", "resource", "resource template"][self as usize];
-        format!("{noun} {}", shorten(key, 200))
+        format!("{}{}", self.noun(), shorten(key, 200))
+    }
+
+    /// The kind of item that a finding's subject names, if it names one.
+    pub fn of_subject(subject: &str) -> Option<Self> {
+        Self::ALL.into_iter().rfind(|kind| subject.starts_with(kind.noun()))
+    }
+
+    fn noun(self) -> &'static str {
+        ["tool ", "prompt ", "resource ", "resource template "][self as usize]
     }
 }
 

@@ -22,11 +22,11 @@ pub use habits::Habits;
 pub use interplay::{Interplay, TaskSupport, is_final_status};
 pub use message::{Id, Message};
 pub use pairing::Exchange;
-pub use sent::{Outgoing, Sent, Standing, capability_for};
+pub use sent::{Answer, Outgoing, Sent, Standing, capability_for};
 pub use stdout::{Piece, Stdout, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
 
-use crate::client::{META_CAPABILITIES, META_SERVER, META_VERSION, TASKS_EXTENSION};
+use crate::client::{META_CAPABILITIES, META_SERVER, META_VERSION, Persona, TASKS_EXTENSION};
 use crate::json::JsonExt;
 use crate::report::{Excerpt, Source, Transport};
 use crate::revision::{Feature, Revision};
@@ -35,8 +35,9 @@ use crate::transcript::{Departure, Event};
 use pairing::{Match, Pairing};
 
 /// How much of what the client sent is kept, for blame and for reproducers.
-const HISTORY_MESSAGES: usize = 256;
+const HISTORY_MESSAGES: usize = 1024;
 const HISTORY_BYTES: usize = 16 << 20;
+const HISTORY_REPLY_BYTES: usize = 1 << 20;
 const STDERR_KEPT: usize = 16 << 10;
 /// Output counts as endless past a fixed allowance and one for each message that we sent.
 const UNASKED_LINES: u64 = 100_000;
@@ -122,6 +123,8 @@ pub struct Session {
     pub probed: bool,
     /// Whether the client has sent `notifications/initialized`.
     pub initialized: bool,
+    /// How the client answers the server's requests.
+    pub persona: Persona,
     pub catalog: Catalog,
     pub subscriptions: Subscriptions,
     pub interplay: Interplay,
@@ -158,6 +161,7 @@ impl Session {
             greeting: None,
             probed: false,
             initialized: false,
+            persona: Persona::default(),
             catalog: Catalog::default(),
             subscriptions: Subscriptions::default(),
             interplay: Interplay::default(),
@@ -287,7 +291,7 @@ impl Session {
         self.history_bytes += line.message.bytes.len();
         while self.history.len() >= HISTORY_MESSAGES || self.history_bytes > HISTORY_BYTES {
             let Some(oldest) = self.history.pop_front() else { break };
-            self.history_bytes -= oldest.message.bytes.len();
+            self.history_bytes -= oldest.size();
         }
         let line = Rc::new(line);
         self.history.push_back(line.clone());
@@ -400,6 +404,16 @@ impl Session {
         watch(self, Seen::Call(call));
     }
 
+    fn keep_reply(&mut self, Exchange { request, reply }: &Exchange) {
+        let in_history = self.history.front().is_some_and(|first| first.serial <= request.serial);
+        let fits =
+            in_history && !request.message.batched && reply.bytes.len() <= HISTORY_REPLY_BYTES;
+        let bytes: &[u8] = if fits { &reply.bytes } else { &[] };
+        if request.answer.set(Answer { bytes: bytes.into(), before: self.next_serial }).is_ok() {
+            self.history_bytes += bytes.len();
+        }
+    }
+
     fn receive_reply(&mut self, reply: &Rc<Message>, rescued: bool, watch: Watch) {
         let with = |request| Exchange { request, reply: reply.clone() };
         let (exchange, exact) = match self.pairing.pair(reply, rescued) {
@@ -414,6 +428,7 @@ impl Session {
         if !self.is_open() && exchange.method() == "initialize" {
             self.greeting = Some(exchange.clone());
         }
+        self.keep_reply(&exchange);
         if let Some(revision) = self.opening.is_none().then(|| opens(&exchange)).flatten() {
             exchange.request.standing.set(Standing::Legal);
             (self.revision, self.opening) = (revision, Some(exchange.clone()));

@@ -97,8 +97,18 @@ pub struct Sent {
     pub progressed: Cell<bool>,
     /// The server has since sent a request of its own, which may be part of this one's work.
     pub asked: Cell<bool>,
+    /// Kept while it is in the history, for reproducers.
+    pub answer: OnceCell<Answer>,
     pub(super) standing: Cell<Standing>,
     arguments: OnceCell<Validity>,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    /// Empty for a very large reply.
+    pub bytes: Box<[u8]>,
+    /// The serial number of the first message that was sent after it came.
+    pub before: u64,
 }
 
 impl Sent {
@@ -117,6 +127,7 @@ impl Sent {
             cancelled: Cell::new(false),
             progressed: Cell::new(false),
             asked: Cell::new(false),
+            answer: OnceCell::new(),
             standing: Cell::new(if is_json {
                 standing(&message, session)
             } else {
@@ -144,6 +155,17 @@ impl Sent {
 
     pub fn params(&self) -> &Value {
         self.message.params()
+    }
+
+    /// The reply, if it has come and was kept, or else `null`.
+    pub fn reply(&self) -> Value {
+        let reply = self.answer.get().and_then(|answer| json::parse(&answer.bytes).ok());
+        reply.map_or(Value::Null, |reply| reply.value)
+    }
+
+    /// The bytes that it holds of itself and its reply.
+    pub(super) fn size(&self) -> usize {
+        self.message.bytes.len() + self.answer.get().map_or(0, |answer| answer.bytes.len())
     }
 
     pub fn is_notification(&self) -> bool {

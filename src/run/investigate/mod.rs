@@ -1,0 +1,134 @@
+//! What follows a run that found faults: stray output is traced to its cause, and faults are shown
+//! again on a fresh launch, by scripts that are made as small as a budget allows.
+
+mod confirm;
+mod reproducers;
+mod shrink;
+pub mod stdout;
+pub mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::{StreamExt, stream};
+use mcp_conform_suite::judge::{Fault, Record};
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::report::Severity;
+use mcp_conform_suite::script::{Reproduces, Script};
+
+use self::confirm::{Outcome, confirm};
+pub use self::reproducers::Reproducers;
+use self::trial::{Lab, is_downfall};
+use super::bench::Bench;
+use super::check::check;
+
+/// How many faults are looked into at once, and how many of the worst are shrunk.
+const AT_ONCE: usize = 8;
+const SHRUNK: usize = 24;
+
+const SEEN_ONCE: &str = "This was seen once: a fresh launch that got the same messages did not \
+                         show it. It may depend on timing, or on data that has changed since.";
+
+/// A rule and a subject.
+pub type Identity = (Rule, String);
+
+pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Reproducers {
+    let lab = Lab::new(bench, false);
+    let mut reproducers = Reproducers::default();
+    for (subject, script) in stdout::trace_run(&lab, record).await {
+        reproducers.add((Rule::StdoutNotProtocol, subject), script);
+    }
+    let mut cases = cases(bench, record);
+    cases.retain(|(identity, _)| !reproducers.has(identity));
+    if !cases.is_empty() {
+        bench.monitor.status(|| "confirming findings on fresh launches".to_owned());
+    }
+    let confirmations = cases
+        .iter()
+        .enumerate()
+        .map(|(rank, ((rule, _), fault))| confirm(&lab, *rule, fault, rank < SHRUNK));
+    let outcomes: Vec<_> = stream::iter(confirmations).buffered(AT_ONCE).collect().await;
+
+    let (mut corrections, mut unrepeated) = (Vec::new(), Vec::new());
+    for ((identity, fault), outcome) in cases.into_iter().zip(outcomes) {
+        match outcome {
+            Outcome::Confirmed(script, rule, again) if is_downfall(identity.0, &fault) => {
+                reproducers.add((rule, again.subject.clone()), script);
+                corrections.push((identity, rule, *again));
+            }
+            Outcome::Confirmed(script, ..) | Outcome::Untried(script) => {
+                reproducers.add(identity, script);
+            }
+            Outcome::NotAgain(script) => unrepeated.push((identity, script)),
+        }
+    }
+    // Some faults lie between sessions, or outside what a script can send.
+    let needs_check = unrepeated.iter().any(|((rule, _), _)| !trial::FATAL.contains(rule));
+    let recurring = if needs_check { found_by_another_check(bench).await } else { BTreeSet::new() };
+    for (identity, script) in unrepeated {
+        if recurring.contains(&identity) {
+            let (rule, subject) = identity.clone();
+            let reproduces = Some(Reproduces { rule, subject, whole_check: true });
+            reproducers.add(identity, Script { reproduces, ..Script::default() });
+        } else {
+            let faults = record.settled().filter_map(|(_, it)| it.faults.get_mut(&identity));
+            note_rarity(faults.collect());
+            reproducers.add(identity, script);
+        }
+    }
+    correct_blame(record, &corrections);
+    reproducers
+}
+
+/// The faults to confirm, worst first, each as the revision that its finding quotes showed it.
+fn cases(bench: &Bench, record: &mut Record) -> Vec<(Identity, Fault)> {
+    let mut cases: BTreeMap<&Identity, (Option<Severity>, &Fault)> = BTreeMap::new();
+    for (revision, verdicts) in record.settled() {
+        for (identity @ (rule, _), fault) in &verdicts.faults {
+            let severity = fault.severity(*rule, revision);
+            let is_wanted = bench.settings.reproducers.is_some()
+                || *rule == Rule::NoReply
+                || is_downfall(*rule, fault);
+            if is_wanted
+                && rule.info().scope.includes(bench.setting.transport)
+                && cases.get(identity).is_none_or(|(worst, _)| severity >= *worst)
+            {
+                cases.insert(identity, (severity, fault));
+            }
+        }
+    }
+    let mut cases: Vec<_> = cases.into_iter().collect();
+    cases.sort_by_key(|(_, (severity, _))| std::cmp::Reverse(*severity));
+    cases.into_iter().map(|(identity, (_, fault))| (identity.clone(), fault.clone())).collect()
+}
+
+/// Says that a fault did not show again, unless the run itself saw it in several revisions.
+fn note_rarity(faults: Vec<&mut Fault>) {
+    let note = match faults.len() {
+        1 => SEEN_ONCE,
+        _ => {
+            "Several sessions showed this, but not a fresh launch that got the same messages. It \
+              may depend on timing."
+        }
+    };
+    faults.into_iter().for_each(|fault| fault.notes.push(note.to_owned()));
+}
+
+async fn found_by_another_check<'a>(bench: &'a Bench<'a>) -> BTreeSet<Identity> {
+    bench.record.take();
+    let _ = check(bench).await;
+    let mut record = bench.record.take();
+    record.settle(bench.settings.revision);
+    record.settled().flat_map(|(_, verdicts)| verdicts.faults.keys().cloned()).collect()
+}
+
+/// Puts each crash or hang as its small script showed it in the place of the first guess. Guesses
+/// that come to the same become one finding.
+fn correct_blame(record: &mut Record, corrections: &[(Identity, Rule, Fault)]) {
+    for (_, verdicts) in record.settled() {
+        let mut own = Vec::from_iter(corrections);
+        own.retain(|(guess, ..)| verdicts.faults.remove(guess).is_some());
+        for (_, rule, fault) in own {
+            verdicts.faults.entry((*rule, fault.subject.clone())).or_insert_with(|| fault.clone());
+        }
+    }
+}

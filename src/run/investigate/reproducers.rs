@@ -1,0 +1,114 @@
+//! Writes a script for each finding, and the command that replays it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use anyhow::Result;
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::report::{Finding, Severity};
+use mcp_conform_suite::script::{Reproduces, Script};
+
+use super::Identity;
+use crate::render::write_atomically;
+use crate::run::bench::Bench;
+use crate::target::Access;
+
+/// The most characters of a file's name that come from the server.
+const LONGEST_NAME: usize = 100;
+
+#[derive(Default)]
+pub struct Reproducers(BTreeMap<Identity, Script>);
+
+impl Reproducers {
+    /// The first script for a finding stays.
+    pub(super) fn add(&mut self, identity: Identity, script: Script) {
+        self.0.entry(identity).or_insert(script);
+    }
+
+    pub(super) fn has(&self, identity: &Identity) -> bool {
+        self.0.contains_key(identity)
+    }
+
+    pub fn write(mut self, bench: &Bench, findings: &mut [Finding]) {
+        let Some(folder) = &bench.settings.reproducers else { return };
+        let mut taken = HashSet::new();
+        for finding in findings {
+            let Some(rule) = Rule::from_id(&finding.rule) else { continue };
+            let subject = finding.subject.clone();
+            let Some(mut script) = self.0.remove(&(rule, subject.clone())) else { continue };
+            script.reproduces.get_or_insert(Reproduces { rule, subject, whole_check: false });
+            script.about = finding.message.clone();
+            script.transport = rule.info().scope;
+            bench.disguise_scratch(&mut script.about);
+            let path = folder.join(file_name(bench, finding, &mut taken));
+            match save(bench, &script, &path) {
+                Ok(()) => {
+                    let replay = replay_command(bench, &path, finding.severity);
+                    let earlier = finding.repeat.replace(replay);
+                    finding.notes.extend(earlier.map(|command| format!("By hand: {command}")));
+                }
+                Err(error) => finding.notes.push(format!("No reproducer was written: {error:#}.")),
+            }
+        }
+    }
+}
+
+fn save(bench: &Bench, script: &Script, path: &Path) -> Result<()> {
+    write_atomically(path, &script.to_yaml(&bench.setting.secrets)?)
+}
+
+/// Lower-case ASCII, so that it means the same on every file system and in every shell.
+fn file_name(bench: &Bench, finding: &Finding, taken: &mut HashSet<String>) -> String {
+    let slug = |text: &str| {
+        let text = bench.setting.secrets.mask(text).to_ascii_lowercase();
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        slug[..slug.len().min(LONGEST_NAME)].to_owned()
+    };
+    let mut stem = format!("{}--{}", finding.rule, slug(&finding.subject));
+    if let Some(label) = &bench.target.label {
+        // Servers write side by side, so two labels must not come to one name.
+        let exact = slug(label) == *label;
+        let sum =
+            label.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+        stem = if exact { format!("{stem}--{label}") } else { format!("{stem}--{sum:x}") };
+    }
+    let numbered = (2..).map(|number| format!("{stem}--{number}.yaml"));
+    let mut names = std::iter::once(format!("{stem}.yaml")).chain(numbered);
+    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+}
+
+/// Values that may be secret are left to the shell's variables.
+fn replay_command(bench: &Bench, path: &Path, severity: Severity) -> String {
+    let quote = |word: &str| shell_words::quote(word).into_owned();
+    let with_value = |start: String, name: &str, value: &str| {
+        if bench.setting.secrets.mask(value) == value {
+            return quote(&(start + value));
+        }
+        let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        format!("{}\"${variable}\"", quote(&start))
+    };
+    let mut words = vec!["mcp-conform replay".to_owned(), quote(&path.to_string_lossy())];
+    words.extend((severity < Severity::Error).then(|| format!("--fail-on {severity}")));
+    if let Some(label) = &bench.target.label {
+        // The host's file has its variables and headers.
+        words.push(format!("--host-config \"$HOST_CONFIG\" --server {}", quote(label)));
+        return words.join(" ");
+    }
+    if let Some(launch) = bench.target.launch() {
+        words.push(format!("--cmd {}", quote(&launch.to_string())));
+        words.extend(
+            launch.cwd.iter().map(|cwd| format!("--cwd {}", quote(&cwd.to_string_lossy()))),
+        );
+        for (name, value) in &launch.env {
+            words.push(format!("--env {}", with_value(format!("{name}="), name, value)));
+        }
+    }
+    if let Access::Http { endpoint, .. } = &bench.target.access {
+        words.push(format!("--url {}", quote(endpoint.url.as_str())));
+        for (name, value) in &endpoint.headers {
+            words.push(format!("--header {}", with_value(format!("{name}: "), name, value)));
+        }
+    }
+    words.join(" ")
+}

@@ -1,0 +1,157 @@
+//! Finds a small script that still shows a fault: fewer steps first, then smaller values.
+
+use std::rc::Rc;
+
+use futures_util::future::join_all;
+use mcp_conform_suite::generate::{Ground, smaller};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::judge::Fault;
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::schema::Validity;
+use mcp_conform_suite::script::{Body, SCRATCH, Script, Step, references};
+use mcp_conform_suite::session::Tool;
+use serde_json::Value;
+
+use super::trial::{Lab, Trial};
+
+/// How many candidates are tried side by side.
+const WAVE: usize = 3;
+
+/// A script, and the fault as it showed it.
+pub struct Shown {
+    pub script: Script,
+    pub rule: Rule,
+    pub fault: Fault,
+    /// Whether the session lasted until the closing steps.
+    pub needs_tail: bool,
+}
+
+pub struct Search<'l, 'a> {
+    pub lab: &'l Lab<'a>,
+    pub shows: &'l dyn Fn(&Trial) -> Option<(Rule, Fault)>,
+    /// Closing steps for each candidate, which give the fault time to show.
+    pub tail: Vec<Step>,
+    /// The launches that are left.
+    pub budget: usize,
+    pub best: Option<Shown>,
+    /// The candidates that ran, and did not show the fault.
+    pub clean: Vec<Script>,
+}
+
+impl Search<'_, '_> {
+    /// Takes the first of `candidates` that shows the fault, and says whether there was one.
+    pub async fn adopt_first(&mut self, candidates: impl IntoIterator<Item = Script>) -> bool {
+        let mut candidates = candidates.into_iter();
+        loop {
+            let mut wave = Vec::new();
+            while wave.len() < WAVE.min(self.budget)
+                && let Some(mut script) = candidates.next()
+            {
+                script.steps.last_mut().into_iter().for_each(|last| last.wait = true);
+                if !self.clean.contains(&script) && !wave.contains(&script) {
+                    wave.push(script);
+                }
+            }
+            if wave.is_empty() {
+                return false;
+            }
+            self.budget -= wave.len();
+            let trials = join_all(wave.iter().map(|script| async {
+                self.lab.trial(&script.with_steps([&script.steps[..], &self.tail].concat())).await
+            }));
+            for (trial, script) in trials.await.into_iter().zip(wave) {
+                let Some(trial) = trial else { continue };
+                let Some((rule, fault)) = (self.shows)(&trial) else {
+                    self.clean.push(script);
+                    continue;
+                };
+                let needs_tail = trial.played.steps.len() > script.steps.len();
+                self.best = Some(Shown { script, rule, fault, needs_tail });
+                return true;
+            }
+        }
+    }
+
+    fn script(&self) -> Option<Script> {
+        self.best.as_ref().map(|best| best.script.clone())
+    }
+
+    /// Leaves out halves, then quarters, and so on down to single steps.
+    pub async fn drop_steps(&mut self) {
+        let mut size = usize::MAX;
+        while let Some(script) = self.script().filter(|_| size > 0 && self.budget > 0) {
+            let length = script.steps.len();
+            size = size.min(length.div_ceil(2)).max(1);
+            let without = |start: usize| script.keeping((0..start).chain(start + size..length));
+            let shorter = (0..length).step_by(size).map(without);
+            if !self.adopt_first(shorter.filter(|it| it.steps.len() < length)).await {
+                size /= 2;
+            }
+        }
+    }
+
+    /// Makes the arguments of each request smaller. `tools` are those that may be called for that.
+    pub async fn simplify_values(&mut self, tools: &[Rc<Tool>]) {
+        let mut index = 0;
+        while let Some(script) = self.script().filter(|it| index < it.steps.len()) {
+            let with_params = |simpler: Value| {
+                let mut script = script.clone();
+                if let Body::Request { params, .. } = &mut script.steps[index].body {
+                    *params = simpler;
+                }
+                script
+            };
+            let candidates = simpler_params(&script.steps[index].body, tools);
+            if self.budget == 0 || !self.adopt_first(candidates.into_iter().map(with_params)).await
+            {
+                index += 1;
+            }
+        }
+    }
+}
+
+fn simpler_params(body: &Body, tools: &[Rc<Tool>]) -> Vec<Value> {
+    let Body::Request { method, params: params @ Value::Object(members), .. } = body else {
+        return Vec::new();
+    };
+    let tool = tools.iter().find(|tool| *params.field("name") == *tool.name);
+    let tool = match method.as_str() {
+        "tools/call" if tool.is_some() => tool,
+        "prompts/get" => None,
+        _ => return Vec::new(),
+    };
+    let ground =
+        Ground { scratch: format!("${{{SCRATCH}}}"), writes: tool.is_some_and(|it| it.writes) };
+    let arguments = params.field("arguments");
+    let is_invalid = |value: &Value| {
+        let schema = tool.and_then(|tool| tool.input_schema());
+        schema.is_some_and(|schema| matches!(schema.check(value), Validity::Invalid(_)))
+    };
+    let (was_invalid, variables) =
+        (is_invalid(arguments), references(arguments).unwrap_or_default());
+    let is_fair = |value: &Value| {
+        references(value).is_ok_and(|names| names.iter().all(|name| variables.contains(name)))
+            && (was_invalid || !is_invalid(value))
+            && !(ground.writes && empties(value) > empties(arguments))
+    };
+    let with_arguments = |value: Value| {
+        let mut params = params.clone();
+        params["arguments"] = value;
+        params
+    };
+    let mut plain = members.clone();
+    let without_meta = plain.shift_remove("_meta").map(|_| plain.into());
+    let simpler = smaller(arguments, &ground).into_iter().filter(is_fair).map(with_arguments);
+    without_meta.into_iter().chain(simpler).collect()
+}
+
+/// How many empty texts, arrays and objects a value has. To a tool that writes, one may mean "all".
+fn empties(value: &Value) -> usize {
+    match value {
+        Value::String(text) => usize::from(text.trim().is_empty()),
+        Value::Array(items) if !items.is_empty() => items.iter().map(empties).sum(),
+        Value::Object(members) if !members.is_empty() => members.values().map(empties).sum(),
+        Value::Array(_) | Value::Object(_) => 1,
+        _ => 0,
+    }
+}

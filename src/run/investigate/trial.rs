@@ -1,0 +1,180 @@
+//! One script, on a launch of its own.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use mcp_conform_suite::judge::{Fault, Judge};
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::revision::{Revision, Revisions};
+use mcp_conform_suite::safety::Permission;
+use mcp_conform_suite::script::{Body, Script};
+use mcp_conform_suite::session::{Standing, Tool};
+use tokio::sync::OnceCell;
+
+use crate::run::bench::Bench;
+use crate::run::client::{Client, Role};
+use crate::run::play::Played;
+use crate::target::Access;
+
+/// The most launches of a whole investigation.
+const LAUNCHES: u32 = 1000;
+/// The calls that a tool with a cap gets in one trial, and after how many in all it gets no more.
+const FEW_CALLS: u32 = 3;
+const FEW_CALLS_IN_ALL: u32 = 12;
+
+/// The rules that blame some input for a server's going down or silent.
+pub const FATAL: [Rule; 5] = [
+    Rule::ServerCrash,
+    Rule::CrashOnInvalidInput,
+    Rule::NoReply,
+    Rule::UnresponsiveAfterInvalidInput,
+    Rule::ExtremeInputMishandled,
+];
+
+pub struct Trial {
+    pub judge: Judge,
+    pub played: Played,
+}
+
+type Shared = Rc<OnceCell<Option<Rc<Trial>>>>;
+
+/// Runs trials, within the user's permissions and a budget.
+pub struct Lab<'a> {
+    pub bench: &'a Bench<'a>,
+    /// The scripts are the user's own, so they may call what they name.
+    is_trusted: bool,
+    launches: Cell<u32>,
+    capped_calls: RefCell<HashMap<String, u32>>,
+    /// Scripts that only list are the same for many findings.
+    shared: RefCell<Vec<(Script, Shared)>>,
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(bench: &'a Bench<'a>, is_trusted: bool) -> Self {
+        let (launches, capped_calls, shared) = Default::default();
+        Self { bench, is_trusted, launches, capped_calls, shared }
+    }
+
+    /// `None` if the script could not be tried, which says nothing about what it would show.
+    pub async fn trial(&self, script: &Script) -> Option<Rc<Trial>> {
+        let run = || async { self.trial_on(&self.bench.target.access, script).await.map(Rc::new) };
+        if !script.steps.iter().all(|step| matches!(step.body, Body::List(_))) {
+            return run().await;
+        }
+        let known = self.shared.borrow().iter().find(|(other, _)| other == script).cloned();
+        let (_, shared) = known.unwrap_or_else(|| {
+            self.shared.borrow_mut().push_mut((script.clone(), Shared::default())).clone()
+        });
+        shared.get_or_init(run).await.clone()
+    }
+
+    pub async fn trial_on(&self, access: &Access, script: &Script) -> Option<Trial> {
+        let is_spent = |name: &str| self.capped_calls.borrow().get(name) >= Some(&FEW_CALLS_IN_ALL);
+        let called = script.steps.iter().filter_map(|step| step.body.params()["name"].as_str());
+        if self.launches.get() == LAUNCHES || { called }.any(is_spent) {
+            return None;
+        }
+        self.launches.update(|count| count + 1);
+        let trial = self.perform(access, script).await.ok()?;
+        let tools = trial.played.steps.iter().filter_map(|turn| turn.sent()?.tool.as_ref());
+        for tool in tools.filter(|tool| self.is_capped(tool)) {
+            *self.capped_calls.borrow_mut().entry(tool.name.clone()).or_default() += 1;
+        }
+        Some(trial)
+    }
+
+    pub fn is_capped(&self, tool: &Tool) -> bool {
+        let permission = self.bench.policy.permission(&tool.name, &tool.definition);
+        !self.is_trusted && permission == Permission::FewCalls
+    }
+
+    pub async fn perform(&self, access: &Access, script: &Script) -> Result<Trial, Obstacle> {
+        let interrupted = || match self.bench.monitor.is_interrupted() {
+            true => Err(Obstacle::new("the run was interrupted")),
+            false => Ok(()),
+        };
+        interrupted()?;
+        let mut client = self.open(access, script).await?;
+        client.is_trusted = self.is_trusted;
+        let applies = script.opening.is_some() || script.applies_to(client.session());
+        let played = if applies { client.play(script).await } else { Played::default() };
+        let was_heard = client.session().history.iter().any(|sent| sent.answer.get().is_some());
+        if !was_heard && client.connection.is_over() {
+            client.finish_opening(None).await?;
+        }
+        let judge = client.close_apart().await;
+        interrupted().map(|()| Trial { judge, played })
+    }
+
+    /// Opens a session in the newest revision with a handshake that the script allows, or else
+    /// without one. A server may ignore what precedes a handshake, so that order never waits.
+    async fn open(&self, access: &Access, script: &Script) -> Result<Client<'a>, Obstacle> {
+        let role = |revision: Revision| Role {
+            version: revision.as_str(),
+            persona: script.client,
+            rank: 0,
+            full: true,
+            few_calls: FEW_CALLS,
+            relaunches: 0,
+        };
+        if script.opening.is_some() {
+            return Client::launch(self.bench, access, role(Revision::NEWEST_HANDSHAKE), false)
+                .await;
+        }
+        let allowed = script.revisions.unwrap_or(Revisions::ALL).iter();
+        let chosen =
+            |revision: &Revision| self.bench.settings.revision.is_none_or(|it| it == *revision);
+        let (stateless, handshake): (Vec<_>, Vec<_>) =
+            allowed.filter(chosen).partition(|revision| revision.is_stateless());
+        let mut first_obstacle = None;
+        for revision in handshake.last().into_iter().chain(stateless.last()) {
+            match Client::open(self.bench, access, role(*revision)).await {
+                Ok(client) if chosen(&client.revision()) => return Ok(client),
+                Ok(client) => {
+                    let cause = format!("the server does not speak {revision}");
+                    first_obstacle.get_or_insert(Obstacle::new(cause));
+                    client.close_apart().await;
+                }
+                Err(unopened) => drop(first_obstacle.get_or_insert(unopened.into())),
+            }
+        }
+        Err(first_obstacle.unwrap_or_else(|| Obstacle::new("it is not for the chosen --revision")))
+    }
+}
+
+impl Trial {
+    pub fn fault(&self, rule: Rule, subject: &str) -> Option<&Fault> {
+        self.judge.verdicts.faults.get(&(rule, subject.to_owned()))
+    }
+
+    /// The crash or hang that ended it. In a script that has only the steps that it takes, any
+    /// invalid one is a cause, whatever was sent last.
+    pub fn downfall(&self) -> Option<(Rule, Fault)> {
+        let mut faults = self.judge.verdicts.faults.iter();
+        let ((rule, _), fault) = faults.find(|((rule, _), fault)| is_downfall(*rule, fault))?;
+        let invalid = self.played.steps.iter().rev().find_map(|turn| {
+            let sent = turn.sent().filter(|sent| !sent.standing().is_permitted())?;
+            (sent.standing() != Standing::Premature).then_some((sent, &turn.subject))
+        });
+        let (rule, (sent, subject)) = match (rule, invalid) {
+            (Rule::ServerCrash | Rule::NoReply, Some(it))
+                if it.0.standing() == Standing::Extreme =>
+            {
+                (Rule::ExtremeInputMishandled, it)
+            }
+            (Rule::ServerCrash, Some(it)) => (Rule::CrashOnInvalidInput, it),
+            (Rule::NoReply, Some(it)) => (Rule::UnresponsiveAfterInvalidInput, it),
+            _ => return Some((*rule, fault.clone())),
+        };
+        let mut fault = Fault { subject: subject.clone(), ..fault.clone() };
+        fault.message.push_str(" that followed invalid input");
+        fault.evidence.insert(0, sent.message.excerpt());
+        Some((rule, fault))
+    }
+}
+
+pub fn is_downfall(rule: Rule, fault: &Fault) -> bool {
+    FATAL.contains(&rule) && fault.lead_up.as_ref().is_some_and(|it| it.crashed || it.hung)
+}

@@ -1,0 +1,183 @@
+//! Runs the user's scripts. A test of their own is judged by every rule. A reproducer is about one
+//! finding: it fails while that is there, and passes only if it got to where the fault was.
+
+use std::collections::BTreeSet;
+
+use futures_util::{StreamExt, stream};
+use mcp_conform_suite::judge::{Record, SERVER};
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::revision::Revisions;
+use mcp_conform_suite::rules::stdout::{SHUTDOWN, START_UP};
+use mcp_conform_suite::script::{Reproduces, Script};
+use mcp_conform_suite::session::{Ending, Kind};
+
+use super::bench::Bench;
+use super::check::check;
+use super::investigate::trial::{FATAL, Lab, Trial};
+use super::investigate::{Identity, stdout};
+
+/// Reproducers do not build on each other, so several run at once.
+const AT_ONCE: usize = 4;
+
+enum Outcome {
+    /// The findings that the script answers for.
+    Ran(Vec<Identity>),
+    Skipped,
+}
+
+/// Leaves the bench's record settled.
+pub async fn replay<'a>(bench: &'a Bench<'a>, scripts: &[Script]) -> Result<(), Obstacle> {
+    let is_whole = |script: &&Script| script.reproduces.as_ref().is_some_and(|it| it.whole_check);
+    let (by_check, by_steps): (Vec<_>, Vec<_>) = scripts.iter().partition(is_whole);
+    let checked = if by_check.is_empty() { Ok(()) } else { check(bench).await };
+    let mut record = bench.record.take();
+    record.settle(bench.settings.revision);
+    let mut outcomes: Vec<_> = by_check
+        .into_iter()
+        .map(|script| (script, checked.clone().and_then(|()| judge_check(script, &mut record))))
+        .collect();
+    bench.record.replace(record);
+
+    let lab = &Lab::new(bench, true);
+    let at_once = if by_steps.iter().all(|it| it.reproduces.is_some()) { AT_ONCE } else { 1 };
+    let runs = by_steps.into_iter().map(|script| async move { (script, run(lab, script).await) });
+    outcomes.extend(stream::iter(runs).buffered(at_once).collect::<Vec<_>>().await);
+
+    let mut record = bench.record.borrow_mut();
+    record.settle(bench.settings.revision);
+    let (mut findings, mut skipped, mut obstacle) = (BTreeSet::new(), Vec::new(), None);
+    for (script, outcome) in outcomes {
+        match outcome {
+            Ok(Outcome::Ran(found)) => findings.extend(found),
+            Ok(Outcome::Skipped) => {
+                skipped.push(format!("The script {} is not for this server.", script.name))
+            }
+            Err(own) => {
+                let cause = format!("the script {} could not run: {}", script.name, own.cause);
+                obstacle.get_or_insert(Obstacle { cause, ..own });
+            }
+        }
+    }
+    for (_, verdicts) in record.settled() {
+        verdicts.retain(|identity| findings.contains(identity));
+        skipped.iter().for_each(|gap| verdicts.gap(gap));
+    }
+    if skipped.len() == scripts.len() {
+        return Err(Obstacle::new(
+            "no script is for this server's revision, transport and capabilities",
+        ));
+    }
+    obstacle.map_or(Ok(()), Err)
+}
+
+fn judge_check(script: &Script, record: &mut Record) -> Result<Outcome, Obstacle> {
+    let Some(Reproduces { rule, subject, .. }) = &script.reproduces else {
+        return Ok(Outcome::Skipped);
+    };
+    let identity = (*rule, subject.clone());
+    if record.settled().any(|(_, it)| it.faults.contains_key(&identity) || it.has_held(*rule)) {
+        return Ok(Outcome::Ran(vec![identity]));
+    }
+    let fix = rule.info().reach.unwrap_or("Give the same --call as in the run that wrote it.");
+    Err(Obstacle::new(format!("nothing in the check put `{}` to the test", rule.id())).fix(fix))
+}
+
+async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, Obstacle> {
+    let mut trial = lab.perform(&lab.bench.target.access, script).await?;
+    let session = &trial.judge.session;
+    let revision = session.revision;
+    let outcome = if script.opening.is_none() && !script.applies_to(session) {
+        let cause = format!("it is not for {revision} over {}", session.setting.transport);
+        script.reproduces.as_ref().map_or(Ok(Outcome::Skipped), |_| Err(Obstacle::new(cause)))
+    } else {
+        if script.reproduces.as_ref().is_none_or(|it| it.rule == Rule::StdoutNotProtocol) {
+            let same = Script { revisions: Some(Revisions::only(revision)), ..script.clone() };
+            stdout::trace_script(lab, &same, &mut trial.judge.verdicts).await;
+        }
+        judge(script, &mut trial).map(Outcome::Ran)
+    };
+    lab.bench.record.borrow_mut().add(0, trial.judge);
+    outcome
+}
+
+fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, Obstacle> {
+    let downfall = trial.downfall();
+    let found: Vec<Identity> = match (&script.reproduces, &downfall) {
+        (Some(wanted), Some((rule, fault))) if FATAL.contains(&wanted.rule) => {
+            let identity = (*rule, fault.subject.clone());
+            trial.judge.verdicts.faults.insert(identity.clone(), fault.clone());
+            vec![identity]
+        }
+        (wanted, _) => {
+            let is_wanted =
+                |it: &&Identity| wanted.as_ref().is_none_or(|wanted| is_same(wanted, it));
+            trial.judge.verdicts.faults.keys().filter(is_wanted).cloned().collect()
+        }
+    };
+    // A step that lacks what an earlier one should have captured is explained by that one's failure.
+    let has_failed =
+        found.iter().any(|(rule, _)| *rule == Rule::ExpectationFailed || FATAL.contains(rule));
+    if has_failed || (script.reproduces.is_some() && !found.is_empty()) {
+        return Ok(found);
+    }
+    if let Some(problem) = &trial.played.problem {
+        return Err(Obstacle::new(problem).fix(
+            "A variable gets its value from a `capture` of an earlier step, from --env or from the \
+             environment.",
+        ));
+    }
+    match (&script.reproduces, downfall) {
+        (Some(_), Some((_, fault))) => {
+            Err(Obstacle { evidence: fault.evidence, ..Obstacle::new(fault.message) })
+        }
+        (Some(wanted), None) => match missed(wanted, script, trial) {
+            Some(why) => {
+                Err(Obstacle::new(why).fix("Edit the script, or write it anew with --reproducers."))
+            }
+            None => Ok(found),
+        },
+        (None, _) => Ok(found),
+    }
+}
+
+fn is_same(wanted: &Reproduces, (rule, subject): &Identity) -> bool {
+    // Text that many requests printed is still there while one of them does.
+    let is_part = || match wanted.subject.as_str() {
+        SERVER => subject != START_UP && subject != SHUTDOWN,
+        "tools/call" => Kind::of_subject(subject) == Some(Kind::Tools),
+        _ => false,
+    };
+    *rule == Rule::ExpectationFailed
+        || *rule == wanted.rule
+            && (*subject == wanted.subject || *rule == Rule::StdoutNotProtocol && is_part())
+}
+
+/// Why the absence of a fault does not show that it is fixed, if it does not.
+fn missed(wanted: &Reproduces, script: &Script, trial: &Trial) -> Option<String> {
+    let (session, turns, subject) = (&trial.judge.session, &trial.played.steps, &wanted.subject);
+    if turns.len() < script.steps.len() || matches!(session.ending, Some(Ending::Overflowed(..))) {
+        return Some("the session ended before the script did".to_owned());
+    }
+    let lost = trial.judge.verdicts.faults.keys().find(|(rule, _)| *rule == Rule::NoReply);
+    if let Some((_, subject)) = lost {
+        return Some(format!("{subject} gave no reply"));
+    }
+    let kind = Kind::of_subject(subject)?;
+    if session.catalog.listing(kind).is_none() {
+        return Some(format!("the server gave no list that could have {subject}"));
+    }
+    if !script.needed_lists().any(|needed| needed == kind) {
+        return None;
+    }
+    let own = turns.iter().filter(|turn| turn.subject == *subject);
+    let replies: Vec<_> = own.map(|turn| turn.ticket.as_ref().and_then(|it| it.reply())).collect();
+    let succeeded = replies.iter().flatten().any(|exchange| exchange.succeeded());
+    if replies.is_empty() {
+        Some(format!("no step reaches {subject}, which the server may no longer have"))
+    } else if !succeeded && !trial.judge.verdicts.has_held(wanted.rule) {
+        Some(format!("{subject} now fails before `{}` is put to the test", wanted.rule.id()))
+    } else {
+        None
+    }
+}
