@@ -235,8 +235,10 @@ impl<'a> Plan<'a> {
         }
         if leads {
             let tools = client.session().catalog.tools();
-            let slow =
-                tools.iter().filter(|tool| client.is_slow(tool)).map(|tool| tool.name.clone());
+            let slow = tools
+                .iter()
+                .filter(|tool| client.has_cost_much(tool))
+                .map(|tool| tool.name.clone());
             self.bench.slow_tools.get_or_init(|| slow.collect());
             let _ = self.surveyed.set(wanted.then_some(client.revision()));
         }

@@ -22,13 +22,11 @@ use super::bench::Bench;
 use super::connection::{Connection, Ticket};
 use super::knowledge::Knowledge;
 use super::opening::Unopened;
+use super::usage::Usage;
 use crate::target::Access;
 
 /// How long a tool call holds up the run before we go on without its reply.
 pub const PATIENCE: Duration = Duration::from_secs(2);
-/// A tool is slow once its calls have taken this long together, and this long on average.
-const SLOW_TOTAL: Duration = Duration::from_millis(900);
-const SLOW_CALL: Duration = Duration::from_millis(250);
 
 /// The part that a session plays in a run.
 #[derive(Clone, Copy, Debug)]
@@ -43,12 +41,6 @@ pub struct Role {
     /// The calls that a read-only tool gets if it may reach the outside world.
     pub few_calls: u32,
     pub relaunches: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    calls: u32,
-    waited: Duration,
 }
 
 pub struct Client<'a> {
@@ -282,7 +274,7 @@ impl<'a> Client<'a> {
     /// Counts the time since `began` towards the slowness of the tool that `call` calls.
     pub fn count_wait(&mut self, call: &Sent, began: Instant) {
         if let Some(tool) = &call.tool {
-            self.usage_of(tool).waited += began.elapsed();
+            self.usage_of(tool).add_wait(began.elapsed());
         }
     }
 
@@ -321,13 +313,17 @@ impl<'a> Client<'a> {
     pub fn is_slow(&self, tool: &Tool) -> bool {
         let here = self.usage.get(&tool.name).copied().unwrap_or_default();
         let elsewhere = self.bench.slow_tools.get().filter(|_| !self.role.full);
-        here.waited >= SLOW_TOTAL.max(SLOW_CALL * here.calls)
-            || elsewhere.is_some_and(|slow| slow.contains(&tool.name))
+        here.is_slow() || elsewhere.is_some_and(|slow| slow.contains(&tool.name))
+    }
+
+    /// Whether the tool has cost enough that a brief session should leave it out.
+    pub fn has_cost_much(&self, tool: &Tool) -> bool {
+        self.usage.get(&tool.name).is_some_and(Usage::has_cost_much)
     }
 
     /// Whether other requests can arrive while a call of the tool is running.
     pub fn takes_a_while(&self, tool: &Tool) -> bool {
-        self.usage.get(&tool.name).is_some_and(|usage| usage.waited > SLOW_CALL / 4 * usage.calls)
+        self.usage.get(&tool.name).is_some_and(Usage::takes_a_while)
     }
 
     fn usage_of(&mut self, tool: &Tool) -> &mut Usage {

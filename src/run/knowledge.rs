@@ -21,6 +21,7 @@ pub struct Knowledge {
     tools: HashMap<String, Footing>,
     /// A method and params whose reply repeats the marker in them.
     pub echo: Option<(&'static str, Value)>,
+    /// Counts the markers and tokens that were made, so that each is new.
     pub markers: u64,
     /// The server's reader failed on a legal message, and would on more of the kind.
     pub fragile: bool,

@@ -16,6 +16,7 @@ mod reset;
 pub mod settings;
 mod traffic;
 mod units;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -134,7 +134,7 @@ async fn run_cases(client: &mut Client<'_>, tool: &Tool) {
             continue;
         }
         if number % 4 == 1 {
-            params["_meta"] = json!({"progressToken": progress_token(number / 4)});
+            params["_meta"] = json!({"progressToken": progress_token(client)});
         }
         if window > 1 {
             tickets.extend(client.send("tools/call", params).await);
@@ -163,15 +163,15 @@ pub fn note_novelty(client: &mut Client, explorer: &mut Explorer, exchange: &Exc
     }
 }
 
-/// Tokens of every legal kind. Servers drop those that their language takes for false.
-fn progress_token(number: usize) -> Value {
-    match number {
-        0 => json!(0),
-        1 => json!("qzé \"鑫\" 😀"),
-        2 => json!((1_i64 << 53) - 1),
-        3 => json!("12"),
-        4 => json!(-1),
-        _ => json!(number),
+/// A token of some legal kind. A cancelled call may go on reporting, so none is used twice.
+fn progress_token(client: &mut Client) -> Value {
+    client.knowledge.markers += 1;
+    let number = 5_000_000 + client.knowledge.markers as i64;
+    match number % 4 {
+        0 => json!(number << 20),
+        1 => json!(format!("qzé \"鑫\" 😀 {number}")),
+        2 => json!(-number),
+        _ => json!(number.to_string()),
     }
 }
 
