@@ -92,7 +92,8 @@ impl Plan {
     async fn test_all(&self, job: &Job, monitor: &Monitor) -> Vec<Tested> {
         let servers = &self.selection.servers;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let at_once = self.settings.jobs.unwrap_or(cores.max(4)).min(servers.len());
+        // Each server is launched several times side by side, and a starved one looks hung.
+        let at_once = self.settings.jobs.unwrap_or((cores / 2).max(2)).min(servers.len());
         let jobs = self.settings.jobs.map(|jobs| jobs / at_once);
         let tests = servers.iter().enumerate().map(|(index, server)| async move {
             (index, self.test_one(server, job, jobs, monitor).await)
