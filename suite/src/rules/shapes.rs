@@ -44,9 +44,15 @@ fn mismatches(exchange: &Exchange, result: &Value, revision: Revision) -> Vec<Mi
 
 fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
     let (method, revision) = (exchange.method(), cx.session.revision);
-    let found = mismatches(exchange, result, revision);
+    let mut found = mismatches(exchange, result, revision);
     if found.is_empty() {
         return pass_result(method, result, cx);
+    }
+    // With the wrong tag, or none, a result is held against a variant that it was not meant as.
+    let is_interim =
+        ["inputRequests", "requestState"].iter().any(|key| result.member(key).is_some());
+    if found[0].pointer == "/resultType" && (is_interim || result.member("taskId").is_some()) {
+        found.truncate(1);
     }
     let later = mismatches(exchange, result, revision.max(Revision::NEWEST_HANDSHAKE));
     for mismatch in &found {

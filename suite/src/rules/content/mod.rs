@@ -39,7 +39,11 @@ fn result(exchange: &Exchange, cx: &mut Context) {
         return;
     }
     meta::judge(site, result, cx);
-    if cx.session.revision.is_stateless() && !cx.has_failed(Rule::ServerInfoMissing) {
+    let has_usable_meta = result.member("_meta").is_none_or(Value::is_object);
+    if cx.session.revision.is_stateless()
+        && has_usable_meta
+        && !cx.has_failed(Rule::ServerInfoMissing)
+    {
         let flaw = result.field("_meta").member(META_SERVER).is_none().then(|| {
             let message = format!("the result of `{}` does not name the server", exchange.method());
             Flaw::new(result, message, format!("its `_meta` has no {META_SERVER}"))
