@@ -17,7 +17,8 @@ use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use super::monitor::Monitor;
 use super::settings::Settings;
-use crate::target::Target;
+use crate::target::{Access, Target};
+use crate::transport::Site;
 
 /// How many more sessions than cores run at once. With many more, each start would take longer.
 const SPARE_JOBS: usize = 2;
@@ -27,6 +28,7 @@ pub struct Bench<'a> {
     pub settings: &'a Settings,
     pub monitor: &'a Monitor,
     pub setting: Setting,
+    pub site: Option<Rc<Site>>,
     pub policy: CallPolicy,
     pub scripts: Vec<(&'static str, Script)>,
     pub record: RefCell<Record>,
@@ -59,7 +61,12 @@ impl<'a> Bench<'a> {
         // A reset must not pull the data from under another session.
         let most = if settings.reset.is_some() { 1 } else { 1024 };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let jobs = settings.jobs.unwrap_or(cores + SPARE_JOBS).clamp(1, most);
+        // Sessions over HTTP share one server, so side by side each would be blamed for the others' harm.
+        let jobs = match target.access {
+            Access::Stdio(_) => settings.jobs.unwrap_or(cores + SPARE_JOBS).clamp(1, most),
+            Access::Http { launch: None, .. } => settings.jobs.unwrap_or(1).clamp(1, most),
+            Access::Http { .. } => 1,
+        };
         Ok(Self {
             target,
             settings,
@@ -70,6 +77,7 @@ impl<'a> Bench<'a> {
                 secrets: Rc::new(secrets.clone()),
                 schemas: Rc::default(),
             },
+            site: None,
             policy: CallPolicy::new(&settings.call),
             scripts: Script::embedded().collect(),
             record: RefCell::default(),

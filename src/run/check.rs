@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use mcp_conform_suite::client::{Persona, UNKNOWN_VERSION};
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::revision::{Feature, Revision};
 use tokio::sync::SetOnce;
 
@@ -157,6 +157,9 @@ impl<'a> Plan<'a> {
     /// Probes for the stateless lifecycle as a host does, without ever waiting for the time-out.
     async fn discover(&self, client: &mut Client<'a>) -> Result<(), Obstacle> {
         let discovery = client.connection.greet(Revision::NEWEST.as_str());
+        // Streamable HTTP has a response for every request, so there silence means nothing.
+        let lag =
+            (self.bench.setting.transport != Transport::StreamableHttp).then_some(DISCOVERY_LAG);
         let other_is_up = async {
             self.greeted.wait().await;
             tokio::time::sleep(DISCOVERY_LAG).await;
@@ -167,12 +170,12 @@ impl<'a> Plan<'a> {
                 Err(Unopened::Refused(_)) => {}
                 _ => return Ok(()),
             },
-            () = other_is_up => return Ok(()),
+            () = other_is_up, if lag.is_some() => return Ok(()),
         }
         // A server that lacks only discovery still answers other stateless requests.
         let listing = client.connection.ask_statelessly("tools/list", Revision::NEWEST);
         let answered = |_: &_| listing.as_ref().is_none_or(|ticket| ticket.is_settled());
-        client.connection.run_until(Some(DISCOVERY_LAG), answered).await;
+        client.connection.run_until(lag, answered).await;
         Ok(())
     }
 

@@ -226,6 +226,7 @@ impl<'a> Client<'a> {
 
     /// Waits until the server has read all that was sent. Replies may still be on their way.
     pub async fn fence(&mut self) {
+        self.connection.await_responses().await;
         if let Some(ping) = self.connection.ping() {
             let serial = ping.sent().serial;
             self.connection

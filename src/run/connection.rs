@@ -9,8 +9,10 @@ use mcp_conform_suite::client::{self, FIRST_PING_ID, Persona, ping_method};
 use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
-use mcp_conform_suite::report::Obstacle;
-use mcp_conform_suite::session::{Exchange, Kind, Message, Outgoing, Seen, Sent, Session};
+use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::session::{
+    Ending, Exchange, Http, Kind, Message, Outgoing, Seen, Sent, Session,
+};
 use mcp_conform_suite::transcript::Event;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
@@ -90,6 +92,8 @@ pub struct Connection<'a> {
     /// The server's requests wait, as they do while a user thinks.
     pub holds_answers: bool,
     pub started: Instant,
+    /// The serial number before which HTTP responses have been waited for.
+    pub responses_awaited: u64,
     inbox: Inbox,
     traffic: Traffic,
     last_id: u64,
@@ -101,22 +105,30 @@ pub struct Connection<'a> {
 
 impl<'a> Connection<'a> {
     pub fn new(bench: &'a Bench<'a>, access: &Access, persona: Persona) -> Result<Self, Obstacle> {
+        let link = Link::open(access, bench.site.as_ref())?;
         bench.sessions.update(|count| count + 1);
-        Ok(Self {
+        let mut connection = Self {
             bench,
-            link: Link::open(access)?,
+            link,
             judge: Judge::new(bench.setting.clone()),
             persona,
             log_level: None,
             holds_answers: false,
             started: Instant::now(),
+            responses_awaited: 0,
             inbox: Inbox::default(),
             traffic: Traffic::of_session(bench.sessions.get()),
             last_id: 0,
             last_ping_id: FIRST_PING_ID,
             last_nudge: None,
             last_output: Instant::now(),
-        })
+        };
+        connection.judge.session.http =
+            bench.site.as_ref().map(|site| Http::new(site.address.clone()));
+        if bench.setting.transport == Transport::Sse {
+            connection.listen();
+        }
+        Ok(connection)
     }
 
     pub fn session(&self) -> &Session {
@@ -194,6 +206,7 @@ impl<'a> Connection<'a> {
         }
         self.judge.session.persona = self.persona;
         self.judge.observe(self.started.elapsed(), event, &mut |seen| self.inbox.take(seen));
+        self.forward_orders();
     }
 
     pub fn abandon(&mut self) {
@@ -218,7 +231,8 @@ impl<'a> Connection<'a> {
 
     /// Handles one event, nudge or deadline.
     async fn advance(&mut self, limit: Option<Instant>) {
-        let due = |sent: &Sent, after: Duration| self.started + sent.message.at + after;
+        let paused = self.link.paused_until().unwrap_or(self.started);
+        let due = |sent: &Sent, after: Duration| paused.max(self.started + sent.message.at) + after;
         let timeout = self.bench.settings.timeout;
         let oldest =
             self.session().in_flight().find(|sent| sent.is_awaited() || !self.session().is_open());
@@ -240,6 +254,7 @@ impl<'a> Connection<'a> {
                 self.account_for_silence(&event);
                 self.observe(event);
                 self.answer_server();
+                self.resume_streams();
             }
             () = sleep_until(alarm.unwrap_or(now + timeout)) => {}
         }
@@ -321,7 +336,9 @@ impl<'a> Connection<'a> {
             self.run_until(None, |this| !this.session().in_flight().any(|sent| sent.is_awaited()))
                 .await;
         }
-        if !self.is_over() {
+        if self.http().is_some() {
+            self.sign_off().await;
+        } else if !self.is_over() {
             let grace = self.exit_grace();
             self.close_input();
             if !self.run_until(Some(grace), Self::is_over).await {
@@ -343,6 +360,9 @@ impl<'a> Connection<'a> {
 
     /// Ends the session and the server at once.
     pub async fn stop(&mut self) {
+        if self.http().is_some() && matches!(self.session().ending, Some(Ending::Hung)) {
+            self.link.terminate();
+        }
         self.abandon();
         self.link.stop().await;
     }

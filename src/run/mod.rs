@@ -10,6 +10,7 @@ mod investigate;
 mod knowledge;
 pub mod monitor;
 mod opening;
+mod over_http;
 mod play;
 mod replay;
 mod reset;
@@ -54,24 +55,30 @@ pub async fn test(
     secrets: &Secrets,
     monitor: &Monitor,
 ) -> Tested {
-    let bench = match Bench::new(target, settings, secrets, monitor) {
+    let mut bench = match Bench::new(target, settings, secrets, monitor) {
         Ok(bench) => bench,
         Err(obstacle) => {
             let server = Server { untested: Some(obstacle), ..Server::default() };
             return Tested { server, ..Tested::default() };
         }
     };
+    let reached = bench.reach().await;
     let outcome = match job {
+        _ if reached.is_err() => reached,
         Job::Fuzz { duration } => fuzz::fuzz(&bench, *duration).await,
         Job::Check => check::check(&bench).await,
         Job::Replay(scripts) => replay::replay(&bench, scripts).await,
     };
+    if !matches!(job, Job::Replay(_)) {
+        bench.examine_lock().await;
+    }
     let mut record = bench.record.take();
     let mut reproducers = investigate::Reproducers::default();
     if !matches!(job, Job::Replay(_)) {
         record.settle(settings.revision);
         reproducers = investigate::investigate(&bench, &mut record).await;
     }
+    let outcome = bench.leave().await.and(outcome);
     let installed = |package: &str| installed::version(target.launch()?, package, "");
     let sdk = Sdk::identify(&record, &installed);
     let Conclusion { mut server, mut findings, observations } =
@@ -80,7 +87,7 @@ pub async fn test(
     reproducers.write(&bench, &mut findings);
     bench.disguise_scratch(&mut findings);
     bench.disguise_scratch(&mut server);
-    Tested {
+    let mut tested = Tested {
         server: Server {
             sdk: sdk.name(),
             label: target.label.clone(),
@@ -91,5 +98,10 @@ pub async fn test(
         observations,
         sessions: bench.sessions.get(),
         requests: bench.requests.get(),
+    };
+    // The caller knows nothing of a token that this run obtained.
+    if bench.site.as_ref().is_some_and(|site| site.token.is_some()) {
+        bench.setting.secrets.mask_server(&mut tested.server, &mut tested.findings);
     }
+    tested
 }

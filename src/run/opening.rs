@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_conform_suite::client::{self, Persona};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::{Ending, Outgoing};
 use serde_json::Value;
@@ -87,8 +87,18 @@ impl Connection<'_> {
                     "notifications/initialized",
                     Value::Null,
                 )));
+                if self.session().setting.transport == Transport::StreamableHttp {
+                    self.listen();
+                }
             }
             return Ok(());
+        }
+        let unanswered = greeting.as_ref().filter(|ticket| ticket.reply().is_none());
+        if !matches!(session.ending, Some(Ending::Overflowed(..)))
+            && let Some(unopened) =
+                unanswered.and_then(|ticket| self.unopened_over_http(ticket.sent()))
+        {
+            return Err(unopened);
         }
         Err(match (greeting.and_then(|ticket| ticket.reply()), &session.ending) {
             (Some(exchange), _) => {

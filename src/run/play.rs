@@ -132,6 +132,10 @@ impl<'s> Player<'s, '_, '_> {
             })?),
             Body::Message(message) => Outgoing::json(self.fill(|v| v.value(message))?),
             Body::Raw(text) => Outgoing::raw(self.fill(|variables| variables.bytes(text))?),
+            Body::Nothing if self.client.connection.http().is_none() => {
+                return Err("an HTTP request needs a server over HTTP".into());
+            }
+            Body::Nothing => Outgoing::raw(Vec::new()),
             Body::List(kind) => return Ok(self.walk(*kind).await),
             Body::Await(what) => return Ok(self.await_either(number, step, what).await),
             Body::Pause(time) => {
@@ -147,7 +151,14 @@ impl<'s> Player<'s, '_, '_> {
             return Err("nothing can be sent after `close`".into());
         }
         outgoing.split.clone_from(&step.split);
-        let ticket = self.client.write(outgoing).await;
+        let mut head = step.http.clone();
+        for value in head.headers.values_mut().flatten() {
+            *value = self.fill(|variables| variables.text(value))?;
+        }
+        let ticket = self.client.write(outgoing.over_http(head)).await;
+        if let Some(ticket) = ticket.as_ref().filter(|it| step.wait && it.sent().is_bodiless()) {
+            self.client.connection.await_response(ticket).await;
+        }
         match ticket.as_ref().filter(|_| step.wait) {
             Some(ticket) if self.client.session().is_open() => {
                 self.client.wait_patiently(ticket).await;

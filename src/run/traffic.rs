@@ -1,8 +1,10 @@
 //! Shows a session's traffic as it happens, for `--verbose`.
 
+use std::collections::BTreeMap;
+
 use mcp_conform_suite::evidence::shorten;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::transcript::Event;
+use mcp_conform_suite::transcript::{Event, HttpEvent};
 
 use super::monitor::Monitor;
 use crate::render::escape;
@@ -15,11 +17,12 @@ pub struct Traffic {
     session: u64,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
+    bodies: BTreeMap<u64, Vec<u8>>,
 }
 
 impl Traffic {
     pub fn of_session(session: u64) -> Self {
-        Self { session, stdout: Vec::new(), stderr: Vec::new() }
+        Self { session, stdout: Vec::new(), stderr: Vec::new(), bodies: BTreeMap::new() }
     }
 
     pub fn show(&mut self, event: &Event, secrets: &Secrets, monitor: &Monitor) {
@@ -29,7 +32,27 @@ impl Traffic {
             monitor.say(&format!("[{}] {direction:>8} {text}", self.session));
         };
         let (direction, line, bytes) = match event {
-            Event::Sent(outgoing) => return say("sent", &outgoing.bytes),
+            Event::Sent(outgoing) => {
+                let head = outgoing.http.as_ref().and_then(|head| serde_json::to_string(head).ok());
+                let head = head.map(|head| head + " ").unwrap_or_default();
+                return say("sent", &[head.as_bytes(), &outgoing.bytes].concat());
+            }
+            Event::Http(_, HttpEvent::Head(response)) => {
+                return say(
+                    "received",
+                    response.excerpt("", "").text.replace('\n', ", ").as_bytes(),
+                );
+            }
+            Event::Http(serial, HttpEvent::Body(bytes)) => {
+                ("received", self.bodies.entry(*serial).or_default(), bytes)
+            }
+            Event::Http(serial, HttpEvent::End(broken)) => {
+                self.bodies
+                    .remove(serial)
+                    .filter(|rest| !rest.is_empty())
+                    .inspect(|rest| say("received", rest));
+                return broken.iter().for_each(|why| say("broken", why.as_bytes()));
+            }
             Event::Stdout(bytes) => ("received", &mut self.stdout, bytes),
             Event::Stderr(bytes) => ("stderr", &mut self.stderr, bytes),
             Event::Gone(departure) => return say("server", departure.to_string().as_bytes()),

@@ -1,31 +1,40 @@
 //! Moves bytes to and from a server, and reports what happens as events. It judges nothing.
 
+mod http;
 mod stdio;
+
+use std::rc::Rc;
 
 use mcp_conform_suite::report::Obstacle;
 use mcp_conform_suite::session::Outgoing;
 use mcp_conform_suite::transcript::Event;
+use tokio::time::Instant;
 
+pub use http::{Http, Site};
 pub use stdio::Stdio;
 
 use crate::target::Access;
 
+#[expect(clippy::large_enum_variant, reason = "there is one value for each session")]
 pub enum Link {
     Stdio(Stdio),
+    Http(Http),
 }
 
 impl Link {
-    pub fn open(access: &Access) -> Result<Self, Obstacle> {
-        match access {
-            Access::Stdio(launch) => Ok(Self::Stdio(Stdio::launch(launch)?)),
-            Access::Http { .. } => Err(Obstacle::new("this build cannot test over HTTP")),
+    pub fn open(access: &Access, site: Option<&Rc<Site>>) -> Result<Self, Obstacle> {
+        match (access, site) {
+            (Access::Stdio(launch), _) => Ok(Self::Stdio(Stdio::launch(launch)?)),
+            (Access::Http { .. }, Some(site)) => Ok(Self::Http(Http::open(site)?)),
+            (Access::Http { .. }, None) => Err(Obstacle::new("the server was not reached")),
         }
     }
 
-    /// Queues a message. It is written while [`Link::next`] is awaited.
+    /// Queues a line, which is written while [`Link::next`] is awaited. Over HTTP a message needs
+    /// a head, so it comes from the session, through [`Http::obey`].
     pub fn send(&mut self, outgoing: &Outgoing) {
-        match self {
-            Self::Stdio(stdio) => stdio.send(outgoing),
+        if let Self::Stdio(stdio) = self {
+            stdio.send(outgoing);
         }
     }
 
@@ -33,6 +42,7 @@ impl Link {
     pub async fn next(&mut self) -> Event {
         match self {
             Self::Stdio(stdio) => stdio.next().await,
+            Self::Http(http) => http.next().await,
         }
     }
 
@@ -40,6 +50,7 @@ impl Link {
     pub fn close_input(&mut self) {
         match self {
             Self::Stdio(stdio) => stdio.close_input(),
+            Self::Http(http) => http.close_input(),
         }
     }
 
@@ -47,6 +58,7 @@ impl Link {
     pub fn terminate(&mut self) {
         match self {
             Self::Stdio(stdio) => stdio.terminate(),
+            Self::Http(http) => http.terminate(),
         }
     }
 
@@ -54,6 +66,15 @@ impl Link {
     pub async fn stop(&mut self) {
         match self {
             Self::Stdio(stdio) => stdio.stop().await,
+            Self::Http(http) => http.stop().await,
+        }
+    }
+
+    /// The end of the latest pause that a rate limit imposed. Time-outs run from there.
+    pub fn paused_until(&self) -> Option<Instant> {
+        match self {
+            Self::Stdio(_) => None,
+            Self::Http(http) => Some(http.paused_until()),
         }
     }
 
@@ -61,6 +82,7 @@ impl Link {
     pub fn starved(&self) -> Option<Event> {
         match self {
             Self::Stdio(stdio) => Some(stdio.starved()),
+            Self::Http(_) => None,
         }
     }
 
@@ -68,6 +90,7 @@ impl Link {
     pub fn explain(&self, stderr: &[u8]) -> Obstacle {
         match self {
             Self::Stdio(stdio) => stdio.explain(stderr),
+            Self::Http(http) => http.explain(),
         }
     }
 
@@ -75,6 +98,7 @@ impl Link {
     pub fn serves_http(&self, stderr: &[u8]) -> Option<Obstacle> {
         match self {
             Self::Stdio(stdio) => stdio.serves_http(stderr),
+            Self::Http(_) => None,
         }
     }
 }

@@ -6,6 +6,7 @@ pub mod consent;
 pub mod diff;
 pub mod evidence;
 pub mod generate;
+pub mod http;
 pub mod json;
 pub mod judge;
 pub mod ledger;

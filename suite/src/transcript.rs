@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::http::Response;
 use crate::session::Outgoing;
 
 #[derive(Debug)]
@@ -12,6 +13,10 @@ pub enum Event {
     /// Bytes from stdout, cut wherever the pipe cut them.
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),
+    /// News of the response to the HTTP request with this serial number.
+    Http(u64, HttpEvent),
+    /// The client cannot go on, through no fault of the server.
+    Halted,
     /// The full time-out has passed for the request with this serial number.
     Deadline(u64),
     /// How long the server has by now been kept waiting for a processor.
@@ -22,6 +27,15 @@ pub enum Event {
     Terminated,
     /// Nothing more will come.
     Gone(Departure),
+}
+
+#[derive(Debug)]
+pub enum HttpEvent {
+    Head(Response),
+    /// Bytes of the body, unpacked, and cut wherever the network cut them.
+    Body(Vec<u8>),
+    /// With the reason, if the connection failed before the response was complete.
+    End(Option<String>),
 }
 
 /// How a server went away.

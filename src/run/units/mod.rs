@@ -3,7 +3,9 @@
 
 mod answers;
 pub mod framing;
+mod http;
 mod item_cases;
+mod mirrored;
 mod reference;
 mod refusals;
 pub mod sequences;
@@ -66,6 +68,8 @@ const UNITS: &[Unit] = &[
     once!(Features, reference::use_reference_features),
     once!(Invalid, answers::answer_wrongly),
     once!(Invalid, tasks::misuse_tasks),
+    once!(Features, http::spellings),
+    once!(Features, http::streams),
     once!(Features, completion::declared),
     per_tool!(Features, logging::raise_level),
     per_tool!(Features, progress::vary_tokens),
@@ -84,6 +88,11 @@ const UNITS: &[Unit] = &[
     once!(Generated, item_cases::prompts_and_templates),
     per_tool!(Generated, tool_cases::removers),
     once!(Generated, sequences::mixed),
+    once!(Invalid, http::authorization),
+    once!(Invalid, http::origins),
+    once!(Invalid, http::sessions),
+    per_tool!(Invalid, mirrored::parameter_headers),
+    once!(Invalid, mirrored::standard_headers),
     once!(Invalid, pagination::invalid_cursor),
     once!(Invalid, completion::undeclared_or_invalid),
     once!(Invalid, logging::unknown_level),
@@ -96,6 +105,7 @@ const UNITS: &[Unit] = &[
     once!(Invalid, framing::illegal),
 ];
 
+pub use http::knock;
 pub use survey::list_everything;
 
 pub async fn run(client: &mut Client<'_>, stage: Stage) {

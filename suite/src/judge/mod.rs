@@ -165,6 +165,7 @@ impl Context<'_> {
             self.verdicts.faults.entry((rule, fault.subject.clone())).or_insert_with(|| {
                 let length = if known < FAULTS_WITH_HISTORY { usize::MAX } else { 4 };
                 fault.lead_up = Some(LeadUp::of(self.session, length));
+                fault.repeat = fault.repeat.take().or_else(|| rules::repeat(&fault, self.session));
                 fault
             });
         }

@@ -4,6 +4,7 @@
 mod advice;
 mod answers;
 mod arguments;
+mod authorization;
 mod batches;
 mod calls;
 mod content;
@@ -11,6 +12,7 @@ mod definitions;
 mod echo;
 mod envelope;
 mod handshake;
+mod http;
 mod liveness;
 mod offerings;
 mod prompts;
@@ -27,6 +29,7 @@ mod tasks;
 mod utilities;
 
 pub use echo::marker;
+pub(crate) use http::repeat;
 pub use liveness::asks_for_long_work;
 
 use crate::judge::Context;
@@ -76,6 +79,8 @@ pub fn watchers() -> Vec<Watcher> {
         with_memory(reference::References::watch),
     ];
     watchers.extend(utilities::watchers());
+    watchers.extend(http::watchers());
+    watchers.push(with_memory(authorization::Authorization::watch));
     watchers
 }
 
@@ -84,6 +89,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     handshake::compare(all, cx);
     stateless::compare(all, cx);
     batches::compare(all, cx);
+    http::compare(all, cx);
 }
 
 fn with_memory<M: Default + 'static>(watch: fn(&mut M, &Seen, &mut Context)) -> Watcher {

@@ -19,6 +19,7 @@ pub use self::recall::{LeadUp, Recalled};
 pub use self::template::{PING, SCRATCH, Variables, references};
 pub use self::written::ScriptError;
 use crate::client::Persona;
+use crate::http::Overrides;
 use crate::json::JsonExt;
 use crate::ledger::{Rule, Scope};
 use crate::revision::Revisions;
@@ -77,6 +78,8 @@ pub struct Step {
     pub wait: bool,
     /// The offsets at which the bytes are cut into separate writes.
     pub split: Vec<usize>,
+    /// How its HTTP request differs from a host's.
+    pub http: Overrides,
     /// What the reply must hold, by pointer.
     pub expect: Map<String, Value>,
     /// Where in the reply each variable gets its value.
@@ -99,6 +102,8 @@ pub enum Body {
     Message(Value),
     /// Sent as it stands, and followed by a newline.
     Raw(String),
+    /// An HTTP request that holds no message.
+    Nothing,
     /// A walk through all pages. Its reply is the first page.
     List(Kind),
     /// Waits for the reply to the step of this name, or for the server to send this method.
@@ -193,8 +198,8 @@ impl Step {
 
 impl From<Body> for Step {
     fn from(body: Body) -> Self {
-        let (split, expect, capture) = Default::default();
-        Self { body, name: None, wait: true, split, expect, capture }
+        let (split, http, expect, capture) = Default::default();
+        Self { body, name: None, wait: true, split, http, expect, capture }
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::template::{quote, quoted};
 use super::{Body, Script, Step, issued};
 use crate::client::{self, FIRST_PING_ID, Persona, ping_method};
+use crate::http::{Deviation, Overrides, Purpose};
 use crate::json::JsonExt;
 use crate::revision::{Revision, Revisions};
 use crate::session::{Ending, Exchange, Kind, Sent, Session, Standing};
@@ -86,6 +87,8 @@ impl LeadUp {
 
     /// `None` where the session was opened in the usual way.
     fn opening_steps(&self, early: &[Rc<Sent>], scratch: &str) -> Option<Vec<Step>> {
+        let early: Vec<_> = early.iter().filter(|sent| !self.is_transport(sent)).cloned().collect();
+        let early = &early[..];
         let greeting = self.opening.as_ref().map(|opening| &opening.request);
         let early = greeting.filter(|_| early.is_empty()).map_or(early, std::slice::from_ref);
         if let ([only], true) = (early, self.is_open()) {
@@ -100,6 +103,7 @@ impl LeadUp {
         let step = |(index, sent): (usize, &Rc<Sent>)| Step {
             wait: was_waited_for(sent, early.get(index + 1)),
             split: sent.split.clone(),
+            http: head(sent),
             ..verbatim(sent, scratch).into()
         };
         let mut steps: Vec<Step> = early.iter().enumerate().map(step).collect();
@@ -118,6 +122,17 @@ impl LeadUp {
         (sent.method() == "notifications/initialized" && follows_opening)
             || (sent.is_legal() && sent.message.value.is_object() && sent.message.is_reply())
             || (self.is_own_ping(sent) && next.is_some())
+            || self.is_transport(sent)
+    }
+
+    /// Whether it opens, resumes or ends a session's streams over HTTP, as every session does.
+    fn is_transport(&self, sent: &Sent) -> bool {
+        let opened_at = self.opening.as_ref().map_or(0, |opening| opening.request.serial);
+        sent.http.as_ref().is_some_and(|transfer| match (&transfer.deviation, transfer.purpose) {
+            (None, Purpose::Listen) => sent.serial <= opened_at + 3,
+            (None, Purpose::Resume | Purpose::EndSession) => true,
+            (deviation, _) => *deviation == Some(Deviation::EndedSession),
+        })
     }
 
     fn is_own_ping(&self, sent: &Sent) -> bool {
@@ -136,13 +151,13 @@ impl LeadUp {
         let body = self.short_form(sent, scratch).unwrap_or_else(|| verbatim(sent, scratch));
         let body = match (Kind::listed_by(sent.method()), body) {
             (Some(kind), Body::Request { params: Value::Null, id: None, .. })
-                if wait && sent.split.is_empty() =>
+                if wait && sent.split.is_empty() && head(sent) == Overrides::default() =>
             {
                 Body::List(kind)
             }
             (_, body) => body,
         };
-        Step { wait, split: sent.split.clone(), ..body.into() }
+        Step { wait, split: sent.split.clone(), http: head(sent), ..body.into() }
     }
 
     /// The message without what the runner adds, if adding that gives the same message.
@@ -210,8 +225,16 @@ fn is_spelled_plainly(sent: &Sent) -> bool {
     sent.standing() != Standing::Extreme && plain() == sent.message.bytes
 }
 
+fn head(sent: &Sent) -> Overrides {
+    let mut head =
+        sent.http.as_ref().map(|transfer| transfer.overrides.clone()).unwrap_or_default();
+    head.headers.values_mut().flatten().for_each(|value| *value = quote(value.as_bytes(), ""));
+    head
+}
+
 fn verbatim(sent: &Sent, scratch: &str) -> Body {
     match &sent.message.value {
+        _ if sent.is_bodiless() => Body::Nothing,
         value if !value.is_null() && is_spelled_plainly(sent) => {
             Body::Message(quoted(value, scratch))
         }

@@ -10,6 +10,7 @@ use serde_saphyr::Spanned;
 
 use super::template::{compact, map_texts, quote, references};
 use super::{Body, Script, Step, is_default};
+use crate::http::Overrides;
 use crate::revision::Revisions;
 use crate::secrets::Secrets;
 use crate::session::Kind;
@@ -53,6 +54,8 @@ pub(super) struct WrittenStep {
     #[serde(skip_serializing_if = "is_default")]
     split: Vec<usize>,
     #[serde(skip_serializing_if = "is_default")]
+    http: Overrides,
+    #[serde(skip_serializing_if = "is_default")]
     wait: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     expect: Map<String, Value>,
@@ -70,7 +73,8 @@ impl TryFrom<WrittenStep> for Step {
     type Error = String;
 
     fn try_from(step: WrittenStep) -> Result<Self, String> {
-        let WrittenStep { params, id, name, split, expect, capture, .. } = step;
+        let WrittenStep { params, id, name, split, http, expect, capture, .. } = step;
+        http.check()?;
         let texts = [&step.request, &step.notify, &step.raw].map(|text| text.clone().into());
         let values = [Some(&params), id.as_ref(), step.message.as_ref()].into_iter().flatten();
         for template in texts.iter().chain(values).chain(expect.values()) {
@@ -94,9 +98,10 @@ impl TryFrom<WrittenStep> for Step {
             step.close.map(|Closed::Input| Body::CloseInput),
         ];
         let mut bodies = bodies.into_iter().flatten();
-        let (Some(body), None) = (bodies.next(), bodies.next()) else {
+        let first = bodies.next().or(http.method.as_ref().map(|_| Body::Nothing));
+        let (Some(body), None) = (first, bodies.next()) else {
             return Err("a step has exactly one of request, notify, message, raw, hex, list, \
-                        await, pause and close"
+                        await, pause and close, or else an `http` with a `method`"
                 .into());
         };
         let mut pointers = expect.keys().chain(capture.values()).peekable();
@@ -104,7 +109,7 @@ impl TryFrom<WrittenStep> for Step {
             Body::Pause(time) if time > LONGEST_PAUSE => {
                 return Err(format!("a pause is at most {} ms", LONGEST_PAUSE.as_millis()));
             }
-            Body::Notify { .. } | Body::Pause(_) | Body::CloseInput
+            Body::Notify { .. } | Body::Nothing | Body::Pause(_) | Body::CloseInput
                 if pointers.peek().is_some() =>
             {
                 return Err("this step gets no reply, so it has no `expect` or `capture`".into());
@@ -116,15 +121,15 @@ impl TryFrom<WrittenStep> for Step {
                 "{pointer:?} is not a pointer into the reply, like /result/isError"
             ));
         }
-        Ok(Self { body, name, wait: step.wait.unwrap_or(true), split, expect, capture })
+        Ok(Self { body, name, wait: step.wait.unwrap_or(true), split, http, expect, capture })
     }
 }
 
 impl From<Step> for WrittenStep {
     fn from(step: Step) -> Self {
-        let Step { body, name, wait, split, expect, capture } = step;
+        let Step { body, name, wait, split, http, expect, capture } = step;
         let wait = (!wait).then_some(false);
-        let rest = Self { name, wait, split, expect, capture, ..Self::default() };
+        let rest = Self { name, wait, split, http, expect, capture, ..Self::default() };
         match body {
             Body::Request { method, params, id } => {
                 Self { request: Some(method), params, id, ..rest }
@@ -132,6 +137,7 @@ impl From<Step> for WrittenStep {
             Body::Notify { method, params } => Self { notify: Some(method), params, ..rest },
             Body::Message(message) => Self { message: Some(message), ..rest },
             Body::Raw(text) => Self { raw: Some(text), ..rest },
+            Body::Nothing => rest,
             Body::List(kind) => Self { list: Some(kind.field().to_owned()), ..rest },
             Body::Await(what) => Self { awaited: Some(what), ..rest },
             Body::Pause(time) => Self { pause: Some(time.as_millis() as u64), ..rest },

@@ -10,7 +10,7 @@ use std::ops::Range;
 use aho_corasick::AhoCorasick;
 use memchr::memmem;
 
-use crate::report::Report;
+use crate::report::{Finding, Report, Server};
 use choose::Secret;
 
 /// A shorter secret is masked only where it stands as a word of its own.
@@ -52,6 +52,21 @@ impl Secrets {
     /// Whether there is any secret that [`Self::find`] looks for.
     pub fn can_find(&self) -> bool {
         self.confident.searcher.is_some()
+    }
+
+    /// These, and a credential that was obtained later.
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        let added =
+            spelling::forms(value).into_iter().map(|bytes| Form { name: name.to_owned(), bytes });
+        let added: Vec<Form> = added.collect();
+        let grown = |matcher: &Matcher| Matcher::of([&matcher.forms[..], &added].concat());
+        Self { all: grown(&self.all), confident: grown(&self.confident) }
+    }
+
+    /// Masks one server's part of a report.
+    pub fn mask_server(&self, server: &mut Server, findings: &mut Vec<Finding>) {
+        report::Mask::mask(server, self);
+        report::Mask::mask(findings, self);
     }
 
     /// The name and place of the first whole secret that cannot be in the text by chance.
@@ -114,7 +129,10 @@ impl Matcher {
             let forms = spelling::forms(&secret.value).into_iter();
             forms.map(|bytes| Form { name: secret.name.clone(), bytes })
         });
-        let forms: Vec<Form> = forms.collect();
+        Self::of(forms.collect())
+    }
+
+    fn of(forms: Vec<Form>) -> Self {
         let searcher = (!forms.is_empty()).then(|| {
             AhoCorasick::new(forms.iter().map(|form| &form.bytes))
                 .expect("an environment is far smaller than the searcher's limit of 2 GiB")

@@ -3,6 +3,7 @@
 
 mod catalog;
 mod habits;
+mod http;
 mod interplay;
 mod message;
 mod pairing;
@@ -19,6 +20,7 @@ use serde_json::Value;
 
 pub use catalog::{Catalog, Item, Kind, ListEnd, Listing, Schemas, Tool};
 pub use habits::Habits;
+pub use http::{Http, Moment, Order, Outcome};
 pub use interplay::{Interplay, TaskSupport, is_final_status};
 pub use message::{Id, Message};
 pub use pairing::Exchange;
@@ -66,6 +68,8 @@ pub struct Setting {
 pub enum Seen<'a> {
     Sent(&'a Rc<Sent>),
     Stray(&'a Stray),
+    /// A point in the life of the HTTP request that carries a message, or none.
+    Http(&'a Rc<Sent>, &'a Moment<'a>),
     /// Any message of the server, before it is told apart as one of the next five.
     Received(&'a Rc<Message>),
     /// A request or notification of the server.
@@ -132,6 +136,7 @@ pub struct Session {
     pub history: VecDeque<Rc<Sent>>,
     /// The end of the server's stderr.
     pub stderr: Vec<u8>,
+    pub http: Option<Http>,
     pub input_closed: bool,
     pub ending: Option<Ending>,
     /// The time of the latest event.
@@ -167,6 +172,7 @@ impl Session {
             interplay: Interplay::default(),
             history: VecDeque::new(),
             stderr: Vec::new(),
+            http: None,
             input_closed: false,
             ending: None,
             now: Duration::ZERO,
@@ -253,7 +259,12 @@ impl Session {
             }
             Event::Deadline(_) => self.end(Ending::Hung, watch),
             Event::Starved(total) => self.starved = total,
-            Event::InputClosed => self.input_closed = true,
+            Event::Http(serial, event) => self.read_http(serial, event, watch),
+            Event::Halted => self.end(Ending::Abandoned, watch),
+            Event::InputClosed => {
+                self.disconnect_lingering(watch);
+                self.input_closed = true;
+            }
             Event::Terminated => self.terminated = true,
             Event::Gone(_) if self.terminated => self.end(Ending::Lingered, watch),
             Event::Gone(how) if self.input_closed => self.end(Ending::Orderly(how), watch),
@@ -281,7 +292,9 @@ impl Session {
 
     fn give_up(&mut self, serial: u64, silence: Silence, watch: Watch) {
         if let Some(sent) = self.pairing.settle(serial, true) {
+            self.focus_on(&sent);
             watch(self, Seen::Unanswered(&sent, silence));
+            self.disconnect(serial, watch);
         }
     }
 
@@ -295,7 +308,7 @@ impl Session {
         }
         let line = Rc::new(line);
         self.history.push_back(line.clone());
-        for sent in std::iter::once(line).chain(members.into_iter().map(Rc::new)) {
+        for sent in std::iter::once(line.clone()).chain(members.into_iter().map(Rc::new)) {
             match sent.method() {
                 "notifications/initialized" => self.initialized = true,
                 "subscriptions/listen" => self.subscriptions.open(&sent),
@@ -310,6 +323,9 @@ impl Session {
             }
             self.pairing.add(&sent);
             watch(self, Seen::Sent(&sent));
+        }
+        if self.http.is_some() {
+            self.open_channel(&line, watch);
         }
         if let Some(serial) = self.pairing.surplus() {
             self.give_up(serial, Silence::Unknown, watch);

@@ -93,6 +93,8 @@ pub(super) struct Pairing {
     notification: Option<Rc<Sent>>,
     /// The latest message that was answered, which shows that the server had read that far.
     pub answered: Option<u64>,
+    /// Over HTTP, the request in whose response the reply at hand came.
+    pub carrier: Option<u64>,
 }
 
 impl Sent {
@@ -168,6 +170,12 @@ impl Pairing {
                 };
             }
         }
+        if let Some(request) = self.carrier.and_then(|serial| self.answer_if_open(serial)) {
+            // An error that refuses a message as a whole need not repeat its id.
+            let is_refusal =
+                !request.standing().is_permitted() && reply.value.member("error").is_some();
+            return if is_refusal { Match::Exact(request) } else { Match::Guessed(request) };
+        }
         let resembles = |sent: &&Rc<Sent>| match (sent.message.id(), &id) {
             (Some(asked), Some(given)) => asked.resembles(given),
             _ => false,
@@ -199,6 +207,11 @@ impl Pairing {
             (None, Some(notification)) if id.is_none() => Match::Notification(notification),
             (None, _) => Match::None,
         }
+    }
+
+    fn answer_if_open(&mut self, serial: u64) -> Option<Rc<Sent>> {
+        self.by_serial(serial)?;
+        self.answer(serial, true)
     }
 
     pub fn answer(&mut self, serial: u64, excused: bool) -> Option<Rc<Sent>> {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::interplay::misuses_task;
 use super::{Kind, Message, Session, Tool};
 use crate::client::META_VERSION;
+use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
 use crate::report::Source;
 use crate::revision::{Feature, Revision};
@@ -28,17 +29,27 @@ pub struct Outgoing {
     json: Option<Json>,
     /// The offsets at which it is cut into separate writes.
     pub split: Vec<usize>,
+    pub http: Option<Box<Overrides>>,
 }
 
 impl Outgoing {
     pub fn json(value: Value) -> Self {
         let bytes = serde_json::to_vec(&value).unwrap_or_default();
         let json = Some(Json { value, duplicate_key: None, lossy: false });
-        Self { bytes, json, split: Vec::new() }
+        Self { bytes, json, split: Vec::new(), http: None }
     }
 
     pub fn raw(bytes: Vec<u8>) -> Self {
-        Self { json: json::parse(&bytes).ok(), bytes, split: Vec::new() }
+        Self { json: json::parse(&bytes).ok(), bytes, split: Vec::new(), http: None }
+    }
+
+    /// An HTTP request that holds no message, such as a GET.
+    pub fn bodiless(overrides: Overrides) -> Self {
+        Self::raw(Vec::new()).over_http(overrides)
+    }
+
+    pub fn over_http(self, overrides: Overrides) -> Self {
+        Self { http: Some(Box::new(overrides)), ..self }
     }
 
     /// The message or, in a batch, each of them.
@@ -72,6 +83,8 @@ pub enum Standing {
     BadParams,
     BadEnvelope,
     NotJson,
+    /// Its HTTP method or headers are not what a client may send.
+    BadHead,
 }
 
 impl Standing {
@@ -87,6 +100,8 @@ pub struct Sent {
     /// Its place among all that was sent in the session.
     pub serial: u64,
     pub split: Vec<usize>,
+    /// Its HTTP request. The members of a batch have none of their own.
+    pub http: Option<Box<Transfer>>,
     /// Whether an earlier request was still awaited.
     pub overlapping: bool,
     /// The listed tool that it calls.
@@ -122,6 +137,7 @@ impl Sent {
         let mut sent = |message: Message, split| Self {
             serial: serials.next().unwrap_or_default(),
             split,
+            http: None,
             overlapping: session.pairing.is_awaiting(),
             tool: called_tool(&message, session),
             cancelled: Cell::new(false),
@@ -136,7 +152,18 @@ impl Sent {
             arguments: OnceCell::new(),
             message,
         };
-        let whole = sent(message, outgoing.split);
+        let mut whole = sent(message, outgoing.split);
+        if let Some(http) = &session.http {
+            let overrides = outgoing.http.map(|overrides| *overrides).unwrap_or_default();
+            let transfer =
+                Transfer::new(overrides, &whole.message, whole.tool.as_deref(), session, http);
+            if transfer.deviation.is_some() {
+                whole.standing.set(Standing::BadHead);
+            } else if transfer.purpose != Purpose::Message {
+                whole.standing.set(Standing::Legal);
+            }
+            whole.http = Some(Box::new(transfer));
+        }
         let members = whole.message.members().map(|member| sent(member, Vec::new())).collect();
         (whole, members)
     }
@@ -205,6 +232,8 @@ impl Sent {
             }
             Standing::NotJson => "input that is not JSON",
             Standing::BadEnvelope => "malformed message",
+            Standing::BadHead => "invalid HTTP request",
+            _ if self.is_bodiless() => "request without a message",
             Standing::UnknownMethod if self.is_notification() => "unknown notification",
             Standing::UnknownMethod => "unknown method",
             Standing::Extreme if self.message.bytes.len() > EXTREME_BYTES => "very large message",

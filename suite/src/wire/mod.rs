@@ -2,3 +2,4 @@
 
 pub mod json;
 pub(crate) mod scan;
+pub mod sse;

@@ -1,0 +1,198 @@
+//! Probes of the HTTP transports. Each is an ordinary request with one thing changed in its head.
+
+use mcp_conform_suite::client::{self, UNKNOWN_VERSION, ping_method};
+use mcp_conform_suite::http::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID, VERSION, challenge,
+};
+use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::session::{Kind, Outgoing};
+use serde_json::Value;
+
+use crate::run::client::Client;
+use crate::run::connection::{Connection, Ticket};
+
+const FOREIGN_HOST: &str = "mcp-conform.invalid";
+const MADE_UP_ID: &str = "00000000-0000-4000-8000-000000000000";
+
+fn is_streamable(client: &Client) -> bool {
+    client.session().setting.transport == Transport::StreamableHttp
+}
+
+fn ping(connection: &mut Connection, overrides: Overrides) -> Outgoing {
+    let method = ping_method(connection.session().revision);
+    Outgoing::json(connection.request(None, method, Value::Null)).over_http(overrides)
+}
+
+/// A host's first request, made again from outside the session.
+fn initialize(connection: &mut Connection, overrides: Overrides) -> Outgoing {
+    let params = connection.persona.handshake(Revision::NEWEST_HANDSHAKE.as_str());
+    let request = client::message(Some(connection.next_id()), "initialize", params);
+    Outgoing::json(request).over_http(overrides.without(SESSION_ID).without(VERSION))
+}
+
+/// Pings once for each of `heads`, side by side, and waits for the responses.
+async fn ping_with(client: &mut Client<'_>, heads: impl IntoIterator<Item = Overrides>) {
+    let mut tickets = Vec::new();
+    for overrides in heads {
+        client.is_alive().await;
+        let request = ping(&mut client.connection, overrides);
+        tickets.extend(client.write(request).await);
+    }
+    for ticket in tickets {
+        client.connection.await_response(&ticket).await;
+    }
+}
+
+pub fn header(name: &str, value: &str) -> Overrides {
+    Overrides::default().with(name, value)
+}
+
+/// Heads as other hosts spell them. Each has a connection of its own, so they also reach several
+/// workers, if there are several.
+pub async fn spellings(client: &mut Client<'_>) {
+    if !is_streamable(client) {
+        return;
+    }
+    let heads = [
+        header(ACCEPT, "text/event-stream,application/json"),
+        header(ACCEPT, "application/json;q=0.9, text/event-stream;q=0.8, */*;q=0.1"),
+        header(CONTENT_TYPE, "application/json; charset=utf-8"),
+        header("content-type", "application/json"),
+        header("X-Mcp-Conform", "1"),
+        header("Transfer-Encoding", "chunked"),
+    ];
+    ping_with(client, heads).await;
+    if client.revision() >= Revision::V20250618 {
+        let padded = format!(" {}\t", client.revision());
+        ping_with(client, [header(VERSION, &padded)]).await;
+    }
+}
+
+/// Resumes a finished stream, after which others have had events too, and opens a second GET stream.
+pub async fn streams(client: &mut Client<'_>) {
+    if !is_streamable(client) || client.revision().is_stateless() {
+        return;
+    }
+    let Some(first) = client.request("ping", Value::Null).await else { return };
+    let id = client.connection.http().and_then(|http| http.first_event_id(first.request.serial));
+    if let Some(resume) = id.map(|id| Overrides::method("GET").with(LAST_EVENT_ID, id)) {
+        client.request("ping", Value::Null).await;
+        client.write(Outgoing::bodiless(resume)).await;
+    }
+    if client.connection.http().is_some_and(|http| http.is_listening()) {
+        client.write(Outgoing::bodiless(Overrides::method("GET"))).await;
+    }
+    client.request("ping", Value::Null).await;
+}
+
+pub async fn origins(client: &mut Client<'_>) {
+    let Some(local) = client.connection.http().map(|http| http.address.local) else { return };
+    let origin = |host: &str| header("Origin", &format!("http://{host}"));
+    ping_with(client, [origin(FOREIGN_HOST)]).await;
+    if !local {
+        return;
+    }
+    // These pass a check that looks only at the start of the origin, or only compares it with Host.
+    let disguised =
+        ["localhost", "127.0.0.1"].map(|name| origin(&format!("{name}.{FOREIGN_HOST}")));
+    for overrides in disguised.into_iter().chain([origin(FOREIGN_HOST).with("Host", FOREIGN_HOST)])
+    {
+        ping_with(client, [overrides]).await;
+    }
+    if !client.revision().is_stateless() {
+        let listen = Overrides { method: Some("GET".into()), ..origin(FOREIGN_HOST) };
+        client.connection.probe(Outgoing::bodiless(listen)).await;
+    }
+    ping_with(client, [header("Host", FOREIGN_HOST)]).await;
+}
+
+pub async fn sessions(client: &mut Client<'_>) {
+    if !is_streamable(client) || !client.is_alive().await {
+        return;
+    }
+    if client.revision().is_stateless() {
+        // Only a server that refuses the handshake has to turn away the traffic of sessions.
+        let handshake = initialize(&mut client.connection, Overrides::default());
+        let reply = client.connection.probe(handshake).await.and_then(|ticket| ticket.reply());
+        if reply.is_none_or(|exchange| !exchange.succeeded()) {
+            for method in ["GET", "DELETE"] {
+                client.connection.probe(Outgoing::bodiless(Overrides::method(method))).await;
+            }
+            ping_with(client, [header(SESSION_ID, MADE_UP_ID).with(LAST_EVENT_ID, "1")]).await;
+        }
+        return ping_with(client, [Overrides::default().without(VERSION)]).await;
+    }
+    if client.connection.http().is_some_and(|http| http.session_id.is_some()) {
+        ping_with(client, [Overrides::default().without(SESSION_ID)]).await;
+        ping_with(client, [header(SESSION_ID, MADE_UP_ID)]).await;
+    }
+    if client.revision() >= Revision::V20250618 {
+        for overrides in [
+            Overrides::default().without(VERSION),
+            header(VERSION, UNKNOWN_VERSION),
+            header(VERSION, "latest"),
+        ] {
+            ping_with(client, [overrides]).await;
+        }
+    }
+}
+
+pub async fn authorization(client: &mut Client<'_>) {
+    let has_token = client.connection.http().is_some_and(|http| http.address.has_token());
+    if !has_token || !client.is_alive().await || !knock(&mut client.connection).await {
+        return;
+    }
+    // A server may check the token only where a session begins.
+    let session = client.session();
+    let list = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()));
+    let method = list.map_or(ping_method(session.revision), Kind::method);
+    for overrides in [made_up_token(), Overrides::default().without(AUTHORIZATION)] {
+        let request = Outgoing::json(client.connection.request(None, method, Value::Null));
+        client.connection.probe(request.over_http(overrides)).await;
+    }
+}
+
+fn made_up_token() -> Overrides {
+    header(AUTHORIZATION, "Bearer mcp-conform-made-up-token")
+}
+
+/// Begins as a host does that has no token, and follows the challenge to the server's metadata.
+/// Returns whether the server is protected.
+pub async fn knock(connection: &mut Connection<'_>) -> bool {
+    let refusal = greet(connection, Overrides::default().without(AUTHORIZATION)).await;
+    let Some(refusal) =
+        refusal.filter(|ticket| ticket.reply().is_none_or(|reply| !reply.succeeded()))
+    else {
+        return false;
+    };
+    let response = refusal.sent().http.as_ref().and_then(|transfer| transfer.response.get());
+    let (Some(response), Some(http)) = (response, connection.http()) else { return false };
+    if response.is_success() && refusal.reply().is_none() {
+        return false;
+    }
+    for path in challenge::metadata_paths(response, &http.address.url) {
+        let document =
+            Outgoing::bodiless(Overrides { path: Some(path), ..Overrides::method("GET") });
+        let ticket = connection.probe(document).await;
+        if ticket.is_some_and(|ticket| {
+            ticket.sent().http.as_ref().is_some_and(|transfer| transfer.is_served())
+        }) {
+            break;
+        }
+    }
+    for overrides in [made_up_token(), header(AUTHORIZATION, "Bearer")] {
+        greet(connection, overrides).await;
+    }
+    true
+}
+
+async fn greet(connection: &mut Connection<'_>, overrides: Overrides) -> Option<Ticket> {
+    let session = connection.session();
+    let greeting = match session.setting.transport {
+        Transport::Sse => Outgoing::bodiless(Overrides { method: Some("GET".into()), ..overrides }),
+        _ if session.revision.is_stateless() => ping(connection, overrides),
+        _ => initialize(connection, overrides),
+    };
+    connection.probe(greeting).await
+}

@@ -1,0 +1,129 @@
+//! An HTTP server that we start ourselves, and start again after a crash.
+
+use std::cell::RefCell;
+use std::process::ExitStatus;
+use std::rc::Rc;
+use std::time::Duration;
+
+use mcp_conform_suite::report::{Excerpt, Obstacle};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::ChildStdin;
+use tokio::sync::Mutex;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::dialer::Dialer;
+use crate::target::process::Process;
+use crate::target::{Launch, diagnose};
+
+const OUTPUT_KEPT: usize = 16 << 10;
+const POLL: Duration = Duration::from_millis(10);
+/// A short time-out for replies is no reason to doubt a server that is still starting.
+const LEAST_PATIENCE: Duration = Duration::from_secs(15);
+/// How long an exit may lag behind a failed connection or a SIGTERM.
+const EXIT_LAG: Duration = Duration::from_millis(500);
+
+type Output = Rc<RefCell<Vec<u8>>>;
+
+pub struct Launched {
+    launch: Launch,
+    patience: Duration,
+    /// Its stdin is held open, since some servers leave when that ends.
+    running: Mutex<Option<(Process, ChildStdin)>>,
+    output: Output,
+}
+
+impl Launched {
+    pub fn new(launch: &Launch, timeout: Duration) -> Self {
+        let (running, output) = Default::default();
+        Self { launch: launch.clone(), patience: timeout.max(LEAST_PATIENCE), running, output }
+    }
+
+    /// What it has written since this was last asked, or the end of that.
+    pub fn take_output(&self) -> Vec<u8> {
+        self.output.take()
+    }
+
+    pub async fn ensure_running(&self, dialer: &Dialer) -> Result<(), Obstacle> {
+        let mut running = self.running.lock().await;
+        if running.is_some() {
+            return Ok(());
+        }
+        let authority = dialer.authority();
+        let is_open =
+            async || timeout(EXIT_LAG, dialer.knock()).await.is_ok_and(|knock| knock.is_ok());
+        if dialer.proxy().is_none() && is_open().await {
+            return Err(Obstacle::new(format!("{authority} is already in use, so another program would be tested"))
+                .fix("Stop that program, or choose another port. If it is this server, leave out the command."));
+        }
+        let (mut process, pipes) = Process::spawn(&self.launch)?;
+        spawn_local(collect(pipes.stdout, self.output.clone()));
+        spawn_local(collect(pipes.stderr, self.output.clone()));
+        let limit = Instant::now() + self.patience;
+        while !is_open().await {
+            if let Ok(exit) = timeout(POLL, process.wait()).await {
+                sleep(5 * POLL).await;
+                // A launcher may leave, and its server go on.
+                if !exit.success() || !process.has_survivors() {
+                    return Err(diagnose::failed_start(
+                        &self.launch,
+                        Some(exit),
+                        &[],
+                        &self.take_output(),
+                    ));
+                }
+            }
+            if Instant::now() > limit {
+                return Err(self.not_listening(&authority, process.listening_port()));
+            }
+        }
+        *running = Some((process, pipes.stdin));
+        Ok(())
+    }
+
+    fn not_listening(&self, authority: &str, port: Option<u16>) -> Obstacle {
+        let waited = humantime::format_duration(self.patience);
+        let cause =
+            format!("the server started, and did not listen on {authority} within {waited}");
+        let obstacle = match port {
+            Some(port) => Obstacle::new(format!("{cause}; it listens on port {port}")).fix("Put that port in --url."),
+            None => Obstacle::new(cause).fix("Start it with its HTTP transport, or raise --timeout. If it speaks stdio, leave out --url."),
+        };
+        Obstacle { evidence: Excerpt::stderr_end(&self.take_output(), 4), ..obstacle }
+    }
+
+    /// How it ended, if it has or is about to.
+    pub async fn exit(&self) -> Option<ExitStatus> {
+        let mut running = self.running.lock().await;
+        timeout(EXIT_LAG, running.as_mut()?.0.wait()).await.ok()
+    }
+
+    /// Ends the process tree, with a moment for it to save its data.
+    pub async fn stop(&self) {
+        let mut running = self.running.lock().await;
+        if let Some((mut process, _)) = running.take() {
+            process.terminate();
+            let _ = timeout(EXIT_LAG, process.wait()).await;
+            process.kill();
+            // Its port is free only once the whole tree is gone.
+            let limit = Instant::now() + EXIT_LAG;
+            while timeout(POLL, process.wait()).await.is_err() || process.has_survivors() {
+                if Instant::now() > limit {
+                    break;
+                }
+                sleep(POLL).await;
+            }
+        }
+    }
+}
+
+async fn collect(mut pipe: impl AsyncRead + Unpin, output: Output) {
+    let mut bytes = vec![0; OUTPUT_KEPT];
+    while let Ok(length @ 1..) = pipe.read(&mut bytes).await {
+        let mut output = output.borrow_mut();
+        output.extend_from_slice(&bytes[..length]);
+        if let Some(surplus) = output.len().checked_sub(2 * OUTPUT_KEPT) {
+            output.splice(..surplus + OUTPUT_KEPT, "…".bytes());
+        }
+    }
+}

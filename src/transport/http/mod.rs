@@ -1,0 +1,228 @@
+//! A session over HTTP. Separate requests have no order, so this is where they get the little
+//! that they need, and where their number is kept modest.
+
+mod call;
+mod dialer;
+mod launched;
+mod locate;
+mod site;
+mod token;
+mod transfer;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use mcp_conform_suite::http::{Purpose, SESSION_ID};
+use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::session::{Order, Sent};
+use mcp_conform_suite::transcript::{Event, HttpEvent};
+use tokio::sync::mpsc::{self, Receiver, Sender};
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{Instant, timeout_at};
+use url::Url;
+
+pub use site::Site;
+
+/// How many requests a server is given at once, and how long a slow one counts among them.
+const SEATS: usize = 8;
+const SEAT_HELD: Duration = Duration::from_secs(2);
+/// How long later requests wait for a notification to be accepted, and for a GET stream to begin.
+const NOTIFICATION_WAIT: Duration = Duration::from_secs(2);
+const LISTEN_WAIT: Duration = Duration::from_millis(300);
+const EVENTS_QUEUED: usize = 16;
+/// After this many sessions in a row that hung, the server is not tried again.
+const MAX_HANGS: u32 = 2;
+const SESSIONS_TRACKED: usize = 64;
+
+pub struct Http {
+    pub site: Rc<Site>,
+    /// Where messages go. HTTP+SSE has yet to say at first.
+    post_url: Option<Url>,
+    queue: VecDeque<Rc<Sent>>,
+    running: BTreeMap<u64, (Rc<Sent>, JoinHandle<()>)>,
+    seats: Vec<Seat>,
+    sender: Sender<Event>,
+    events: Receiver<Event>,
+    /// The sessions that the server has opened for us, and that we have not asked it to end.
+    sessions: BTreeSet<String>,
+    /// Held back while the server's last output is reported.
+    gone: Option<Event>,
+    /// The server is down or stuck.
+    failed: bool,
+}
+
+struct Seat {
+    serial: u64,
+    /// Nothing else is sent until its response begins.
+    exclusive: bool,
+    taken: Instant,
+    limit: Duration,
+}
+
+impl Http {
+    pub fn open(site: &Rc<Site>) -> Result<Self, Obstacle> {
+        site.halted().map_or(Ok(()), Err)?;
+        if site.hangs.get() >= MAX_HANGS {
+            return Err(Obstacle::new("the server has stopped answering"));
+        }
+        let (sender, events) = mpsc::channel(EVENTS_QUEUED);
+        Ok(Self {
+            site: site.clone(),
+            post_url: (site.transport != Transport::Sse).then(|| site.address.url.clone()),
+            queue: VecDeque::new(),
+            running: BTreeMap::new(),
+            seats: Vec::new(),
+            sender,
+            events,
+            sessions: BTreeSet::new(),
+            gone: None,
+            failed: false,
+        })
+    }
+
+    pub fn obey(&mut self, order: Order) {
+        match order {
+            Order::Request(sent) if is_answer(&sent) => self.start(sent),
+            Order::Request(sent) => self.queue.push_back(sent),
+            Order::Release(serial) => self.seats.retain(|seat| seat.serial != serial),
+            Order::Disconnect(serial) => {
+                self.seats.retain(|seat| seat.serial != serial);
+                match self.running.remove(&serial) {
+                    Some((_, task)) => task.abort(),
+                    None => self.queue.retain(|sent| sent.serial != serial),
+                }
+            }
+            Order::PostTo(url) => self.post_url = Some(url),
+        }
+    }
+
+    /// Until when the server has asked us to hold our requests back.
+    pub fn paused_until(&self) -> Instant {
+        self.site.paused_until.get()
+    }
+
+    pub async fn next(&mut self) -> Event {
+        if let Some(gone) = self.gone.take() {
+            return gone;
+        }
+        let event = loop {
+            let received = match self.dispatch() {
+                Some(again) => timeout_at(again, self.events.recv()).await.ok().flatten(),
+                None => self.events.recv().await,
+            };
+            if let Some(event) = received {
+                break event;
+            }
+        };
+        match &event {
+            Event::Http(serial, HttpEvent::Head(response)) => {
+                self.seats.retain(|seat| seat.serial != *serial || !seat.exclusive);
+                let transfer = self.running.get(serial).and_then(|(sent, _)| sent.http.as_ref());
+                match transfer.map(|transfer| (transfer.purpose, transfer.headers.get(SESSION_ID)))
+                {
+                    Some((Purpose::EndSession, Some(id))) => drop(self.sessions.remove(id)),
+                    Some((_, None)) if self.sessions.len() < SESSIONS_TRACKED => {
+                        self.sessions.extend(response.headers.get(SESSION_ID).map(str::to_owned));
+                    }
+                    _ => {}
+                }
+            }
+            Event::Gone(_) => {
+                self.failed = true;
+                if let Some(launched) = &self.site.launched {
+                    self.gone = Some(event);
+                    return Event::Stderr(launched.take_output());
+                }
+            }
+            _ => {}
+        }
+        event
+    }
+
+    /// Starts the requests that may start. Returns when to look again, if any are held up.
+    fn dispatch(&mut self) -> Option<Instant> {
+        let (now, paused) = (Instant::now(), self.paused_until());
+        let expiry = |seat: &Seat| seat.taken.max(paused) + seat.limit;
+        self.seats.retain(|seat| expiry(seat) > now);
+        loop {
+            let sent = self.queue.front()?.clone();
+            if self.post_url.is_none() && !sent.is_bodiless() {
+                return None;
+            }
+            if self.seats.len() >= SEATS || self.seats.iter().any(|seat| seat.exclusive) {
+                return self.seats.iter().map(expiry).min();
+            }
+            let (exclusive, limit) = match sent.method() {
+                "notifications/initialized" => (true, self.site.timeout / 2),
+                _ if sent.is_notification() => (true, NOTIFICATION_WAIT.min(self.site.timeout / 4)),
+                "subscriptions/listen" => (true, LISTEN_WAIT),
+                _ if sent.is_bodiless() => (true, LISTEN_WAIT),
+                _ => (false, SEAT_HELD.min(self.site.timeout / 8)),
+            };
+            self.seats.push(Seat { serial: sent.serial, exclusive, taken: now, limit });
+            self.queue.pop_front();
+            self.start(sent);
+        }
+    }
+
+    fn start(&mut self, sent: Rc<Sent>) {
+        let url = self
+            .post_url
+            .as_ref()
+            .filter(|_| !sent.is_bodiless())
+            .unwrap_or(&self.site.address.url);
+        let task =
+            transfer::carry_out(self.site.clone(), url.clone(), sent.clone(), self.sender.clone());
+        self.running.insert(sent.serial, (sent, spawn_local(task)));
+    }
+
+    /// Notes that the server has stopped answering.
+    pub fn terminate(&mut self) {
+        if !std::mem::replace(&mut self.failed, true) && self.site.launched.is_none() {
+            self.site.hangs.update(|hangs| hangs + 1);
+        }
+    }
+
+    /// Notes that the session has ended in order.
+    pub fn close_input(&mut self) {
+        self.site.hangs.set(0);
+    }
+
+    /// Drops all connections and ends all sessions. A server of ours that failed is stopped.
+    pub async fn stop(&mut self) {
+        self.disconnect();
+        let (site, sessions) = (&self.site, std::mem::take(&mut self.sessions));
+        if std::mem::take(&mut self.failed) && site.launched.is_some() {
+            return site.stop().await;
+        }
+        let ends = sessions.iter().map(|id| site.end_session(&site.address.url, id));
+        futures_util::future::join_all(ends).await;
+    }
+
+    fn disconnect(&mut self) {
+        self.queue.clear();
+        std::mem::take(&mut self.running).into_values().for_each(|(_, task)| task.abort());
+    }
+
+    /// Why a session did not open, where no response tells.
+    pub fn explain(&self) -> Obstacle {
+        self.site.halted().unwrap_or_else(|| match self.post_url {
+            None => Obstacle::new("the event stream named no endpoint to which messages may go")
+                .fix("Begin the stream with an `endpoint` event of the same origin. Behind a proxy, switch its buffering off."),
+            Some(_) if self.failed => Obstacle::new("the server closed its port before it replied"),
+            Some(_) => Obstacle::new("no reply came to the first request"),
+        })
+    }
+}
+
+impl Drop for Http {
+    fn drop(&mut self) {
+        self.disconnect();
+    }
+}
+
+/// An answer to the server must not wait behind the calls that are waiting for it.
+fn is_answer(sent: &Sent) -> bool {
+    sent.is_legal() && sent.message.value.is_object() && sent.message.is_reply()
+}

@@ -1,0 +1,197 @@
+//! What all sessions with one HTTP server share: its address, credentials, process and rate limit.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mcp_conform_suite::http::{
+    AUTHORIZATION, Address, Headers, Response, SESSION_ID, header_text, is_loopback,
+};
+use mcp_conform_suite::report::{Obstacle, Transport};
+use percent_encoding::percent_decode_str;
+use tokio::time::{Instant, sleep_until, timeout};
+use url::Url;
+
+use super::call::{Call, Failure, Reply};
+use super::dialer::Dialer;
+use super::launched::Launched;
+use super::{locate, token};
+use crate::target::{Endpoint, Launch};
+
+/// How often in a row, and for how long at a time, we wait for a rate limit to lift.
+const LIMITED_TRIES: u32 = 8;
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub struct Site {
+    pub address: Rc<Address>,
+    pub transport: Transport,
+    /// The access token that the client-credentials grant gave.
+    pub token: Option<String>,
+    pub timeout: Duration,
+    pub(super) dialer: Dialer,
+    pub(super) launched: Option<Launched>,
+    pub(super) given: Headers,
+    /// No request starts before this, because the server said so.
+    pub(super) paused_until: Cell<Instant>,
+    /// How many sessions in a row the server has left hanging.
+    pub(super) hangs: Cell<u32>,
+    /// A request has been served after being told that its session is unknown.
+    pub(super) loses_sessions: Cell<bool>,
+    /// No session opens while this is set.
+    pub halt: RefCell<Option<Halt>>,
+}
+
+/// Why no more can be tested, through no fault of the server.
+pub struct Halt {
+    pub obstacle: Obstacle,
+    /// A token is wanted, and how the server says so can still be checked.
+    pub locked: bool,
+}
+
+impl Site {
+    /// Starts the server if there is a command for it, and gets a token if there is a client.
+    pub async fn new(
+        endpoint: &Endpoint,
+        launch: Option<&Launch>,
+        timeout: Duration,
+    ) -> Result<Self, Obstacle> {
+        let mut url = endpoint.url.clone();
+        let mut given = Headers::default();
+        given.set(AUTHORIZATION, take_login(&mut url).as_deref());
+        for (name, value) in &endpoint.headers {
+            given.set(name, Some(&header_text(value.as_bytes())));
+        }
+        let direct = launch.is_some() && is_loopback(&url);
+        let dialer = Dialer::new(&url, endpoint.ca_file.as_deref(), direct)?;
+        let launched = launch.map(|launch| Launched::new(launch, timeout));
+        if let Some(launched) = &launched {
+            launched.ensure_running(&dialer).await?;
+        }
+        let mut token = None;
+        if let Some(client) = &endpoint.client_credentials {
+            let direct = direct && is_loopback(&client.token_url);
+            let issuer = Dialer::new(&client.token_url, endpoint.ca_file.as_deref(), direct)?;
+            let granted = token.insert(token::obtain(client, &url, &issuer, timeout).await?);
+            given.set(AUTHORIZATION, Some(&format!("Bearer {granted}")));
+        }
+        let address = Address {
+            local: is_loopback(&url) && dialer.proxy().is_none(),
+            url,
+            redirected_from: None,
+            given: given.0.iter().map(|(name, _)| name.clone()).collect(),
+        };
+        Ok(Self {
+            address: Rc::new(address),
+            transport: Transport::StreamableHttp,
+            token,
+            timeout,
+            dialer,
+            launched,
+            given,
+            paused_until: Cell::new(Instant::now()),
+            hangs: Cell::new(0),
+            loses_sessions: Cell::new(false),
+            halt: RefCell::default(),
+        })
+    }
+
+    /// Finds out where the endpoint is and which transport it speaks, or else halts.
+    pub async fn locate(&mut self) {
+        match locate::locate(self).await {
+            Ok((url, transport)) => {
+                let address = Rc::make_mut(&mut self.address);
+                let given = std::mem::replace(&mut address.url, url);
+                address.redirected_from = Some(given).filter(|given| *given != address.url);
+                self.transport = transport;
+            }
+            Err(obstacle) => self.halt(obstacle, false),
+        }
+    }
+
+    pub(super) fn halt(&self, obstacle: Obstacle, locked: bool) {
+        self.halt.borrow_mut().get_or_insert(Halt { obstacle, locked });
+    }
+
+    pub fn halted(&self) -> Option<Obstacle> {
+        Some(self.halt.borrow().as_ref()?.obstacle.clone())
+    }
+
+    /// Halts because the server refused a request for its credentials.
+    pub(super) fn lock_out(&self, response: &Response) -> Obstacle {
+        let status = response.status;
+        let obstacle = match (self.address.has_token(), status) {
+            (true, _) => Obstacle::new(format!("the server refused the token with HTTP {status}, so the rest was not tested"))
+                .fix("Check that the token is current, is meant for this server and has the scopes that it needs, and that the header reads `Authorization: Bearer TOKEN`."),
+            (false, _) => Obstacle::new(format!("the server answered HTTP {status} to a request without a bearer token, so the rest was not tested"))
+                .fix("Pass a token with --token-env NAME or --header \"Authorization: Bearer …\", or an OAuth client with --client-id."),
+        };
+        let obstacle = Obstacle { evidence: vec![response.excerpt("HTTP", "")], ..obstacle };
+        self.halt(obstacle.clone(), true);
+        obstacle
+    }
+
+    /// A request with the user's headers.
+    pub(super) fn call(&self, method: &str, url: &Url) -> Call {
+        Call { headers: self.given.clone(), ..Call::new(method, url) }
+    }
+
+    /// Sends a request, again and again while the server limits our rate.
+    pub(super) async fn send(&self, call: &Call) -> Result<Reply<'_>, Failure> {
+        let mut tries = 0;
+        loop {
+            while self.paused_until.get() > Instant::now() {
+                sleep_until(self.paused_until.get()).await;
+            }
+            let reply = call.send(&self.dialer).await?;
+            let asked = reply.head.headers.get("Retry-After").and_then(pause_in);
+            if reply.head.status != 429 && (reply.head.status != 503 || asked.is_none()) {
+                return Ok(reply);
+            }
+            let backoff = Duration::from_millis(250 << tries);
+            let pause = asked.map_or(backoff, |asked| asked.max(backoff / 8));
+            tries += 1;
+            if tries == LIMITED_TRIES || pause > LONGEST_PAUSE {
+                let cause = format!(
+                    "the server's rate limit did not lift (HTTP {}), so the rest was not tested",
+                    reply.head.status
+                );
+                let obstacle = Obstacle::new(cause)
+                    .fix("Run again later, or against an instance with a higher limit.");
+                return Err(Failure::Unsendable(Obstacle {
+                    evidence: vec![reply.head.excerpt("Retry-After", "")],
+                    ..obstacle
+                }));
+            }
+            self.paused_until.update(|until| until.max(Instant::now() + pause));
+        }
+    }
+
+    /// Ends a session that no rule has a use for.
+    pub(super) async fn end_session(&self, url: &Url, id: &str) {
+        let call = self.call("DELETE", url).with(SESSION_ID, id);
+        let _ = timeout(FAREWELL, self.send(&call)).await;
+    }
+
+    pub async fn stop(&self) {
+        if let Some(launched) = &self.launched {
+            launched.stop().await;
+        }
+    }
+}
+
+/// Moves a name and password from the URL into the value of a header.
+fn take_login(url: &mut Url) -> Option<String> {
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    url.set_username("").and(url.set_password(None)).ok().filter(|()| login != ":")?;
+    Some(format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)))))
+}
+
+/// `Retry-After` is a number of seconds or a date.
+fn pause_in(retry_after: &str) -> Option<Duration> {
+    let seconds =
+        retry_after.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+    seconds.or_else(|| httpdate::parse_http_date(retry_after).ok().map(until))
+}

@@ -1,0 +1,197 @@
+//! HTTP as the protocol uses it: the head that goes with a message, and what comes back.
+
+pub mod challenge;
+mod deviation;
+pub mod mirror;
+mod show;
+mod transfer;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::{Host, Url};
+
+pub use deviation::Deviation;
+pub use show::curl;
+pub use transfer::{Purpose, Transfer};
+
+use crate::json::JsonExt;
+
+pub const ACCEPT: &str = "Accept";
+pub const AUTHORIZATION: &str = "Authorization";
+pub const CONTENT_TYPE: &str = "Content-Type";
+pub const LAST_EVENT_ID: &str = "Last-Event-Id";
+pub const SESSION_ID: &str = "Mcp-Session-Id";
+pub const VERSION: &str = "Mcp-Protocol-Version";
+
+pub const JSON: &str = "application/json";
+pub const EVENT_STREAM: &str = "text/event-stream";
+pub const JSON_OR_STREAM: &str = "application/json, text/event-stream";
+
+pub const HEADER_MISMATCH: i128 = -32020;
+
+/// Where a server is, as far as the rules may know. It holds no credential.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub url: Url,
+    /// The URL that the user gave, if that redirects to `url`.
+    pub redirected_from: Option<Url>,
+    /// It is on this machine, with no proxy on the way.
+    pub local: bool,
+    /// The names of the headers that the user adds to each request.
+    pub given: Vec<String>,
+}
+
+impl Address {
+    /// The URL that an `endpoint` event names, or why no message may go there.
+    pub fn endpoint(&self, data: &[u8]) -> Result<Url, &'static str> {
+        let text = str::from_utf8(data).ok().map(str::trim);
+        let text = text.filter(|text| !text.is_empty() && !text.starts_with(['{', '"']));
+        let url = text.and_then(|text| self.url.join(text).ok()).ok_or("holds no URI")?;
+        (url.origin() == self.url.origin()).then_some(url).ok_or("names another origin")
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.given.iter().any(|name| name.eq_ignore_ascii_case(AUTHORIZATION))
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        None => false,
+    }
+}
+
+/// Names and values in order. In a value, each character up to U+00FF stands for one byte.
+#[derive(Clone, Debug, Default)]
+pub struct Headers(pub Vec<(String, String)>);
+
+impl Headers {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.0.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?;
+        Some(value.trim_matches([' ', '\t']))
+    }
+
+    /// Replaces the header or, with `None`, removes it.
+    pub fn set(&mut self, name: &str, value: Option<&str>) {
+        self.0.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
+        self.0.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+    }
+
+    pub fn is_of_type(&self, essence: &str) -> bool {
+        self.get(CONTENT_TYPE).is_some_and(|value| is_media_type(value, essence))
+    }
+}
+
+fn is_media_type(value: &str, essence: &str) -> bool {
+    value.split(';').next().is_some_and(|bare| bare.trim().eq_ignore_ascii_case(essence))
+}
+
+fn is_token(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    !name.is_empty() && name.chars().all(allowed)
+}
+
+pub fn header_text(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+/// The bytes of a value. Text that [`header_text`] cannot have made is sent as UTF-8.
+pub fn header_bytes(text: &str) -> Vec<u8> {
+    let bytes: Result<_, _> = text.chars().map(u8::try_from).collect();
+    bytes.unwrap_or_else(|_| text.into())
+}
+
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub status: u16,
+    pub headers: Headers,
+    /// The status with which earlier tries of this request were told that the session is unknown.
+    pub after_refusal: Option<u16>,
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.headers.is_of_type(EVENT_STREAM)
+    }
+}
+
+/// Whether a response says that the session is unknown, and so that nothing was done.
+pub fn denies_session(status: u16, body: &[u8], request: &Value) -> bool {
+    let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+    let names_session = || String::from_utf8_lossy(body).to_lowercase().contains("session");
+    let answers = reply.member("id").is_some_and(|id| Some(id) == request.member("id"));
+    let is_about_request = [-32601, -32602, -32002].map(Some);
+    match status {
+        _ if is_about_request.contains(&reply.field("error").field("code").integer()) => false,
+        404 => !answers || names_session(),
+        400 => !answers && names_session(),
+        _ => false,
+    }
+}
+
+/// How a step of a script departs from the request that a host would make.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Overrides {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// Another path of the same origin, which gets none of the user's headers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// `None` leaves a header out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, Option<String>>,
+    /// The connection is closed as soon as the response has begun.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub close: bool,
+}
+
+impl Overrides {
+    pub fn method(method: &str) -> Self {
+        Self { method: Some(method.to_owned()), ..Self::default() }
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.headers.insert(name.to_owned(), Some(value.to_owned()));
+        self
+    }
+
+    pub fn without(mut self, name: &str) -> Self {
+        self.headers.insert(name.to_owned(), None);
+        self
+    }
+
+    /// Whether HTTP can say it.
+    pub fn check(&self) -> Result<(), String> {
+        if let Some(word) =
+            self.method.iter().chain(self.headers.keys()).find(|word| !is_token(word))
+        {
+            return Err(format!("{word:?} is not the name of an HTTP method or header"));
+        }
+        if self
+            .headers
+            .values()
+            .flatten()
+            .any(|value| value.contains(|c: char| c.is_ascii_control() && c != '\t'))
+        {
+            return Err("the value of a header has no line break or control character".into());
+        }
+        match &self.path {
+            Some(path) if !path.starts_with('/') => Err("a `path` starts with a slash".into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn sets(&self, name: &str) -> bool {
+        self.headers.keys().any(|other| other.eq_ignore_ascii_case(name))
+    }
+}

@@ -1,0 +1,189 @@
+//! Requests and responses as evidence, and as a `curl` line. The user's headers and the session
+//! id stand in both as variables.
+
+use std::fmt::Write;
+
+use super::*;
+use crate::evidence::shorten;
+use crate::report::{Excerpt, Source, Transport};
+use crate::secrets::Secrets;
+use crate::session::{Sent, Session};
+
+const SESSION_VARIABLE: &str = "MCP_SESSION_ID";
+const ENDPOINT_VARIABLE: &str = "MCP_ENDPOINT";
+const VALUE_SHOWN: usize = 200;
+/// A longer body has no place in a command line.
+const BODY_SHOWN: usize = 4096;
+/// The headers of a response that tell of the protocol, and are the same from run to run.
+const TELLING: [&str; 7] = [
+    CONTENT_TYPE,
+    SESSION_ID,
+    "WWW-Authenticate",
+    "Location",
+    "Allow",
+    "Retry-After",
+    "X-Accel-Buffering",
+];
+
+/// A header's value, or the variable that stands for it.
+enum Shown<'a> {
+    Text(&'a str),
+    Variable(String),
+}
+
+fn variable(name: &str) -> String {
+    let word = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    if word.starts_with(|c: char| c.is_ascii_digit()) { format!("_{word}") } else { word }
+}
+
+fn request_headers<'a>(transfer: &'a Transfer, address: &'a Address) -> Vec<(&'a str, Shown<'a>)> {
+    let own = transfer.headers.0.iter().map(|(name, value)| {
+        match name == SESSION_ID && !transfer.overrides.sets(name) {
+            true => (&**name, Shown::Variable(SESSION_VARIABLE.into())),
+            false => (&**name, Shown::Text(value)),
+        }
+    });
+    let given = address.given.iter().filter(|name| transfer.carries(name));
+    own.chain(given.map(|name| (&**name, Shown::Variable(variable(name))))).collect()
+}
+
+/// The lines of a head, with the one that starts with `marked` marked.
+fn head(source: Source, lines: &[String], marked: &str, label: &str) -> Excerpt {
+    let (mut text, mut mark) = (String::new(), None);
+    for line in lines {
+        if !text.is_empty() {
+            text.push('\n');
+        }
+        let starts =
+            line.get(..marked.len()).is_some_and(|start| start.eq_ignore_ascii_case(marked));
+        if starts && !marked.is_empty() {
+            mark.get_or_insert(text.len()..text.len() + line.len());
+        }
+        text.push_str(line);
+    }
+    Excerpt { source, text, mark, label: (!label.is_empty()).then(|| label.to_owned()) }
+}
+
+impl Response {
+    /// `marked` is the name of a header, or `HTTP` for the status.
+    pub fn excerpt(&self, marked: &str, label: &str) -> Excerpt {
+        let telling = TELLING.iter().filter_map(|&name| {
+            let value = self.headers.get(name)?;
+            Some(match name == SESSION_ID && marked != SESSION_ID {
+                true => format!("{name}: ${SESSION_VARIABLE}"),
+                false => format!("{name}: {}", shorten(value, VALUE_SHOWN)),
+            })
+        });
+        let lines: Vec<_> = [format!("HTTP {}", self.status)].into_iter().chain(telling).collect();
+        head(Source::Received, &lines, marked, label)
+    }
+}
+
+impl Sent {
+    fn goes_to_endpoint(&self, session: &Session) -> bool {
+        session.setting.transport == Transport::Sse
+            && self.http.as_ref().is_some_and(|transfer| transfer.purpose == Purpose::Message)
+    }
+
+    /// The head and body of the request, with the header `marked` marked.
+    pub fn request_excerpts(&self, session: &Session, marked: &str) -> Vec<Excerpt> {
+        let mut excerpts = Vec::new();
+        if let (Some(transfer), Some(http)) = (&self.http, &session.http) {
+            let target = match self.goes_to_endpoint(session) {
+                true => format!("${ENDPOINT_VARIABLE}"),
+                false => transfer.url(&http.address.url).path().to_owned(),
+            };
+            let mut lines = vec![format!("{} {target}", transfer.method())];
+            lines.extend(request_headers(transfer, &http.address).into_iter().map(
+                |(name, value)| match value {
+                    Shown::Text(text) => format!("{name}: {}", shorten(text, VALUE_SHOWN)),
+                    Shown::Variable(variable) => format!("{name}: ${variable}"),
+                },
+            ));
+            excerpts.push(head(Source::Sent, &lines, marked, ""));
+        }
+        excerpts.extend((!self.is_bodiless()).then(|| self.message.excerpt()));
+        excerpts
+    }
+}
+
+impl Transfer {
+    /// The head of the response and the start of its body.
+    pub fn response_excerpts(&self, marked: &str, label: &str) -> Vec<Excerpt> {
+        let head = self.response.get().map(|response| response.excerpt(marked, label));
+        let body = self.body.borrow();
+        let body = Some(body.trim_ascii()).filter(|body| !body.is_empty());
+        head.into_iter().chain(body.map(|body| Excerpt::new(Source::Received, body))).collect()
+    }
+}
+
+/// A command for a POSIX shell that makes the request again.
+pub fn curl(sent: &Sent, session: &Session) -> Option<String> {
+    let (transfer, address) = (sent.http.as_ref()?, &session.http.as_ref()?.address);
+    let word = |text: &str| shell_word(text, &session.setting.secrets);
+    let mut line = String::from("curl -isN");
+    if !["GET", "POST"].contains(&transfer.method()) {
+        line += &format!(" -X {}", word(transfer.method()));
+    }
+    match sent.goes_to_endpoint(session) {
+        true => line += &format!(" \"${ENDPOINT_VARIABLE}\""),
+        false => line += &format!(" {}", word(transfer.url(&address.url).as_str())),
+    }
+    for (name, value) in request_headers(transfer, address) {
+        let header = match value {
+            Shown::Text("") => word(&format!("{name};")),
+            Shown::Text(text) => word(&format!("{name}: {}", shorten(text, BODY_SHOWN))),
+            Shown::Variable(variable) => format!("{}\"${variable}\"", word(&format!("{name}: "))),
+        };
+        line += &format!(" -H {header}");
+    }
+    let body = &sent.message.bytes;
+    let printable = |text: &&str| !text.chars().any(|c| c.is_control() || is_invisible(c));
+    Some(match str::from_utf8(body).ok().filter(printable) {
+        _ if sent.is_bodiless() => line,
+        _ if body.len() > BODY_SHOWN => {
+            format!("{line} --data-binary @message.json # {} bytes: see --reproducers", body.len())
+        }
+        Some(text) => format!("{line} --data-raw {}", word(text)),
+        None => format!("printf %b {} | {line} --data-binary @-", word(&octal(body))),
+    })
+}
+
+/// Characters that a report shows as escapes, so that a copied command would differ.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{FEFF}')
+}
+
+fn octal(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut text, &byte| {
+        match byte {
+            b' '..=b'~' if byte != b'\\' => text.push(byte.into()),
+            _ => drop(write!(text, "\\0{byte:03o}")),
+        }
+        text
+    })
+}
+
+/// One word in which nothing expands but the variables that stand for secrets.
+fn shell_word(mut text: &str, secrets: &Secrets) -> String {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+    let mut word = String::new();
+    while let Some((name, place)) = secrets.find(text) {
+        word += &format!("{}\"${}\"", quoted(&text[..place.start]), variable(name));
+        text = &text[place.end..];
+    }
+    word + &quoted(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_expands_only_secrets() {
+        let secrets = Secrets::new([("api-key".into(), "k3y-0f-8-chars".into())], []);
+        let word = shell_word("it's $(x) k3y-0f-8-chars`y`", &secrets);
+        assert_eq!(word, r#"'it'\''s $(x) '"$API_KEY"'`y`'"#);
+        assert_eq!(octal(b"a\\\xFF\n"), r"a\0134\0377\0012");
+    }
+}

@@ -1,0 +1,82 @@
+//! The HTTP transports. What a response should be follows from the request's own head and body.
+
+mod headers;
+mod origin;
+mod posts;
+mod sessions;
+mod streams;
+
+pub use sessions::compare;
+
+use super::{Watcher, with_memory};
+use crate::http::{Transfer, curl};
+use crate::judge::{Context, Fault};
+use crate::report::Transport;
+use crate::session::{Moment, Seen, Sent, Session};
+
+pub fn watchers() -> [Watcher; 5] {
+    [
+        with_memory(posts::Posts::watch),
+        with_memory(sessions::Sessions::watch),
+        with_memory(streams::Streams::watch),
+        with_memory(headers::Headers::watch),
+        Box::new(origin::watch),
+    ]
+}
+
+/// A request under judgement.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub sent: &'a Sent,
+    pub transfer: &'a Transfer,
+    pub session: &'a Session,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(sent: &'a Sent, session: &'a Session) -> Option<Self> {
+        Some(Self { sent, transfer: sent.http.as_ref()?, session })
+    }
+
+    pub fn of<'s: 'a, 'c: 'a>(seen: &Seen<'s>, cx: &Context<'c>) -> Option<(Self, &'a Moment<'a>)> {
+        let Seen::Http(sent, moment) = *seen else { return None };
+        Some((Self::new(sent, cx.session)?, moment))
+    }
+
+    pub fn status(self) -> u16 {
+        self.transfer.status()
+    }
+
+    pub fn is_streamable(self) -> bool {
+        self.session.setting.transport == Transport::StreamableHttp
+    }
+
+    /// A fault that shows the request, with the header `asked` marked, and the response, with
+    /// `answered` marked: a header, or `HTTP` for the status.
+    pub fn fault(
+        self,
+        subject: &str,
+        message: impl Into<String>,
+        asked: &str,
+        answered: &str,
+        label: &str,
+    ) -> Fault {
+        let fault = Fault { repeat: curl(self.sent, self.session), ..Fault::new(subject, message) };
+        fault
+            .showing(self.sent.request_excerpts(self.session, asked))
+            .showing(self.transfer.response_excerpts(answered, label))
+    }
+
+    /// A fault whose status should have been `expected`, because of the header `asked`.
+    pub fn wrong_status(self, subject: &str, what: &str, asked: &str, expected: &str) -> Fault {
+        let message = format!("{what} got HTTP {}", self.status());
+        self.fault(subject, message, asked, "HTTP", &format!("expected {expected}"))
+    }
+}
+
+/// A `curl` line for any fault: of the request that it quotes, or else of the latest to be answered.
+pub fn repeat(fault: &Fault, session: &Session) -> Option<String> {
+    let focus = session.http.as_ref()?.focus.borrow();
+    let is_quoted = |sent: &&std::rc::Rc<Sent>| fault.evidence.contains(&sent.message.excerpt());
+    let quoted = focus.iter().chain(session.history.iter().rev()).find(is_quoted);
+    curl(quoted.or(focus.as_ref())?, session)
+}

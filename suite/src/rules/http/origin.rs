@@ -1,0 +1,70 @@
+//! Where a request says that it comes from and goes to.
+
+use super::Case;
+use crate::http::{Deviation, Purpose};
+use crate::judge::{Context, Fault, SERVER};
+use crate::ledger::Rule;
+use crate::session::{Moment, Seen};
+
+pub fn watch(seen: &Seen, cx: &mut Context) {
+    let Some((case, Moment::Outcome(outcome))) = Case::of(seen, cx) else { return };
+    let Some(address) = case.session.http.as_ref().map(|http| &http.address) else { return };
+    let transfer = case.transfer;
+    let served = transfer.is_served() && outcome.code.is_none();
+    match &transfer.deviation {
+        Some(Deviation::ForeignOrigin) if served && address.local => {
+            let origin = transfer.headers.get("Origin").unwrap_or_default();
+            let message = format!(
+                "a server on this machine served a {} from the origin {origin}",
+                transfer.method()
+            );
+            cx.fail(
+                Rule::ForeignOriginAccepted,
+                case.fault(SERVER, message, "Origin", "HTTP", "expected 403"),
+            );
+        }
+        Some(Deviation::ForeignOrigin) if served => {
+            cx.gap("The server serves any Origin. On a remote server that may be its policy, so it was not judged.");
+        }
+        // A GET may be turned away for other reasons, and so may a foreign Host.
+        Some(Deviation::ForeignOrigin)
+            if transfer.purpose == Purpose::Message
+                && !transfer.overrides.sets("Host")
+                && !outcome.session_denied =>
+        {
+            cx.pass(Rule::ForeignOriginAccepted);
+            if case.status() != 0 {
+                cx.check(Rule::ForeignOriginStatus, case.status() == 403, || {
+                    case.wrong_status(SERVER, "a request from a foreign origin", "Origin", "403")
+                });
+            }
+        }
+        Some(Deviation::ForeignHost)
+            if address.local && !cx.has_failed(Rule::ForeignOriginAccepted) =>
+        {
+            cx.check(Rule::ForeignHostAccepted, !served, || {
+                case.wrong_status(SERVER, "a request for a foreign host", "Host", "a refusal")
+            });
+        }
+        None if !case.session.is_open()
+            || case
+                .session
+                .opening
+                .as_ref()
+                .is_some_and(|opening| opening.request.serial == case.sent.serial) =>
+        {
+            cx.check(Rule::EndpointRedirects, address.redirected_from.is_none(), || {
+                let from = address.redirected_from.as_ref().map_or("", |url| url.path());
+                Fault::of_server(format!(
+                    "{from} redirects to {}, which was tested in its place",
+                    address.url.path()
+                ))
+                .fix(format!(
+                    "Give hosts the URL {}, or serve the endpoint at both paths.",
+                    address.url
+                ))
+            });
+        }
+        _ => {}
+    }
+}

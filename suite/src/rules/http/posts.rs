@@ -1,0 +1,311 @@
+//! How a POST is answered: its status, its content type, and whether its reply comes at all.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Case;
+use crate::http::{CONTENT_TYPE, HEADER_MISMATCH, JSON, Purpose};
+use crate::judge::{Context, Fault, SERVER};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::rules::asks_for_long_work;
+use crate::session::{Moment, Outcome, Seen, Sent, Standing};
+
+/// Servers and proxies refuse heads from about twice this size on, each with a status of its own.
+const LARGE_HEAD: usize = 4096;
+/// How long the response to a notification may be missing while requests are answered.
+const UNACKNOWLEDGED: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Posts {
+    initialized: Option<Rc<Sent>>,
+}
+
+impl Posts {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Sent(sent) if sent.method() == "notifications/initialized" => {
+                self.initialized.get_or_insert_with(|| Rc::clone(sent));
+            }
+            Seen::Ending(_) => self.unacknowledged(cx),
+            _ => {}
+        }
+        let Some((case, moment)) = Case::of(seen, cx) else { return };
+        match moment {
+            Moment::Garbage(why, excerpt) if !has_wrong_type(case) => {
+                let mut fault = case.fault(SERVER, *why, "", "", "");
+                fault.evidence.pop();
+                cx.fail(Rule::HttpBodyNotProtocol, fault.showing([excerpt.clone()]));
+            }
+            Moment::Message(_) => cx.pass(Rule::HttpBodyNotProtocol),
+            Moment::Outcome(outcome) if case.transfer.deviation.is_none() => {
+                match case.transfer.purpose {
+                    _ if outcome.session_denied => {}
+                    Purpose::Message => post(case, outcome, cx),
+                    Purpose::Resume => lost_reply(case, outcome, cx),
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn unacknowledged(&self, cx: &mut Context) {
+        let session = cx.session;
+        let Some(case) = self.initialized.as_ref().and_then(|sent| Case::new(sent, session)) else {
+            return;
+        };
+        let pending = session.http.as_ref().is_some_and(|http| http.is_pending(case.sent.serial));
+        if pending
+            && session.has_read_past(case.sent.serial)
+            && session.now - case.sent.message.at >= UNACKNOWLEDGED
+        {
+            let message = "the response to a notification never came to its end";
+            cx.fail(
+                Rule::NotificationStatusInvalid,
+                case.fault(SERVER, message, "", "HTTP", "expected 202"),
+            );
+        }
+    }
+}
+
+fn is_request(sent: &Sent) -> bool {
+    let asks =
+        |value: &serde_json::Value| value.get("method").is_some() && value.get("id").is_some();
+    asks(&sent.message.value)
+        || sent.message.value.as_array().is_some_and(|batch| batch.iter().any(asks))
+}
+
+fn has_wrong_type(case: Case) -> bool {
+    let is_readable = |response: &crate::http::Response| {
+        response.is_stream() || response.headers.is_of_type(JSON)
+    };
+    !case.transfer.response.get().is_some_and(is_readable)
+}
+
+fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let sent = case.sent;
+    let is_greeting = sent.standing() == Standing::Premature || !case.session.is_open();
+    match sent.standing() {
+        _ if sent.cancelled.get() || is_excused(case, cx) => {}
+        Standing::NotJson | Standing::BadEnvelope => malformed(case, outcome, cx),
+        // Whether a greeting is refused only tells which revisions the server has.
+        _ if is_greeting && !(case.transfer.is_served() && sent.method() == "initialize") => {}
+        standing if standing.is_permitted() && is_request(sent) => request(case, outcome, cx),
+        standing if standing.is_permitted() => notification(case, outcome, cx),
+        Standing::Extreme => {}
+        _ if outcome.unanswered.is_some()
+            && is_request(sent)
+            && !(400..500).contains(&case.status()) =>
+        {
+            let message =
+                "an invalid request got neither an error nor a status that blames the client";
+            cx.fail(
+                Rule::NoReplyToInvalidRequest,
+                case.fault(&sent.subject(case.session), message, "", "HTTP", ""),
+            );
+        }
+        _ => {}
+    }
+}
+
+/// Whether the status tells of a limit or a policy, which a server is free to have.
+fn is_excused(case: Case, cx: &mut Context) -> bool {
+    let head_size = || case.transfer.headers.0.iter().map(|(_, value)| value.len()).sum::<usize>();
+    let why = match case.status() {
+        401 | 403 => "the credentials do not allow it",
+        411 => return true,
+        413 => "it is larger than the server takes",
+        200..300 => return false,
+        _ if head_size() > LARGE_HEAD => return true,
+        _ => return false,
+    };
+    if case.sent.is_legal() && case.session.is_open() {
+        let (subject, status) = (case.sent.subject(case.session), case.status());
+        cx.gap(format!("A request for {subject} got HTTP {status}: {why}."));
+    }
+    true
+}
+
+fn malformed(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let what = if case.sent.standing() == Standing::NotJson {
+        "a body that is not JSON"
+    } else {
+        "a malformed message"
+    };
+    // A stray reply, or a notification with an odd part, may just be dropped.
+    let may_be_dropped = case.sent.standing() == Standing::BadEnvelope
+        && !is_request(case.sent)
+        && case.transfer.is_served();
+    // A server that gave a result has made sense of it, which other rules weigh.
+    let was_answered = case.transfer.is_served() && outcome.messages > 0;
+    if may_be_dropped || (was_answered && outcome.code.is_none()) || !case.is_streamable() {
+        return;
+    }
+    cx.check(Rule::InvalidBodyStatus, was_answered || (400..500).contains(&case.status()), || {
+        match outcome.broken {
+            Some(why) => {
+                case.fault(SERVER, format!("{what} got no complete response: {why}"), "", "", "")
+            }
+            None => case.wrong_status(SERVER, what, "", "400"),
+        }
+    });
+}
+
+fn notification(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let what = if case.sent.method().is_empty() {
+        "a reply to the server's request"
+    } else {
+        "a notification"
+    };
+    let status = case.status();
+    let is_needed = case.sent.method() == "notifications/initialized";
+    if status >= 400 && is_needed {
+        return cx.fail(
+            refusal_rule(case),
+            case.wrong_status(case.sent.method(), "the handshake's last step", "", "202"),
+        );
+    }
+    let is_empty = case.transfer.body.borrow().is_empty();
+    cx.check(Rule::NotificationStatusInvalid, status >= 400 || (status == 202 && is_empty), || {
+        match (status, outcome.broken) {
+            (0, Some(why)) => {
+                case.fault(SERVER, format!("{what} got no response: {why}"), "", "", "")
+            }
+            (202, _) => case.fault(
+                SERVER,
+                format!("{what} got HTTP 202 with a body"),
+                "",
+                "HTTP",
+                "expected no body",
+            ),
+            _ => case.wrong_status(SERVER, what, "", "202"),
+        }
+    });
+}
+
+fn refusal_rule(case: Case) -> Rule {
+    if case.is_streamable() { Rule::ValidPostRefused } else { Rule::NoReply }
+}
+
+fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let Case { sent, transfer, session } = case;
+    if !transfer.is_served() && case.status() != 0 {
+        if outcome.unanswered.is_some()
+            && !(outcome.code == Some(HEADER_MISMATCH) && session.revision.is_stateless())
+        {
+            refused(case, outcome, cx);
+        }
+        return;
+    }
+    if case.status() != 0 && case.is_streamable() {
+        cx.pass(Rule::ValidPostRefused);
+        let is_readable = cx.check(
+            Rule::ResponseContentTypeInvalid,
+            !has_wrong_type(case) && case.status() != 202
+                || outcome.messages > 0 && !has_wrong_type(case),
+            || match transfer.response_header(CONTENT_TYPE).filter(|_| case.status() != 202) {
+                Some(kind) => case.fault(
+                    SERVER,
+                    format!("a request was answered as `{kind}`"),
+                    "",
+                    CONTENT_TYPE,
+                    "expected JSON or an event stream",
+                ),
+                None if outcome.body.is_empty() => {
+                    case.wrong_status(SERVER, "a request", "", "its reply in the body")
+                }
+                None => case.fault(
+                    SERVER,
+                    "a request was answered without a Content-Type",
+                    "",
+                    "HTTP",
+                    "",
+                ),
+            },
+        );
+        if !is_readable {
+            return;
+        }
+    }
+    if outcome.unanswered.is_none()
+        && transfer.response.get().is_some_and(|response| response.is_stream())
+    {
+        cx.pass(Rule::StreamEndsWithoutReply);
+    }
+    if sent.method() != "subscriptions/listen" {
+        lost_reply(case, outcome, cx);
+    }
+}
+
+fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let Case { sent, transfer, session } = case;
+    let subject = sent.subject(session);
+    let fault = |what| case.wrong_status(&subject, what, "", "a reply");
+    if sent.message.value.is_array() {
+        return cx.fail(Rule::BatchUnsupported, fault("a batch"));
+    }
+    if matches!(case.status(), 408 | 504) {
+        let fault = fault("a request that took its time").fix("Raise the proxy's time-out, such as proxy_read_timeout in nginx, or send progress meanwhile.");
+        return if !asks_for_long_work(sent) {
+            cx.fail(Rule::StreamBuffered, Fault { subject: SERVER.into(), ..fault })
+        };
+    }
+    if let Some(name) = transfer.overrides.headers.keys().next() {
+        let fault = case.wrong_status(
+            &format!("header {name}"),
+            "a request with another legal form of this header",
+            name,
+            "a reply",
+        );
+        // No host sends a body in chunks, though HTTP lets it.
+        let worst = if name == "Transfer-Encoding" { Severity::Warning } else { Severity::Error };
+        return cx.fail(refusal_rule(case), fault.at_most(worst));
+    }
+    let fault = match (case.status(), outcome.code) {
+        (500.., _) => fault("a valid request").fix("Catch the failure, which the server's log should show, and answer with a JSON-RPC error that has the request's id."),
+        (_, Some(_)) => fault("a valid request").note("The error in the body does not have the request's id, so it is no reply to it."),
+        _ => fault("a valid request"),
+    };
+    // A transport that validates messages may turn away a method that it has never heard of.
+    let is_unknown = sent.standing() == Standing::UnknownMethod && case.status() < 500;
+    cx.fail(
+        refusal_rule(case),
+        fault.at_most(if is_unknown { Severity::Warning } else { Severity::Error }),
+    );
+}
+
+fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let is_lost = |request: &&Rc<Sent>| request.is_awaited() && !outcome.garbled;
+    let Some(request) = outcome.unanswered.filter(is_lost) else { return };
+    let subject = request.subject(case.session);
+    let is_stream = case.transfer.response.get().is_some_and(|response| response.is_stream());
+    let (rule, message) = match outcome.broken {
+        _ if request.message.batched => {
+            return cx.fail(
+                Rule::BatchUnsupported,
+                case.fault(
+                    "batch",
+                    "the response to a batch ended before all its replies",
+                    "",
+                    "",
+                    "",
+                ),
+            );
+        }
+        _ if case.transfer.purpose == Purpose::Resume => (
+            Rule::StreamEndsWithoutReply,
+            "a stream ended early, and resuming it did not bring the reply".to_owned(),
+        ),
+        Some(why) => (Rule::NoReply, format!("the connection failed before the reply: {why}")),
+        None if is_stream && !case.session.revision.is_stateless() && case.session.is_open() => {
+            (Rule::StreamEndsWithoutReply, "the event stream ended before the reply".to_owned())
+        }
+        None => (Rule::NoReply, "the response ended without the reply".to_owned()),
+    };
+    let mut fault = case.fault(&subject, message, "", "", "");
+    if is_stream {
+        fault = fault.note("If a proxy stands in between, it may cut streams that are quiet: in nginx, raise proxy_read_timeout.");
+    }
+    cx.fail(rule, fault);
+}

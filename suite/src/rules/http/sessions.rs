@@ -1,0 +1,177 @@
+//! Session ids: their form, what happens without one, and their end.
+
+use super::Case;
+use crate::http::{Deviation, Purpose, SESSION_ID};
+use crate::judge::{Context, SERVER};
+use crate::ledger::Rule;
+use crate::report::Severity;
+use crate::session::{Moment, Outcome, Seen, Session};
+
+/// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
+const SHORTEST_ID: usize = 11;
+
+#[derive(Default)]
+pub struct Sessions {
+    /// A request has been served in the session.
+    worked: bool,
+    /// A request without the id was refused.
+    requires_id: bool,
+}
+
+impl Sessions {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        let Some((case, moment)) = Case::of(seen, cx) else { return };
+        match moment {
+            Moment::Head if case.sent.method() == "initialize" && !case.session.is_open() => {
+                issued(case, cx)
+            }
+            Moment::Outcome(outcome) => match &case.transfer.deviation {
+                None if case.transfer.in_session => self.in_session(case, outcome, cx),
+                Some(deviation)
+                    if case.status() != 0 && case.transfer.purpose == Purpose::Message =>
+                {
+                    self.outside(case, deviation, outcome, cx);
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+
+    fn in_session(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
+        let transfer = case.transfer;
+        cx.meets("session");
+        let lost = |message: String| {
+            let fault = case.fault(SERVER, message, SESSION_ID, "", "");
+            fault.note("The likely cause: several workers or instances, each with its own sessions in memory.")
+        };
+        match transfer.response.get().and_then(|response| response.after_refusal) {
+            Some(status) if transfer.is_served() => {
+                let message = format!(
+                    "the session was lost between requests: one got HTTP {status}, and was served when sent again unchanged"
+                );
+                cx.fail(Rule::SessionLost, lost(message));
+            }
+            _ if outcome.session_denied && transfer.purpose == Purpose::Message => match self.worked
+            {
+                true => cx.gap(
+                    "The server ended a session before we did, so some requests were not answered.",
+                ),
+                false if case.session.is_open() => {
+                    cx.fail(Rule::SessionLost, lost(format!("the session was lost as soon as it was opened: each try of the next request got HTTP {}", case.status())));
+                }
+                false => {}
+            },
+            _ if transfer.is_served() => cx.pass(Rule::SessionLost),
+            _ => {}
+        }
+        self.worked |= transfer.is_served() && outcome.messages > 0
+            || case.session.has_read_past(
+                case.session.opening.as_ref().map_or(u64::MAX, |opening| opening.request.serial),
+            );
+        let is_excused = matches!(case.status(), 401 | 403)
+            || (outcome.session_denied && cx.has_failed(Rule::SessionLost));
+        if transfer.purpose == Purpose::EndSession && !is_excused {
+            cx.behaves("DELETE", || format!("HTTP {}", case.status()));
+            cx.check(
+                Rule::SessionDeleteFailed,
+                transfer.is_served() || case.status() == 405,
+                || match outcome.broken {
+                    Some(why) => case.fault(
+                        SERVER,
+                        format!("ending the session got no complete response: {why}"),
+                        "",
+                        "",
+                        "",
+                    ),
+                    None => case.wrong_status(SERVER, "ending the session", "", "200, 204 or 405"),
+                },
+            );
+        }
+    }
+
+    fn outside(&mut self, case: Case, deviation: &Deviation, outcome: &Outcome, cx: &mut Context) {
+        let (status, served) = (case.status(), case.transfer.is_served() && outcome.code.is_none());
+        let fault =
+            |subject, what, expected| case.wrong_status(subject, what, SESSION_ID, expected);
+        match deviation {
+            Deviation::NoSession if case.sent.method() != "initialize" => {
+                cx.behaves("request without a session id", || format!("HTTP {status}"));
+                self.requires_id = !served;
+                if !served {
+                    cx.check(Rule::MissingSessionStatus, status == 400, || {
+                        fault(SERVER, "a request without the session id", "400")
+                    });
+                }
+            }
+            Deviation::EndedSession => {
+                cx.behaves("request in an ended session", || format!("HTTP {status}"));
+                cx.check(Rule::EndedSessionStatus, status == 404, || {
+                    fault(SERVER, "a request in a session that DELETE had ended", "404")
+                });
+            }
+            // To the server, an id that it never issued is like one that it has forgotten.
+            Deviation::UnknownSession => {
+                cx.behaves("request with an unknown session id", || format!("HTTP {status}"));
+                if status >= 500 || (served && self.requires_id) {
+                    let fault = fault(
+                        "unknown session",
+                        "a request with an id that the server never issued",
+                        "404",
+                    );
+                    cx.fail(Rule::EndedSessionStatus, fault.at_most(Severity::Warning));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn issued(case: Case, cx: &mut Context) {
+    let Some(id) = case.transfer.response_header(SESSION_ID).filter(|_| case.transfer.is_served())
+    else {
+        return;
+    };
+    cx.meets("session");
+    let fault = |message: String, label| case.fault(SERVER, message, "", SESSION_ID, label);
+    cx.check(
+        Rule::SessionIdInvalid,
+        !id.is_empty() && id.chars().all(|c| c.is_ascii_graphic()),
+        || {
+            fault(
+                "the session id is not made of visible ASCII characters".into(),
+                "only 0x21 to 0x7E",
+            )
+        },
+    );
+    if (1..SHORTEST_ID).contains(&id.len()) {
+        cx.fail(
+            Rule::SessionIdGuessable,
+            fault("the session id is too short to be hard to guess".into(), ""),
+        );
+    }
+}
+
+/// Ids that differ in few places come from a counter or a clock.
+pub fn compare(all: &[&Session], cx: &mut Context) {
+    fn id(session: &Session) -> Option<&str> {
+        session.http.as_ref()?.session_id.as_deref()
+    }
+    let session = cx.session;
+    let case = session.opening.as_ref().and_then(|opening| Case::new(&opening.request, session));
+    let (Some(own), Some(case)) = (id(session), case) else { return };
+    for other in
+        all.iter().filter(|other| !std::ptr::eq(**other, session)).filter_map(|other| id(other))
+    {
+        let differing = own.bytes().zip(other.bytes()).filter(|(a, b)| a != b).count()
+            + own.len().abs_diff(other.len());
+        cx.check(Rule::SessionIdGuessable, differing >= 8, || {
+            let message = if differing == 0 {
+                "two sessions got the same id"
+            } else {
+                "the ids of two sessions differ in only a few characters"
+            };
+            case.fault(SERVER, message, "", SESSION_ID, "")
+        });
+    }
+}

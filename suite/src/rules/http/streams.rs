@@ -1,0 +1,333 @@
+//! Event streams: what travels on which, their ids, their ends, and whether they flow.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Case;
+use crate::client::META_SUBSCRIPTION;
+use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, Purpose, header_text};
+use crate::json::JsonExt;
+use crate::judge::{Context, Fault, SERVER};
+use crate::ledger::Rule;
+use crate::report::{Excerpt, Severity, Source, Transport};
+use crate::session::{Ending, Message, Moment, Outcome, Seen, Sent};
+use crate::wire::sse::Event;
+
+/// How long a stream may stay open after its reply.
+const LINGER_LIMIT: Duration = Duration::from_secs(1);
+/// Progress counts as held back if it comes this close to the reply, and this long after the
+/// server showed, by answering something else, that it was neither busy nor starved.
+const BURST: Duration = Duration::from_millis(20);
+const HELD: Duration = Duration::from_millis(400);
+const TRACKED: usize = 64;
+
+#[derive(Default)]
+pub struct Streams {
+    has_listened: bool,
+    /// Requests with a progress token that are under way.
+    flows: Vec<Flow>,
+    /// The fault, should the stream of HTTP+SSE never name its endpoint.
+    no_endpoint: Option<Fault>,
+}
+
+struct Flow {
+    serial: u64,
+    /// When a later request was first answered.
+    overtaken: Option<Duration>,
+    first_report: Option<Duration>,
+    reports: u32,
+}
+
+impl Streams {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Sent(sent)
+                if sent.http.is_some() && !sent.message.meta("progressToken").is_null() =>
+            {
+                self.flows.retain(|flow| cx.session.is_in_flight(flow.serial));
+                let flow =
+                    Flow { serial: sent.serial, overtaken: None, first_report: None, reports: 0 };
+                self.flows.extend((self.flows.len() < TRACKED).then_some(flow));
+            }
+            Seen::Exchange(exchange) => {
+                for flow in
+                    self.flows.iter_mut().filter(|flow| flow.serial < exchange.request.serial)
+                {
+                    flow.overtaken.get_or_insert(exchange.reply.at);
+                }
+            }
+            Seen::Ending(Ending::Hung | Ending::Crashed(_)) => {
+                self.no_endpoint
+                    .take()
+                    .into_iter()
+                    .for_each(|fault| cx.fail(Rule::SseEndpointInvalid, fault));
+            }
+            _ => {}
+        }
+        let Some((case, moment)) = Case::of(seen, cx) else { return };
+        if case.transfer.deviation.is_some() {
+            return;
+        }
+        if case.session.setting.transport == Transport::Sse {
+            return self.old_transport(case, moment, cx);
+        }
+        match moment {
+            Moment::Head => buffering_header(case, cx),
+            Moment::Event { event, first, id_reused } => {
+                event_id(case, event, *first, *id_reused, cx)
+            }
+            Moment::Message(message) => {
+                placement(case, message, cx);
+                self.flow(case, message, cx);
+            }
+            Moment::Copy(message) => {
+                let fault = showing(case, "one message came on two streams", &message.bytes);
+                // Two notifications without an id may look alike by right.
+                cx.fail(
+                    Rule::MessageBroadcast,
+                    if message.is_unique() { fault } else { fault.at_most(Severity::Warning) },
+                );
+            }
+            Moment::Replay { event, own } if !cx.has_failed(Rule::EventIdReused) => {
+                cx.check(Rule::ResumptionReplaysOtherStream, *own, || {
+                    showing(case, "a resumed stream replayed a message of another stream", event)
+                });
+            }
+            Moment::Suspended { retry } => {
+                cx.check(Rule::StreamClosedWithoutRetry, *retry, || {
+                    case.fault(
+                        SERVER,
+                        "a stream was closed before its reply, with an event id but no `retry`",
+                        "",
+                        "",
+                        "",
+                    )
+                });
+            }
+            Moment::Closed { lingered: None } => cx.pass(Rule::StreamLeftOpen),
+            Moment::Closed { lingered: Some(time) } if *time >= LINGER_LIMIT => {
+                cx.fail(
+                    Rule::StreamLeftOpen,
+                    case.fault(
+                        SERVER,
+                        "a stream was still open a second after its reply",
+                        "",
+                        "",
+                        "",
+                    ),
+                );
+            }
+            Moment::Outcome(outcome) if case.transfer.purpose == Purpose::Listen => {
+                self.listened(case, outcome, cx)
+            }
+            _ => {}
+        }
+    }
+
+    /// A server may turn a second GET away as it likes, so only the first is judged.
+    fn listened(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
+        if std::mem::replace(&mut self.has_listened, true) || matches!(case.status(), 401 | 403) {
+            return;
+        }
+        if outcome.session_denied && cx.has_failed(Rule::SessionLost) {
+            return;
+        }
+        let is_stream = case
+            .transfer
+            .response
+            .get()
+            .is_some_and(|response| response.is_success() && response.is_stream());
+        cx.behaves("GET", || {
+            if is_stream { "an event stream".into() } else { format!("HTTP {}", case.status()) }
+        });
+        cx.check(Rule::GetResponseInvalid, is_stream || case.status() == 405, || {
+            match outcome.broken {
+                Some(why) => {
+                    case.fault(SERVER, format!("a GET got no complete response: {why}"), "", "", "")
+                }
+                None if case.transfer.is_served() => case.fault(
+                    SERVER,
+                    "a GET got something other than an event stream",
+                    "",
+                    CONTENT_TYPE,
+                    "expected text/event-stream",
+                ),
+                None => case.wrong_status(SERVER, "a GET", "", "an event stream or 405"),
+            }
+        });
+    }
+
+    fn flow(&mut self, case: Case, message: &Message, cx: &mut Context) {
+        let Some(flow) = self.flows.iter_mut().find(|flow| flow.serial == case.sent.serial) else {
+            return;
+        };
+        if message.method() == "notifications/progress" {
+            flow.first_report.get_or_insert(message.at);
+            flow.reports += 1;
+        }
+        let Some(first) = flow.first_report.filter(|_| message.is_reply() && flow.reports > 1)
+        else {
+            return;
+        };
+        if message.at - first > HELD {
+            cx.pass(Rule::StreamBuffered);
+        } else if message.at - first < BURST
+            && flow.overtaken.is_some_and(|then| then + HELD < first)
+        {
+            let subject = case.sent.subject(case.session);
+            let message = format!(
+                "{subject} took its time, and all {} reports of its progress came at once, with the reply",
+                flow.reports
+            );
+            cx.fail(Rule::StreamBuffered, case.fault(SERVER, message, "", "", ""));
+        }
+    }
+
+    fn old_transport(&mut self, case: Case, moment: &Moment, cx: &mut Context) {
+        let Some(http) = &case.session.http else { return };
+        match moment {
+            Moment::Head if case.transfer.purpose == Purpose::Listen && http.endpoint.is_none() => {
+                self.no_endpoint =
+                    Some(case.fault(SERVER, "the stream gave no `endpoint` event", "", "", ""));
+            }
+            Moment::Event { event, .. } if event.kind == b"endpoint" => {
+                self.no_endpoint = None;
+                let data = event.data.as_deref().unwrap_or_default();
+                if let Err(why) = http.address.endpoint(data) {
+                    cx.fail(
+                        Rule::SseEndpointInvalid,
+                        showing(case, &format!("the `endpoint` event {why}"), data),
+                    );
+                }
+            }
+            Moment::Outcome(_) if case.sent.method() == "initialize" && case.sent.is_legal() => {
+                cx.check(Rule::SseEndpointInvalid, case.transfer.is_served(), || {
+                    case.wrong_status(
+                        SERVER,
+                        "a POST to the endpoint that the stream named",
+                        "",
+                        "202",
+                    )
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A fault that shows `bytes` in place of the start of the body.
+fn showing(case: Case, message: &str, bytes: &[u8]) -> Fault {
+    let mut fault = case.fault(SERVER, message, LAST_EVENT_ID, "", "");
+    fault.evidence.pop();
+    fault.showing([Excerpt::new(Source::Received, bytes)])
+}
+
+fn buffering_header(case: Case, cx: &mut Context) {
+    const HEADER: &str = "X-Accel-Buffering";
+    let Some(response) = case.transfer.response.get() else { return };
+    if !response.is_stream() || !case.session.revision.is_stateless() {
+        return;
+    }
+    let headers = &response.headers;
+    let is_proxy = |name: &str| {
+        ["nginx", "openresty", "cloudflare", "envoy"]
+            .iter()
+            .any(|proxy| name.to_lowercase().contains(proxy))
+    };
+    // A proxy takes the header for itself.
+    if headers.get(HEADER).is_some()
+        || !(headers.get("Via").is_some() || headers.get("Server").is_some_and(is_proxy))
+    {
+        cx.check(
+            Rule::BufferingHeaderMissing,
+            headers.get(HEADER).is_some_and(|value| value.eq_ignore_ascii_case("no")),
+            || {
+                case.fault(
+                    SERVER,
+                    "an event stream comes without `X-Accel-Buffering: no`",
+                    "",
+                    CONTENT_TYPE,
+                    "",
+                )
+            },
+        );
+    }
+}
+
+fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Context) {
+    if let Some(id) = &event.id {
+        cx.check(Rule::EventIdReused, !reused, || {
+            showing(
+                case,
+                "an event has the id of an earlier one",
+                format!("id: {}", header_text(id)).as_bytes(),
+            )
+        });
+    }
+    // The revision is still unsettled in the response to `initialize`.
+    if first && case.transfer.purpose == Purpose::Message && case.session.is_open() {
+        let primes = event.id.is_some() && event.data.as_ref().is_none_or(Vec::is_empty);
+        if primes || !cx.has_failed(Rule::StreamNotPrimed) {
+            cx.check(Rule::StreamNotPrimed, primes, || {
+                case.fault(
+                    SERVER,
+                    "a stream begins without an event that has an id and no data",
+                    "",
+                    "",
+                    "",
+                )
+            });
+        }
+    }
+}
+
+/// Whether a message travels on the stream where it belongs.
+fn placement(case: Case, message: &Message, cx: &mut Context) {
+    let Case { sent, transfer, session } = case;
+    let listens = transfer.purpose == Purpose::Listen;
+    let fault = |text: &str| showing(case, text, &message.bytes);
+    if listens {
+        cx.check(Rule::ReplyOnGetStream, !message.is_reply(), || {
+            fault("a reply came on the GET stream")
+        });
+    } else if message.is_reply() && session.http.as_ref().is_some_and(|http| http.is_listening()) {
+        cx.pass(Rule::ReplyOnGetStream);
+    }
+    if !message.is_reply() && session.http.as_ref().is_some_and(|http| http.is_listening()) {
+        cx.pass(Rule::MessageBroadcast);
+    }
+    let token = message.params().member("progressToken");
+    let has_token = |request: &&Rc<Sent>| Some(request.message.meta("progressToken")) == token;
+    let is_change =
+        message.method().ends_with("/list_changed") || !message.meta(META_SUBSCRIPTION).is_null();
+    let (belongs, what) = if message.is_reply() && !listens {
+        let Some(request) = message.id().and_then(|id| session.request(&id)) else { return };
+        if transfer.span.contains(&request.serial) {
+            return;
+        }
+        (false, "a reply came in the response to another request")
+    } else if token.is_some() {
+        // The progress of a task outlasts the stream of its request.
+        let is_plain = |request: &&Rc<Sent>| request.params().member("task").is_none();
+        let answered = session.history.iter().filter(|_| listens);
+        let mut requests =
+            session.in_flight().chain(answered).filter(has_token).filter(is_plain).peekable();
+        if requests.peek().is_none() {
+            return;
+        }
+        let what = if listens {
+            "a request's progress came on the GET stream"
+        } else {
+            "a request's progress came on the stream of another"
+        };
+        (requests.any(|request| transfer.span.contains(&request.serial)), what)
+    } else if is_change && session.revision.is_stateless() {
+        (
+            sent.method() == "subscriptions/listen",
+            "a notification for subscribers came on the stream of a request",
+        )
+    } else {
+        return;
+    };
+    cx.check(Rule::MessageOnWrongStream, belongs, || fault(what));
+}

@@ -1,0 +1,247 @@
+//! From the body of a response to messages, and to the fate of its request.
+
+use super::*;
+use crate::http::{HEADER_MISMATCH, denies_session};
+use crate::report::Source;
+use crate::session::Standing;
+use crate::transcript::Departure;
+use crate::wire::json::{self, NotJsonKind};
+
+/// Bytes of a body that are kept as evidence: a little more than an excerpt shows.
+const BODY_KEPT: usize = 420;
+
+impl Session {
+    /// Returns whether more is wanted.
+    pub(super) fn read_body(
+        &mut self,
+        channel: &mut Channel,
+        mut bytes: &[u8],
+        watch: Watch,
+    ) -> bool {
+        {
+            let mut kept = channel.sent.transfer().body.borrow_mut();
+            let room = BODY_KEPT - kept.len();
+            kept.extend(bytes.iter().take(room));
+        }
+        channel.buffered += bytes.len();
+        self.http_mut().buffered += bytes.len();
+        if channel.parser.is_none() {
+            channel.body.extend_from_slice(bytes);
+        }
+        while let Some(event) = channel.parser.as_mut().and_then(|parser| parser.read(&mut bytes)) {
+            if self.ending.is_some() {
+                return false;
+            }
+            let messages = channel.messages;
+            self.read_event(channel, event, watch);
+            if channel.messages > messages {
+                self.http_mut().buffered -=
+                    std::mem::replace(&mut channel.buffered, bytes.len()) - bytes.len();
+            }
+        }
+        let limit = self.setting.limits.message_size;
+        if channel.buffered > limit || self.http_mut().buffered > limit.saturating_mul(2) {
+            let what = if channel.parser.is_some() {
+                "an event stream gave no message, and"
+            } else {
+                "a response body"
+            };
+            self.overflow(channel, what, watch);
+        }
+        self.ending.is_none()
+    }
+
+    pub(super) fn end_body(&mut self, channel: &mut Channel, broken: Option<&str>, watch: Watch) {
+        let sent = channel.sent.clone();
+        let transfer = sent.transfer();
+        let streamable = self.setting.transport == Transport::StreamableHttp;
+        if let Some(event) = channel.parser.as_mut().map(sse::Parser::finish) {
+            self.read_cut_event(channel, event, broken.is_some(), watch);
+        } else if broken.is_none() && streamable && transfer.purpose == Purpose::Message {
+            self.read_whole(channel, watch);
+        }
+        if channel.should_close() {
+            self.tell(channel, Moment::Closed { lingered: None }, watch);
+        }
+        if self.suspend(channel, watch) {
+            return;
+        }
+        self.conclude(channel, broken, watch);
+        if !streamable && transfer.purpose == Purpose::Listen && transfer.deviation.is_none() {
+            self.end(Ending::Crashed(Departure::ClosedPipe("event stream")), watch);
+        }
+    }
+
+    fn read_whole(&mut self, channel: &mut Channel, watch: Watch) {
+        let served = channel.sent.transfer().is_served();
+        let owed = self.owed(channel).cloned();
+        match self.message_in(&channel.body) {
+            Ok(message) if served && owed.is_none() && message.is_reply() => {
+                channel.code = message.value.field("error").field("code").integer();
+            }
+            Ok(message) if served => self.deliver(channel, message, watch),
+            Ok(message) => self.read_refusal(channel, message, watch),
+            Err((why, excerpt)) if served && owed.is_some() && !channel.body.is_empty() => {
+                self.garbage(channel, &format!("a response body {why}"), excerpt, watch);
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// An error status may come with anything. It is a reply only if it answers the message itself.
+    fn read_refusal(&mut self, channel: &mut Channel, message: Message, watch: Watch) {
+        channel.code = message.value.field("error").field("code").integer();
+        let Some(request) = self.owed(channel) else { return };
+        let has_its_id = message.id().is_some() && message.id() == request.message.id();
+        let answers = match request.standing() {
+            // The head was refused, and the message itself never looked at.
+            standing if channel.code == Some(HEADER_MISMATCH) && standing != Standing::BadHead => {
+                false
+            }
+            standing if standing.is_permitted() => has_its_id,
+            _ => {
+                has_its_id || (message.value.member("jsonrpc").is_some() && channel.code.is_some())
+            }
+        };
+        if answers
+            && !self.denies_session(channel)
+            && ![401, 403].contains(&channel.sent.transfer().status())
+        {
+            self.deliver(channel, message, watch);
+        }
+    }
+
+    fn denies_session(&self, channel: &Channel) -> bool {
+        let (sent, transfer) = (&channel.sent, channel.sent.transfer());
+        transfer.in_session
+            && !transfer.is_served()
+            && denies_session(transfer.status(), &channel.body, &sent.message.value)
+    }
+
+    /// The message in `bytes`, or else what is wrong with them.
+    pub(super) fn message_in(&self, bytes: &[u8]) -> Result<Message, (&'static str, Excerpt)> {
+        // Clients decode a body as text, which drops a byte order mark.
+        let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes);
+        let json = json::parse(bytes).map_err(|error| {
+            let why = match error.kind {
+                NotJsonKind::NotUtf8 => "is not UTF-8",
+                NotJsonKind::Syntax => "is not JSON",
+                NotJsonKind::Truncated => "ends in the middle of its JSON",
+                NotJsonKind::TrailingBytes => "holds more than one JSON value",
+            };
+            (why, Excerpt::marked(Source::Received, bytes, error.offset..error.offset + 1, "here"))
+        })?;
+        let first = json.value.get(0).unwrap_or(&json.value);
+        match ["jsonrpc", "method", "result", "error"].iter().any(|key| first.member(key).is_some())
+        {
+            true => Ok(Message::new(Source::Received, self.now, bytes.to_vec(), json)),
+            false => {
+                Err(("is JSON, but no JSON-RPC message", Excerpt::new(Source::Received, bytes)))
+            }
+        }
+    }
+
+    pub(super) fn garbage(
+        &mut self,
+        channel: &mut Channel,
+        why: &str,
+        excerpt: Excerpt,
+        watch: Watch,
+    ) {
+        channel.garbled = true;
+        self.tell(channel, Moment::Garbage(why, excerpt), watch);
+        self.count_line(why.as_bytes(), watch);
+    }
+
+    pub(super) fn deliver(&mut self, channel: &mut Channel, message: Message, watch: Watch) {
+        channel.messages += 1;
+        self.tell(channel, Moment::Message(&message), watch);
+        let is_reply = message.is_reply();
+        let transfer = channel.sent.transfer();
+        if is_reply {
+            channel.code = message.value.field("error").field("code").integer();
+        } else if self.is_copy(channel, &message, watch) || self.is_overtaken(transfer, &message) {
+            return self.count_line(&message.bytes, watch);
+        }
+        if let Some(request) = message.id().filter(|_| is_reply).and_then(|id| self.request(&id)) {
+            self.focus_on(request);
+        }
+        let own_stream = self.setting.transport == Transport::StreamableHttp
+            && transfer.purpose != Purpose::Listen;
+        self.pairing.carrier = own_stream.then_some(transfer.span.start);
+        self.receive(message, false, watch);
+        self.pairing.carrier = None;
+        if is_reply && channel.parser.is_some() && self.owed(channel).is_none() {
+            self.conclude(channel, None, watch);
+        }
+    }
+
+    /// Progress on the GET stream may arrive after the reply that it was sent before.
+    fn is_overtaken(&self, transfer: &Transfer, call: &Message) -> bool {
+        let Some(token) = call.params().member("progressToken") else { return false };
+        let has_token = |sent: &Rc<Sent>| sent.message.meta("progressToken") == token;
+        self.setting.transport == Transport::StreamableHttp
+            && transfer.purpose == Purpose::Listen
+            && !self.in_flight().any(has_token)
+            && self
+                .history
+                .iter()
+                .any(|sent| has_token(sent) && sent.params().member("task").is_none())
+    }
+
+    /// Arranges to resume a stream that ended too soon, if it can be.
+    fn suspend(&mut self, channel: &Channel, watch: Watch) -> bool {
+        let transfer = channel.sent.transfer();
+        let resumable = channel.parser.is_some()
+            && transfer.is_served()
+            && self.setting.transport == Transport::StreamableHttp
+            && self.is_open()
+            && !self.revision.is_stateless()
+            && !self.input_closed;
+        let Some(id) = channel.last_event_id.as_ref().filter(|_| resumable) else { return false };
+        let Some(request) = self.owed(channel).filter(|request| request.is_awaited()) else {
+            return false;
+        };
+        // A resumed stream that ends with nothing new, not even a time to come back, is over.
+        if channel.events == 0 && self.http.as_ref().is_some_and(|http| http.retry.is_none()) {
+            return false;
+        }
+        if channel.retry.is_some_and(|retry| retry >= Duration::from_secs(1)) {
+            request.progressed.set(true);
+        }
+        if transfer.purpose == Purpose::Message {
+            self.tell(channel, Moment::Suspended { retry: channel.retry.is_some() }, watch);
+        }
+        let http = self.http_mut();
+        http.retry = channel.retry.or(http.retry);
+        http.resumptions.push(Overrides::method("GET").with(LAST_EVENT_ID, id));
+        true
+    }
+
+    /// Tells the outcome, and settles the requests that can no longer get their reply.
+    pub(super) fn conclude(&mut self, channel: &mut Channel, broken: Option<&str>, watch: Watch) {
+        if channel.concluded.is_some() || self.ending.is_some() {
+            return;
+        }
+        channel.concluded = Some(self.now);
+        let transfer = channel.sent.transfer();
+        let replies_elsewhere = self.setting.transport == Transport::Sse && transfer.is_served();
+        let session_denied = self.denies_session(channel);
+        let outcome = Outcome {
+            body: &channel.body,
+            code: channel.code,
+            messages: channel.messages,
+            unanswered: self.owed(channel).filter(|_| !replies_elsewhere),
+            broken,
+            garbled: channel.garbled,
+            session_denied,
+        };
+        self.tell(channel, Moment::Outcome(outcome), watch);
+        for serial in transfer.span.clone().filter(|_| !replies_elsewhere) {
+            self.give_up(serial, Silence::Unknown, watch);
+        }
+        if session_denied && transfer.purpose == Purpose::Message {
+            self.end(Ending::Abandoned, watch);
+        }
+    }
+}
