@@ -15,7 +15,7 @@ use crate::revision::{Feature, Revision};
 use crate::safety;
 use crate::schema::{Schema, SchemaFault};
 
-const MAX_PAGES: usize = 10_000;
+const MAX_PAGES: usize = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
