@@ -36,6 +36,14 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
         notify(client, stray.clone()).await;
         client.wait_patiently(&bystander).await;
     }
+    // The first call may have been slow only because it was the first.
+    if !suits(tool) {
+        return;
+    }
+    let bystander = match is_quick(tool) && !tool.writes {
+        true => client.send("tools/call", params.clone()).await,
+        false => None,
+    };
     let token = 8000 + client.session().next_serial;
     let params = with_meta(&params, "progressToken", token.into());
     let Some(ticket) = client.send("tools/call", params).await else { return };
@@ -44,6 +52,9 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
     if !ticket.is_settled() {
         client.cancel(&ticket).await;
         client.fence().await;
+    }
+    if let Some(bystander) = bystander {
+        client.wait_patiently(&bystander).await;
     }
 }
 

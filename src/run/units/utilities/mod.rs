@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::run::client::Client;
 
 /// A few tools show what a server does with a feature, however many use it.
-const TOOLS_PER_PROBE: usize = 4;
+const TOOLS_PER_PROBE: usize = 8;
 /// A tool that takes longer than this is called only once more, to be cancelled.
 const QUICK: Duration = Duration::from_millis(400);
 
@@ -28,9 +28,9 @@ pub async fn before_survey(client: &mut Client<'_>) {
     if client.tools().iter().any(|tool| tool.writes) {
         client.become_writer().await;
     }
-    logging::ask_for_everything(client).await;
     subscriptions::open(client).await;
     pagination::repeat(client).await;
+    logging::ask_for_everything(client).await;
 }
 
 pub async fn after_survey(client: &mut Client<'_>) {

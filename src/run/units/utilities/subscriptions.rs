@@ -19,7 +19,8 @@ fn watched(session: &Session) -> Vec<String> {
 pub async fn open(client: &mut Client<'_>) {
     let uris = watched(client.session());
     if !client.revision().is_stateless() {
-        for uri in uris {
+        // The first comes twice, as it does when a host opens a resource in two places.
+        for uri in uris.iter().chain(uris.first()) {
             client.request("resources/subscribe", json!({"uri": uri})).await;
         }
         return;
@@ -63,7 +64,8 @@ pub async fn unsubscribe(client: &mut Client<'_>) {
     if client.revision().is_stateless() {
         return;
     }
-    for uri in watched(client.session()) {
+    let uris = watched(client.session());
+    for uri in uris.iter().chain(uris.first()) {
         client.request("resources/unsubscribe", json!({"uri": uri})).await;
     }
     let suits = |tool: &Tool| tool.habits.updates_resource.get() && is_quick(tool);

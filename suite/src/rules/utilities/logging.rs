@@ -143,7 +143,7 @@ impl Logging {
 }
 
 fn asks_for_logs(request: &Sent) -> bool {
-    !request.message.meta(META_LOG_LEVEL).is_null()
+    !request.message.meta(META_LOG_LEVEL).is_null() && request.method() != "subscriptions/listen"
 }
 
 fn rank(level: &Value) -> Option<usize> {

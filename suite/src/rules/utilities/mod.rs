@@ -2,6 +2,7 @@
 
 mod cancellation;
 mod completion;
+mod flood;
 mod list_changes;
 mod listen;
 mod logging;
@@ -18,12 +19,13 @@ use crate::session::{Exchange, Sent, Session};
 const METHOD_NOT_FOUND: i128 = -32601;
 const INVALID_PARAMS: i128 = -32602;
 
-pub fn watchers() -> [Watcher; 8] {
+pub fn watchers() -> [Watcher; 9] {
     [
         with_memory(pagination::Pagination::watch),
         with_memory(completion::Completion::watch),
         with_memory(logging::Logging::watch),
         with_memory(progress::Progress::watch),
+        with_memory(flood::Flood::watch),
         with_memory(cancellation::Cancellation::watch),
         with_memory(list_changes::ListChanges::watch),
         with_memory(resource_updates::ResourceUpdates::watch),
