@@ -74,10 +74,13 @@ fn fold(line: &MarkedLine, width: usize, rows: usize) -> Vec<MarkedLine> {
             .map(|row| MarkedLine { before: row.into(), ..MarkedLine::default() })
             .collect();
     };
-    let marked = head(marked, room * 2 / 3);
+    let longest_mark = room * 2 / 3;
+    // Behind a mark that is cut short, the rest of the line would mislead.
+    let after = if marked.width() > longest_mark { "" } else { &line.after };
+    let marked = head(marked, longest_mark);
     let around = room.saturating_sub(marked.width());
-    let before = tail(&line.before, around - line.after.width().min(around / 3));
-    let after = head(&line.after, around.saturating_sub(before.width()));
+    let before = tail(&line.before, around - after.width().min(around / 3));
+    let after = head(after, around.saturating_sub(before.width()));
 
     let mut rows: Vec<MarkedLine> = Vec::new();
     for (part, text) in [before, marked, after].iter().enumerate() {

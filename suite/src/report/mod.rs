@@ -1,6 +1,6 @@
 //! The stored report, from which every output format is rendered.
 //!
-//! Whatever differs between two runs of an unchanged server is in [`Run`]. All text that came from
+//! What differs between two runs of an unchanged server is in [`Run`] and the evidence. Text from
 //! a server is stored as it came: each renderer escapes it for its own medium.
 
 pub mod baseline;
@@ -68,6 +68,7 @@ pub struct Finding {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     pub revisions: Vec<Revision>,
+    #[serde(default)]
     pub evidence: Vec<Excerpt>,
     pub why: String,
     pub fix: String,
@@ -263,6 +264,7 @@ impl Report {
 
     /// Orders the findings and derives the verdict. Call it after any change to them.
     pub fn conclude(&mut self) {
+        self.servers.iter_mut().for_each(stored::keep_readable);
         self.findings.sort_by(|a, b| {
             let rank = |finding: &Finding| (!finding.is_excused(), finding.severity);
             rank(b).cmp(&rank(a)).then_with(|| a.identity().cmp(&b.identity()))

@@ -18,8 +18,16 @@ fn what_powershell_redirects_opens() {
 fn a_snapshot_without_its_run_serves_as_the_older_report() {
     let mut snapshot: Value = serde_json::from_str(&text()).unwrap();
     snapshot.as_object_mut().unwrap().remove("run");
+    snapshot["findings"][0].as_object_mut().unwrap().remove("evidence");
     let old = parse(snapshot.to_string().as_bytes()).unwrap();
     assert_eq!(mcp_conform_suite::diff::diff(&old, &report(&[])).fixed.len(), 1);
+}
+
+#[test]
+fn a_report_of_a_deeply_nested_definition_opens() {
+    let deep = (0..200).fold(json!(1), |inner, _| json!({ "items": [inner] }));
+    let written = changed(report(&[]), |report| report.servers[0].tools[0].definition = deep);
+    assert_eq!(parse(&serde_json::to_vec(&written).unwrap()).unwrap(), written);
 }
 
 #[test]
