@@ -91,7 +91,7 @@ fn an_override_keeps_the_finding_and_shows_its_reason() {
 #[test]
 fn merged_shards_equal_one_whole_run() {
     let folder = TempDir::new().unwrap();
-    let faults = ["stdout-banner", "text-astral", "tool-description-missing"]
+    let faults = ["stdout-banner", "maximum-unchecked", "tool-description-missing"]
         .map(|name| ["--fault", name])
         .concat();
     let parts = ["1/3", "2/3", "3/3"]
