@@ -43,6 +43,7 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
     (Rule::ToolNameTooLongForHosts, Rule::ToolNameInvalid),
     (Rule::BooleanPropertySchema, Rule::InputSchemaInvalid),
     (Rule::BooleanPropertySchema, Rule::OutputSchemaInvalid),
+    (Rule::CancellationMishandled, Rule::NotificationAnswered),
     (Rule::OutputSchemaRootNotObject, Rule::OutputSchemaInvalid),
 ];
 /// Part of each name and URI that is made up not to exist. Servers may serve more than they list,

@@ -294,6 +294,7 @@ impl Session {
         if let Some(sent) = self.pairing.settle(serial, true) {
             self.focus_on(&sent);
             watch(self, Seen::Unanswered(&sent, silence));
+            self.subscriptions.end(sent.message.value.field("id"));
             self.disconnect(serial, watch);
         }
     }

@@ -160,6 +160,14 @@ impl Pairing {
             if let Some(&serial) = self.serials.get(id) {
                 return self.answer(serial, rescued).map_or(Match::None, Match::Exact);
             }
+            // Some servers refuse a cancellation under the id that it names.
+            let names_it = |sent: &mut Rc<Sent>| {
+                reply.value.member("error").is_some()
+                    && Id::of(sent.params().field("requestId")).as_ref() == Some(id)
+            };
+            if let Some(cancellation) = self.notification.take_if(names_it) {
+                return Match::Notification(cancellation);
+            }
             let same_id =
                 |(sent, _): &&mut (Rc<Sent>, bool)| sent.message.id().as_ref() == Some(id);
             if let Some((sent, excused)) = self.settled.iter_mut().rev().find(same_id) {

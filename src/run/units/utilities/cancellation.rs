@@ -48,7 +48,10 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
     let params = with_meta(&params, "progressToken", token.into());
     let Some(ticket) = client.send("tools/call", params).await else { return };
     notify(client, stray).await;
-    client.fence().await;
+    // A quick call might be over by the time we knew that it had begun.
+    if !is_quick(tool) {
+        client.fence().await;
+    }
     if !ticket.is_settled() {
         client.cancel(&ticket).await;
         client.fence().await;

@@ -1,8 +1,10 @@
 //! Makes lists change, and looks at them again.
 
-use mcp_conform_suite::client::SERVER_LAG;
+use mcp_conform_suite::client::{META_CLIENT, SERVER_LAG};
+use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::safety::words;
-use mcp_conform_suite::session::{Kind, Session, Tool};
+use mcp_conform_suite::session::{Kind, Outgoing, Session, Tool};
+use serde_json::{Value, json};
 
 use super::pagination::short_lists;
 use super::{is_quick, plain_call};
@@ -33,6 +35,45 @@ pub async fn list_again(client: &mut Client<'_>) {
             };
             client.connection.run_until(Some(SERVER_LAG), |this| told(this.session())).await;
         }
+    }
+}
+
+/// Uses a resource, a prompt and a tool that only reads, none of which may change a stateless list.
+/// After the survey, any change could be put down to another call.
+pub async fn provoke_side_effects(client: &mut Client<'_>) {
+    if !client.revision().is_stateless() {
+        return;
+    }
+    let catalog = client.session().catalog.clone();
+    if let Some(uri) = catalog.items(Kind::Resources).find_map(|item| item.key()) {
+        client.complete("resources/read", json!({"uri": uri})).await;
+    }
+    let is_plain =
+        |prompt: &Value| prompt.list("arguments").iter().all(|one| one.field("required") != true);
+    if let Some(prompt) = catalog.items(Kind::Prompts).find(|item| is_plain(item.value)) {
+        client.complete("prompts/get", json!({"name": prompt.key()})).await;
+    }
+    list_again(client).await;
+    if !short_lists(client).contains(&Kind::Tools) {
+        return;
+    }
+    let tools = client.tools();
+    let mut readers = tools.iter().filter_map(|tool| plain_call(client, tool, |tool| !tool.writes));
+    if let Some(params) = readers.next().filter(|_| tools.iter().any(|tool| tool.writes)) {
+        client.complete("tools/call", params).await;
+    }
+    list_tools_anonymously(client).await;
+    client.list(Kind::Tools).await;
+}
+
+async fn list_tools_anonymously(client: &mut Client<'_>) -> Option<()> {
+    let mut params = Value::Null;
+    loop {
+        let mut request = client.connection.request(None, Kind::Tools.method(), params);
+        request["params"]["_meta"].as_object_mut()?.shift_remove(META_CLIENT);
+        let ticket = client.write(Outgoing::json(request)).await?;
+        client.wait(&ticket).await?;
+        params = json!({"cursor": client.session().next_cursor(Kind::Tools)?});
     }
 }
 

@@ -30,6 +30,7 @@ pub async fn before_survey(client: &mut Client<'_>) {
     }
     subscriptions::open(client).await;
     pagination::repeat(client).await;
+    changes::provoke_side_effects(client).await;
     logging::ask_for_everything(client).await;
 }
 

@@ -27,9 +27,6 @@ pub async fn repeat(client: &mut Client<'_>) {
             }
         }
         client.list(kind).await;
-        if client.revision().is_stateless() {
-            client.list(kind).await;
-        }
     }
 }
 

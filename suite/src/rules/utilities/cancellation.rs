@@ -9,7 +9,7 @@ use std::rc::Rc;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Id, Message, Seen, Sent, Silence};
+use crate::session::{Exchange, Id, Message, Seen, Sent};
 
 const CANCELLED: &str = "notifications/cancelled";
 const REMEMBERED: usize = 256;
@@ -40,7 +40,14 @@ impl Cancellation {
         match seen {
             Seen::Sent(sent) if sent.method() == CANCELLED => self.sent(sent, cx),
             Seen::Exchange(exchange) => self.reply(exchange, cx),
-            Seen::Unanswered(request, silence) => self.unanswered(request, *silence, cx),
+            Seen::Unanswered(request, _) => self.unanswered(request, cx),
+            Seen::Surplus(exchange) if exchange.method() == CANCELLED => {
+                let fault = Fault::of_server("a cancellation that matches no request got a reply");
+                cx.fail(
+                    Rule::CancellationMishandled,
+                    fault.in_reply(exchange, "", "must not be sent"),
+                );
+            }
             Seen::Call(call) => self.call(call, cx),
             _ => {}
         }
@@ -93,12 +100,12 @@ impl Cancellation {
         }
     }
 
-    fn unanswered(&mut self, request: &Sent, silence: Silence, cx: &mut Context) {
+    fn unanswered(&mut self, request: &Sent, cx: &mut Context) {
         let Some(stopped) = self.take_stopped(request) else { return };
         let Some(usual) = request.tool.as_ref().and_then(|tool| tool.habits.quickest.get()) else {
             return;
         };
-        if silence != Silence::Ignored {
+        if !cx.session.has_read_past(stopped.cancellation.serial) {
             return;
         }
         // The work ran to its end and the reply was withheld, so the cancellation was known. One

@@ -40,7 +40,8 @@ impl Completion {
             Some(name) => catalog.has(Kind::Prompts, name),
             None => reference.text("uri").is_some_and(|uri| catalog.has(Kind::Templates, uri)),
         };
-        let is_served = self.served && exchange.code() != Some(METHOD_NOT_FOUND);
+        let is_served = (self.served || cx.session.declares("completions"))
+            && exchange.code() != Some(METHOD_NOT_FOUND);
         let rule = Rule::CompletionErrorMishandled;
         match exchange.request.standing() {
             Standing::Undeclared => self.undeclared(exchange, is_listed, cx),

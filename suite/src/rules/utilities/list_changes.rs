@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::has_one_stream;
+use crate::client::SERVER_LAG;
 use crate::evidence::shorten;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -22,6 +24,7 @@ pub struct ListChanges {
 struct Change {
     /// When the list was last seen without it.
     since: Duration,
+    found: Duration,
     fault: Fault,
     /// No request can be meant to have caused it.
     unexplained: bool,
@@ -38,8 +41,14 @@ impl ListChanges {
             }
             Seen::Call(call) if cx.session.is_open() => judge_declaration(call, cx),
             Seen::Listed(listing) => self.listed(listing, cx),
-            Seen::Ending(Ending::Orderly(_) | Ending::Lingered) => {
-                Kind::ALL.into_iter().for_each(|kind| self.settle(kind, cx));
+            Seen::Ending(ending) => {
+                let in_order = matches!(ending, Ending::Orderly(_) | Ending::Lingered);
+                for kind in Kind::ALL {
+                    let found = self.pending[kind as usize].as_ref().map(|change| change.found);
+                    if in_order || found.is_some_and(|found| cx.session.now >= found + SERVER_LAG) {
+                        self.settle(kind, cx);
+                    }
+                }
             }
             _ => {}
         }
@@ -69,13 +78,19 @@ impl ListChanges {
         if unexplained && self.walks[kind as usize] == 2 {
             return;
         }
+        // Without a GET stream a server may have had no way to tell.
+        let http = cx.session.http.as_ref().filter(|_| !has_one_stream(cx.session));
+        if !cx.session.revision.is_stateless() && http.is_some_and(|http| !http.is_listening()) {
+            return;
+        }
         self.settle(kind, cx);
         let unexplained = unexplained && before.keys() != after.keys();
-        self.pending[kind as usize] = Some(Change { since, fault, unexplained });
+        self.pending[kind as usize] =
+            Some(Change { since, found: cx.session.now, fault, unexplained });
     }
 
     fn settle(&mut self, kind: Kind, cx: &mut Context) {
-        let Some(Change { since, mut fault, unexplained }) = self.pending[kind as usize].take()
+        let Some(Change { since, mut fault, unexplained, .. }) = self.pending[kind as usize].take()
         else {
             return;
         };

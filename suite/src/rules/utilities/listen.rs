@@ -10,7 +10,7 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Seen, Sent, Silence, Subscription};
+use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Seen, Sent, Subscription};
 
 const LISTEN: &str = "subscriptions/listen";
 const UPDATED: &str = "notifications/resources/updated";
@@ -46,8 +46,8 @@ impl Listen {
                     }
                 }
             }
-            Seen::Unanswered(request, silence) if request.method() == LISTEN => {
-                unanswered(request, *silence, cx);
+            Seen::Unanswered(request, _) if request.method() == LISTEN => {
+                unanswered(request, cx);
             }
             Seen::Call(call) => self.call(call, cx),
             _ => {}
@@ -206,17 +206,21 @@ fn refused(subscription: &Subscription, exchange: &Exchange, cx: &mut Context) {
     }
 }
 
-fn unanswered(request: &Sent, silence: Silence, cx: &mut Context) {
+fn unanswered(request: &Sent, cx: &mut Context) {
     let session = cx.session;
     let subscription = session.subscriptions.get(request.message.value.field("id"));
-    let waited = session.now.saturating_sub(request.message.at);
-    if request.is_legal()
-        && silence == Silence::Ignored
-        && waited >= SERVER_LAG
-        && subscription.is_some_and(|one| one.is_live() && one.acknowledged.is_none())
-    {
-        let message = "a subscription was never acknowledged, though later requests were answered";
-        let fault = Fault::of_server(message).showing([request.message.excerpt()]);
-        cx.fail(Rule::SubscriptionNotAcknowledged, fault);
+    let Some(subscription) = subscription.filter(|one| one.is_live() && request.is_legal()) else {
+        return;
+    };
+    let fault = |message| Fault::of_server(message).showing([request.message.excerpt()]);
+    if subscription.acknowledged.is_none() {
+        if session.has_read_past(request.serial) && session.now >= request.message.at + SERVER_LAG {
+            let message =
+                "a subscription was never acknowledged, though later requests were answered";
+            cx.fail(Rule::SubscriptionNotAcknowledged, fault(message));
+        }
+    } else if session.ending.is_none() && !session.input_closed {
+        let message = "a subscription's stream ended with neither a result nor a cancellation";
+        cx.fail(Rule::SubscriptionEndedSilently, fault(message));
     }
 }

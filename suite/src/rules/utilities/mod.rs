@@ -40,11 +40,7 @@ fn has_one_stream(session: &Session) -> bool {
 
 /// The requests that run the author's code, and are still awaited.
 fn work_in_flight(session: &Session) -> impl Iterator<Item = &Sent> {
-    let is_work = |sent: &&Sent| {
-        sent.is_awaited()
-            && ["tools/call", "prompts/get", "resources/read"].contains(&sent.method())
-    };
-    session.in_flight().map(|sent| &**sent).filter(is_work)
+    session.in_flight().map(|sent| &**sent).filter(|sent| sent.is_work() && sent.is_awaited())
 }
 
 /// Whether work is running, all of it sent as message `serial` or later. A notification is then

@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use serde_json::Value;
 
 use super::{has_one_stream, work_in_flight};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Id, Message, Seen, Sent};
+use crate::session::{Exchange, Id, Message, Moment, Seen, Sent};
 
 const TOKEN: &str = "progressToken";
 /// How many tokens are remembered after their request has been settled.
@@ -21,8 +20,6 @@ const INEXACT: u128 = 1 << 53;
 struct Track {
     request: Rc<Sent>,
     latest: Option<Rc<Message>>,
-    /// The task that the request became, for which the token stays valid.
-    task: Option<String>,
     /// The message that ended the work.
     end: Option<Rc<Message>>,
     /// Progress for another request with the same token may still come.
@@ -35,6 +32,8 @@ pub struct Progress {
     settled: VecDeque<(Id, u64)>,
     /// A token that may still be in use has been forgotten.
     forgot: bool,
+    /// The request in whose HTTP response the latest message came.
+    stream: Option<u64>,
 }
 
 impl Progress {
@@ -43,13 +42,10 @@ impl Progress {
             Seen::Sent(request) => self.begin(request, cx),
             Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => self.reply(exchange, cx),
             Seen::Unanswered(request, _) => drop(self.settle(request)),
-            Seen::Call(call) => match call.method() {
-                "notifications/progress" if !call.lossy => self.report(call, cx),
-                "notifications/tasks" | "notifications/tasks/status" => {
-                    self.task_status(call.params(), call);
-                }
-                _ => {}
-            },
+            Seen::Http(request, Moment::Message(_)) => self.stream = Some(request.serial),
+            Seen::Call(call) if call.method() == "notifications/progress" && !call.lossy => {
+                self.report(call, cx);
+            }
             _ => {}
         }
     }
@@ -59,7 +55,7 @@ impl Progress {
         let may_go_on = |old: &Track| old.end.is_none() || !has_one_stream(cx.session);
         let shared = self.tracks.get(&token).is_some_and(may_go_on);
         let request = request.clone();
-        self.tracks.insert(token, Track { request, latest: None, task: None, end: None, shared });
+        self.tracks.insert(token, Track { request, latest: None, end: None, shared });
     }
 
     fn settle(&mut self, request: &Sent) -> Option<&mut Track> {
@@ -75,26 +71,13 @@ impl Progress {
     }
 
     fn reply(&mut self, exchange: &Exchange, cx: &mut Context) {
-        let result = exchange.result();
-        if exchange.method().starts_with("tasks/") {
-            self.task_status(result, &exchange.reply);
-        }
         let Some(track) = self.settle(&exchange.request) else { return };
-        let task = result.member("task").unwrap_or(result).text("taskId");
-        track.task = task.filter(|_| !exchange.is_final()).map(str::to_owned);
-        track.end = track.task.is_none().then(|| exchange.reply.clone());
+        // The token of a task outlasts the reply, and the rules on tasks judge its end.
+        let result = exchange.result();
+        let is_task = result.member("task").unwrap_or(result).member("taskId").is_some();
+        track.end = (exchange.is_final() || !is_task).then(|| exchange.reply.clone());
         if track.latest.is_some() && track.end.is_some() {
             cx.pass(Rule::ProgressAfterCompletion);
-        }
-    }
-
-    fn task_status(&mut self, task: &Value, message: &Rc<Message>) {
-        if let Some("completed" | "failed" | "cancelled") = task.text("status") {
-            let id = task.text("taskId");
-            let tracks = self.tracks.values_mut();
-            for track in tracks.filter(|track| id.is_some() && track.task.as_deref() == id) {
-                track.end.get_or_insert_with(|| message.clone());
-            }
         }
     }
 
@@ -110,7 +93,8 @@ impl Progress {
         let session = cx.session;
         let fault = |message: String| Fault::new(track.request.subject(session), message);
         if let Some(end) = &track.end {
-            if has_one_stream(session) && !track.request.cancelled.get() {
+            let is_in_order = has_one_stream(session) || self.stream == Some(track.request.serial);
+            if is_in_order && !track.request.cancelled.get() {
                 let fault = fault("progress was reported after the work had ended".into());
                 let fault = fault.showing([end.excerpt()]);
                 let fault = fault.at(report, "/params/progressToken", "no longer valid");

@@ -1,0 +1,49 @@
+//! Logs and progress come at a rate that a host can show.
+
+use std::time::Duration;
+
+use super::work_in_flight;
+use crate::client::ping_method;
+use crate::judge::{Context, Fault};
+use crate::ledger::Rule;
+use crate::session::Seen;
+
+const METHODS: [&str; 2] = ["notifications/message", "notifications/progress"];
+/// The specification names no rate, so only one that nobody could follow counts.
+const MANY: u32 = 2_000;
+const SHORT: Duration = Duration::from_secs(10);
+
+/// For each method, how many have come with no request finishing, and since when.
+#[derive(Default)]
+pub struct Flood([(u32, Duration); 2]);
+
+impl Flood {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Call(call) => {
+                let Some(kind) = METHODS.iter().position(|method| *method == call.method()) else {
+                    return;
+                };
+                let (count, since) = &mut self.0[kind];
+                if *count == 0 || call.at > *since + SHORT {
+                    (*count, *since) = (0, call.at);
+                }
+                *count += 1;
+                if *count == MANY {
+                    let message =
+                        format!("{MANY} of them came within {SHORT:?}, during one request");
+                    let running =
+                        work_in_flight(cx.session).next().map(|sent| sent.message.excerpt());
+                    let fault = Fault::new(call.method(), message).showing(running);
+                    cx.fail(Rule::NotificationFlood, fault.showing([call.excerpt()]));
+                }
+            }
+            Seen::Exchange(exchange) if exchange.method() != ping_method(cx.session.revision) => {
+                if std::mem::take(&mut self.0).iter().any(|(count, _)| (1..MANY).contains(count)) {
+                    cx.pass(Rule::NotificationFlood);
+                }
+            }
+            _ => {}
+        }
+    }
+}
