@@ -256,7 +256,7 @@ impl Pace {
         }
         let (began, explorer) = (Instant::now(), &mut actor.explorer);
         let count = (1 << self.doublings).min(LONGEST_TURN);
-        let window = if actor.may_overlap { WINDOW } else { 1 };
+        let window = if actor.may_overlap && !client.knowledge.fragile { WINDOW } else { 1 };
         let mut open: VecDeque<Ticket> = VecDeque::new();
         let (mut sent, mut lost) = (0, false);
         while sent < count && !lost && began.elapsed() < 4 * TURN || !open.is_empty() {

@@ -54,7 +54,8 @@ async fn burst(client: &mut Client<'_>, rng: &mut TestRng) {
         tickets.extend(client.write(last.unwrap_or_else(|| Outgoing::json(request))).await);
     }
     for ticket in tickets {
-        client.wait(&ticket).await;
+        client.knowledge.fragile |=
+            client.wait(&ticket).await.is_none_or(|exchange| exchange.reply.id().is_none());
     }
 }
 

@@ -158,7 +158,7 @@ impl Walk {
     /// Stops early when a reply is lost.
     pub async fn take(&mut self, client: &mut Client<'_>, actors: &mut [Actor], steps: usize) {
         for _ in 0..steps {
-            let left = self.rng.random_range(0..WINDOW);
+            let left = self.rng.random_range(0..if client.knowledge.fragile { 1 } else { WINDOW });
             if !settle(client, &mut self.open, left).await || client.connection.is_over() {
                 break;
             }

@@ -156,6 +156,13 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
     cx.fail(rule, fault.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
 }
 
+fn is_unusually_written(sent: &Sent) -> bool {
+    let message = &sent.message;
+    !sent.split.is_empty()
+        || message.bytes.len() > 1024
+        || message.bytes != message.value.to_string().as_bytes()
+}
+
 /// The message that most likely brought the server down. Invalid input is suspected first, since
 /// that gives the milder verdict.
 fn culprit(session: &Session) -> Option<&Rc<Sent>> {
@@ -170,7 +177,7 @@ fn culprit(session: &Session) -> Option<&Rc<Sent>> {
             || sent.is_notification()
             || sent.message.value.is_array();
         unanswered
-            && sent.method() != ping_method(session.revision)
+            && (sent.method() != ping_method(session.revision) || is_unusually_written(sent))
             && sent.method() != "notifications/initialized"
     };
     let unread = || session.history.iter().skip(session.history.len() - unread);
