@@ -187,6 +187,9 @@ impl<'a> Campaign<'a> {
             }
             self.show_progress(&client);
         }
+        for tool in client.tools() {
+            tool_cases::known_values(&mut client, &tool).await;
+        }
         actors
             .iter()
             .filter(|actor| actor.tool.is_some())

@@ -85,6 +85,7 @@ const UNITS: &[Unit] = &[
     once!(Generated, sequences::overlap),
     once!(Generated, framing::legal),
     per_tool!(Generated, tool_cases::cases),
+    per_tool!(Generated, tool_cases::known_values),
     once!(Generated, item_cases::prompts_and_templates),
     per_tool!(Generated, tool_cases::removers),
     once!(Generated, sequences::mixed),

@@ -96,6 +96,25 @@ pub async fn others(client: &mut Client<'_>, tool: &Tool) {
     }
 }
 
+/// Each real id or name that the cases of all tools have brought to light: one record may be odd.
+pub async fn known_values(client: &mut Client<'_>, tool: &Tool) {
+    if removes(tool) || !is_callable(client, tool) {
+        return;
+    }
+    let explorer = client.explorer(Kind::Tools, &tool.definition, tool.writes);
+    let mut tried = Vec::from_iter(client.knowledge.of(tool).arguments.clone());
+    let turns = explorer
+        .generator
+        .known_turns()
+        .min(quota(client) / if follows_another(client) { 16 } else { 4 });
+    for arguments in (0..turns).filter_map(|turn| explorer.generator.guess(turn)) {
+        if !tried.contains(&arguments) {
+            tried.push(arguments.clone());
+            call(client, tool, explorer.params(arguments)).await;
+        }
+    }
+}
+
 pub async fn removers(client: &mut Client<'_>, tool: &Tool) {
     if removes(tool) {
         find_footing(client, tool).await;

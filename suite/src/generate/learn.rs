@@ -8,7 +8,7 @@ use super::model::{Node, NodeId, Shape};
 use super::pool::Pool;
 use super::role::Role;
 
-const MOST_KNOWN: usize = 8;
+const MOST_KNOWN: usize = 12;
 
 impl Generator {
     /// Takes from the pool what suits the properties of `tool`, and says whether anything changed.
@@ -28,6 +28,11 @@ impl Generator {
             node.known = known;
         }
         changed
+    }
+
+    /// How many turns of [`Self::guess`] it takes to use every value that was learned.
+    pub fn known_turns(&self) -> usize {
+        self.model.nodes.iter().map(|node| node.known.len()).max().unwrap_or(0)
     }
 
     /// Makes `value`, which the server took or the user gave, the ordinary one.

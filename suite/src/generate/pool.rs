@@ -125,6 +125,10 @@ impl Pool {
         let subject = [last.clone()];
         let naming = ["id", "name", "key", "slug", "title"].into_iter().flat_map(under);
         ranked.extend(naming.filter(|entry| is_about(entry, &subject)).map(|entry| (2, entry)));
+        // A search finds something when it is given the title of anything.
+        if ["query", "q", "keyword", "search", "term"].contains(&last.as_str()) && !writes {
+            ranked.extend(under("title").chain(under("name")).take(3).map(|entry| (3, entry)));
+        }
         // The items of a bare list have no name but the tool's.
         let fits_unnamed = |entry: &&Entry| is_about(entry, &nouns) || is_about(entry, &subject);
         ranked.extend(under("").filter(fits_unnamed).map(|entry| (4, entry)));
