@@ -1,0 +1,40 @@
+//! The `fuzz` command, and resetting the server's data between sessions.
+
+mod support;
+
+use support::*;
+
+#[test]
+fn fuzz_reports_a_crash_once_and_goes_on() {
+    let options = ["fuzz", "--duration", "10s", "--seed", "1", "--revision", "2025-11-25"];
+    let report = check_fixture(&options, &["--fault", "prompt-optional-absent-crashes"]);
+    let errors = errors(&report);
+    assert!(errors.iter().any(|error| error.contains("prompt draft_note")), "{errors:?}");
+    assert!(errors.iter().all(|error| error.contains("server-crash")), "{errors:?}");
+    assert!(report["run"]["sessions"].as_u64() > Some(2));
+}
+
+#[test]
+fn fuzz_finds_nothing_in_either_lifecycle_of_a_conforming_server() {
+    let report = check_fixture(&["fuzz", "--duration", "3s", "--seed", "1"], &["--plain"]);
+    assert_eq!(findings(&report), [""; 0]);
+    assert_eq!(report["servers"][0]["revisions"].as_object().unwrap().len(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_reset_command_runs_before_each_session() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let reset = format!("sh -c 'echo >> {}'", log.path().display());
+    let report = check_fixture(&["--reset", &reset], &["--plain"]);
+    let resets = std::fs::read_to_string(log.path()).unwrap().lines().count();
+    assert_eq!(report["run"]["sessions"], resets);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_failed_reset_stops_the_run() {
+    let report = check_fixture(&["--reset", "false"], &["--plain"]);
+    let cause = report["servers"][0]["untested"]["cause"].as_str().unwrap();
+    assert!(cause.contains("--reset"), "{cause}");
+}
