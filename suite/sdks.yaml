@@ -6,14 +6,46 @@
   signs: ["gofastmcp.com", "validation error for call[", "validation errors for call[", '"_fastmcp":', '"fastmcp":{']
   version_after: "FastMCP "
   base: pypi:mcp
+  habits:
+    - { rules: [missing-resource-code], shows: "Unknown resource", fixed: 2.14.0 }
+    - { rules: [meta-key-invalid], shows: "`_fastmcp`" }
 
 - package: pypi:mcp
   signs: ["Processing request of type ", '"message":"Invalid request parameters"', "site-packages/mcp/"]
   hints: ["Error executing tool ", "Unknown tool: ", '"experimental":{}']
+  habits:
+    - { rules: [server-crash, no-reply], shows: notifications/cancelled, fixed: 1.3.0 }
+    - { rules: [server-crash, no-reply], shows: unknown method, fixed: 1.9.4 }
+    - { rules: [ended-session-status], fixed: 1.10.0 }
+    - { rules: [completions-undeclared], fixed: 1.11.0 }
+    - { rules: [reply-id-mismatch], since: 1.9.4, fixed: 1.12.1 }
+    - { rules: [foreign-origin-accepted], fixed: 1.23.0 }
+    - rules: [crash-on-invalid-input, unresponsive-after-invalid-input]
+      shows: not UTF-8
+      since: 1.3.0
+      fixed: 1.27.0
+    - { rules: [output-schema-invalid], shows: '"$ref"', fixed: 1.29.1 }
+    - { rules: [unknown-method-code], shows: "-32602", fixed: 2.0.0 }
+    - { rules: [undeclared-log-on-invalid-input], since: 1.18.0, fixed: 2.0.0 }
+    - { rules: [missing-resource-code], shows: "Unknown resource", fixed: 2.0.0 }
+    - rules: [unknown-prompt-mishandled, missing-prompt-argument-mishandled]
+      shows: got error 0
+    - { rules: [unknown-tool-not-protocol-error], shows: "Unknown tool" }
+    - { rules: [no-reply-to-invalid-request], shows: malformed message }
+    - { rules: [extreme-input-mishandled], shows: unusual JSON }
+    - rules: [structured-content-without-text]
+      shows: '"result":[]'
+      remedy: An empty list gives no text block, so return an object that holds the list.
 
 - package: npm:@modelcontextprotocol/sdk
   signs: ["MCP error -32"]
   hints: ['"message":"Method not found"']
+  habits:
+    - { rules: [logging-not-served], fixed: 1.17.5 }
+    - { rules: [schema-dialect-not-default], shows: draft-07 }
+    - { rules: [unknown-tool-not-protocol-error], shows: "MCP error -32602" }
+    - { rules: [missing-resource-code], shows: "MCP error -32602" }
+    - { rules: [no-reply-to-invalid-request], shows: malformed message }
 
 - package: npm:@modelcontextprotocol/server
   signs: []
@@ -22,3 +54,6 @@
 - package: cargo:rmcp
   signs: ['"name":"rmcp"', "failed to deserialize parameters: "]
   version_after: '"name":"rmcp","version":"'
+  habits:
+    - { rules: [server-info-missing] }
+    - { rules: [extreme-input-mishandled], shows: unusual JSON }

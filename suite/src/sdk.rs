@@ -162,3 +162,38 @@ impl Habit {
 fn numbers(version: &str) -> Vec<u32> {
     version.split('.').map_while(|part| part.parse().ok()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::Fault;
+    use crate::ledger::Rule;
+    use crate::revision::Revision;
+
+    #[test]
+    fn the_data_names_only_rules_and_packages_that_exist() {
+        for known in PACKAGES.iter() {
+            assert!(known.base.iter().all(|base| PACKAGES.iter().any(|p| p.package == *base)));
+            for id in known.habits.iter().flat_map(|habit| &habit.rules) {
+                assert!(Rule::ALL.iter().any(|rule| rule.id() == id), "{id}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_releases_that_have_the_fault_are_blamed() {
+        let notes = |version: Option<&str>| {
+            let python = PACKAGES.iter().find(|known| known.package == "pypi:mcp").unwrap();
+            let mut finding =
+                Fault::of_server("").finding(Rule::ReplyIdMismatch, Revision::NEWEST).unwrap();
+            Sdk(vec![(python, version.map(str::to_owned))]).annotate(&mut finding);
+            finding.notes.concat()
+        };
+        assert_eq!([Some("1.9.3"), Some("1.12.1")].map(notes), ["", ""]);
+        assert_eq!(
+            notes(Some("1.10.0")),
+            "The SDK does this by itself: pypi:mcp 1.10.0. Version 1.12.1 fixes it."
+        );
+        assert!(notes(None).starts_with("Some releases"));
+    }
+}
