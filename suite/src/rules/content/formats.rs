@@ -39,6 +39,11 @@ pub fn uri_template(value: &Value) -> Option<Flaw<'_>> {
     let text = value.as_str().filter(|text| UriTemplateStr::new(text).is_err())?;
     let in_ascii = text.replace(|letter: char| !letter.is_ascii(), "x");
     let only_foreign_letters = UriTemplateStr::new(&in_ascii).is_ok();
+    // RFC 6570 allows them outside the braces, though the parser does not.
+    let mut expressions = text.split(['{', '}']).skip(1).step_by(2);
+    if only_foreign_letters && expressions.all(str::is_ascii) {
+        return None;
+    }
     Some(is_not(value, "a URI template", "breaks RFC 6570").mild_if(only_foreign_letters))
 }
 
@@ -130,7 +135,7 @@ mod tests {
         assert_sorts(
             uri_template,
             &["a://{+p}{?q,r*}", "a://笔记/{id}"],
-            &["a://{id", "a://{a-b}"],
+            &["a://{id", "a://{a-b}", "a://{名}"],
         );
         assert_sorts(
             mime_type,
