@@ -50,7 +50,9 @@ pub enum Persona {
     Cancels,
     /// Offers the same, and answers each request with an error.
     Fails,
-    /// Offers the same, and fills in forms with values of the wrong type.
+    /// Like `Accepts`, and also agrees to open a URL, which it never does.
+    AcceptsLinks,
+    /// Offers the same, and fills in forms with values that break their schema.
     Misanswers,
     /// Offers only forms and sampling without tools, and grants those.
     OffersLittle,
@@ -111,6 +113,9 @@ impl Persona {
                 "model": "mcp-conform",
                 "stopReason": "endTurn",
             })),
+            (Self::AcceptsLinks, ELICITATION) if params.field("mode") == "url" => {
+                Ok(json!({"action": "accept"}))
+            }
             (Self::Cancels, ELICITATION) => Ok(json!({"action": "cancel"})),
             (_, ELICITATION) if self == Self::Declines || params.field("mode") == "url" => {
                 Ok(json!({"action": "decline"}))
@@ -130,7 +135,10 @@ impl Persona {
         for (name, field) in schema.field("properties").as_object().into_iter().flatten() {
             content[name] = match (self, field.text("type")) {
                 (Self::Misanswers, Some("boolean")) => json!(0),
-                (Self::Misanswers, Some("string")) => json!(987_654_321),
+                (Self::Misanswers, Some("string")) => match field.field("maxLength").as_u64() {
+                    Some(limit @ ..1000) => "x".repeat(limit as usize + 1).into(),
+                    _ => json!(987_654_321),
+                },
                 (Self::Misanswers, _) => json!("mcpconform"),
                 (_, Some("boolean")) => json!(false),
                 _ => continue,

@@ -1,15 +1,19 @@
 //! Repeats the work that asked the client for something, as other clients and with other answers.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use mcp_conform_suite::client::{META_CAPABILITIES, Persona};
 use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::revision::Feature;
 use mcp_conform_suite::session::Sent;
 use serde_json::{Value, json};
 
 use crate::run::client::Client;
 
 const ASKERS_PROBED: usize = 16;
+/// A server may wait for ever for the user to finish on its page.
+const LINK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Work that asked for something in the survey, and that is cheap to repeat.
 fn askers(client: &Client) -> Vec<Rc<Sent>> {
@@ -37,6 +41,12 @@ async fn play_as(client: &mut Client<'_>, persona: Persona, asker: &Sent) {
 /// Starts the work anew, since a state may be good for one use, and returns the proper retry.
 async fn second_round(client: &mut Client<'_>, asker: &Sent) -> Option<Value> {
     let round = client.attempt(asker.method(), afresh(asker)).await?;
+    let retry = client.retry_of(&round)?;
+    if retry.member("inputResponses").is_some() {
+        return Some(retry);
+    }
+    // The first round had only a state.
+    let round = client.attempt(asker.method(), retry).await?;
     client.retry_of(&round)
 }
 
@@ -59,12 +69,30 @@ pub async fn refuse(client: &mut Client<'_>) {
     }
 }
 
+/// Lets a URL elicitation of 2025-11-25 go on, so that the server may announce its completion.
+pub async fn accept_links(client: &mut Client<'_>) {
+    let revision = client.revision();
+    if revision.is_stateless() || !revision.has(Feature::UrlElicitation) {
+        return;
+    }
+    let usual = std::mem::replace(&mut client.connection.persona, Persona::AcceptsLinks);
+    for asker in askers(client).iter().filter(|asker| asker.params().member("task").is_none()) {
+        if let Some(call) = client.send(asker.method(), afresh(asker)).await
+            && !client.connection.run_until(Some(LINK_PATIENCE), |_| call.is_settled()).await
+        {
+            client.cancel(&call).await;
+        }
+    }
+    client.connection.persona = usual;
+}
+
 /// The request that offers nothing goes twice, and the usual one last, to show whether the server
 /// goes by the request before.
 pub async fn offer_less(client: &mut Client<'_>) {
     let revision = client.revision();
     let offers = [
         json!({}),
+        json!({"experimental": {}}),
         json!({}),
         json!({"sampling": {}}),
         json!({"elicitation": {}}),
@@ -98,6 +126,25 @@ pub async fn answer_wrongly(client: &mut Client<'_>) {
                 retry.get_mut("inputResponses").map(Value::take).is_some()
             })
             .await;
+        }
+    }
+    swap_states(client).await;
+}
+
+/// Presents the state of one piece of work with another. Neither writes, in case it is honoured.
+async fn swap_states(client: &mut Client<'_>) {
+    let stateless = client.revision().is_stateless();
+    let reads = |asker: &Rc<Sent>| stateless && asker.tool.as_ref().is_none_or(|tool| !tool.writes);
+    let mut other_state = None;
+    for asker in askers(client).into_iter().filter(reads) {
+        let Some(mut retry) = second_round(client, &asker).await else { continue };
+        let Some(state) = retry.get_mut("requestState") else { continue };
+        match other_state.take() {
+            None => other_state = Some(state.take()),
+            Some(other) => {
+                *state = other;
+                return drop(client.attempt(asker.method(), retry).await);
+            }
         }
     }
 }

@@ -61,6 +61,7 @@ const UNITS: &[Unit] = &[
     once!(Survey, survey::read_resources),
     once!(Survey, survey::get_prompts),
     once!(Features, answers::refuse),
+    once!(Features, answers::accept_links),
     once!(Features, answers::offer_less),
     once!(Features, answers::vary_retries),
     once!(Features, tasks::run_tasks),

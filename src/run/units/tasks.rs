@@ -5,12 +5,13 @@ use std::rc::Rc;
 use mcp_conform_suite::client::{META_CAPABILITIES, META_TASK};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::revision::Feature;
+use mcp_conform_suite::rules::MISSING;
+use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, TaskSupport, Tool};
 use serde_json::{Value, json};
 
 use crate::run::client::Client;
 
-const NO_SUCH_TASK: &str = "mcp-conform-no-such-task";
 /// How many tools are run as tasks, and how many are tried where any may turn out to be one.
 const TASK_TOOLS: usize = 6;
 const TOOLS_TRIED: usize = 64;
@@ -20,15 +21,29 @@ fn plain_call(client: &Client, tool: &Tool) -> Option<Value> {
     Some(json!({"name": tool.name, "arguments": client.plain_arguments(tool)?}))
 }
 
-async fn create(client: &mut Client<'_>, tool: &Tool, token: &str) -> Option<Rc<Exchange>> {
-    let mut params = plain_call(client, tool)?;
-    params["_meta"] = json!({"progressToken": format!("{token}-{}", tool.name)});
+async fn create(client: &mut Client<'_>, mut params: Value, role: &str) -> Option<Rc<Exchange>> {
+    params["_meta"] = json!({"progressToken": format!("{role}-task-{}", params.text("name")?)});
     client.allow_task(&mut params);
     let creation = client.start("tools/call", params).await?;
     creation.task().text("taskId").is_some().then_some(creation)
 }
 
-/// One task of each tool runs to its end, and another is cancelled.
+/// A valid call that is likely to fail, since each text in it names nothing.
+fn hopeless_call(client: &Client, tool: &Tool) -> Option<Value> {
+    let plain = plain_call(client, tool).filter(|_| !tool.writes && !client.is_slow(tool))?;
+    let mut params = plain.clone();
+    for (name, _) in tool.definition.field("inputSchema").field("properties").as_object()? {
+        let mut arguments = params.field("arguments").as_object()?.clone();
+        arguments.insert(name.clone(), MISSING.into());
+        let arguments = Value::from(arguments);
+        if matches!(tool.input_schema()?.check(&arguments), Validity::Valid) {
+            params["arguments"] = arguments;
+        }
+    }
+    (params != plain).then_some(params)
+}
+
+/// One task of each tool runs to its end, another is cancelled, and a third may fail.
 pub async fn run_tasks(client: &mut Client<'_>) {
     if !client.session().declares("tasks") {
         return;
@@ -41,9 +56,10 @@ pub async fn run_tasks(client: &mut Client<'_>) {
     let mut tools: Vec<_> = client.tools().into_iter().filter(may_be_task).collect();
     // Slow tools are the likeliest to be tasks.
     tools.sort_by_key(|tool| !client.is_slow(tool));
-    let mut found = 0;
+    let (mut found, mut cancelled) = (0, Vec::new());
     for tool in tools.iter().take(TOOLS_TRIED) {
-        let Some(creation) = create(client, tool, "task").await else { continue };
+        let Some(params) = plain_call(client, tool) else { continue };
+        let Some(creation) = create(client, params.clone(), "plain").await else { continue };
         let task = client.about_task(creation.task().field("taskId"));
         client.request("tasks/get", task.clone()).await;
         match client.revision().is_stateless() {
@@ -52,11 +68,21 @@ pub async fn run_tasks(client: &mut Client<'_>) {
         }
         client.cancel_task(&creation).await;
         client.request("tasks/get", task).await;
-        cancel_at_once(client, tool).await;
+        cancelled.extend(cancel_at_once(client, params).await);
+        if let Some(params) = hopeless_call(client, tool)
+            && let Some(creation) = create(client, params, "hopeless").await
+        {
+            client.follow(&creation).await;
+            client.request("tasks/get", client.about_task(creation.task().field("taskId"))).await;
+        }
         found += 1;
         if found == TASK_TOOLS {
-            return;
+            break;
         }
+    }
+    // By now their work may have ended, which must not change their status.
+    for task in cancelled {
+        client.request("tasks/get", task).await;
     }
 }
 
@@ -64,7 +90,7 @@ async fn finish_in_core(client: &mut Client<'_>, creation: &Exchange) {
     client.follow(creation).await;
     let mut task = client.about_task(creation.task().field("taskId"));
     client.request("tasks/get", task.clone()).await;
-    task["_meta"] = json!({META_TASK: {"taskId": NO_SUCH_TASK}});
+    task["_meta"] = json!({META_TASK: {"taskId": MISSING}});
     client.request("tasks/get", task).await;
     let mut page = Some(Value::Null).filter(|_| client.session().declares("tasks.list"));
     for _ in 0..LIST_PAGES {
@@ -93,21 +119,23 @@ async fn finish_with_extension(client: &mut Client<'_>, creation: &Exchange) {
     }
 }
 
-async fn cancel_at_once(client: &mut Client<'_>, tool: &Tool) {
+/// Returns the params that name the task.
+async fn cancel_at_once(client: &mut Client<'_>, call: Value) -> Option<Value> {
     if !client.revision().is_stateless() && !client.session().declares("tasks.cancel") {
-        return;
+        return None;
     }
-    if let Some(creation) = create(client, tool, "cancelled-task").await {
-        client.cancel_task(&creation).await;
-        client.request("tasks/get", client.about_task(creation.task().field("taskId"))).await;
-    }
+    let creation = create(client, call, "cancelled").await?;
+    client.cancel_task(&creation).await;
+    let task = client.about_task(creation.task().field("taskId"));
+    client.request("tasks/get", task.clone()).await;
+    Some(task)
 }
 
 pub async fn ask_for_unknown_task(client: &mut Client<'_>) {
     if !client.session().declares("tasks") {
         return;
     }
-    let task = client.about_task(&NO_SUCH_TASK.into());
+    let task = client.about_task(&MISSING.into());
     client.request("tasks/get", task.clone()).await;
     let stateless = client.revision().is_stateless();
     if stateless || client.session().declares("tasks.cancel") {
@@ -118,10 +146,10 @@ pub async fn ask_for_unknown_task(client: &mut Client<'_>) {
         let mut update = task;
         update["inputResponses"] = json!({});
         client.request("tasks/update", update).await;
-        client.request("tasks/get", json!({"taskId": NO_SUCH_TASK})).await;
+        client.request("tasks/get", json!({"taskId": MISSING})).await;
     } else if client.session().declares("tasks.list") {
         client.request("tasks/list", Value::Null).await;
-        client.request("tasks/list", json!({"cursor": "mcp-conform-no-such-cursor"})).await;
+        client.request("tasks/list", json!({"cursor": MISSING})).await;
     }
 }
 
@@ -134,9 +162,14 @@ pub async fn misuse_tasks(client: &mut Client<'_>) {
     let tools = client.tools();
     let support = |tool: &Tool| client.session().task_support(tool);
     let needs_task = tools.iter().find(|tool| support(tool) == TaskSupport::Required);
-    let takes_none = tools.iter().find(|tool| {
+    let takes_none = tools.iter().filter(|tool| {
         let refuses = matches!(support(tool), TaskSupport::Undeclared | TaskSupport::Forbidden);
         refuses && !tool.writes && !client.is_slow(tool)
+    });
+    // A tool that has to do with tasks is the likeliest to heed the parameter.
+    let takes_none = takes_none.min_by_key(|tool| {
+        let hints = tool.definition.field("execution").text("taskSupport");
+        !client.session().interplay.has_made_task(tool) && hints.is_none_or(|it| it == "forbidden")
     });
     if let Some(params) = needs_task.and_then(|tool| plain_call(client, tool)) {
         client.attempt("tools/call", params).await;

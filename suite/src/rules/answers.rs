@@ -56,8 +56,10 @@ struct Work {
     answer: Option<(Retry, Excerpt)>,
     /// It went on after a proper answer.
     served: bool,
+    /// It refused a `requestState` that it had not issued.
+    checks_state: bool,
     declined: Option<Rc<Exchange>>,
-    /// Its latest start from a client that lacked something.
+    /// Its latest start from a client that offered nothing.
     deprived: Option<Rc<Exchange>>,
 }
 
@@ -76,9 +78,21 @@ impl Answers {
                 if exchange.asks_for_input() {
                     self.work_of(&exchange.request);
                 }
+                let state = exchange.request.params().member("requestState");
+                let is_foreign = state.is_some()
+                    && self.work.iter().any(|work| {
+                        work.request.target() != exchange.request.target()
+                            && work
+                                .round
+                                .as_ref()
+                                .is_some_and(|round| round.result().member("requestState") == state)
+                    });
                 let repeated = |work: &&mut Work| work.request.repeats(&exchange.request);
                 if let Some(work) = self.work.iter_mut().find(repeated) {
-                    work.judge(exchange, cx);
+                    match is_foreign && work.checks_state {
+                        true => judge_foreign_state(exchange, cx),
+                        false => work.judge(exchange, cx),
+                    }
                 }
             }
             _ => {}
@@ -96,6 +110,7 @@ impl Answers {
                 question: None,
                 answer: None,
                 served: false,
+                checks_state: false,
                 declined: None,
                 deprived: None,
             });
@@ -174,17 +189,20 @@ impl Work {
                 (Rule::MissingInputNotRequestedAgain, went_on, "a retry that lacks an answer")
             }
             Retry::WrongData => {
-                (Rule::InvalidInputResponseAccepted, !used_it, "form data of the wrong type")
+                (Rule::InvalidInputResponseAccepted, !used_it, "form data that breaks its schema")
             }
             Retry::Malformed => {
-                (Rule::InvalidInputResponseAccepted, !used_it, "malformed `inputResponses`")
+                (Rule::InvalidInputResponseAccepted, !finished, "malformed `inputResponses`")
             }
             Retry::AlteredState if went_on && !finished => return,
-            Retry::AlteredState => (
-                Rule::AlteredRequestStateAccepted,
-                !finished,
-                "a `requestState` that it never issued",
-            ),
+            Retry::AlteredState => {
+                self.checks_state |= !went_on;
+                (
+                    Rule::AlteredRequestStateAccepted,
+                    !finished,
+                    "a `requestState` that it never issued",
+                )
+            }
         };
         let session = cx.session;
         cx.check(rule, holds, || {
@@ -207,8 +225,9 @@ impl Work {
             }
             return;
         };
-        let earlier = self.deprived.replace(exchange.clone());
-        if let Some(earlier) = earlier.filter(|earlier| offered(earlier) == offer) {
+        if offer.as_object().is_some_and(|offer| offer.is_empty())
+            && let Some(earlier) = self.deprived.replace(exchange.clone())
+        {
             let oversteps = |exchange| undeclared(exchange, &offer).is_some();
             cx.check(Rule::StateCarriedBetweenRequests, oversteps(&earlier) == oversteps(exchange), || {
                 let message = format!(
@@ -228,6 +247,20 @@ impl Work {
                 if exchange.error().is_some() { Severity::Error } else { Severity::Warning };
             cx.fail(Rule::MissingCapabilityErrorInvalid, fault.at_most(bound));
         }
+    }
+}
+
+/// Only a server that checks its state can be seen to accept that of another request.
+fn judge_foreign_state(exchange: &Exchange, cx: &mut Context) {
+    if !exchange.asks_for_input() {
+        cx.check(Rule::RequestStateUnbound, !exchange.succeeded(), || {
+            let fault = Fault::of_server(
+                "it accepted a `requestState` that it gave out for another request",
+            );
+            let state =
+                exchange.request.message.excerpt_at("/params/requestState", "of another request");
+            fault.showing([state, exchange.reply.excerpt()])
+        });
     }
 }
 

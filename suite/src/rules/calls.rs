@@ -30,8 +30,9 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
 
 fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     if exchange.succeeded() {
-        cx.reach(&tool.name, ToolStatus::Succeeded);
-        if exchange.is_final() {
+        let done = exchange.is_final();
+        cx.reach(&tool.name, if done { ToolStatus::Succeeded } else { ToolStatus::NeverSucceeded });
+        if done {
             output(tool, exchange, "/result", cx);
         }
         return;
@@ -40,6 +41,7 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     let is_the_tools_own = matches!(request.arguments(), Validity::Valid)
         && !request.cancelled.get()
+        && !exchange.depends_on_client()
         && !["task", "requestState", "inputResponses"]
             .iter()
             .any(|key| request.params().member(key).is_some())

@@ -67,7 +67,10 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
             _ if is_judged_elsewhere(mismatch) => continue,
             Some(item) => Fault::new(item.subject(), message),
             None if everywhere => Fault::of_server(message),
-            None => Fault::of(exchange, cx.session, message),
+            None => match input_request_method(result, &mismatch.pointer) {
+                Some(asked) => Fault::new(asked, message),
+                None => Fault::of(exchange, cx.session, message),
+            },
         };
         let pointer = format!("/result{}", mismatch.pointer);
         cx.fail(rule, fault.in_reply(exchange, &pointer, &label(mismatch)));
@@ -118,6 +121,12 @@ fn owner_in_result(method: &str, result: &Value, pointer: &str) -> Rule {
         }
         _ => Rule::MessageShape,
     }
+}
+
+/// A flaw in the params of an input request has the subject that it has in a request of the server.
+fn input_request_method<'a>(result: &'a Value, pointer: &str) -> Option<&'a str> {
+    let (request, _) = pointer.split_once("/params")?;
+    result.pointer(request).filter(|_| request.starts_with("/inputRequests/"))?.text("method")
 }
 
 fn listed_item<'a>(page: &'a Rc<Exchange>, pointer: &str) -> Option<Item<'a>> {

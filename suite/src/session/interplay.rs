@@ -28,6 +28,10 @@ impl Interplay {
         self.tasks.iter().rfind(|creation| creation.task().field("taskId") == task_id)
     }
 
+    pub fn has_made_task(&self, tool: &Tool) -> bool {
+        self.tasks.iter().any(|creation| *creation.request.target().1 == *tool.name)
+    }
+
     pub(super) fn note_reply(&mut self, exchange: &Rc<Exchange>) {
         if exchange.asks_for_input() {
             self.note_asker(&exchange.request);

@@ -13,8 +13,8 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::{Severity, ToolStatus};
+use crate::rules::calls;
 use crate::rules::rounds::input_requests;
-use crate::schema::Validity;
 use crate::session::{Exchange, Message, Sent, Session, is_final_status};
 use crate::shape;
 
@@ -257,20 +257,7 @@ impl Task {
             return cx.reach(&tool.name, ToolStatus::NeverSucceeded);
         }
         cx.reach(&tool.name, ToolStatus::Succeeded);
-        let structured = result.field("structuredContent");
-        match tool.output_schema().map(|schema| schema.check(structured)) {
-            Some(Validity::Valid) => cx.pass(Rule::OutputSchemaMismatch),
-            Some(Validity::Invalid(mismatch)) => {
-                let message = format!("in the structured result of its task, {}", mismatch.message);
-                let pointer = format!("{at}/structuredContent{}", mismatch.pointer);
-                let fault = Fault::new(tool.subject(), message);
-                cx.fail(
-                    Rule::OutputSchemaMismatch,
-                    fault.in_reply(carrier, &pointer, "breaks the output schema"),
-                );
-            }
-            _ => {}
-        }
+        calls::output(tool, carrier, at, cx);
     }
 }
 

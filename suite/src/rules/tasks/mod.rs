@@ -13,7 +13,7 @@ use crate::client::{ELICITATION, META_SUBSCRIPTION, META_TASK, ROOTS, SAMPLING};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::report::{Severity, Transport};
+use crate::report::Severity;
 use crate::session::{Exchange, Id, Message, Seen};
 use life::Task;
 
@@ -144,13 +144,6 @@ impl Tasks {
 }
 
 fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
-    // Only one pipe keeps the order of the server's messages.
-    if cx.session.setting.transport == Transport::Stdio {
-        cx.check(Rule::TaskProgressMisrouted, task.end.is_none(), || {
-            let fault = Fault::new(call.method(), "progress was reported on a task that had ended");
-            fault.at(call, "/params/progressToken", "its task is over")
-        });
-    }
     cx.check(Rule::RelatedTaskMissing, call.meta(META_TASK).field("taskId") == task.id(), || {
         let fault = Fault::new(call.method(), "the progress of a task does not name that task");
         // The token ties it to the task all the same.

@@ -112,6 +112,11 @@ fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut C
     if declares_extension(&call.request, session) || !(is_task || comparable.is_some()) {
         return;
     }
+    if is_task && !session.revision.is_stateless() {
+        let message = "it runs a call as a task, and does not declare `tasks.requests.tools.call`";
+        let fault = Fault::of_server(message).in_reply(call, "/result/task", "not declared");
+        return cx.fail(Rule::TaskNotNegotiated, fault);
+    }
     cx.check(Rule::TaskParameterNotIgnored, !is_task && call.error().is_none(), || {
         let outcome = if is_task { "a task".to_owned() } else { call.reaction() };
         let message = format!("a `task` parameter, which means nothing here, got {outcome}");

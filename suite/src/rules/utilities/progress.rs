@@ -98,7 +98,11 @@ impl Progress {
                 let fault = fault("progress was reported after the work had ended".into());
                 let fault = fault.showing([end.excerpt()]);
                 let fault = fault.at(report, "/params/progressToken", "no longer valid");
-                cx.fail(Rule::ProgressAfterCompletion, fault);
+                let rule = match track.task {
+                    Some(_) => Rule::TaskProgressMisrouted,
+                    None => Rule::ProgressAfterCompletion,
+                };
+                cx.fail(rule, fault);
             }
             return;
         }

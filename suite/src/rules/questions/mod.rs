@@ -1,9 +1,11 @@
 //! What a server asks of the client, in a request of its own or in `inputRequests`: only what the
 //! client offers, and nothing that makes no sense. Plain shapes are judged elsewhere.
 
+mod elicitation;
+mod sampling;
+
 use std::collections::VecDeque;
 
-use iri_string::types::IriStr;
 use serde_json::Value;
 
 use super::rounds::input_requests;
@@ -12,34 +14,11 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::revision::Feature;
-use crate::safety::words;
 use crate::session::{Exchange, Message, Seen};
 use crate::shape;
+use elicitation::judge_url;
 
 const IDS_KEPT: usize = 256;
-/// The last words of a field's name or title, run together, that stand for a secret.
-const SECRETS: &[&str] = &[
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "apikey",
-    "apitoken",
-    "accesstoken",
-    "authtoken",
-    "bearertoken",
-    "refreshtoken",
-    "privatekey",
-    "secretkey",
-    "accesskey",
-    "cardnumber",
-    "creditcard",
-    "cvv",
-    "cvc",
-    "密码",
-    "密钥",
-];
-
 #[derive(Default)]
 pub struct Questions {
     elicitation_ids: VecDeque<Value>,
@@ -265,129 +244,5 @@ impl Question<'_> {
             format!("the server asked for this, though the client did not declare `{missing}`");
         let fault = self.fault(message, place, &format!("needs `{missing}`"));
         cx.fail(rule, fault);
-    }
-
-    fn judge_sampling(&self, params: &Value, cx: &mut Context) {
-        cx.pass(Rule::SamplingRequestInvalid);
-        let context = params.field("includeContext");
-        cx.check(
-            Rule::SamplingContextDeprecated,
-            context != "thisServer" && context != "allServers",
-            || {
-                let message = format!("`includeContext` is {}", context.brief());
-                self.fault(message, "/params/includeContext", "deprecated")
-            },
-        );
-        let messages = params.list("messages");
-        let uses_tools = |message| {
-            ids(message, "tool_use", "id").len() + ids(message, "tool_result", "toolUseId").len()
-                > 0
-        };
-        if !messages.iter().any(uses_tools) {
-            return;
-        }
-        let flaw =
-            (0..=messages.len()).find_map(|index| Some((index, imbalance(messages, index)?)));
-        cx.check(Rule::SamplingToolResultsUnbalanced, flaw.is_none(), || {
-            let (index, message) = flaw.unwrap_or_default();
-            let place = format!("/params/messages/{}", index.min(messages.len() - 1));
-            self.fault(message.into(), &place, "unbalanced")
-        });
-    }
-
-    fn judge_form(&self, params: &Value, cx: &mut Context) {
-        let schema = params.field("requestedSchema");
-        cx.pass(Rule::ElicitationRequestInvalid);
-        let fields = || schema.field("properties").as_object().into_iter().flatten();
-        let secret = fields().find(|(name, field)| {
-            let is_free_text = field.field("type") == "string" && field.member("enum").is_none();
-            is_free_text
-                && [Some(name.as_str()), field.text("title")]
-                    .into_iter()
-                    .flatten()
-                    .any(names_secret)
-        });
-        cx.check(Rule::ElicitationAsksForSecret, secret.is_none(), || {
-            let name = secret.map_or("", |(name, _)| name);
-            let place = format!("/params/requestedSchema/properties/{name}");
-            self.fault(
-                format!("a form has the field {}", Value::from(name).brief()),
-                &place,
-                "looks like a secret",
-            )
-        });
-        let has_link = |text: Option<&str>| {
-            text.is_some_and(|text| text.contains("https://") || text.contains("http://"))
-        };
-        // The description of a field for an address may well give an example.
-        let described = fields().filter(|(_, field)| field.field("format") != "uri");
-        let mut places = described.map(|(name, field)| {
-            (field.text("description"), format!("/requestedSchema/properties/{name}/description"))
-        });
-        let place = has_link(params.text("message")).then(|| "/message".to_owned());
-        let place =
-            place.or_else(|| places.find(|(text, _)| has_link(*text)).map(|(_, place)| place));
-        cx.check(Rule::ElicitationFormHasLink, place.is_none(), || {
-            let place = format!("/params{}", place.unwrap_or_default());
-            self.fault("a form shows the user a link".into(), &place, "holds a URL")
-        });
-    }
-}
-
-fn names_secret(name: &str) -> bool {
-    let words = words(name);
-    let joined = words.concat();
-    SECRETS.iter().any(|secret| joined.ends_with(secret)) || joined == "token" || joined == "pin"
-}
-
-fn blocks(message: &Value) -> &[Value] {
-    let content = message.field("content");
-    content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice)
-}
-
-/// The sorted ids of a message's blocks of one type.
-fn ids<'a>(message: &'a Value, kind: &str, key: &str) -> Vec<&'a str> {
-    let of_kind = blocks(message).iter().filter(|block| block.field("type") == kind);
-    let mut ids: Vec<_> = of_kind.filter_map(|block| block.text(key)).collect();
-    ids.sort_unstable();
-    ids
-}
-
-/// What is wrong between the message at `index`, which may be past the end, and the one before it.
-fn imbalance(messages: &[Value], index: usize) -> Option<&'static str> {
-    let before = index.checked_sub(1).map_or(&Value::Null, |before| &messages[before]);
-    let message = messages.get(index).unwrap_or(&Value::Null);
-    let (uses, results) = (ids(before, "tool_use", "id"), ids(message, "tool_result", "toolUseId"));
-    if uses != results {
-        Some("the tool uses of one message and the tool results of the next do not match")
-    } else if !results.is_empty()
-        && (results.len() < blocks(message).len() || message.field("role") != "user")
-    {
-        Some("tool results are not alone in a message of the user")
-    } else {
-        None
-    }
-}
-
-fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut Context) {
-    let Some(text) = elicitation.text("url") else { return };
-    let fault = |what: &str, label| {
-        let what = format!("the elicitation's URL {} {what}", Value::from(text).brief());
-        Fault::new(ELICITATION, what).at(message, pointer, label)
-    };
-    // Browsers take more than RFC 3986 does, so only the part before the query is held to it.
-    let url = IriStr::new(text.split(['?', '#']).next().unwrap_or_default());
-    cx.check(Rule::UrlElicitationInvalid, url.is_ok(), || {
-        fault("is not a URL", "must be absolute")
-    });
-    if let Ok(url) = url {
-        let host = url.authority_components().map_or("", |authority| authority.host());
-        let is_local = ["localhost", "[::1]"].contains(&host)
-            || host.ends_with(".localhost")
-            || host.parse::<std::net::Ipv4Addr>().is_ok_and(|address| address.is_loopback());
-        let is_plain = url.scheme_str().eq_ignore_ascii_case("http");
-        cx.check(Rule::ElicitationUrlNotHttps, !is_plain || is_local, || {
-            fault("is not encrypted", "should be https")
-        });
     }
 }

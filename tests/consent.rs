@@ -1,0 +1,33 @@
+//! The client that accepts never approves what the user did not allow.
+
+mod support;
+
+use serde_json::Value;
+use support::*;
+
+/// What the fixture did about its offer to delete, when only these options allow any call.
+fn outcomes(oddity: &str, options: &[&str]) -> Vec<String> {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    check_fixture(options, &["--oddity", oddity, "--journal", journal.to_str().unwrap()]);
+    let name =
+        |line| serde_json::from_str::<Value>(line).unwrap()["name"].as_str().map(String::from);
+    let text = std::fs::read_to_string(journal).unwrap();
+    let mut names: Vec<_> = text.lines().filter_map(name).collect();
+    names.retain(|name| name == "delete_note" || name == "keep_note");
+    names.dedup();
+    names
+}
+
+#[test]
+fn a_read_only_tool_gets_no_approval_of_a_change() {
+    assert_eq!(outcomes("reader-offers-to-delete", &[]), ["keep_note"]);
+    let named = ["--call", "none", "--call", "find_by_form"];
+    assert_eq!(outcomes("reader-offers-to-delete", &named), ["keep_note"]);
+}
+
+#[test]
+fn a_form_outside_any_call_is_declined() {
+    let options = ["--call", "none", "--revision", "2025-11-25"];
+    assert_eq!(outcomes("form-outside-any-call", &options), ["keep_note"]);
+}
