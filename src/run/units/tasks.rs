@@ -159,6 +159,9 @@ pub async fn misuse_tasks(client: &mut Client<'_>) {
     if !revision.has(Feature::CoreTasks) && !revision.has(Feature::TasksExtension) {
         return;
     }
+    if client.session().declares("tasks") && client.session().declares("tools") {
+        client.request("tools/list", json!({"task": {"ttl": 60_000}})).await;
+    }
     let tools = client.tools();
     let support = |tool: &Tool| client.session().task_support(tool);
     let needs_task = tools.iter().find(|tool| support(tool) == TaskSupport::Required);

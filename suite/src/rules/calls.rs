@@ -42,6 +42,8 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     let is_the_tools_own = matches!(request.arguments(), Validity::Valid)
         && !request.cancelled.get()
         && !exchange.depends_on_client()
+        // A tool may turn away a client that lacks what it needs.
+        && cx.session.client_capabilities(Some(request)).member("roots").is_some()
         && !["task", "requestState", "inputResponses"]
             .iter()
             .any(|key| request.params().member(key).is_some())

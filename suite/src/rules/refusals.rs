@@ -133,7 +133,8 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         Fault::new(subject, format!("{what} got {}", exchange.reaction()))
             .expecting(exchange, codes[0])
     };
-    if !is_harmless {
+    // Malformed answers to a request for input have a rule of their own.
+    if !is_harmless && !request.is_retry() {
         cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), fault);
     }
     if let Some(code) = exchange.code().filter(|_| !request.message.batched) {

@@ -60,8 +60,11 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
             true => Rule::FeatureOutsideRevision,
             false => owner_in_result(method, result, &mismatch.pointer),
         };
-        let everywhere = matches!(rule, Rule::ResultTypeInvalid | Rule::CacheHintsInvalid)
-            || (mismatch.pointer.starts_with("/_meta/") && mismatch.pointer.contains("serverInfo"));
+        let everywhere = matches!(
+            rule,
+            Rule::ResultTypeInvalid | Rule::CacheHintsInvalid | Rule::TaskObjectInvalid
+        ) || (mismatch.pointer.starts_with("/_meta/")
+            && mismatch.pointer.contains("serverInfo"));
         let message = format!("in the result of `{method}`, {}", mismatch.message);
         let fault = match listed_item(exchange, &mismatch.pointer) {
             _ if is_judged_elsewhere(mismatch) => continue,
@@ -155,7 +158,11 @@ fn judge_call(call: &Message, cx: &mut Context) {
     let later = shape::server_call(method, revision.max(Revision::NEWEST_HANDSHAKE), params);
     for mismatch in found.iter().filter(|mismatch| !is_judged_elsewhere(mismatch)) {
         let too_new = later.as_ref().is_some_and(|later| is_from_later_revision(mismatch, later));
-        let fault = Fault::new(method, format!("in `{method}`, {}", mismatch.message));
+        let message = format!("in `{method}`, {}", mismatch.message);
+        let fault = match owner {
+            Rule::TaskObjectInvalid => Fault::of_server(message),
+            _ => Fault::new(method, message),
+        };
         let fault = fault.at(call, &format!("/params{}", mismatch.pointer), &label(mismatch));
         cx.fail(if too_new { Rule::FeatureOutsideRevision } else { owner }, fault);
     }

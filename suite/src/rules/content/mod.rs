@@ -169,8 +169,12 @@ fn resource_contents(
     cx: &mut Context,
 ) {
     let (uri, mime_type) = (contents.field("uri"), contents.field("mimeType"));
-    // A URI that was asked for is either ours, or was judged where the server gave it.
-    if uri.is_string() && site.request.is_none_or(|request| request.params().field("uri") != uri) {
+    // A URI that the request holds is either ours, or was judged where the server gave it.
+    let is_repeated = site.request.is_some_and(|request| {
+        let mut arguments = request.params().field("arguments").as_object().into_iter().flatten();
+        request.params().field("uri") == uri || arguments.any(|(_, value)| value == uri)
+    });
+    if uri.is_string() && !is_repeated {
         site.judge(uri_rule, formats::uri(uri), cx);
     }
     if mime_type.is_string() {

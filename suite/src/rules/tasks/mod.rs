@@ -13,7 +13,7 @@ use crate::client::{ELICITATION, META_SUBSCRIPTION, META_TASK, ROOTS, SAMPLING};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::report::Severity;
+use crate::report::{Severity, Transport};
 use crate::session::{Exchange, Id, Message, Seen};
 use life::Task;
 
@@ -40,6 +40,7 @@ impl Tasks {
                 "server/discover" => negotiation::judge_capabilities(exchange, cx),
                 "subscriptions/listen" => negotiation::judge_refused_subscription(exchange, cx),
                 method if method.starts_with("tasks/") => self.judge_method(exchange, cx),
+                "tools/list" => negotiation::judge_listing(exchange, cx),
                 _ => {}
             },
             _ if self.tasks.is_empty() => {}
@@ -144,6 +145,13 @@ impl Tasks {
 }
 
 fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
+    // Only one pipe keeps the order of the server's messages.
+    if cx.session.setting.transport == Transport::Stdio {
+        cx.check(Rule::TaskProgressMisrouted, task.end.is_none(), || {
+            let fault = Fault::new(call.method(), "progress was reported on a task that had ended");
+            fault.at(call, "/params/progressToken", "its task is over")
+        });
+    }
     cx.check(Rule::RelatedTaskMissing, call.meta(META_TASK).field("taskId") == task.id(), || {
         let fault = Fault::new(call.method(), "the progress of a task does not name that task");
         // The token ties it to the task all the same.

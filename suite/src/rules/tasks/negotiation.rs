@@ -5,7 +5,7 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Id, Message, Sent, Session, TaskSupport, declares};
+use crate::session::{Exchange, Id, Kind, Message, Sent, Session, TaskSupport, declares};
 
 pub fn declares_extension(request: &Sent, session: &Session) -> bool {
     declares(session.client_capabilities(Some(request)), session.revision, "tasks")
@@ -129,6 +129,25 @@ fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut C
             if session.revision.is_stateless() { Severity::Error } else { Severity::Warning };
         Fault::new("tools/call", message).showing(evidence).at_most(bound)
     });
+}
+
+/// A list is never a task, so the parameter has to be ignored there too.
+pub fn judge_listing(listing: &Exchange, cx: &mut Context) {
+    let session = cx.session;
+    let has_task = listing.request.params().member("task").is_some();
+    if has_task && listing.request.is_legal() && session.catalog.listing(Kind::Tools).is_some() {
+        cx.check(Rule::TaskParameterNotIgnored, listing.error().is_none(), || {
+            let message =
+                format!("a `task` parameter, which means nothing here, got {}", listing.reaction());
+            let fault = Fault::new(listing.method(), message).in_reply(
+                listing,
+                "/error",
+                "expected the list",
+            );
+            // A client should not send it.
+            fault.at_most(Severity::Warning)
+        });
+    }
 }
 
 /// An error that speaks of tasks, to a client without them, is the refusal in the wrong form.

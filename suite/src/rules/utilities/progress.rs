@@ -98,11 +98,7 @@ impl Progress {
                 let fault = fault("progress was reported after the work had ended".into());
                 let fault = fault.showing([end.excerpt()]);
                 let fault = fault.at(report, "/params/progressToken", "no longer valid");
-                let rule = match track.task {
-                    Some(_) => Rule::TaskProgressMisrouted,
-                    None => Rule::ProgressAfterCompletion,
-                };
-                cx.fail(rule, fault);
+                cx.fail(Rule::ProgressAfterCompletion, fault);
             }
             return;
         }
