@@ -39,7 +39,8 @@ impl Flood {
                 }
             }
             Seen::Exchange(exchange) if exchange.method() != ping_method(cx.session.revision) => {
-                if std::mem::take(&mut self.0).iter().any(|(count, _)| (1..MANY).contains(count)) {
+                let counts = std::mem::take(&mut self.0);
+                if counts.iter().any(|(count, _)| (1..MANY).contains(count)) {
                     cx.pass(Rule::NotificationFlood);
                 }
             }
