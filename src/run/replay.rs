@@ -102,7 +102,7 @@ async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, Obstacle> {
 }
 
 fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, Obstacle> {
-    let downfall = trial.downfall();
+    let downfall = trial.downfall(script);
     let found: Vec<Identity> = match (&script.reproduces, &downfall) {
         (Some(wanted), Some((rule, fault))) if FATAL.contains(&wanted.rule) => {
             let identity = (*rule, fault.subject.clone());

@@ -50,8 +50,8 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
     let Some(lead_up) = &fault.lead_up else { return Outcome::Untried(Script::default()) };
     let recalled = lead_up.recall(&lab.bench.scratch());
     let is_fatal = is_downfall(rule, fault);
-    let shows = |trial: &Trial| match is_fatal {
-        true => trial.downfall(),
+    let shows = |trial: &Trial, script: &Script| match is_fatal {
+        true => trial.downfall(script),
         false => {
             let again = trial.fault(rule, &fault.subject);
             again
@@ -88,15 +88,13 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
         tools.filter(|it| !lab.is_capped(it) && (thorough || !it.writes)).collect();
     tools.dedup_by(|a, b| Rc::ptr_eq(a, b));
     if shrinks {
-        // A request that the server died in the middle of needs no further proof.
-        let is_proven = search
-            .best
-            .as_ref()
-            .is_some_and(|best| is_fatal && best.script.steps.len() == 1 && !best.needs_tail);
-        search.budget = if is_proven { 0 } else { budget.steps };
+        search.budget = budget.steps;
+        if is_fatal {
+            search.try_lists_alone().await;
+        }
         search.drop_steps().await;
         search.budget = budget.values;
-        search.simplify_values(&tools).await;
+        search.simplify(&tools).await;
     }
     let Search { best, tail, clean, .. } = search;
     let with_tail = |script: &Script| script.with_steps([&script.steps[..], &tail].concat());

@@ -12,8 +12,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::{StreamExt, stream};
 use mcp_conform_suite::judge::{Fault, Record};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::Severity;
+use mcp_conform_suite::report::{Severity, Source};
 use mcp_conform_suite::script::{Reproduces, Script};
+use mcp_conform_suite::session::Kind;
 
 use self::confirm::{Outcome, confirm};
 pub use self::reproducers::Reproducers;
@@ -52,8 +53,12 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
     for ((identity, fault), outcome) in cases.into_iter().zip(outcomes) {
         match outcome {
             Outcome::Confirmed(script, rule, again) if is_downfall(identity.0, &fault) => {
+                let twin = corrections
+                    .iter()
+                    .find(|(_, other, it)| *other == rule && are_twins(it, &again));
+                let again = twin.map_or(*again, |(.., twin): &(_, _, Fault)| twin.clone());
                 reproducers.add((rule, again.subject.clone()), script);
-                corrections.push((identity, rule, *again));
+                corrections.push((identity, rule, again));
             }
             Outcome::Confirmed(script, ..) | Outcome::Untried(script) => {
                 reproducers.add(identity, script);
@@ -99,6 +104,23 @@ fn cases(bench: &Bench, record: &mut Record) -> Vec<(Identity, Fault)> {
     let mut cases: Vec<_> = cases.into_iter().collect();
     cases.sort_by_key(|(_, (severity, _))| std::cmp::Reverse(*severity));
     cases.into_iter().map(|(identity, (_, fault))| (identity.clone(), fault.clone())).collect()
+}
+
+/// Whether two kinds of input bring the server down with the same last words, and so in one place.
+/// Each tool, prompt and resource has code of its own, however alike they fail.
+fn are_twins(one: &Fault, other: &Fault) -> bool {
+    let last_words = |fault: &Fault| -> Vec<String> {
+        let stderr = fault.evidence.iter().filter(|excerpt| excerpt.source == Source::Stderr);
+        stderr.map(|excerpt| excerpt.text.replace(|c: char| c.is_ascii_digit(), "")).collect()
+    };
+    let has_crashed = |fault: &Fault| fault.lead_up.as_ref().is_some_and(|it| it.crashed);
+    let names_error =
+        |words: &String| words.to_lowercase().contains("error") || words.contains("panic");
+    [one, other]
+        .iter()
+        .all(|fault| has_crashed(fault) && Kind::of_subject(&fault.subject).is_none())
+        && last_words(one).iter().any(names_error)
+        && last_words(one) == last_words(other)
 }
 
 /// Says that a fault did not show again, unless the run itself saw it in several revisions.

@@ -28,7 +28,7 @@ pub struct Shown {
 
 pub struct Search<'l, 'a> {
     pub lab: &'l Lab<'a>,
-    pub shows: &'l dyn Fn(&Trial) -> Option<(Rule, Fault)>,
+    pub shows: &'l dyn Fn(&Trial, &Script) -> Option<(Rule, Fault)>,
     /// Closing steps for each candidate, which give the fault time to show.
     pub tail: Vec<Step>,
     /// The launches that are left.
@@ -61,7 +61,7 @@ impl Search<'_, '_> {
             }));
             for (trial, script) in trials.await.into_iter().zip(wave) {
                 let Some(trial) = trial else { continue };
-                let Some((rule, fault)) = (self.shows)(&trial) else {
+                let Some((rule, fault)) = (self.shows)(&trial, &script) else {
                     self.clean.push(script);
                     continue;
                 };
@@ -74,6 +74,15 @@ impl Search<'_, '_> {
 
     fn script(&self) -> Option<Script> {
         self.best.as_ref().map(|best| best.script.clone())
+    }
+
+    /// A step lists what it needs first, and that alone may be what shows the fault.
+    pub async fn try_lists_alone(&mut self) {
+        if let Some(script) = self.script() {
+            let lists: Vec<Step> =
+                script.needed_lists().map(|kind| Body::List(kind).into()).collect();
+            self.adopt_first((!lists.is_empty()).then(|| script.with_steps(lists))).await;
+        }
     }
 
     /// Leaves out halves, then quarters, and so on down to single steps.
@@ -90,34 +99,54 @@ impl Search<'_, '_> {
         }
     }
 
-    /// Makes the arguments of each request smaller. `tools` are those that may be called for that.
-    pub async fn simplify_values(&mut self, tools: &[Rc<Tool>]) {
+    /// Makes each step plainer, and its arguments smaller. `tools` are those that may be called
+    /// for that.
+    pub async fn simplify(&mut self, tools: &[Rc<Tool>]) {
         let mut index = 0;
         while let Some(script) = self.script().filter(|it| index < it.steps.len()) {
-            let with_params = |simpler: Value| {
+            let in_place = |simpler: Step| {
                 let mut script = script.clone();
-                if let Body::Request { params, .. } = &mut script.steps[index].body {
-                    *params = simpler;
-                }
+                script.steps[index] = simpler;
                 script
             };
-            let candidates = simpler_params(&script.steps[index].body, tools);
-            if self.budget == 0 || !self.adopt_first(candidates.into_iter().map(with_params)).await
-            {
+            let candidates = simpler_steps(&script.steps[index], tools).into_iter().map(in_place);
+            if self.budget == 0 || !self.adopt_first(candidates).await {
                 index += 1;
             }
         }
     }
 }
 
-fn simpler_params(body: &Body, tools: &[Rc<Tool>]) -> Vec<Value> {
-    let Body::Request { method, params: params @ Value::Object(members), .. } = body else {
-        return Vec::new();
-    };
-    let tool = tools.iter().find(|tool| *params.field("name") == *tool.name);
-    let tool = match method.as_str() {
-        "tools/call" if tool.is_some() => tool,
-        "prompts/get" => None,
+fn simpler_steps(step: &Step, tools: &[Rc<Tool>]) -> Vec<Step> {
+    let mut steps = vec![Step { split: Vec::new(), ..step.clone() }];
+    if let Body::Request { method, params, id } = &step.body {
+        let with = |params: Value, id: Option<&Value>| {
+            let body = Body::Request { method: method.clone(), params, id: id.cloned() };
+            Step { body, ..step.clone() }
+        };
+        let mut plain = params.clone();
+        plain.as_object_mut().and_then(|members| members.shift_remove("_meta"));
+        steps.extend([with(params.clone(), None), with(plain, id.as_ref())]);
+        steps.extend(
+            smaller_arguments(method, params, tools).into_iter().map(|it| with(it, id.as_ref())),
+        );
+    }
+    steps.retain(|simpler| simpler != step);
+    if step.body.sends("tools/call") && called(step.body.params(), tools).is_none() {
+        // Whether it matters that a message came in several writes decides the blame.
+        steps.truncate(usize::from(!step.split.is_empty()));
+    }
+    steps
+}
+
+fn called<'t>(params: &Value, tools: &'t [Rc<Tool>]) -> Option<&'t Rc<Tool>> {
+    tools.iter().find(|tool| *params.field("name") == *tool.name)
+}
+
+fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Value> {
+    let tool = match (method, called(params, tools)) {
+        ("tools/call", Some(tool)) => Some(tool),
+        ("prompts/get", _) => None,
         _ => return Vec::new(),
     };
     let ground =
@@ -139,10 +168,7 @@ fn simpler_params(body: &Body, tools: &[Rc<Tool>]) -> Vec<Value> {
         params["arguments"] = value;
         params
     };
-    let mut plain = members.clone();
-    let without_meta = plain.shift_remove("_meta").map(|_| plain.into());
-    let simpler = smaller(arguments, &ground).into_iter().filter(is_fair).map(with_arguments);
-    without_meta.into_iter().chain(simpler).collect()
+    smaller(arguments, &ground).into_iter().filter(is_fair).map(with_arguments).collect()
 }
 
 /// How many empty texts, arrays and objects a value has. To a tool that writes, one may mean "all".

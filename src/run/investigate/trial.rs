@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use mcp_conform_suite::judge::{Fault, Judge};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::{Obstacle, Source};
 use mcp_conform_suite::revision::{Revision, Revisions};
 use mcp_conform_suite::safety::Permission;
-use mcp_conform_suite::script::{Body, Script};
-use mcp_conform_suite::session::{Standing, Tool};
+use mcp_conform_suite::script::{Body, Script, Step};
+use mcp_conform_suite::session::{Sent, Standing, Tool};
 use tokio::sync::OnceCell;
 
 use crate::run::bench::Bench;
@@ -47,7 +47,7 @@ pub struct Lab<'a> {
     is_trusted: bool,
     launches: Cell<u32>,
     capped_calls: RefCell<HashMap<String, u32>>,
-    /// Scripts that only list are the same for many findings.
+    /// Scripts that only list and ping are the same for many findings.
     shared: RefCell<Vec<(Script, Shared)>>,
 }
 
@@ -60,7 +60,10 @@ impl<'a> Lab<'a> {
     /// `None` if the script could not be tried, which says nothing about what it would show.
     pub async fn trial(&self, script: &Script) -> Option<Rc<Trial>> {
         let run = || async { self.trial_on(&self.bench.target.access, script).await.map(Rc::new) };
-        if !script.steps.iter().all(|step| matches!(step.body, Body::List(_))) {
+        let is_plain = |step: &Step| {
+            matches!(step.body, Body::List(_) | Body::Pause(_)) || *step == Step::ping()
+        };
+        if !script.steps.iter().all(is_plain) {
             return run().await;
         }
         let known = self.shared.borrow().iter().find(|(other, _)| other == script).cloned();
@@ -72,8 +75,8 @@ impl<'a> Lab<'a> {
 
     pub async fn trial_on(&self, access: &Access, script: &Script) -> Option<Trial> {
         let is_spent = |name: &str| self.capped_calls.borrow().get(name) >= Some(&FEW_CALLS_IN_ALL);
-        let called = script.steps.iter().filter_map(|step| step.body.params()["name"].as_str());
-        if self.launches.get() == LAUNCHES || { called }.any(is_spent) {
+        let mut called = script.steps.iter().filter_map(|step| step.body.params()["name"].as_str());
+        if self.launches.get() == LAUNCHES || called.any(is_spent) {
             return None;
         }
         self.launches.update(|count| count + 1);
@@ -149,28 +152,37 @@ impl Trial {
         self.judge.verdicts.faults.get(&(rule, subject.to_owned()))
     }
 
-    /// The crash or hang that ended it. In a script that has only the steps that it takes, any
-    /// invalid one is a cause, whatever was sent last.
-    pub fn downfall(&self) -> Option<(Rule, Fault)> {
+    /// The crash or hang that ended it, blamed as if `script` had only the steps that it takes:
+    /// any invalid one is then a cause, whatever was sent last.
+    pub fn downfall(&self, script: &Script) -> Option<(Rule, Fault)> {
         let mut faults = self.judge.verdicts.faults.iter();
         let ((rule, _), fault) = faults.find(|((rule, _), fault)| is_downfall(*rule, fault))?;
-        let invalid = self.played.steps.iter().rev().find_map(|turn| {
-            let sent = turn.sent().filter(|sent| !sent.standing().is_permitted())?;
-            (sent.standing() != Standing::Premature).then_some((sent, &turn.subject))
-        });
-        let (rule, (sent, subject)) = match (rule, invalid) {
-            (Rule::ServerCrash | Rule::NoReply, Some(it))
-                if it.0.standing() == Standing::Extreme =>
-            {
-                (Rule::ExtremeInputMishandled, it)
-            }
-            (Rule::ServerCrash, Some(it)) => (Rule::CrashOnInvalidInput, it),
-            (Rule::NoReply, Some(it)) => (Rule::UnresponsiveAfterInvalidInput, it),
-            _ => return Some((*rule, fault.clone())),
+        let (mut rule, mut fault) = (*rule, fault.clone());
+        let turns = self.played.steps.iter().zip(&script.steps);
+        let turns = turns.filter(|(_, step)| **step != Step::ping());
+        let inputs: Vec<_> =
+            turns.filter_map(|(turn, _)| Some((turn.sent()?, &turn.subject))).collect();
+        let is_invalid =
+            |sent: &Sent| !sent.standing().is_permitted() && sent.standing() != Standing::Premature;
+        let invalid = inputs.iter().rfind(|(sent, _)| is_invalid(sent));
+        let guessed = || inputs.iter().rfind(|(_, subject)| **subject == fault.subject);
+        let Some(&(sent, subject)) = invalid.or_else(guessed).or(inputs.last()) else {
+            return Some((rule, fault));
         };
-        let mut fault = Fault { subject: subject.clone(), ..fault.clone() };
-        fault.message.push_str(" that followed invalid input");
-        fault.evidence.insert(0, sent.message.excerpt());
+        if invalid.is_some() && matches!(rule, Rule::ServerCrash | Rule::NoReply) {
+            rule = match (sent.standing(), rule) {
+                (Standing::Extreme, _) => Rule::ExtremeInputMishandled,
+                (_, Rule::ServerCrash) => Rule::CrashOnInvalidInput,
+                _ => Rule::UnresponsiveAfterInvalidInput,
+            };
+            fault.message.push_str(" that followed invalid input");
+            fault.evidence.insert(0, sent.message.excerpt());
+        } else if fault.subject != *subject {
+            fault.evidence.retain(|excerpt| excerpt.source != Source::Sent);
+            fault.evidence.insert(0, sent.message.excerpt());
+        }
+        let is_split = invalid.is_none() && !sent.split.is_empty();
+        fault.subject = if is_split { "message in several writes" } else { subject }.to_owned();
         Some((rule, fault))
     }
 }

@@ -26,7 +26,7 @@ const WITH_LEAD_UP: usize = 24;
 /// One piece of stray output.
 #[derive(Clone, Debug)]
 pub struct Print {
-    /// Its text without the words that hold a digit, which differ from run to run.
+    /// Its text with `#` for the words that hold a digit, which differ from run to run.
     pub shape: String,
     pub phase: Phase,
     /// How many messages the client had sent by then.
@@ -119,9 +119,9 @@ impl Stdout {
 fn shape(text: &str) -> String {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-';
     let words = text.split_inclusive(|c| !is_word(c));
-    let fixed = words.map(|word| match word.contains(|c: char| c.is_ascii_digit()) {
-        true => word.trim_start_matches(is_word),
-        false => word,
+    let fixed = words.flat_map(|word| match word.contains(|c: char| c.is_ascii_digit()) {
+        true => ["#", word.trim_start_matches(is_word)],
+        false => ["", word],
     });
     fixed.collect()
 }

@@ -1,0 +1,87 @@
+//! The scripts on which stray output is traced: a session of the run, sent again.
+
+use std::collections::BTreeSet;
+
+use mcp_conform_suite::generate::{Generator, Ground};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::judge::Record;
+use mcp_conform_suite::safety::Permission;
+use mcp_conform_suite::script::{LeadUp, Script, Step};
+use mcp_conform_suite::session::{Kind, Sent, Session};
+use serde_json::{Value, json};
+
+use crate::run::bench::Bench;
+use crate::run::investigate::trial::FATAL;
+
+const RESOURCES_READ: usize = 50;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// The first request for each subject and kind of reply, which is mostly enough.
+    Digest,
+    Whole,
+}
+
+/// What a session sent, less what would only keep us waiting, after one use of all that it left out.
+pub fn script_of(
+    bench: &Bench,
+    record: &Record,
+    lead_up: &LeadUp,
+    extent: Extent,
+) -> Option<Script> {
+    let session = record.session_of(lead_up.revision)?;
+    let recalled = lead_up.recall(&bench.scratch());
+    let sent: Vec<&Sent> = recalled.sent.iter().map(|pages| &*pages[0]).collect();
+    let is_answered = |sent: &&Sent| sent.answer.get().is_some();
+    let last_answered = sent.iter().rposition(is_answered);
+    let is_quick = |index: &usize| match &sent[*index] {
+        _ if Some(*index) > last_answered => !lead_up.hung,
+        sent => is_answered(sent) || sent.is_notification() || !sent.standing().is_permitted(),
+    };
+    let mut kinds = BTreeSet::new();
+    let is_wanted = |index: &usize| {
+        let (sent, reply) = (sent[*index], sent[*index].reply());
+        let failure = [reply.field("error").field("code"), reply.field("result").field("isError")];
+        kinds.insert((sent.subject(session), failure.map(Value::to_string)))
+            || extent == Extent::Whole
+    };
+    let script = recalled.script.keeping((0..sent.len()).filter(is_quick).filter(is_wanted));
+    let used: BTreeSet<_> = sent.iter().map(|sent| sent.subject(session)).collect();
+    let unused = ordinary_uses(bench, record, session, used);
+    Some(Script { opening: None, steps: [unused, script.steps].concat(), ..script })
+}
+
+/// One request for each tool, prompt and resource that is not `spared`, slow or known to bring
+/// the server down.
+fn ordinary_uses(
+    bench: &Bench,
+    record: &Record,
+    session: &Session,
+    mut spared: BTreeSet<String>,
+) -> Vec<Step> {
+    let faults = record.verdicts.values().flat_map(|verdicts| verdicts.faults.keys());
+    let fatal = faults.filter(|(rule, _)| FATAL.contains(rule));
+    spared.extend(fatal.map(|(_, subject)| subject.clone()));
+    let is_slow = |name: &str| bench.slow_tools.get().is_some_and(|slow| slow.contains(name));
+    let calls = session.catalog.tools().into_iter().filter_map(|tool| {
+        if is_slow(&tool.name)
+            || bench.policy.permission(&tool.name, &tool.definition) == Permission::Never
+        {
+            return None;
+        }
+        let ground = Ground { scratch: bench.scratch(), writes: tool.writes };
+        let example = bench.settings.examples.get(&tool.name).and_then(|all| all.first().cloned());
+        let arguments = example
+            .or_else(|| Generator::new(tool.definition.field("inputSchema"), &ground).plain())?;
+        Some((tool.subject(), "tools/call", json!({"name": tool.name, "arguments": arguments})))
+    });
+    let prompts = session.catalog.items(Kind::Prompts).map(|prompt| {
+        let names = prompt.value.list("arguments").iter().filter_map(|it| it.text("name"));
+        let arguments: Value = names.map(|name| (name, "1")).collect();
+        (prompt.subject(), "prompts/get", json!({"name": prompt.key(), "arguments": arguments}))
+    });
+    let resources = session.catalog.items(Kind::Resources).take(RESOURCES_READ);
+    let reads = resources.map(|it| (it.subject(), "resources/read", json!({"uri": it.key()})));
+    let uses = calls.chain(prompts).chain(reads).filter(|(subject, ..)| !spared.contains(subject));
+    uses.map(|(_, method, params)| Step::request(method, &params, &bench.scratch())).collect()
+}
