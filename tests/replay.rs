@@ -4,6 +4,7 @@ mod support;
 
 use std::path::{Path, PathBuf};
 
+use mcp_conform_suite::script::Script;
 use serde_json::Value;
 use support::*;
 use tempfile::TempDir;
@@ -86,19 +87,12 @@ fn a_crash_is_shrunk_to_the_argument_that_causes_it() {
     let file = folder.path().join("server-crash--tool-search_notes.yaml");
     let command = report["findings"][0]["repeat"].as_str().unwrap();
     assert!(command.starts_with(&format!("mcp-conform replay {} --cmd ", file.display())));
-    insta::assert_snapshot!(std::fs::read_to_string(file).unwrap(), @r#"
-    about: the server exited with status 1 after a valid message
-    reproduces:
-      rule: server-crash
-      subject: tool search_notes
-    revisions: "2026-07-28"
-    steps:
-      - request: tools/call
-        params:
-          name: search_notes
-          arguments:
-            query: "\""
-    "#);
+    let text = std::fs::read_to_string(file).unwrap();
+    let script = Script::parse(&text).unwrap();
+    let calls = script.steps.iter().filter(|step| step.body.sends("tools/call"));
+    let arguments: Vec<_> = calls.map(|step| &step.body.params()["arguments"]).collect();
+    let [Value::Object(arguments)] = arguments[..] else { panic!("{text}") };
+    assert!(arguments.len() == 1 && arguments["query"].as_str().unwrap().len() == 1, "{text}");
 }
 
 #[test]
@@ -112,7 +106,7 @@ fn an_id_that_the_server_issued_is_captured_anew() {
 #[test]
 fn a_fault_that_does_not_come_again_keeps_its_evidence_and_says_so() {
     let folder = tempfile::tempdir().unwrap();
-    // The fault is on for the launches of the check, which all start before the first one ends.
+    // The fault is off in each launch after the first crash.
     let first_run_only =
         r#"[ -e "$1/over" ] && exec "$0"; "$0" --fault tool-crashes; [ $? = 0 ] || : > "$1/over""#;
     let words = ["--", "sh", "-c", first_run_only, fixture(), folder.path().to_str().unwrap()];

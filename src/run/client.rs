@@ -70,8 +70,9 @@ impl<'a> Client<'a> {
         if let Some(command) = &bench.settings.reset {
             super::reset::reset(command, bench.settings.timeout).await?;
         }
-        let connection = Connection::new(bench, access, role.persona)?;
-        let access = access.clone();
+        // Full sessions run as under a host, where a reply that is not flushed never comes.
+        let access = if role.full { access.clone() } else { access.unbuffered() };
+        let connection = Connection::new(bench, &access, role.persona)?;
         Ok(Self {
             bench,
             role,

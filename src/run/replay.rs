@@ -84,14 +84,18 @@ fn judge_check(script: &Script, record: &mut Record) -> Result<Outcome, Obstacle
 }
 
 async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, Obstacle> {
-    let mut trial = lab.perform(&lab.bench.target.access, script).await?;
+    let access = &lab.bench.target.access;
+    let is_of_print =
+        script.reproduces.as_ref().is_some_and(|it| it.rule == Rule::StdoutNotProtocol);
+    let access = if is_of_print { &access.unbuffered() } else { access };
+    let mut trial = lab.perform(access, script).await?;
     let session = &trial.judge.session;
     let revision = session.revision;
     let outcome = if script.opening.is_none() && !script.applies_to(session) {
         let cause = format!("it is not for {revision} over {}", session.setting.transport);
         script.reproduces.as_ref().map_or(Ok(Outcome::Skipped), |_| Err(Obstacle::new(cause)))
     } else {
-        if script.reproduces.as_ref().is_none_or(|it| it.rule == Rule::StdoutNotProtocol) {
+        if is_of_print || script.reproduces.is_none() {
             let same = Script { revisions: Some(Revisions::only(revision)), ..script.clone() };
             stdout::trace_script(lab, &same, &mut trial.judge.verdicts).await;
         }

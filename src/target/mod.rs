@@ -65,6 +65,18 @@ pub struct ClientCredentials {
     pub scope: Option<String>,
 }
 
+impl Access {
+    /// The same server, but Python's `print` reaches the pipe at once. Otherwise it may never: an
+    /// SDK that wraps stdout closes it at the exit, and what `print` still held is lost.
+    pub fn unbuffered(&self) -> Self {
+        let mut access = self.clone();
+        if let Self::Stdio(launch) = &mut access {
+            launch.env.insert("PYTHONUNBUFFERED".into(), "1".into());
+        }
+        access
+    }
+}
+
 impl Target {
     pub fn launch(&self) -> Option<&Launch> {
         match &self.access {

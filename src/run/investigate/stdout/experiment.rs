@@ -7,7 +7,6 @@ use mcp_conform_suite::script::{Body, Script, Step};
 
 use crate::run::investigate::trial::Lab;
 use crate::run::play::Turn;
-use crate::target::Access;
 
 pub struct Experiment {
     /// One for each step that was reached.
@@ -21,10 +20,7 @@ pub struct Experiment {
 impl Experiment {
     /// After the last step the server is left alone for the time to `linger`.
     pub async fn run(lab: &Lab<'_>, script: &Script, linger: Duration) -> Option<Self> {
-        let mut access = lab.bench.target.access.clone();
-        if let Access::Stdio(launch) = &mut access {
-            launch.env.insert("PYTHONUNBUFFERED".into(), "1".into());
-        }
+        let access = lab.bench.target.access.unbuffered();
         // The ping gives what is printed just after a reply the time to come before the next step.
         let alone = |step: &Step| [Step { wait: true, ..step.clone() }, Step::ping()];
         let steps = script.steps.iter().flat_map(alone).chain([Body::Pause(linger).into()]);
