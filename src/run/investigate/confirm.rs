@@ -39,7 +39,7 @@ impl Budget {
             (true, false) => (0, 0),
             (true, true) => (6, 3),
             (false, false) => (24, 6),
-            (false, true) => (60, 30),
+            (false, true) => (60, 60),
         };
         Self { confirming: 7, steps, values }
     }

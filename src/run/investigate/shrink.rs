@@ -168,7 +168,14 @@ fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Va
         params["arguments"] = value;
         params
     };
-    smaller(arguments, &ground).into_iter().filter(is_fair).map(with_arguments).collect()
+    // Most optional arguments are bystanders, and one launch for each would use up the budget.
+    let required = tool.filter(|tool| !tool.writes).and_then(|tool| {
+        let required = tool.definition.field("inputSchema").list("required");
+        let mut members = arguments.as_object()?.clone();
+        members.retain(|name, _| required.iter().any(|it| it == name));
+        Some(Value::Object(members)).filter(|fewer| fewer != arguments)
+    });
+    required.into_iter().chain(smaller(arguments, &ground)).filter(is_fair).map(with_arguments).collect()
 }
 
 /// How many empty texts, arrays and objects a value has. To a tool that writes, one may mean "all".
