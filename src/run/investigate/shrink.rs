@@ -26,9 +26,12 @@ pub struct Shown {
     pub needs_tail: bool,
 }
 
+/// The fault that is looked for, if the trial of a script showed it.
+type Shows<'l> = &'l dyn Fn(&Trial, &Script) -> Option<(Rule, Fault)>;
+
 pub struct Search<'l, 'a> {
     pub lab: &'l Lab<'a>,
-    pub shows: &'l dyn Fn(&Trial, &Script) -> Option<(Rule, Fault)>,
+    pub shows: Shows<'l>,
     /// Closing steps for each candidate, which give the fault time to show.
     pub tail: Vec<Step>,
     /// The launches that are left.
@@ -175,7 +178,12 @@ fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Va
         members.retain(|name, _| required.iter().any(|it| it == name));
         Some(Value::Object(members)).filter(|fewer| fewer != arguments)
     });
-    required.into_iter().chain(smaller(arguments, &ground)).filter(is_fair).map(with_arguments).collect()
+    required
+        .into_iter()
+        .chain(smaller(arguments, &ground))
+        .filter(is_fair)
+        .map(with_arguments)
+        .collect()
 }
 
 /// How many empty texts, arrays and objects a value has. To a tool that writes, one may mean "all".
