@@ -156,6 +156,10 @@ impl<'a> Plan<'a> {
 
     /// Probes for the stateless lifecycle as a host does, without ever waiting for the time-out.
     async fn discover(&self, client: &mut Client<'a>) -> Result<(), Obstacle> {
+        // A client need not discover first. Only on a pipe is the order of the two certain.
+        if self.bench.setting.transport == Transport::Stdio {
+            client.connection.ask_statelessly("tools/list", Revision::NEWEST);
+        }
         let discovery = client.connection.greet(Revision::NEWEST.as_str());
         // Streamable HTTP has a response for every request, so there silence means nothing.
         let lag =

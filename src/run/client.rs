@@ -294,9 +294,13 @@ impl<'a> Client<'a> {
     /// Walks through all pages of a list, which puts it in the session's catalog.
     pub async fn list(&mut self, kind: Kind) {
         let mut params = Value::Null;
-        while self.request(kind.method(), params).await.is_some() {
-            let Some(cursor) = self.session().next_cursor(kind) else { return };
-            params = json!({"cursor": cursor});
+        while let Some(page) = self.request(kind.method(), params).await {
+            params = match self.session().next_cursor(kind) {
+                Some(cursor) => json!({"cursor": cursor}),
+                // Some servers insist on params, which must not keep us from all that they list.
+                None if page.error().is_some() && page.request.params().is_null() => json!({}),
+                None => return,
+            };
         }
     }
 

@@ -2,7 +2,7 @@ about: Each kind of id that a client may use comes back unchanged.
 steps:
   - { request: "${ping}", id: 0 }
   - { request: "${ping}", id: -7 }
-  - { request: "${ping}", id: 4294967297 }
+  - { request: "${ping}", id: 4394967297 }
   - { request: "${ping}", id: 9007199254740991 }
   - { request: "${ping}", id: "a-string" }
   - { request: "${ping}", id: "7700077" }

@@ -72,6 +72,10 @@ impl Persona {
         } else if revision.has(Feature::Elicitation) {
             capabilities["elicitation"] = json!({});
         }
+        if self == Self::Declines {
+            // A server has to ignore what it does not know.
+            capabilities["experimental"] = json!({"com.example/unknown": {}});
+        }
         capabilities
     }
 

@@ -44,9 +44,7 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         && !exchange.depends_on_client()
         // A tool may turn away a client that lacks what it needs.
         && cx.session.client_capabilities(Some(request)).member("roots").is_some()
-        && !["task", "requestState", "inputResponses"]
-            .iter()
-            .any(|key| request.params().member(key).is_some())
+        && request.params().member("task").is_none()
         && !matches!(
             exchange.code(),
             Some(INVALID_PARAMS | METHOD_NOT_FOUND | MISSING_CAPABILITY | URL_ELICITATION_REQUIRED)

@@ -82,7 +82,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     let spoken = || all.iter().filter(|session| session.is_open()).map(|session| session.revision);
     let supported = || spoken().filter(|revision| revision.has(Feature::Handshake));
     if supported().next().is_some() {
-        died_of_discovery(all, cx);
+        died_at_once(all, cx);
     }
     let Some(greeting) = &cx.session.greeting else { return };
     let asked = greeting.request.params().text("protocolVersion").unwrap_or_default();
@@ -152,16 +152,22 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     }
 }
 
-/// A host that speaks both lifecycles opens with `server/discover`.
-fn died_of_discovery(all: &[&Session], cx: &mut Context) {
-    let died = |session: &Session| {
-        !session.is_open() && session.probed && matches!(session.ending, Some(Ending::Crashed(_)))
+/// Judges a session that ended at its first request, though the server is able to start.
+fn died_at_once(all: &[&Session], cx: &mut Context) {
+    let first_words = |session: &'_ Session| {
+        let died = !session.is_open() && matches!(session.ending, Some(Ending::Crashed(_)));
+        session.first.clone().filter(|_| died)
     };
-    // The first death may have been over a port or a lock. The second instance ran alone.
-    if died(cx.session) && all.iter().filter(|session| died(session)).count() > 1 {
-        let message = "the server exits when its first request is `server/discover`, with which newer hosts begin";
-        let fault = Fault::new("request before initialize", message)
-            .showing(Excerpt::stderr_end(&cx.session.stderr, 4));
-        cx.fail(Rule::CrashOnInvalidInput, fault);
-    }
+    let Some(first) = first_words(cx.session) else { return };
+    let probes = all.iter().filter_map(|session| first_words(session)).filter(|first| first.method() != SUBJECT);
+    // Either needs a second witness, as one death may have been over a port or a stale lock.
+    let (rule, subject, when) = if first.method() != SUBJECT && probes.count() > 1 {
+        (Rule::CrashOnInvalidInput, "request before initialize", "a request comes before `initialize`, as it does from newer hosts")
+    } else if first.params().field("protocolVersion") == UNKNOWN_VERSION && all.iter().filter(|session| session.is_open()).count() > 1 {
+        (Rule::ServerCrash, SUBJECT, "a client asks for a version that it does not know")
+    } else {
+        return;
+    };
+    let fault = Fault::new(subject, format!("the server exits when {when}")).showing([first.message.excerpt()]);
+    cx.fail(rule, fault.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
 }

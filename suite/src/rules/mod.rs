@@ -36,16 +36,18 @@ use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::session::{Seen, Session};
 
-/// Advice, each with a rule that reports the same defect in another revision, or more gravely.
+/// Rules, each with another that reports the same defect more exactly or more gravely.
 /// Where both fail for one subject, only the second is shown.
 pub const SUPERSEDED: &[(Rule, Rule)] = &[
     (Rule::ToolNameNotPortable, Rule::ToolNameInvalid),
     (Rule::ToolNameTooLongForHosts, Rule::ToolNameInvalid),
     (Rule::BooleanPropertySchema, Rule::InputSchemaInvalid),
     (Rule::BooleanPropertySchema, Rule::OutputSchemaInvalid),
+    (Rule::LegalInputRejected, Rule::OptionalMetaRequired),
     (Rule::CancellationMishandled, Rule::NotificationAnswered),
     (Rule::OutputSchemaRootNotObject, Rule::OutputSchemaInvalid),
 ];
+
 /// Part of each name and URI that is made up not to exist. Servers may serve more than they list,
 /// so absence from a list is not proof enough.
 pub const MISSING: &str = "mcp-conform-missing";
@@ -61,7 +63,7 @@ pub fn watchers() -> Vec<Watcher> {
         with_memory(batches::Batches::watch),
         Box::new(refusals::watch),
         with_memory(handshake::Handshake::watch),
-        Box::new(stateless::watch),
+        with_memory(stateless::Stateless::watch),
         with_memory(offerings::Offerings::watch),
         Box::new(calls::watch),
         Box::new(resources::watch),

@@ -1,10 +1,11 @@
 //! Tools, resources and prompts are served as they are declared and listed.
 
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::refusals::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
+use super::refusals::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -15,6 +16,8 @@ use crate::session::{Exchange, Kind, Seen, Standing};
 pub struct Offerings {
     /// The kinds whose list has been answered.
     listed: Vec<Kind>,
+    /// A list that was refused when it had no params, and is about to be asked for with some.
+    refused: Option<Rc<Exchange>>,
     /// The kinds that were listed in this session, with no sign of a change since.
     current: Vec<Kind>,
 }
@@ -34,7 +37,7 @@ impl Offerings {
         }
     }
 
-    fn exchange(&mut self, exchange: &Exchange, cx: &mut Context) {
+    fn exchange(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
         let mut used = |kind| used(kind, self.current.contains(&kind), exchange, cx);
         match (exchange.method(), exchange.request.standing()) {
             ("tools/call", Standing::Legal) => used(Kind::Tools),
@@ -43,12 +46,25 @@ impl Offerings {
             (method, standing) => match Kind::listed_by(method) {
                 Some(kind) if standing == Standing::Undeclared => undeclared(kind, exchange, cx),
                 Some(kind) if standing == Standing::Legal && !self.listed.contains(&kind) => {
-                    self.listed.extend(exchange.error().is_none().then_some(kind));
-                    declared(kind, exchange, cx);
+                    self.first_listing(kind, exchange, cx);
                 }
                 _ => {}
             },
         }
+    }
+
+    fn first_listing(&mut self, kind: Kind, list: &Rc<Exchange>, cx: &mut Context) {
+        let earlier = self.refused.take().filter(|earlier| earlier.method() == list.method());
+        if list.error().is_none() {
+            self.listed.push(kind);
+            if let Some(earlier) = earlier {
+                let fault = Fault::new(list.method(), "the request is refused unless it has `params`, which are optional");
+                cx.fail(Rule::LegalInputRejected, fault.in_reply(&earlier, "/error", "the request is valid"));
+            }
+        } else if list.request.params().is_null() && matches!(list.code(), Some(INVALID_PARAMS | INVALID_REQUEST)) {
+            return self.refused = Some(list.clone());
+        }
+        declared(kind, list, cx);
     }
 }
 

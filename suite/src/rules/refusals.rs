@@ -133,11 +133,12 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         Fault::new(subject, format!("{what} got {}", exchange.reaction()))
             .expecting(exchange, codes[0])
     };
-    // Malformed answers to a request for input have a rule of their own.
+    // That a whole method is missing has a rule of its own, as have malformed answers.
+    let is_unserved = |code| code == METHOD_NOT_FOUND && request.standing() == Standing::BadParams;
     if !is_harmless && !request.is_retry() {
         cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), fault);
     }
-    if let Some(code) = exchange.code().filter(|_| !request.message.batched) {
+    if let Some(code) = exchange.code().filter(|code| !request.message.batched && !is_unserved(*code)) {
         cx.check(Rule::InvalidRequestCode, codes.contains(&code), fault);
     }
 }
@@ -146,11 +147,7 @@ fn reserved_code(code: i128, exchange: &Exchange, cx: &mut Context) {
     let standing = exchange.request.standing();
     let misuse = match code {
         // That is the missing resource's finding.
-        RESOURCE_NOT_FOUND
-            if exchange.method() == "resources/read" && super::resources::is_missing(exchange) =>
-        {
-            return;
-        }
+                RESOURCE_NOT_FOUND if exchange.method() == "resources/read" => return,
         RESOURCE_NOT_FOUND | URL_ELICITATION_REQUIRED => Some("was retired in this revision"),
         HEADER_MISMATCH if cx.session.setting.transport == Transport::Stdio => {
             Some("is for HTTP headers that do not match")

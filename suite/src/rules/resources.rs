@@ -1,22 +1,29 @@
-//! Reading a resource that is not there.
+//! Reading a resource, above all one that is not there.
 
 use iri_string::types::IriStr;
 
-use super::refusals::{INVALID_PARAMS, RESOURCE_NOT_FOUND};
+use super::refusals::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Seen};
+use crate::session::{Exchange, Kind, Seen};
 
 const SUBJECT: &str = "missing resource";
 
 pub fn watch(seen: &Seen, cx: &mut Context) {
     let Seen::Exchange(read) = seen else { return };
-    if read.method() != "resources/read" || !read.request.is_legal() || !is_missing(read) {
+    if read.method() != "resources/read" || !read.request.is_legal() || read.code() == Some(METHOD_NOT_FOUND) {
         return;
     }
     let uri = read.request.params().text("uri").unwrap_or_default();
+    if cx.session.revision.is_stateless() && read.code() == Some(RESOURCE_NOT_FOUND) {
+        let fault = Fault::new(SUBJECT, "a missing resource got error -32002, which this revision retired");
+        cx.fail(Rule::MissingResourceCode, fault.expecting(read, INVALID_PARAMS));
+    }
+    if !uri.contains(super::MISSING) {
+        return own_contents(read, uri, cx);
+    }
     if IriStr::new(uri).is_err() {
         cx.check(Rule::MalformedUriAccepted, read.error().is_some(), || {
             Fault::new("malformed URI", "reading something that is not a URI got a result")
@@ -27,8 +34,17 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     }
 }
 
-pub fn is_missing(read: &Exchange) -> bool {
-    read.request.params().text("uri").is_some_and(|uri| uri.contains(super::MISSING))
+/// Contents may have other URIs than the one asked for, but hardly that of the read before.
+fn own_contents(read: &Exchange, uri: &str, cx: &mut Context) {
+    let [contents] = read.result().list("contents") else { return };
+    let Some(given) = contents.text("uri").filter(|given| !given.starts_with(uri)) else { return };
+    let mut earlier = cx.session.history.iter().rev().filter(|sent| sent.serial < read.request.serial);
+    let previous = earlier.find(|sent| sent.method() == "resources/read");
+    let is_listed = |uri| cx.session.catalog.has(Kind::Resources, uri);
+    if previous.is_some_and(|previous| previous.params().field("uri") == given) && is_listed(uri) && is_listed(given) {
+        let fault = Fault::new("resources/read", "a read got the contents that the one before had asked for");
+        cx.fail(Rule::ReplyMixedUp, fault.in_reply(read, "/result/contents/0/uri", "another resource").at_most(Severity::Warning));
+    }
 }
 
 fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
@@ -43,8 +59,6 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
         // A template may make up a resource for any value, and refuse one for any reason.
         if is_empty {
             cx.fail(Rule::MissingResourceAccepted, fault("empty contents"));
-        } else if stateless && read.code() == Some(RESOURCE_NOT_FOUND) {
-            cx.fail(Rule::MissingResourceCode, fault(&read.reaction()));
         }
         return;
     }

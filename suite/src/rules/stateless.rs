@@ -1,18 +1,47 @@
 //! Discovery, and the version and metadata that each request of the stateless lifecycle carries.
 
+use std::rc::Rc;
+
 use super::refusals::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
 use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Seen, Session, Standing};
+use crate::session::{Exchange, Kind, Seen, Session, Standing};
 
 const DISCOVER: &str = "server/discover";
 const NO_VERSION: &str = "request without a protocol version";
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
-    let Seen::Exchange(exchange) = seen else { return };
+#[derive(Default)]
+pub struct Stateless {
+    /// The session's first exchange, if it went ahead of the discovery.
+    early: Option<Rc<Exchange>>,
+}
+
+impl Stateless {
+    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+        match seen {
+            Seen::Exchange(exchange) if exchange.request.serial == 0 && exchange.method() == "tools/list" => {
+                self.early = Some(exchange.clone());
+            }
+            Seen::Exchange(exchange) => metadata(exchange, cx),
+            Seen::Ended if cx.session.declares("tools") => self.early.iter().for_each(|early| undiscovered(early, cx)),
+            _ => {}
+        }
+    }
+}
+
+fn undiscovered(early: &Exchange, cx: &mut Context) {
+    if cx.session.catalog.listing(Kind::Tools).is_some() {
+        cx.check(Rule::StateCarriedBetweenRequests, early.error().is_none(), || {
+            let message = format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
+            Fault::new(DISCOVER, message).in_reply(early, "/error", "the request is valid")
+        });
+    }
+}
+
+fn metadata(exchange: &Rc<Exchange>, cx: &mut Context) {
     let session = cx.session;
     match exchange.request.standing() {
         Standing::UnsupportedVersion => unsupported_version(exchange, cx),
@@ -23,7 +52,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
         _ => {}
     }
     if session.revision.is_stateless()
-        && session.opening.as_ref().is_some_and(|opening| std::rc::Rc::ptr_eq(opening, exchange))
+        && session.opening.as_ref().is_some_and(|opening| Rc::ptr_eq(opening, exchange))
     {
         discovery(exchange, cx);
     }

@@ -123,8 +123,8 @@ pub struct Session {
     pub opening: Option<Rc<Exchange>>,
     /// The `initialize` that opened the session or was refused.
     pub greeting: Option<Rc<Exchange>>,
-    /// Whether the client began with `server/discover`.
-    pub probed: bool,
+    /// What the client began with.
+    pub first: Option<Rc<Sent>>,
     /// Whether the client has sent `notifications/initialized`.
     pub initialized: bool,
     /// How the client answers the server's requests.
@@ -164,7 +164,7 @@ impl Session {
             revision: Revision::NEWEST_HANDSHAKE,
             opening: None,
             greeting: None,
-            probed: false,
+            first: None,
             initialized: false,
             persona: Persona::default(),
             catalog: Catalog::default(),
@@ -309,11 +309,11 @@ impl Session {
         }
         let line = Rc::new(line);
         self.history.push_back(line.clone());
+        self.first.get_or_insert_with(|| line.clone());
         for sent in std::iter::once(line.clone()).chain(members.into_iter().map(Rc::new)) {
             match sent.method() {
                 "notifications/initialized" => self.initialized = true,
                 "subscriptions/listen" => self.subscriptions.open(&sent),
-                "server/discover" if sent.serial == 0 => self.probed = true,
                 "notifications/cancelled" => {
                     let id = Id::of(sent.params().field("requestId"));
                     id.and_then(|id| self.request(&id))
@@ -442,6 +442,11 @@ impl Session {
             Match::None => return watch(self, Seen::Unsolicited(reply)),
             Match::Excused => return,
         };
+        // The envelope's rules have spoken. What such a reply means is anybody's guess.
+        let is_unclear = exchange.error().is_some() && (exchange.code().is_none() || !exchange.result().is_null());
+        if is_unclear && exact && self.is_open() {
+            return watch(self, Seen::Unanswered(&exchange.request, Silence::Unknown));
+        }
         if !self.is_open() && exchange.method() == "initialize" {
             self.greeting = Some(exchange.clone());
         }
@@ -482,7 +487,9 @@ fn opens(exchange: &Exchange) -> Option<Revision> {
     let stateless =
         ["resultType", "supportedVersions"].iter().any(|key| result.member(key).is_some());
     let asked = exchange.request.message.meta(META_VERSION).as_str()?.parse::<Revision>().ok();
-    asked.filter(|revision| stateless && revision.is_stateless())
+    // A request that goes ahead of the discovery leaves the opening to it.
+    let is_early = exchange.request.serial == 0 && exchange.method() != "server/discover";
+    asked.filter(|revision| stateless && revision.is_stateless() && !is_early)
 }
 
 /// Whether `capabilities` has the dotted `path`. `tasks` stands for the extension too.

@@ -11,9 +11,6 @@ use crate::json::JsonExt;
 
 /// How many settled requests are remembered, to know a second reply when it comes.
 const REMEMBERED: usize = 256;
-/// How many later messages may be answered before a reply without an id is no longer taken for
-/// the answer to a notification.
-const NOTIFICATION_REACH: u64 = 2;
 
 /// A request and its reply.
 #[derive(Debug)]
@@ -156,6 +153,10 @@ impl Pairing {
 
     pub fn pair(&mut self, reply: &Message, rescued: bool) -> Match {
         let id = reply.id();
+        let resembles = |sent: &&Rc<Sent>| match (sent.message.id(), &id) {
+            (Some(asked), Some(given)) => asked.resembles(given),
+            _ => false,
+        };
         if let Some(id) = &id {
             if let Some(&serial) = self.serials.get(id) {
                 return self.answer(serial, rescued).map_or(Match::None, Match::Exact);
@@ -167,6 +168,10 @@ impl Pairing {
             };
             if let Some(cancellation) = self.notification.take_if(names_it) {
                 return Match::Notification(cancellation);
+            }
+            let similar = self.open().find(resembles).map(|sent| sent.serial);
+            if let Some(serial) = similar {
+                return self.answer(serial, true).map_or(Match::None, Match::Guessed);
             }
             let same_id =
                 |(sent, _): &&mut (Rc<Sent>, bool)| sent.message.id().as_ref() == Some(id);
@@ -184,14 +189,6 @@ impl Pairing {
                 !request.standing().is_permitted() && reply.value.member("error").is_some();
             return if is_refusal { Match::Exact(request) } else { Match::Guessed(request) };
         }
-        let resembles = |sent: &&Rc<Sent>| match (sent.message.id(), &id) {
-            (Some(asked), Some(given)) => asked.resembles(given),
-            _ => false,
-        };
-        let similar = self.open().find(resembles).map(|sent| sent.serial);
-        if let Some(serial) = similar {
-            return self.answer(serial, true).map_or(Match::None, Match::Guessed);
-        }
         // A server cannot be expected to find the id of a message that it could not read.
         let unreadable = |sent: &&Rc<Sent>| {
             matches!(
@@ -205,7 +202,7 @@ impl Pairing {
         }
         let answered = self.answered.unwrap_or_default();
         let recent =
-            |sent: &mut Rc<Sent>| id.is_none() && answered < sent.serial + NOTIFICATION_REACH;
+            |sent: &mut Rc<Sent>| id.is_none() && answered < sent.serial;
         if let Some(notification) = self.notification.take_if(recent) {
             return Match::Notification(notification);
         }
