@@ -159,15 +159,25 @@ fn died_at_once(all: &[&Session], cx: &mut Context) {
         session.first.clone().filter(|_| died)
     };
     let Some(first) = first_words(cx.session) else { return };
-    let probes = all.iter().filter_map(|session| first_words(session)).filter(|first| first.method() != SUBJECT);
+    let probes = all
+        .iter()
+        .filter_map(|session| first_words(session))
+        .filter(|first| first.method() != SUBJECT);
     // Either needs a second witness, as one death may have been over a port or a stale lock.
     let (rule, subject, when) = if first.method() != SUBJECT && probes.count() > 1 {
-        (Rule::CrashOnInvalidInput, "request before initialize", "a request comes before `initialize`, as it does from newer hosts")
-    } else if first.params().field("protocolVersion") == UNKNOWN_VERSION && all.iter().filter(|session| session.is_open()).count() > 1 {
+        (
+            Rule::CrashOnInvalidInput,
+            "request before initialize",
+            "a request comes before `initialize`, as it does from newer hosts",
+        )
+    } else if first.params().field("protocolVersion") == UNKNOWN_VERSION
+        && all.iter().filter(|session| session.is_open()).count() > 1
+    {
         (Rule::ServerCrash, SUBJECT, "a client asks for a version that it does not know")
     } else {
         return;
     };
-    let fault = Fault::new(subject, format!("the server exits when {when}")).showing([first.message.excerpt()]);
+    let fault = Fault::new(subject, format!("the server exits when {when}"))
+        .showing([first.message.excerpt()]);
     cx.fail(rule, fault.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
 }

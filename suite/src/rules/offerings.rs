@@ -58,10 +58,18 @@ impl Offerings {
         if list.error().is_none() {
             self.listed.push(kind);
             if let Some(earlier) = earlier {
-                let fault = Fault::new(list.method(), "the request is refused unless it has `params`, which are optional");
-                cx.fail(Rule::LegalInputRejected, fault.in_reply(&earlier, "/error", "the request is valid"));
+                let fault = Fault::new(
+                    list.method(),
+                    "the request is refused unless it has `params`, which are optional",
+                );
+                cx.fail(
+                    Rule::LegalInputRejected,
+                    fault.in_reply(&earlier, "/error", "the request is valid"),
+                );
             }
-        } else if list.request.params().is_null() && matches!(list.code(), Some(INVALID_PARAMS | INVALID_REQUEST)) {
+        } else if list.request.params().is_null()
+            && matches!(list.code(), Some(INVALID_PARAMS | INVALID_REQUEST))
+        {
             return self.refused = Some(list.clone());
         }
         declared(kind, list, cx);

@@ -138,7 +138,9 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
     if !is_harmless && !request.is_retry() {
         cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), fault);
     }
-    if let Some(code) = exchange.code().filter(|code| !request.message.batched && !is_unserved(*code)) {
+    if let Some(code) =
+        exchange.code().filter(|code| !request.message.batched && !is_unserved(*code))
+    {
         cx.check(Rule::InvalidRequestCode, codes.contains(&code), fault);
     }
 }
@@ -147,7 +149,7 @@ fn reserved_code(code: i128, exchange: &Exchange, cx: &mut Context) {
     let standing = exchange.request.standing();
     let misuse = match code {
         // That is the missing resource's finding.
-                RESOURCE_NOT_FOUND if exchange.method() == "resources/read" => return,
+        RESOURCE_NOT_FOUND if exchange.method() == "resources/read" => return,
         RESOURCE_NOT_FOUND | URL_ELICITATION_REQUIRED => Some("was retired in this revision"),
         HEADER_MISMATCH if cx.session.setting.transport == Transport::Stdio => {
             Some("is for HTTP headers that do not match")

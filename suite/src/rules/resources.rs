@@ -13,12 +13,16 @@ const SUBJECT: &str = "missing resource";
 
 pub fn watch(seen: &Seen, cx: &mut Context) {
     let Seen::Exchange(read) = seen else { return };
-    if read.method() != "resources/read" || !read.request.is_legal() || read.code() == Some(METHOD_NOT_FOUND) {
+    if read.method() != "resources/read"
+        || !read.request.is_legal()
+        || read.code() == Some(METHOD_NOT_FOUND)
+    {
         return;
     }
     let uri = read.request.params().text("uri").unwrap_or_default();
     if cx.session.revision.is_stateless() && read.code() == Some(RESOURCE_NOT_FOUND) {
-        let fault = Fault::new(SUBJECT, "a missing resource got error -32002, which this revision retired");
+        let fault =
+            Fault::new(SUBJECT, "a missing resource got error -32002, which this revision retired");
         cx.fail(Rule::MissingResourceCode, fault.expecting(read, INVALID_PARAMS));
     }
     if !uri.contains(super::MISSING) {
@@ -38,12 +42,24 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
 fn own_contents(read: &Exchange, uri: &str, cx: &mut Context) {
     let [contents] = read.result().list("contents") else { return };
     let Some(given) = contents.text("uri").filter(|given| !given.starts_with(uri)) else { return };
-    let mut earlier = cx.session.history.iter().rev().filter(|sent| sent.serial < read.request.serial);
+    let mut earlier =
+        cx.session.history.iter().rev().filter(|sent| sent.serial < read.request.serial);
     let previous = earlier.find(|sent| sent.method() == "resources/read");
     let is_listed = |uri| cx.session.catalog.has(Kind::Resources, uri);
-    if previous.is_some_and(|previous| previous.params().field("uri") == given) && is_listed(uri) && is_listed(given) {
-        let fault = Fault::new("resources/read", "a read got the contents that the one before had asked for");
-        cx.fail(Rule::ReplyMixedUp, fault.in_reply(read, "/result/contents/0/uri", "another resource").at_most(Severity::Warning));
+    if previous.is_some_and(|previous| previous.params().field("uri") == given)
+        && is_listed(uri)
+        && is_listed(given)
+    {
+        let fault = Fault::new(
+            "resources/read",
+            "a read got the contents that the one before had asked for",
+        );
+        cx.fail(
+            Rule::ReplyMixedUp,
+            fault
+                .in_reply(read, "/result/contents/0/uri", "another resource")
+                .at_most(Severity::Warning),
+        );
     }
 }
 

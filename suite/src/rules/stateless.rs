@@ -22,11 +22,15 @@ pub struct Stateless {
 impl Stateless {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
         match seen {
-            Seen::Exchange(exchange) if exchange.request.serial == 0 && exchange.method() == "tools/list" => {
+            Seen::Exchange(exchange)
+                if exchange.request.serial == 0 && exchange.method() == "tools/list" =>
+            {
                 self.early = Some(exchange.clone());
             }
             Seen::Exchange(exchange) => metadata(exchange, cx),
-            Seen::Ended if cx.session.declares("tools") => self.early.iter().for_each(|early| undiscovered(early, cx)),
+            Seen::Ended if cx.session.declares("tools") => {
+                self.early.iter().for_each(|early| undiscovered(early, cx))
+            }
             _ => {}
         }
     }
@@ -35,7 +39,8 @@ impl Stateless {
 fn undiscovered(early: &Exchange, cx: &mut Context) {
     if cx.session.catalog.listing(Kind::Tools).is_some() {
         cx.check(Rule::StateCarriedBetweenRequests, early.error().is_none(), || {
-            let message = format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
+            let message =
+                format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
             Fault::new(DISCOVER, message).in_reply(early, "/error", "the request is valid")
         });
     }

@@ -443,7 +443,8 @@ impl Session {
             Match::Excused => return,
         };
         // The envelope's rules have spoken. What such a reply means is anybody's guess.
-        let is_unclear = exchange.error().is_some() && (exchange.code().is_none() || !exchange.result().is_null());
+        let is_unclear = exchange.error().is_some()
+            && (exchange.code().is_none() || !exchange.result().is_null());
         if is_unclear && exact && self.is_open() {
             return watch(self, Seen::Unanswered(&exchange.request, Silence::Unknown));
         }

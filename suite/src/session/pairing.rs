@@ -201,8 +201,7 @@ impl Pairing {
             return self.answer(serial, true).map_or(Match::None, Match::Exact);
         }
         let answered = self.answered.unwrap_or_default();
-        let recent =
-            |sent: &mut Rc<Sent>| id.is_none() && answered < sent.serial;
+        let recent = |sent: &mut Rc<Sent>| id.is_none() && answered < sent.serial;
         if let Some(notification) = self.notification.take_if(recent) {
             return Match::Notification(notification);
         }
