@@ -10,7 +10,7 @@ const EACH: usize = 4;
 
 pub fn check(data: &[u8]) {
     let Ok(schema) = serde_json::from_slice::<Value>(data) else { return };
-    let ground = Ground { scratch: "/scratch".into(), writes: data.len().is_multiple_of(2) };
+    let ground = Ground::new("/scratch", data.len().is_multiple_of(2));
     let generator = Generator::new(&schema, &ground);
     let validator = Schema::compile(&schema, Revision::V20241105).ok();
     let verdict = |value: &Value| validator.as_ref().map(|validator| validator.check(value));

@@ -156,9 +156,11 @@ impl<'a> Plan<'a> {
 
     /// Probes for the stateless lifecycle as a host does, without ever waiting for the time-out.
     async fn discover(&self, client: &mut Client<'a>) -> Result<(), Obstacle> {
-        // A client need not discover first. Only on a pipe is the order of the two certain.
+        // A client may begin in a version that the server lacks, and need not discover at all.
+        // Only on a pipe is the order of these certain.
         if self.bench.setting.transport == Transport::Stdio {
-            client.connection.ask_statelessly("tools/list", Revision::NEWEST);
+            client.connection.ask_statelessly("server/discover", UNKNOWN_VERSION);
+            client.connection.ask_statelessly("tools/list", Revision::NEWEST.as_str());
         }
         let discovery = client.connection.greet(Revision::NEWEST.as_str());
         // Streamable HTTP has a response for every request, so there silence means nothing.
@@ -177,7 +179,7 @@ impl<'a> Plan<'a> {
             () = other_is_up, if lag.is_some() => return Ok(()),
         }
         // A server that lacks only discovery still answers other stateless requests.
-        let listing = client.connection.ask_statelessly("tools/list", Revision::NEWEST);
+        let listing = client.connection.ask_statelessly("tools/list", Revision::NEWEST.as_str());
         let answered = |_: &_| listing.as_ref().is_none_or(|ticket| ticket.is_settled());
         client.connection.run_until(lag, answered).await;
         Ok(())

@@ -287,10 +287,6 @@ impl<'a> Client<'a> {
         self.connection.write(Outgoing::json(cancellation));
     }
 
-    pub async fn call(&mut self, tool: &Tool, arguments: Value) -> Option<Rc<Exchange>> {
-        self.complete("tools/call", json!({"name": tool.name, "arguments": arguments})).await
-    }
-
     /// Walks through all pages of a list, which puts it in the session's catalog.
     pub async fn list(&mut self, kind: Kind) {
         let mut params = Value::Null;
@@ -342,7 +338,7 @@ impl<'a> Client<'a> {
     }
 
     pub fn ground(&self, writes: bool) -> Ground {
-        Ground { scratch: self.bench.scratch(), writes }
+        Ground::new(self.bench.scratch(), writes)
     }
 
     /// The user's example for a tool, or else the most ordinary arguments that its schema allows.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use mcp_conform_suite::client::{self, Persona};
+use mcp_conform_suite::client::{self, META_VERSION, Persona};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::{Ending, Outgoing};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::connection::{Connection, Ticket};
 
@@ -42,7 +42,7 @@ impl Connection<'_> {
     pub fn greet(&mut self, version: &str) -> Option<Ticket> {
         match version.parse::<Revision>() {
             Ok(revision) if revision.is_stateless() => {
-                self.ask_statelessly("server/discover", revision)
+                self.ask_statelessly("server/discover", version)
             }
             _ => {
                 let id = self.next_id();
@@ -53,9 +53,9 @@ impl Connection<'_> {
         }
     }
 
-    pub fn ask_statelessly(&mut self, method: &str, revision: Revision) -> Option<Ticket> {
-        let mut params = Value::Null;
-        Persona::add_meta(self.persona, &mut params, revision);
+    pub fn ask_statelessly(&mut self, method: &str, version: &str) -> Option<Ticket> {
+        let mut params = json!({"_meta": {META_VERSION: version}});
+        self.persona.add_meta(&mut params, Revision::NEWEST);
         let request = client::message(Some(self.next_id()), method, params);
         self.write(Outgoing::json(request))
     }

@@ -134,7 +134,7 @@ impl Persona {
 
     /// Invented values for a form. No box is ever ticked.
     fn fill_in(self, schema: &Value, scratch: &str) -> Option<Value> {
-        let ground = Ground { scratch: scratch.to_owned(), writes: true };
+        let ground = Ground::new(scratch, true);
         let mut content = Generator::new(schema, &ground).plain().filter(Value::is_object)?;
         for (name, field) in schema.field("properties").as_object().into_iter().flatten() {
             content[name] = match (self, field.text("type")) {

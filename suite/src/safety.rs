@@ -105,6 +105,16 @@ pub fn looks_like_writer(name: &str) -> bool {
         || CHINESE_WRITING_VERBS.iter().any(|verb| name.contains(verb))
 }
 
+/// Whether the name says that the tool takes something away, or puts something else in its place.
+pub fn looks_like_remover(name: &str) -> bool {
+    const VERBS: &[&str] = &[
+        "delete", "remove", "destroy", "drop", "clear", "purge", "reset", "close", "erase", "wipe",
+        "replace",
+    ];
+    words(name).iter().any(|word| VERBS.contains(&word.as_str()))
+        || ["删除", "移除", "清空"].iter().any(|verb| name.contains(verb))
+}
+
 /// Whether the name alone suggests that the tool only reads. It is offered to the user as a guess.
 pub fn looks_like_reader(name: &str) -> bool {
     let words = words(name);

@@ -152,8 +152,7 @@ fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Va
         ("prompts/get", _) => None,
         _ => return Vec::new(),
     };
-    let ground =
-        Ground { scratch: format!("${{{SCRATCH}}}"), writes: tool.is_some_and(|it| it.writes) };
+    let ground = Ground::new(format!("${{{SCRATCH}}}"), tool.is_some_and(|it| it.writes));
     let arguments = params.field("arguments");
     let is_invalid = |value: &Value| {
         let schema = tool.and_then(|tool| tool.input_schema());

@@ -7,7 +7,7 @@ use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::revision::Revision;
-use mcp_conform_suite::safety::words;
+use mcp_conform_suite::safety::looks_like_remover;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, Kind, Tool};
 use serde_json::{Value, json};
@@ -84,21 +84,16 @@ pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
     client.knowledge.of(tool).steady = second.is_some_and(same);
 }
 
-fn removes(tool: &Tool) -> bool {
-    let verbs = ["delete", "remove", "destroy", "drop", "clear", "purge", "reset", "close"];
-    words(&tool.name).iter().any(|word| verbs.contains(&word.as_str()))
-}
-
 /// Tools that remove things go last, or the others would find nothing to work on.
 pub async fn others(client: &mut Client<'_>, tool: &Tool) {
-    if !removes(tool) {
+    if !looks_like_remover(&tool.name) {
         find_footing(client, tool).await;
     }
 }
 
 /// Each real id or name that the cases of all tools have brought to light: one record may be odd.
 pub async fn known_values(client: &mut Client<'_>, tool: &Tool) {
-    if removes(tool) || !is_callable(client, tool) {
+    if looks_like_remover(&tool.name) || !is_callable(client, tool) {
         return;
     }
     let explorer = client.explorer(Kind::Tools, &tool.definition, tool.writes);
@@ -116,14 +111,14 @@ pub async fn known_values(client: &mut Client<'_>, tool: &Tool) {
 }
 
 pub async fn removers(client: &mut Client<'_>, tool: &Tool) {
-    if removes(tool) {
+    if looks_like_remover(&tool.name) {
         find_footing(client, tool).await;
         run_cases(client, tool).await;
     }
 }
 
 pub async fn cases(client: &mut Client<'_>, tool: &Tool) {
-    if !removes(tool) {
+    if !looks_like_remover(&tool.name) {
         run_cases(client, tool).await;
     }
 }

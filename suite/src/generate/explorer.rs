@@ -59,7 +59,7 @@ impl Explorer {
         let parameters = properties.keys().cloned().collect();
         let built = json!({"type": "object", "properties": properties, "required": required});
         let schema = definition.member("inputSchema").filter(|_| kind == Kind::Tools);
-        let generator = Generator::new(schema.unwrap_or(&built), ground);
+        let generator = Generator::new(schema.unwrap_or(&built), &ground.for_tool(&key));
         let (kinds, favourites, rng) = (HashSet::default(), Vec::new(), seeded(seed));
         Self {
             kind,

@@ -1,6 +1,7 @@
 //! What keeps generated values away from the user's data and from other hosts.
 
 use super::role::Role;
+use crate::safety::{looks_like_reader, looks_like_remover};
 
 /// Marks what we invent for a tool that writes, so that it matches nothing of the user's.
 pub(super) const STEM: &str = "mcpconform";
@@ -14,9 +15,32 @@ pub struct Ground {
     pub scratch: String,
     /// The tool is not marked read-only.
     pub writes: bool,
+    blanks: Blanks,
+}
+
+/// Where a tool that is not marked read-only may still get an empty or blank string.
+#[derive(Clone, Copy, Debug)]
+enum Blanks {
+    Nowhere,
+    InContent,
+    OutsidePaths,
 }
 
 impl Ground {
+    pub fn new(scratch: impl Into<String>, writes: bool) -> Self {
+        Self { scratch: scratch.into(), writes, blanks: Blanks::Nowhere }
+    }
+
+    /// An empty string finds many faults, but to a tool that changes things it may mean "all".
+    pub(super) fn for_tool(&self, name: &str) -> Self {
+        let blanks = match name {
+            _ if looks_like_reader(name) => Blanks::OutsidePaths,
+            _ if looks_like_remover(name) => Blanks::Nowhere,
+            _ => Blanks::InContent,
+        };
+        Self { blanks, ..self.clone() }
+    }
+
     /// Whether `text` may be sent in a property with this role.
     pub(super) fn allows(&self, role: Role, text: &str) -> bool {
         if names_real_host(text) || role.is_address() && !is_nowhere(text) {
@@ -32,6 +56,13 @@ impl Ground {
             return self.holds(text);
         }
         let text = text.trim();
+        if text.is_empty() {
+            return match self.blanks {
+                Blanks::Nowhere => false,
+                Blanks::InContent => role == Role::Content,
+                Blanks::OutsidePaths => true,
+            };
+        }
         let from_root = text.starts_with(['/', '\\', '~', '$', '%'])
             || text.starts_with("./")
             || text.starts_with("file:")

@@ -6,7 +6,7 @@ const ROUNDS: u64 = 60;
 const SCRATCH: &str = "/scratch/run";
 
 fn ground(writes: bool) -> Ground {
-    Ground { scratch: SCRATCH.into(), writes }
+    Ground::new(SCRATCH, writes)
 }
 
 fn object(properties: Value) -> Value {
@@ -391,4 +391,18 @@ fn published_tools_get_valid_arguments_for_nearly_all_properties() {
         }
     }
     assert!(total > 500 && covered * 100 >= total * 99, "{covered} of {total}");
+}
+
+#[test]
+fn an_unmarked_tool_gets_an_empty_string_only_where_it_cannot_mean_all() {
+    let schema = object(
+        json!({"text": {"type": "string"}, "keyword": {"type": "string"}, "path": {"type": "string"}}),
+    );
+    let blank_in = |tool: &str| {
+        let values = valid_values(&Generator::new(&schema, &ground(true).for_tool(tool)), 200);
+        ["text", "keyword", "path"].map(|name| values.iter().any(|value| value[name] == ""))
+    };
+    assert_eq!(blank_in("search_notes"), [true, true, false]);
+    assert_eq!(blank_in("save_note"), [true, false, false]);
+    assert_eq!(blank_in("delete_notes"), [false, false, false]);
 }

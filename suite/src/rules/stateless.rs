@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::refusals::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
-use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
+use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION, UNKNOWN_VERSION};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -11,33 +11,46 @@ use crate::report::Severity;
 use crate::session::{Exchange, Kind, Seen, Session, Standing};
 
 const DISCOVER: &str = "server/discover";
+const LATER_VERSION: &str = "request in an unsupported version";
 const NO_VERSION: &str = "request without a protocol version";
 
 #[derive(Default)]
 pub struct Stateless {
-    /// The session's first exchange, if it went ahead of the discovery.
-    early: Option<Rc<Exchange>>,
+    /// The exchanges that went ahead of the discovery. They are judged once the session has shown
+    /// itself to be stateless.
+    early: Vec<Rc<Exchange>>,
 }
 
 impl Stateless {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
-        match seen {
-            Seen::Exchange(exchange)
-                if exchange.request.serial == 0 && exchange.method() == "tools/list" =>
-            {
-                self.early = Some(exchange.clone());
+        match *seen {
+            Seen::Exchange(exchange) if exchange.request.standing() == Standing::Premature => {
+                let is_stateless = exchange.request.message.meta(META_VERSION).is_string();
+                self.early.extend((is_stateless && self.early.len() < 2).then(|| exchange.clone()));
             }
             Seen::Exchange(exchange) => metadata(exchange, cx),
-            Seen::Ended if cx.session.declares("tools") => {
-                self.early.iter().for_each(|early| undiscovered(early, cx))
+            Seen::Ended if cx.session.revision.is_stateless() => {
+                self.early.iter().for_each(|early| judge_early(early, cx));
             }
             _ => {}
         }
     }
 }
 
-fn undiscovered(early: &Exchange, cx: &mut Context) {
-    if cx.session.catalog.listing(Kind::Tools).is_some() {
+fn judge_early(early: &Exchange, cx: &mut Context) {
+    if early.request.message.meta(META_VERSION) == UNKNOWN_VERSION {
+        if early.code() == Some(UNSUPPORTED_VERSION) {
+            cx.revise(Rule::UnsupportedVersionErrorInvalid, |fault| {
+                if fault.subject == LATER_VERSION {
+                    let why = "A warning only: the first request is checked, which is where hosts choose a version.";
+                    (fault.at_most, fault.notes) = (Some(Severity::Warning), vec![why.to_owned()]);
+                }
+            });
+        }
+        if !cx.has_failed(Rule::UnsupportedVersionErrorInvalid) {
+            unsupported_version(early, cx);
+        }
+    } else if early.method() == "tools/list" && cx.session.catalog.listing(Kind::Tools).is_some() {
         cx.check(Rule::StateCarriedBetweenRequests, early.error().is_none(), || {
             let message =
                 format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
@@ -96,10 +109,9 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
     let supported = data.list("supported");
     let fault = |message: String| Fault::new("unsupported version", message);
     let flaw = if exchange.code() != Some(UNSUPPORTED_VERSION) {
-        Some(
-            fault(format!("a request for version {} got {}", asked.brief(), exchange.reaction()))
-                .expecting(exchange, UNSUPPORTED_VERSION),
-        )
+        let message =
+            format!("a request for version {} got {}", asked.brief(), exchange.reaction());
+        Some(Fault::new(LATER_VERSION, message).expecting(exchange, UNSUPPORTED_VERSION))
     } else if !supported.iter().any(|version| version == cx.session.revision.as_str())
         || supported.contains(asked)
     {

@@ -452,7 +452,7 @@ impl Session {
             self.greeting = Some(exchange.clone());
         }
         self.keep_reply(&exchange);
-        if let Some(revision) = self.opening.is_none().then(|| opens(&exchange)).flatten() {
+        if let Some(revision) = self.opening.is_none().then(|| opens(&exchange, self)).flatten() {
             exchange.request.standing.set(Standing::Legal);
             (self.revision, self.opening) = (revision, Some(exchange.clone()));
         }
@@ -475,7 +475,7 @@ impl Session {
 }
 
 /// The revision that an exchange opens a session in.
-fn opens(exchange: &Exchange) -> Option<Revision> {
+fn opens(exchange: &Exchange, session: &Session) -> Option<Revision> {
     let result = Some(exchange.result()).filter(|result| result.is_object())?;
     if exchange.method() == "initialize" {
         let handshake = |holder: &Value| {
@@ -489,7 +489,8 @@ fn opens(exchange: &Exchange) -> Option<Revision> {
         ["resultType", "supportedVersions"].iter().any(|key| result.member(key).is_some());
     let asked = exchange.request.message.meta(META_VERSION).as_str()?.parse::<Revision>().ok();
     // A request that goes ahead of the discovery leaves the opening to it.
-    let is_early = exchange.request.serial == 0 && exchange.method() != "server/discover";
+    let mut later = session.history.iter().filter(|sent| sent.serial > exchange.request.serial);
+    let is_early = later.any(|sent| sent.method() == "server/discover");
     asked.filter(|revision| stateless && revision.is_stateless() && !is_early)
 }
 

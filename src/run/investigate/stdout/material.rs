@@ -69,7 +69,7 @@ fn ordinary_uses(
         {
             return None;
         }
-        let ground = Ground { scratch: bench.scratch(), writes: tool.writes };
+        let ground = Ground::new(bench.scratch(), tool.writes);
         let example = bench.settings.examples.get(&tool.name).and_then(|all| all.first().cloned());
         let arguments = example
             .or_else(|| Generator::new(tool.definition.field("inputSchema"), &ground).plain())?;

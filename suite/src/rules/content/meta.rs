@@ -75,7 +75,11 @@ fn key_flaw<'a>(noun: &str, key: &str, value: &'a Value) -> Option<Flaw<'a>> {
             false,
         )
     } else if !(name.is_empty() || name.starts_with(plain) && name.ends_with(plain)) {
-        ("does not start and end with an ASCII letter or digit", false)
+        // A leading underscore is how some SDKs mark a key as their own, and no host minds it.
+        let is_private = name
+            .strip_prefix('_')
+            .is_some_and(|rest| rest.starts_with(plain) && rest.ends_with(plain));
+        ("does not start and end with an ASCII letter or digit", is_private)
     } else if !only(prefix.unwrap_or_default(), ".-") || !only(name, ".-_") {
         ("has a character that such a key may not have", true)
     } else {
