@@ -6,3 +6,4 @@ pub mod run;
 pub mod target;
 mod text_file;
 mod transport;
+mod versions;

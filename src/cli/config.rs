@@ -89,7 +89,13 @@ impl ConfigFile {
             let is_overridden = is_given(key)
                 && NAMED_VALUES.iter().all(|(named, _)| *named != key)
                 || is_replaced && TARGET.contains(&key);
-            if is_overridden || command.get_arguments().all(|own| own.get_long() != Some(key)) {
+            // `matrix` and `bisect` must not write their grid over the check's report.
+            let is_foreign = ["format", "report"].contains(&key)
+                && command.get_arguments().any(|own| own.get_id() == "sdk");
+            if is_overridden
+                || is_foreign
+                || command.get_arguments().all(|own| own.get_long() != Some(key))
+            {
                 continue;
             }
             let is_permission = PERMISSIONS.contains(&key) && words != ["--call=none"];

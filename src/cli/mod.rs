@@ -1,16 +1,19 @@
 //! The command line.
 
+mod bisect;
 mod check;
 pub mod config;
 mod diff;
 mod explain;
 mod help;
 mod init;
+mod matrix;
 pub mod options;
 pub mod plan;
 mod report;
 pub mod signals;
 pub mod target;
+mod trials;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -43,6 +46,10 @@ enum Command {
     Replay(check::ReplayArgs),
     /// Compare two JSON reports; exit 1 on a regression
     Diff(diff::DiffArgs),
+    /// Check a server on several versions of its SDK
+    Matrix(matrix::MatrixArgs),
+    /// Find the SDK release that brought a regression
+    Bisect(bisect::BisectArgs),
     /// Render a stored report again, or merge shards
     Report(report::ReportArgs),
     /// Show a rule in full, or list all
@@ -81,6 +88,8 @@ async fn run(matches: &ArgMatches, tables: &Tables) -> Result<ExitCode> {
         Some(Command::Fuzz(args)) => check::fuzz(args, tables).await,
         Some(Command::Replay(args)) => check::replay(args, tables).await,
         Some(Command::Diff(args)) => diff::run(&args),
+        Some(Command::Matrix(args)) => matrix::run(args, tables).await,
+        Some(Command::Bisect(args)) => bisect::run(args, tables).await,
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Explain(args)) => explain::run(&args),
         Some(Command::Completions { shell }) => help::completions(shell, definition()),

@@ -12,6 +12,7 @@ mod outputs;
 mod sarif;
 mod summary;
 pub mod text;
+pub(crate) mod versions;
 pub mod words;
 
 use std::path::Path;

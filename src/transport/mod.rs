@@ -10,7 +10,7 @@ use mcp_conform_suite::session::Outgoing;
 use mcp_conform_suite::transcript::Event;
 use tokio::time::Instant;
 
-pub use http::{Http, Site};
+pub use http::{Http, Site, download};
 pub use stdio::Stdio;
 
 use crate::target::Access;

@@ -3,6 +3,7 @@
 
 mod call;
 mod dialer;
+mod download;
 mod launched;
 mod locate;
 mod site;
@@ -22,6 +23,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
+pub use download::download;
 pub use site::Site;
 
 /// How many requests a server is given at once, and how long a slow one counts among them.
