@@ -7,8 +7,11 @@
   version_after: "FastMCP "
   base: pypi:mcp
   habits:
-    - { rules: [missing-resource-code], shows: "Unknown resource", fixed: 2.14.0 }
+    - { rules: [missing-resource-code], shows: "got error 0", fixed: 2.14.0 }
     - { rules: [meta-key-invalid], shows: "`_fastmcp`" }
+    - { rules: [missing-resource-code], shows: "a resource that does not exist" }
+    - { rules: [unknown-task-mishandled], shows: a cursor that the server never issued }
+    - { rules: [task-on-forbidden-tool], shows: got a result with isError }
 
 - package: pypi:mcp
   signs: ["Processing request of type ", '"message":"Invalid request parameters"', "site-packages/mcp/"]
@@ -27,7 +30,10 @@
     - { rules: [output-schema-invalid], shows: '"$ref"', fixed: 1.29.1 }
     - { rules: [unknown-method-code], shows: "-32602", fixed: 2.0.0 }
     - { rules: [undeclared-log-on-invalid-input], since: 1.18.0, fixed: 2.0.0 }
-    - { rules: [missing-resource-code], shows: "Unknown resource", fixed: 2.0.0 }
+    - { rules: [missing-resource-code], shows: "Unknown resource" }
+    - { rules: [batch-unsupported] }
+    - { rules: [completion-error-mishandled], shows: with an unknown prompt got a result }
+    - { rules: [custom-error-code-in-reserved-range], shows: Connection closed }
     - rules: [unknown-prompt-mishandled, missing-prompt-argument-mishandled]
       shows: got error 0
     - { rules: [unknown-tool-not-protocol-error], shows: "Unknown tool" }
@@ -45,15 +51,29 @@
     - { rules: [schema-dialect-not-default], shows: draft-07 }
     - { rules: [unknown-tool-not-protocol-error], shows: "MCP error -32602" }
     - { rules: [missing-resource-code], shows: "MCP error -32602" }
+    - { rules: [batch-unsupported] }
+    - rules:
+        - completion-error-mishandled
+        - invalid-log-level-mishandled
+        - invalid-request-code
+        - task-parameter-not-ignored
+      shows: got error -32603
     - { rules: [no-reply-to-invalid-request], shows: malformed message }
 
 - package: npm:@modelcontextprotocol/server
   signs: []
   hints: ['"message":"Method not found"']
+  habits:
+    - { rules: [batch-unsupported] }
+    - { rules: [missing-resource-code], shows: got error -32602 }
+    - { rules: [no-reply-to-invalid-request], shows: malformed message }
+    - { rules: [unsupported-version-error-invalid], shows: request in an unsupported version }
 
 - package: cargo:rmcp
   signs: ['"name":"rmcp"', "failed to deserialize parameters: "]
   version_after: '"name":"rmcp","version":"'
   habits:
-    - { rules: [server-info-missing] }
+    - { rules: [server-info-missing, batch-unsupported] }
+    - { rules: [no-reply-to-invalid-request], shows: malformed message }
+    - { rules: [invalid-log-level-mishandled], shows: "`tools/list`" }
     - { rules: [extreme-input-mishandled], shows: unusual JSON }

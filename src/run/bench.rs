@@ -13,7 +13,7 @@ use mcp_conform_suite::session::{Limits, Setting};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit, SetOnce};
 
 use super::monitor::Monitor;
 use super::settings::Settings;
@@ -40,6 +40,8 @@ pub struct Bench<'a> {
     pub one_at_a_time: Cell<bool>,
     /// Some session has opened, so the server is able to start.
     pub has_opened: Cell<bool>,
+    /// A session is waiting until it can run alone.
+    pub someone_waits: SetOnce<()>,
     pub sessions: Cell<u64>,
     pub requests: Cell<u64>,
     seats: Semaphore,
@@ -85,6 +87,7 @@ impl<'a> Bench<'a> {
             writer: Mutex::new(()),
             one_at_a_time: Cell::new(false),
             has_opened: Cell::new(false),
+            someone_waits: SetOnce::new(),
             sessions: Cell::new(0),
             requests: Cell::new(0),
             seats: Semaphore::new(jobs),
@@ -121,6 +124,9 @@ impl<'a> Bench<'a> {
 
     /// Waits until one more session may run or, if `alone`, until no other does.
     pub async fn seat(&self, alone: bool) -> SemaphorePermit<'_> {
+        if alone {
+            let _ = self.someone_waits.set(());
+        }
         let seats = if alone || self.one_at_a_time.get() { self.jobs } else { 1 };
         self.seats.acquire_many(seats).await.expect("the semaphore is never closed")
     }

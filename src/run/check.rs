@@ -16,7 +16,7 @@ use super::client::{Client, Role};
 use super::opening::Unopened;
 use super::units::{self, Stage, utilities};
 
-/// How long after the other instance has answered this one may still be starting.
+/// How long, at least, this instance may still be starting after the other has answered.
 const DISCOVERY_LAG: Duration = Duration::from_millis(300);
 
 struct Plan<'a> {
@@ -61,13 +61,14 @@ fn full(revision: Revision) -> Role {
         rank: 0,
         full: true,
         few_calls: 3,
+        follows: false,
         relaunches: 12,
     }
 }
 
 fn brief(version: &'static str, persona: Persona) -> Role {
     let few_calls = u32::from(persona == Persona::OffersNothing);
-    Role { version, persona, rank: 1, full: false, few_calls, relaunches: 3 }
+    Role { version, persona, rank: 1, full: false, few_calls, follows: false, relaunches: 3 }
 }
 
 impl<'a> Plan<'a> {
@@ -166,9 +167,10 @@ impl<'a> Plan<'a> {
         // Streamable HTTP has a response for every request, so there silence means nothing.
         let lag =
             (self.bench.setting.transport != Transport::StreamableHttp).then_some(DISCOVERY_LAG);
+        let began = client.connection.started;
         let other_is_up = async {
             self.greeted.wait().await;
-            tokio::time::sleep(DISCOVERY_LAG).await;
+            tokio::time::sleep(DISCOVERY_LAG.max(began.elapsed())).await;
         };
         tokio::select! {
             opened = client.finish_opening(discovery) => match opened {
@@ -233,6 +235,15 @@ impl<'a> Plan<'a> {
         .await;
     }
 
+    /// An instance that has to wait for this one to end counts as opening.
+    async fn other_lifecycle_opens(&self) -> bool {
+        tokio::select! {
+            biased;
+            opened = self.greeted.wait() => *opened,
+            _ = self.bench.someone_waits.wait() => true,
+        }
+    }
+
     async fn drive(&self, mut client: Client<'a>, leads: bool) {
         let wanted = self.wants(client.revision()) && client.session().capabilities().is_object();
         if wanted {
@@ -252,6 +263,9 @@ impl<'a> Plan<'a> {
             let _ = self.surveyed.set(wanted.then_some(client.revision()));
         }
         if wanted && client.role.full {
+            let is_second =
+                client.revision().is_stateless() && self.bench.settings.revision.is_none();
+            client.role.follows = is_second && self.other_lifecycle_opens().await;
             utilities::after_survey(&mut client).await;
             units::run(&mut client, Stage::Features).await;
             units::run(&mut client, Stage::Generated).await;

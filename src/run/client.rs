@@ -40,6 +40,9 @@ pub struct Role {
     pub full: bool,
     /// The calls that a read-only tool gets if it may reach the outside world.
     pub few_calls: u32,
+    /// A full session in the other lifecycle tests the same handlers, so this one takes up where
+    /// that one ends.
+    pub follows: bool,
     pub relaunches: u32,
 }
 

@@ -122,6 +122,7 @@ impl<'a> Campaign<'a> {
             rank,
             full: true,
             few_calls: if rank == 0 { 3 } else { 0 },
+            follows: false,
             relaunches: u32::MAX,
         };
         Client::open(self.bench, &self.bench.target.access, role).await

@@ -7,7 +7,7 @@ use memchr::memmem;
 use serde::Deserialize;
 
 use crate::judge::{Context, Record};
-use crate::report::Finding;
+use crate::report::{Finding, SdkHabit};
 use crate::session::Seen;
 
 /// An SDK shows itself early, so a long session is not searched to its end.
@@ -102,12 +102,16 @@ impl Sdk {
 
     /// Adds a note to a finding that the SDK is known to cause.
     pub fn annotate(&self, finding: &mut Finding) {
-        let note = self.0.iter().find_map(|(known, version)| {
+        let cause = self.0.iter().find_map(|(known, version)| {
             let version = version.as_deref();
             let habit = known.habits.iter().find(|habit| habit.explains(finding, version))?;
-            Some(habit.note(&known.name(version), version.is_some()))
+            Some((habit, known.name(version), version.is_some()))
         });
-        finding.notes.extend(note);
+        let Some((habit, package, is_exact)) = cause else { return };
+        finding.notes.push(habit.note(&package, is_exact));
+        // Where the author has a remedy, the finding is theirs to read.
+        finding.sdk =
+            habit.remedy.is_none().then(|| SdkHabit { package, fixed: habit.fixed.clone() });
     }
 }
 

@@ -17,7 +17,7 @@ pub fn product() -> Command {
     let mut command = Command::new(PRODUCT);
     command.current_dir(env!("CARGO_TARGET_TMPDIR")).timeout(Duration::from_secs(180));
     command.env_remove("GITHUB_ACTIONS").env_remove("GITHUB_STEP_SUMMARY");
-    command.env_remove("PYTHONUNBUFFERED");
+    command.env_remove("PYTHONUNBUFFERED").env_remove("PYTHONDONTWRITEBYTECODE");
     command
 }
 

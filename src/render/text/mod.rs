@@ -3,7 +3,7 @@
 pub mod evidence;
 pub mod page;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anstyle::Style;
 use mcp_conform_suite::report::{Finding, Obstacle, Report, Server, Severity, Verdict};
@@ -27,7 +27,13 @@ pub fn report(report: &Report, mut page: Page) -> String {
             obstacle(&mut page, server, cause);
         }
     }
-    findings(&mut page, &report.findings, report.fail_on);
+    let is_background = |finding: &Finding| {
+        finding.sdk.is_some() && finding.severity < report.fail_on && !finding.is_excused()
+    };
+    let (background, own): (Vec<_>, Vec<_>) =
+        report.findings.iter().cloned().partition(is_background);
+    findings(&mut page, &own, report.fail_on);
+    sdk_habits(&mut page, &background);
     set_aside(&mut page, &report.findings, &report.fixed);
     for row in summary::rows(report) {
         let mut label = format!("{:>12}  ", row.label);
@@ -78,6 +84,40 @@ pub fn findings(page: &mut Page, findings: &[Finding], fail_on: Severity) {
         } else {
             group(page, &findings)
         }
+        page.gap();
+    }
+}
+
+/// What an SDK does by itself takes a line each, or the author's own faults would drown in it.
+fn sdk_habits(page: &mut Page, findings: &[Finding]) {
+    let habits = || findings.iter().filter_map(|finding| Some((finding, finding.sdk.as_ref()?)));
+    let packages: BTreeSet<_> = habits().map(|(_, habit)| habit.package.as_str()).collect();
+    for package in packages {
+        headline(
+            page,
+            BOLD,
+            "note",
+            &format!("{package} does these by itself; they are not your code's doing"),
+        );
+        let mut said = HashSet::new();
+        let of_package = habits().filter(|(finding, habit)| {
+            habit.package == package && said.insert((&finding.rule, &finding.message))
+        });
+        for (finding, habit) in of_package.take(2 * IN_BRIEF) {
+            let kind = format!("  {}[{}]", finding.severity, finding.rule);
+            let fixed = habit
+                .fixed
+                .as_ref()
+                .map(|version| format!(" (fixed in {version})"))
+                .unwrap_or_default();
+            page.line(&[
+                (severity_style(finding.severity), &kind),
+                (PLAIN, ": "),
+                (PLAIN, &finding.message),
+                (DIM, &fixed),
+            ]);
+        }
+        page.line(&[(DIM, "  `--report FILE.html` shows them in full.")]);
         page.gap();
     }
 }

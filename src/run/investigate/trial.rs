@@ -120,6 +120,7 @@ impl<'a> Lab<'a> {
             rank: 0,
             full: true,
             few_calls: FEW_CALLS,
+            follows: false,
             relaunches: 0,
         };
         if script.opening.is_some() {

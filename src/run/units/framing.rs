@@ -5,7 +5,6 @@ use mcp_conform_suite::generate::{Damage, Spelling, TestRng, seeded};
 use mcp_conform_suite::session::Outgoing;
 use serde_json::{Value, json};
 
-use super::tool_cases::follows_another;
 use crate::run::client::Client;
 
 /// How many requests go out in one write.
@@ -64,8 +63,7 @@ pub async fn illegal(client: &mut Client<'_>) {
     // A reader that fails on ordinary messages is spared extreme ones. The lifecycles share a
     // reader, so the largest is sent in one of them.
     let all = Damage::GROUPS.len();
-    let groups =
-        if client.knowledge.fragile { 2 } else { all - usize::from(follows_another(client)) };
+    let groups = if client.knowledge.fragile { 2 } else { all - usize::from(client.role.follows) };
     for group in &Damage::GROUPS[..groups] {
         for damage in *group {
             if !client.is_alive().await {

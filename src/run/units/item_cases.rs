@@ -4,7 +4,6 @@ use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::session::Kind;
 use serde_json::{Value, json};
 
-use super::tool_cases::follows_another;
 use crate::run::client::Client;
 
 /// Requests for all prompts and templates together, and at most for one.
@@ -67,7 +66,7 @@ pub async fn completions(client: &mut Client<'_>) {
 
 pub async fn prompts_and_templates(client: &mut Client<'_>) {
     let explorers = explorers(client);
-    let budget = if follows_another(client) { BUDGET / 8 } else { BUDGET };
+    let budget = if client.role.follows { BUDGET / 8 } else { BUDGET };
     let quota = (budget / explorers.len().max(1)).clamp(1, MOST_EACH);
     for mut explorer in explorers {
         // An argument has no type, yet many are read as numbers.

@@ -11,7 +11,7 @@ use mcp_conform_suite::session::{Kind, Outgoing, Tool};
 use serde_json::{Value, json};
 
 use super::item_cases::{self, completion};
-use super::tool_cases::{follows_another, is_callable};
+use super::tool_cases::is_callable;
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
 
@@ -93,7 +93,7 @@ pub async fn beside_slow_call(client: &mut Client<'_>) {
     let unhurried = client.tools().into_iter().filter(|tool| client.takes_a_while(tool));
     let Some(slow) = unhurried.min_by_key(|tool| tool.writes) else { return };
     let footing = client.knowledge.of(&slow).clone();
-    let Some(arguments) = footing.arguments.filter(|_| !footing.broke && !follows_another(client))
+    let Some(arguments) = footing.arguments.filter(|_| !footing.broke && !client.role.follows)
     else {
         return;
     };
@@ -126,7 +126,7 @@ async fn settle(client: &mut Client<'_>, tickets: &mut VecDeque<Ticket>, left: u
 pub async fn mixed(client: &mut Client<'_>) {
     let mut actors = Actor::all(client, MOST_ACTORS);
     let mut walk = Walk::new(client, super::seed(client, "sequences"), false);
-    let steps = if follows_another(client) { STEPS / 2 } else { STEPS };
+    let steps = if client.role.follows { STEPS / 2 } else { STEPS };
     walk.take(client, &mut actors, steps).await;
 }
 

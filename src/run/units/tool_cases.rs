@@ -6,7 +6,6 @@ use std::rc::Rc;
 use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::Transport;
-use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::safety::looks_like_remover;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, Kind, Tool};
@@ -21,19 +20,9 @@ const HTTP_WINDOW: usize = 6;
 /// The valid calls that each tool gets. A server with very many tools gets a sample.
 fn quota(client: &Client) -> usize {
     match client.session().catalog.listing(Kind::Tools).map_or(0, |list| list.items().count()) {
-        count @ 0..=8 => (400 / count.max(1)).min(120),
-        count => (2_400 / count).clamp(4, 48),
+        count @ 0..=8 => (320 / count.max(1)).min(120),
+        count => (2_400 / count).clamp(4, 40),
     }
-}
-
-/// Whether a session in the handshake lifecycle has the same handlers to test. This one then takes
-/// up where that one ends.
-pub(super) fn follows_another(client: &Client) -> bool {
-    let opening = client.session().opening.as_ref();
-    let versions = opening.map_or(&[][..], |opening| opening.result().list("supportedVersions"));
-    let mut revisions =
-        versions.iter().filter_map(|version| version.as_str()?.parse::<Revision>().ok());
-    client.bench.settings.revision.is_none() && revisions.any(|revision| !revision.is_stateless())
 }
 
 pub fn is_callable(client: &mut Client, tool: &Tool) -> bool {
@@ -101,7 +90,7 @@ pub async fn known_values(client: &mut Client<'_>, tool: &Tool) {
     let turns = explorer
         .generator
         .known_turns()
-        .min(quota(client) / if follows_another(client) { 16 } else { 4 });
+        .min(quota(client) / if client.role.follows { 16 } else { 4 });
     for arguments in (0..turns).filter_map(|turn| explorer.generator.guess(turn)) {
         if !tried.contains(&arguments) {
             tried.push(arguments.clone());
@@ -127,10 +116,10 @@ async fn run_cases(client: &mut Client<'_>, tool: &Tool) {
     let mut explorer = client.tool_explorer(tool);
     let mut quota = quota(client);
     let mut queue = Vec::new();
-    if follows_another(client) && is_callable(client, tool) {
+    if client.role.follows && is_callable(client, tool) {
         queue.extend(std::iter::from_fn(|| explorer.case()).take(quota));
         queue.truncate(quota / 12);
-        quota /= 2;
+        quota /= 3;
     }
     let over_http = client.bench.setting.transport != Transport::Stdio;
     let window = if over_http && !tool.writes { HTTP_WINDOW } else { 1 };
@@ -166,7 +155,7 @@ async fn run_cases(client: &mut Client<'_>, tool: &Tool) {
         client.gap(format!("{} is slow, so it got few generated calls.", tool.subject()));
     }
     // Those cases are the other session's to count, unless this one went on from them.
-    if is_callable(client, tool) || !follows_another(client) {
+    if is_callable(client, tool) || !client.role.follows {
         client.record_coverage(&explorer);
     }
 }
@@ -195,7 +184,7 @@ pub async fn invalid_cases(client: &mut Client<'_>, tool: &Tool) {
         return;
     }
     let explorer = client.tool_explorer(tool);
-    let count = quota(client) / if follows_another(client) { 16 } else { 6 };
+    let count = quota(client) / if client.role.follows { 16 } else { 6 };
     let mut sent = false;
     for invalid in explorer.generator.invalid().take(count.max(1)) {
         let exchange = call(client, tool, explorer.params(invalid.value)).await;

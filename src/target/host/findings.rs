@@ -43,6 +43,7 @@ fn finding(rule: Rule, subject: String, message: String) -> Finding {
         why: rule.info().why.into(),
         fix: rule.info().fix.into(),
         link: rule.link(Revision::NEWEST),
+        sdk: None,
         notes: Vec::new(),
         repeat: None,
         known: false,

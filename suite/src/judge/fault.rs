@@ -94,6 +94,7 @@ impl Fault {
             why: info.why.to_owned(),
             fix: self.fix.clone().unwrap_or_else(|| info.fix.to_owned()),
             link: rule.link(revision),
+            sdk: None,
             notes: self.notes.clone(),
             repeat: self.repeat.clone(),
             known: false,

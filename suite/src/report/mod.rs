@@ -74,6 +74,9 @@ pub struct Finding {
     pub fix: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<String>,
+    /// Set when the server's SDK is known to do this by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sdk: Option<SdkHabit>,
     /// More to know: that an SDK is the cause, or that the fault showed only once.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -85,6 +88,15 @@ pub struct Finding {
     pub known: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiver: Option<Waiver>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SdkHabit {
+    /// Such as `pypi:mcp 1.30.0`.
+    pub package: String,
+    /// The first release without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed: Option<String>,
 }
 
 /// What the configuration changed about a finding, and why.

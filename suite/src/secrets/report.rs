@@ -30,7 +30,7 @@ mask_fields! {
     Report { findings fixed servers run; format verdict fail_on }
     Finding {
         subject message server evidence why fix notes repeat waiver;
-        rule severity revisions link known
+        rule severity revisions link sdk known
     }
     Waiver { reason; off original_severity }
     Server {

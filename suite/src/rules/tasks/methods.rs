@@ -10,6 +10,7 @@ use crate::client::META_TASK;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::report::Severity;
 use crate::session::Exchange;
 
 /// A fault of a task method, told as "`what` got ...".
@@ -85,7 +86,11 @@ impl Tasks {
             Some(cursor) if *cursor == self.cursor => {}
             Some(_) => {
                 cx.check(Rule::UnknownTaskMishandled, page.code() == Some(-32602), || {
-                    got(page, "a cursor that the server never issued").expecting(page, -32602)
+                    let fault =
+                        got(page, "a cursor that the server never issued").expecting(page, -32602);
+                    // With no tasks to page through, ignoring the cursor misleads nobody.
+                    let is_empty = page.error().is_none() && page.result().list("tasks").is_empty();
+                    if is_empty { fault.at_most(Severity::Warning) } else { fault }
                 });
                 return;
             }

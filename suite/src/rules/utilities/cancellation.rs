@@ -9,7 +9,7 @@ use std::rc::Rc;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Id, Message, Seen, Sent};
+use crate::session::{Exchange, Id, Message, Seen, Sent, Standing};
 
 const CANCELLED: &str = "notifications/cancelled";
 const REMEMBERED: usize = 256;
@@ -41,7 +41,10 @@ impl Cancellation {
             Seen::Sent(sent) if sent.method() == CANCELLED => self.sent(sent, cx),
             Seen::Exchange(exchange) => self.reply(exchange, cx),
             Seen::Unanswered(request, _) => self.unanswered(request, cx),
-            Seen::Surplus(exchange) if exchange.method() == CANCELLED => {
+            Seen::Surplus(exchange)
+                if exchange.method() == CANCELLED
+                    && exchange.request.standing() != Standing::Extreme =>
+            {
                 let fault = Fault::of_server("a cancellation that matches no request got a reply");
                 cx.fail(
                     Rule::CancellationMishandled,
