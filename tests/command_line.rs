@@ -65,7 +65,7 @@ fn wrong_usage_is_explained_and_repeats_no_secret() {
         (vec!["--url", "server.invalid:8000"], "http://"),
         (vec!["--cmd", "x", "--env", "hunter2"], "equals sign"),
         (vec!["--cmd", "x", "--header", "A: hunter2"], "add --url"),
-        (vec!["--cmd", "x", "--call", "none", "--call", "a"], "--call none"),
+        (vec!["--cmd", "x", "--call", "none", "--call", "all"], "--call none"),
         (vec!["--cmd", "x", "--update-baseline"], "--baseline FILE"),
         (vec!["--cmd", "x", "--baseline", "b.json"], "--update-baseline creates it"),
         (vec!["--cmd", "x", "--report", "no/r.json"], "cannot write"),

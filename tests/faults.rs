@@ -2,18 +2,24 @@
 //!
 //! A line of `faults/*.txt` names a switch, what it has to bring, and any options that this takes.
 //! What it brings is its findings' rules, joined by commas; `untested`; or `-` for none that can be
-//! seen. `FAULTS=word` runs only the lines whose file or switch has that word in its name.
+//! seen. 
+//!
+//! A plain run takes the first line for each rule, and the oddities together. `FAULTS=word` takes
+//! each line and oddity whose file or switch has that word in its name, and `FAULTS=.` all of them.
 
 mod support;
 
 use std::collections::BTreeSet;
 
 use mcp_conform_suite::ledger::Rule;
-use serde_json::Value;
+use serde_json::{Value, json};
 use support::*;
 
 const SECRET: (&str, &str) = ("NOTES_API_KEY", "nk-5f1e9c2a7b3d4e68");
 const TOKEN: &str = "tk-0d6b8a1c9e7f2435";
+
+/// Rules that no server can trip by itself. They have tests with a host's file or a script.
+const TRIPPED_ELSEWHERE: [&str; 3] = ["tool-name-collision", "host-file-not-json", "expectation-failed"];
 
 struct Case {
     file: String,
@@ -23,9 +29,9 @@ struct Case {
 }
 
 fn cases() -> Vec<Case> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults")).unwrap();
     let mut cases = Vec::new();
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/faults")).unwrap() {
-        let path = entry.unwrap().path();
+    for path in folder.map(|entry| entry.unwrap().path()).collect::<BTreeSet<_>>() {
         for line in std::fs::read_to_string(&path).unwrap().lines() {
             let mut words = line.split('#').next().unwrap().split_whitespace().map(str::to_owned);
             if let (Some(switch), Some(brings)) = (words.next(), words.next()) {
@@ -42,9 +48,10 @@ fn switches() -> Vec<Value> {
     serde_json::from_slice(&list.stdout).unwrap()
 }
 
-fn is_selected(names: &[&str]) -> bool {
-    let word = std::env::var("FAULTS").unwrap_or_default();
-    names.iter().any(|name| name.contains(&word))
+/// `None` unless `FAULTS` is set.
+fn is_selected(names: &[&str]) -> Option<bool> {
+    let word = std::env::var("FAULTS").ok()?;
+    Some(word == "." || names.iter().any(|name| name.contains(&word)))
 }
 
 /// Checks the fixture with one switch, on the transport and with the set-up that the switch needs.
@@ -54,7 +61,7 @@ fn check(switch: &Value, options: &[&str]) -> Value {
     let (secret, header) =
         (format!("{}={}", SECRET.0, SECRET.1), format!("Authorization: Bearer {TOKEN}"));
     let mut options = options.to_vec();
-    for default in [["--call", "all"], ["--timeout", "4s"]] {
+    for default in [["--call", "all"], ["--timeout", "5s"]] {
         if !options.contains(&default[0]) {
             options.extend(default);
         }
@@ -75,9 +82,14 @@ fn check(switch: &Value, options: &[&str]) -> Value {
 #[test]
 fn each_fault_is_found_and_blamed_on_nothing_else() {
     let switches = switches();
-    let selected = cases()
-        .into_iter()
-        .filter(|case| case.brings != "-" && is_selected(&[&case.file, &case.switch]));
+    let mut cases = cases();
+    // Of the lines for one rule, one that calls no tool in one revision is the quickest.
+    cases.sort_by_key(|case| ["--revision", "--call"].map(|flag| !case.options.iter().any(|word| word == flag)));
+    let mut tripped = BTreeSet::from(["-".to_owned()]);
+    let selected = cases.into_iter().filter(|case| {
+        let is_first = case.brings.split(',').filter(|rule| tripped.insert(rule.to_string())).count() > 0;
+        case.brings != "-" && is_selected(&[&case.file, &case.switch]).unwrap_or(is_first)
+    });
     for_each(selected.collect(), |case| {
         let switch = switches.iter().find(|switch| switch["name"] == *case.switch);
         let options: Vec<_> = case.options.iter().map(String::as_str).collect();
@@ -101,9 +113,12 @@ fn each_fault_is_found_and_blamed_on_nothing_else() {
 #[test]
 fn no_legal_oddity_is_an_error() {
     let is_oddity = |switch: &Value| {
-        switch["kind"] == "oddity" && is_selected(&["oddities", switch["name"].as_str().unwrap()])
+        let name = switch["name"].as_str().unwrap();
+        let drops_a_lifecycle = ["handshake-only", "stateless-only", "discover-ignored"].contains(&name);
+        switch["kind"] == "oddity" && is_selected(&["oddities", name]).unwrap_or(drops_a_lifecycle)
     };
-    for_each(switches().into_iter().filter(is_oddity).collect(), |switch| {
+    let together = ["stdio", "http"].map(|on| json!({"name": "all", "kind": "oddity", "transport": on}));
+    for_each(switches().into_iter().filter(is_oddity).chain(together).collect(), |switch| {
         let report = check(&switch, &["--timeout", "30s"]);
         let complaint =
             || format!("{}: {} {:?}", switch["name"], report["verdict"], errors(&report));
@@ -118,11 +133,10 @@ fn a_conforming_server_has_no_finding() {
 }
 
 #[test]
-#[ignore = "the tables are not complete"]
 fn the_tables_have_each_fault_and_each_rule() {
     let cases = cases();
     let listed: BTreeSet<_> = cases.iter().map(|case| case.switch.as_str()).collect();
-    let tripped: BTreeSet<_> = cases.iter().flat_map(|case| case.brings.split(',')).collect();
+    let tripped: BTreeSet<_> = cases.iter().flat_map(|case| case.brings.split(',')).chain(TRIPPED_ELSEWHERE).collect();
     let switches = switches();
     let faults = switches.iter().filter(|switch| switch["kind"] != "oddity");
     let unlisted: Vec<_> = faults

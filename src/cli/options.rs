@@ -112,8 +112,8 @@ impl Options {
     pub fn settings(&self, tables: &Tables) -> Result<Settings> {
         let run = &self.run;
         ensure!(
-            run.call.iter().all(|tools| tools == "none") || !run.call.contains(&"none".into()),
-            "--call none cannot stand beside another --call"
+            !["all", "none"].iter().all(|word| run.call.iter().any(|tools| tools == word)),
+            "--call none cannot stand beside --call all"
         );
         let reset = run.reset.as_deref().map(Launch::parse).transpose();
         let (env, cwd) = (self.target.variables()?, self.target.cwd.clone());

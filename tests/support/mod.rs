@@ -116,7 +116,7 @@ pub fn for_each<T: Send>(cases: Vec<T>, test: impl Fn(T) -> Result<(), String> +
     let (cases, complaints) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
     let next = || cases.lock().unwrap().next();
     std::thread::scope(|scope| {
-        for _ in 0..6 {
+        for _ in 0..4 {
             scope.spawn(|| {
                 while let Some(outcome) = next().map(&test) {
                     complaints.lock().unwrap().extend(outcome.err());

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::Transport;
-use mcp_conform_suite::safety::looks_like_remover;
+use mcp_conform_suite::safety::{Permission, looks_like_remover};
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, Kind, Tool};
 use serde_json::{Value, json};
@@ -61,12 +61,12 @@ pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
             break;
         }
     }
-    let Some(arguments) = client.knowledge.of(tool).arguments.clone().filter(|_| tool.writes)
-    else {
-        return;
-    };
+    // A tool with few calls has better uses for them than a repeat.
+    let is_free = client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely;
+    let repeats = tool.writes || (is_free && !client.role.follows);
+    let Some(arguments) = client.knowledge.of(tool).arguments.clone().filter(|_| repeats) else { return };
     let Some(first) = call(client, tool, explorer.params(arguments.clone())).await else { return };
-    client.knowledge.of(tool).once_only = !first.succeeded();
+    client.knowledge.of(tool).once_only = tool.writes && !first.succeeded();
     let second = call(client, tool, explorer.params(arguments).filter(|_| first.succeeded())).await;
     let same =
         |second: Rc<Exchange>| second.result().field("content") == first.result().field("content");

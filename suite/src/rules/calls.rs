@@ -39,6 +39,13 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     }
     cx.reach(&tool.name, ToolStatus::NeverSucceeded);
     let request = &exchange.request;
+    if let (Validity::Invalid(_), Some(code)) = (request.arguments(), exchange.code()) {
+        let is_right = matches!(code, INVALID_PARAMS | METHOD_NOT_FOUND) || exchange.depends_on_client();
+        cx.check(Rule::InvalidRequestCode, is_right || request.cancelled.get(), || {
+            let message = format!("arguments that break the input schema got {}", exchange.reaction());
+            Fault::new("invalid arguments", message).expecting(exchange, INVALID_PARAMS)
+        });
+    }
     let is_the_tools_own = matches!(request.arguments(), Validity::Valid)
         && !request.cancelled.get()
         && !exchange.depends_on_client()
