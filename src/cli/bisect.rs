@@ -11,7 +11,7 @@ use super::signals::INTERRUPTED;
 use super::trials::{TrialOptions, Trials};
 use crate::render::explain;
 use crate::render::versions::Outputs;
-use crate::versions::bisect::Bisection;
+use crate::versions::bisect::{Ask, Bisection};
 use crate::versions::releases::{self, Choice};
 use crate::versions::{Package, cache};
 
@@ -39,7 +39,7 @@ pub struct BisectArgs {
 }
 
 pub async fn run(args: BisectArgs, tables: &Tables) -> Result<ExitCode> {
-    let BisectArgs { good, bad, rule, versions, mut given } = args;
+    let BisectArgs { good, bad, rule, versions, given } = args;
     let (good, bad) = good.zip(bad).context("name both ends, as in --good 1.9.0 --bad 1.12.0")?;
     if let Some(id) = rule.as_deref().filter(|id| Rule::from_id(id).is_none()) {
         let suggestion = explain::suggestion(id, Rule::ALL.into_iter().map(Rule::id));
@@ -47,16 +47,15 @@ pub async fn run(args: BisectArgs, tables: &Tables) -> Result<ExitCode> {
     }
     let outputs = Outputs::prepare(given.format, &given.report)?;
     let versions = span(given.sdk.as_ref(), &versions, good, bad).await?;
-    let scripts =
-        tempfile::Builder::new().prefix("run-").tempdir_in(cache::folder("reproducers")?)?;
-    let is_ours = given.options.run.reproducers.is_none();
-    given.options.run.reproducers.get_or_insert(scripts.path().to_owned());
-
     let mut trials = Trials::new(&given, tables)?;
-    let test = async |version: &str| trials.test(version).await;
+    let ours = tempfile::Builder::new().prefix("run-").tempdir_in(cache::folder("reproducers")?)?;
+    let chosen = given.options.run.reproducers.as_deref();
+    let test = async |Ask { version, rules, reproduce }: Ask<'_>| {
+        trials.test(version, rules, reproduce.then(|| chosen.unwrap_or(ours.path()))).await
+    };
     let found = Bisection::search(given.sdk.as_ref(), rule.as_deref(), &versions, test).await;
-    if is_ours && found.reproducer.is_some() {
-        _ = scripts.keep();
+    if chosen.is_none() && found.reproducer.is_some() {
+        _ = ours.keep();
     }
     outputs.write(&found)?;
     Ok(match found.first_bad {

@@ -30,7 +30,7 @@ pub async fn run(args: MatrixArgs, tables: &Tables) -> Result<ExitCode> {
     let mut trials = Trials::new(&given, tables)?;
     let mut done = Vec::new();
     for version in &versions {
-        match trials.test(version).await {
+        match trials.test(version, &[], given.options.run.reproducers.as_deref()).await {
             Ok(trial) => done.push(trial),
             Err(_) if trials.is_interrupted => break,
             Err(error) => return Err(error),

@@ -125,6 +125,7 @@ impl Options {
             jobs: run.jobs.map(NonZeroUsize::get),
             shard: run.shard,
             reproducers: run.reproducers.clone(),
+            focus: Vec::new(),
             examples: tables.examples.clone(),
             reset: reset.context("cannot use --reset")?.map(|reset| Launch { env, cwd, ..reset }),
             max_message_size: run.max_message_size,

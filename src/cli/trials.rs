@@ -1,10 +1,11 @@
 //! What `matrix` and `bisect` share: checking the server on one version after another.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
+use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Obstacle, Report, Severity, waiver};
 
 use super::config::Tables;
@@ -95,15 +96,20 @@ impl<'a> Trials<'a> {
         Ok(Self { given, tables, recipe, interruption, is_interrupted: false })
     }
 
-    /// Fails when the user interrupts, after which it must not be called again.
-    pub async fn test(&mut self, version: &str) -> Result<Trial> {
+    /// Fails when the user interrupts, after which it must not be called again. Each version's
+    /// reproducers go into a folder of its own in `scripts`.
+    pub async fn test(
+        &mut self,
+        version: &str,
+        focus: &[String],
+        scripts: Option<&Path>,
+    ) -> Result<Trial> {
         let mut options = self.given.options.clone();
         fill_in(&mut options, version);
         let mut plan = Plan::new(&options, self.tables)?;
-        if let Some(folder) = &mut plan.settings.reproducers {
-            folder.push(version);
-            std::fs::create_dir_all(folder)?;
-        }
+        plan.settings.focus = focus.iter().filter_map(|id| Rule::from_id(id)).collect();
+        plan.settings.reproducers = scripts.map(|folder| folder.join(version));
+        plan.settings.reproducers.iter().try_for_each(std::fs::create_dir_all)?;
         let mut trial = self.run(&mut plan, version).await.context("interrupted")?;
         let mask = |text: &mut String| *text = plan.secrets.mask(text).into_owned();
         trial.notes.iter_mut().for_each(mask);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::Shard;
 use mcp_conform_suite::revision::Revision;
 use serde_json::Value;
@@ -22,6 +23,8 @@ pub struct Settings {
     pub jobs: Option<usize>,
     pub shard: Option<Shard>,
     pub reproducers: Option<PathBuf>,
+    /// If there are any, only the findings of these rules are confirmed and reproduced.
+    pub focus: Vec<Rule>,
     /// Arguments that are known to work, by tool name.
     pub examples: BTreeMap<String, Vec<Value>>,
     /// A command that resets the server's data between sessions.

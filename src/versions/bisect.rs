@@ -7,6 +7,9 @@ use serde::Serialize;
 
 use super::{Package, Stage, Trial, Untested};
 
+const NOT_AGAIN: &str = "A second check of this version did not show it. If it comes and goes, \
+                         versions that have it may have been taken for good.";
+
 #[derive(Default, Serialize)]
 pub struct Bisection {
     pub format: u32,
@@ -53,6 +56,14 @@ pub enum Mark {
     Skipped,
 }
 
+/// A check that the search needs.
+pub struct Ask<'a> {
+    pub version: &'a str,
+    /// The rules that are followed, once they are known. Looking into others would be time lost.
+    pub rules: &'a [String],
+    pub reproduce: bool,
+}
+
 /// What the bad end has and the good end lacks.
 struct Regression {
     good: Report,
@@ -68,7 +79,7 @@ impl Bisection {
         sdk: Option<&Package>,
         rule: Option<&str>,
         versions: &[String],
-        test: impl AsyncFnMut(&str) -> Result<Trial>,
+        test: impl AsyncFnMut(Ask<'_>) -> Result<Trial>,
     ) -> Self {
         let (sdk, rule) = (sdk.map(Package::to_string), rule.map(str::to_owned));
         let mut found = Self { format: FORMAT, command: "bisect", sdk, rule, ..Self::default() };
@@ -79,20 +90,22 @@ impl Bisection {
     async fn narrow(
         &mut self,
         versions: &[String],
-        mut test: impl AsyncFnMut(&str) -> Result<Trial>,
+        mut test: impl AsyncFnMut(Ask<'_>) -> Result<Trial>,
     ) -> Result<()> {
         let [first, .., last] = versions else { bail!("there must be two versions at least") };
-        let good = test(first).await?;
+        let ask = |version, rules| Ask { version, rules, reproduce: false };
+        let named = Vec::from_iter(self.rule.clone());
+        let good = test(ask(first, &named)).await?;
         let Some(report) = good.tested() else {
             self.record(&good, Mark::Skipped);
             bail!("the good end, {first}, could not be tested");
         };
-        let mut worst = test(last).await?;
+        let mut worst = test(ask(last, &named)).await?;
         let regression = self.between(&good, report, &worst)?;
 
         let (mut low, mut high, mut skipped) = (0, versions.len() - 1, Vec::new());
         while let Some(at) = next(low, high, &skipped) {
-            let trial = test(&versions[at]).await?;
+            let trial = test(ask(&versions[at], &regression.rules)).await?;
             let mark = regression.judge(&trial);
             self.record(&trial, mark);
             match mark {
@@ -106,6 +119,15 @@ impl Bisection {
         self.untested_between = versions[low + 1..high].to_vec();
         if let Ok(report) = &worst.outcome {
             (self.findings, self.changes) = regression.shown_by(report);
+        }
+        if !self.findings.is_empty() {
+            let again =
+                test(Ask { reproduce: true, ..ask(&versions[high], &regression.rules) }).await?;
+            let findings = again.outcome.map(|report| regression.shown_by(&report).0);
+            match findings.ok().filter(|findings| !findings.is_empty()) {
+                Some(findings) => self.findings = findings,
+                None => self.findings[0].notes.push(NOT_AGAIN.to_owned()),
+            }
         }
         self.reproducer = self.findings.iter().find_map(Reproducer::of);
         Ok(())

@@ -131,8 +131,13 @@ impl Matrix {
             let first = rows[0];
             let subjects =
                 words::some_of(&rows.iter().map(|row| &row.subject).collect::<Vec<_>>(), NAMED);
-            let is_split =
-                || self.differences.iter().filter(|row| row.subject == first.subject).count() > 1;
+            let is_split = || {
+                self.differences
+                    .iter()
+                    .filter(|row| (row.kind, &row.subject) == (first.kind, &first.subject))
+                    .count()
+                    > 1
+            };
             let name = match &first.rule {
                 Some(rule) => format!("{rule}: {subjects}"),
                 None if !first.revisions.is_empty() && is_split() => {

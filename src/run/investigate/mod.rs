@@ -40,6 +40,11 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
     }
     let mut cases = cases(bench, record);
     cases.retain(|(identity, _)| !reproducers.has(identity));
+    // Confirming may move a fatal fault to another such rule, so those are kept together.
+    let (focus, is_fatal) = (&bench.settings.focus, |rule: &Rule| trial::FATAL.contains(rule));
+    cases.retain(|((rule, _), _)| {
+        focus.is_empty() || focus.contains(rule) || is_fatal(rule) && focus.iter().any(is_fatal)
+    });
     if !cases.is_empty() {
         bench.monitor.status(|| "confirming findings on fresh launches".to_owned());
     }
