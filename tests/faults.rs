@@ -2,7 +2,7 @@
 //!
 //! A line of `faults/*.txt` names a switch, what it has to bring, and any options that this takes.
 //! What it brings is its findings' rules, joined by commas; `untested`; or `-` for none that can be
-//! seen. 
+//! seen.
 //!
 //! A plain run takes the first line for each rule, and the oddities together. `FAULTS=word` takes
 //! each line and oddity whose file or switch has that word in its name, and `FAULTS=.` all of them.
@@ -19,7 +19,8 @@ const SECRET: (&str, &str) = ("NOTES_API_KEY", "nk-5f1e9c2a7b3d4e68");
 const TOKEN: &str = "tk-0d6b8a1c9e7f2435";
 
 /// Rules that no server can trip by itself. They have tests with a host's file or a script.
-const TRIPPED_ELSEWHERE: [&str; 3] = ["tool-name-collision", "host-file-not-json", "expectation-failed"];
+const TRIPPED_ELSEWHERE: [&str; 3] =
+    ["tool-name-collision", "host-file-not-json", "expectation-failed"];
 
 struct Case {
     file: String,
@@ -84,10 +85,13 @@ fn each_fault_is_found_and_blamed_on_nothing_else() {
     let switches = switches();
     let mut cases = cases();
     // Of the lines for one rule, one that calls no tool in one revision is the quickest.
-    cases.sort_by_key(|case| ["--revision", "--call"].map(|flag| !case.options.iter().any(|word| word == flag)));
+    cases.sort_by_key(|case| {
+        ["--revision", "--call"].map(|flag| !case.options.iter().any(|word| word == flag))
+    });
     let mut tripped = BTreeSet::from(["-".to_owned()]);
     let selected = cases.into_iter().filter(|case| {
-        let is_first = case.brings.split(',').filter(|rule| tripped.insert(rule.to_string())).count() > 0;
+        let is_first =
+            case.brings.split(',').filter(|rule| tripped.insert(rule.to_string())).count() > 0;
         case.brings != "-" && is_selected(&[&case.file, &case.switch]).unwrap_or(is_first)
     });
     for_each(selected.collect(), |case| {
@@ -114,10 +118,12 @@ fn each_fault_is_found_and_blamed_on_nothing_else() {
 fn no_legal_oddity_is_an_error() {
     let is_oddity = |switch: &Value| {
         let name = switch["name"].as_str().unwrap();
-        let drops_a_lifecycle = ["handshake-only", "stateless-only", "discover-ignored"].contains(&name);
+        let drops_a_lifecycle =
+            ["handshake-only", "stateless-only", "discover-ignored"].contains(&name);
         switch["kind"] == "oddity" && is_selected(&["oddities", name]).unwrap_or(drops_a_lifecycle)
     };
-    let together = ["stdio", "http"].map(|on| json!({"name": "all", "kind": "oddity", "transport": on}));
+    let together =
+        ["stdio", "http"].map(|on| json!({"name": "all", "kind": "oddity", "transport": on}));
     for_each(switches().into_iter().filter(is_oddity).chain(together).collect(), |switch| {
         let report = check(&switch, &["--timeout", "30s"]);
         let complaint =
@@ -136,7 +142,8 @@ fn a_conforming_server_has_no_finding() {
 fn the_tables_have_each_fault_and_each_rule() {
     let cases = cases();
     let listed: BTreeSet<_> = cases.iter().map(|case| case.switch.as_str()).collect();
-    let tripped: BTreeSet<_> = cases.iter().flat_map(|case| case.brings.split(',')).chain(TRIPPED_ELSEWHERE).collect();
+    let tripped: BTreeSet<_> =
+        cases.iter().flat_map(|case| case.brings.split(',')).chain(TRIPPED_ELSEWHERE).collect();
     let switches = switches();
     let faults = switches.iter().filter(|switch| switch["kind"] != "oddity");
     let unlisted: Vec<_> = faults

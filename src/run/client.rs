@@ -13,7 +13,7 @@ use mcp_conform_suite::report::Obstacle;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::rules::asks_for_long_work;
 use mcp_conform_suite::safety::Permission;
-use mcp_conform_suite::session::{Exchange, Kind, Outgoing, Sent, Session, Tool};
+use mcp_conform_suite::session::{Ending, Exchange, Kind, Outgoing, Sent, Session, Tool};
 use serde_json::{Value, json};
 use tokio::sync::{MutexGuard, SemaphorePermit};
 use tokio::time::Instant;
@@ -158,7 +158,9 @@ impl<'a> Client<'a> {
     }
 
     async fn relaunch(&mut self) -> bool {
-        self.role.relaunches -= 1;
+        // A hang costs a whole time-out, so a session gets over fewer of those than of crashes.
+        let hung = matches!(self.session().ending, Some(Ending::Hung));
+        self.role.relaunches = self.role.relaunches.saturating_sub(if hung { 6 } else { 1 });
         // The old process must be gone first, in case it holds a port or a lock.
         self.connection.stop().await;
         let Ok(fresh) = Connection::new(self.bench, &self.access, self.connection.persona) else {

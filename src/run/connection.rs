@@ -10,7 +10,7 @@ use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::{Obstacle, Transport};
-use mcp_conform_suite::session::{
+use mcp_conform_suite::session::{Standing, 
     Ending, Exchange, Http, Kind, Message, Outgoing, Seen, Sent, Session,
 };
 use mcp_conform_suite::transcript::Event;
@@ -25,6 +25,7 @@ use crate::transport::Link;
 /// After this long without a reply a cheap request follows, to tell a slow call from a stuck server.
 const NUDGE_AFTER: Duration = Duration::from_millis(250);
 const LONG_SILENCE: Duration = Duration::from_millis(900);
+const LATE_REFUSAL: Duration = Duration::from_millis(400);
 const CALLS_KEPT: usize = 256;
 
 /// A claim on the reply to something that was sent.
@@ -335,6 +336,12 @@ impl<'a> Connection<'a> {
         if self.session().is_open() {
             self.run_until(None, |this| !this.session().in_flight().any(|sent| sent.is_awaited()))
                 .await;
+            // Most servers ignore a broken envelope, but a refusal of bad params may only be late.
+            let is_late = |sent: &Rc<Sent>| {
+                use Standing::*;
+                matches!(sent.standing(), BadParams | MissingMeta | UnsupportedVersion | Undeclared) && !sent.cancelled.get()
+            };
+            self.run_until(Some(LATE_REFUSAL), |this| !this.session().in_flight().any(is_late)).await;
         }
         if self.http().is_some() {
             self.sign_off().await;

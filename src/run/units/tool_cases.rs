@@ -62,9 +62,12 @@ pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
         }
     }
     // A tool with few calls has better uses for them than a repeat.
-    let is_free = client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely;
+    let is_free =
+        client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely;
     let repeats = tool.writes || (is_free && !client.role.follows);
-    let Some(arguments) = client.knowledge.of(tool).arguments.clone().filter(|_| repeats) else { return };
+    let Some(arguments) = client.knowledge.of(tool).arguments.clone().filter(|_| repeats) else {
+        return;
+    };
     let Some(first) = call(client, tool, explorer.params(arguments.clone())).await else { return };
     client.knowledge.of(tool).once_only = tool.writes && !first.succeeded();
     let second = call(client, tool, explorer.params(arguments).filter(|_| first.succeeded())).await;

@@ -40,9 +40,11 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     cx.reach(&tool.name, ToolStatus::NeverSucceeded);
     let request = &exchange.request;
     if let (Validity::Invalid(_), Some(code)) = (request.arguments(), exchange.code()) {
-        let is_right = matches!(code, INVALID_PARAMS | METHOD_NOT_FOUND) || exchange.depends_on_client();
+        let is_right =
+            matches!(code, INVALID_PARAMS | METHOD_NOT_FOUND) || exchange.depends_on_client();
         cx.check(Rule::InvalidRequestCode, is_right || request.cancelled.get(), || {
-            let message = format!("arguments that break the input schema got {}", exchange.reaction());
+            let message =
+                format!("arguments that break the input schema got {}", exchange.reaction());
             Fault::new("invalid arguments", message).expecting(exchange, INVALID_PARAMS)
         });
     }

@@ -25,6 +25,8 @@ pub struct Envelope {
 impl Envelope {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
         match seen {
+            // A server may take a second handshake for the start of a new session.
+            Seen::Sent(sent) if sent.method() == "initialize" => self.server_ids.clear(),
             Seen::Sent(sent) if sent.is_notification() && sent.standing().is_permitted() => {
                 self.notifications.push_back(sent.serial);
             }

@@ -181,7 +181,9 @@ impl Stdout {
         self.unfinished.extend_from_slice(line);
         if line.starts_with(b"}") {
             let whole = take(&mut self.unfinished);
-            let json = json::parse(&whole).ok().filter(|json| is_protocol(&json.value) || answers(&json.value, awaited));
+            let json = json::parse(&whole)
+                .ok()
+                .filter(|json| is_protocol(&json.value) || answers(&json.value, awaited));
             out.extend(json.map(|json| Piece::Rescued(whole, json)));
         }
         true
