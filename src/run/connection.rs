@@ -10,8 +10,8 @@ use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::{Obstacle, Transport};
-use mcp_conform_suite::session::{Standing, 
-    Ending, Exchange, Http, Kind, Message, Outgoing, Seen, Sent, Session,
+use mcp_conform_suite::session::{
+    Ending, Exchange, Http, Kind, Message, Outgoing, Seen, Sent, Session, Standing,
 };
 use mcp_conform_suite::transcript::Event;
 use serde_json::{Value, json};
@@ -339,9 +339,11 @@ impl<'a> Connection<'a> {
             // Most servers ignore a broken envelope, but a refusal of bad params may only be late.
             let is_late = |sent: &Rc<Sent>| {
                 use Standing::*;
-                matches!(sent.standing(), BadParams | MissingMeta | UnsupportedVersion | Undeclared) && !sent.cancelled.get()
+                matches!(sent.standing(), BadParams | MissingMeta | UnsupportedVersion | Undeclared)
+                    && !sent.cancelled.get()
             };
-            self.run_until(Some(LATE_REFUSAL), |this| !this.session().in_flight().any(is_late)).await;
+            self.run_until(Some(LATE_REFUSAL), |this| !this.session().in_flight().any(is_late))
+                .await;
         }
         if self.http().is_some() {
             self.sign_off().await;
