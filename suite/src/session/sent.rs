@@ -240,6 +240,14 @@ impl Sent {
             Standing::Extreme => "unusual JSON",
             Standing::Premature => "request before initialize",
             Standing::Batched => "batch",
+            Standing::Legal if self.method() == "notifications/cancelled" => {
+                let id = self.params().field("requestId");
+                let is_target = |sent: &&Rc<Sent>| sent.serial < self.serial && sent.message.value.field("id") == id;
+                match session.history.iter().rfind(is_target) {
+                    Some(target) if target.cancelled.get() => "cancellation of a running request",
+                    _ => "late cancellation",
+                }
+            }
             _ if self.message.value.is_array() => "batch",
             _ if self.method().is_empty() => "reply to the server's request",
             _ => return item.unwrap_or_else(|| self.method().to_owned()),

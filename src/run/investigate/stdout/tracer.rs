@@ -71,7 +71,12 @@ impl<'l, 'a> Tracer<'l, 'a> {
         let Some(last) = news.map(|(_, print)| print.after).max() else { return Some(()) };
         let linger = (last.mul_f32(1.25) + LINGER).min(LONGEST_IDLE);
         let idle = self.run(&script.with_steps(vec![Step::ping(); 2]), linger).await?;
-        for (occasion, print) in occasions(&idle) {
+        for (mut occasion, print) in occasions(&idle) {
+            // A banner comes once. This timer ticked early, and then no more while we watched.
+            let repeats = whole.prints.iter().filter(|(_, other)| other.shape == print.shape && other.phase == Phase::Running);
+            if occasion == Occasion::StartUp && repeats.count() > 2 {
+                occasion = Occasion::Clock;
+            }
             match occasion {
                 Occasion::EveryRequest if !print.first_word().is_empty() => {
                     self.causes.background.add(print);
@@ -105,7 +110,7 @@ impl<'l, 'a> Tracer<'l, 'a> {
             let start = before_name.map_or(&*print.shape, |(start, _)| start);
             by_start.entry(start).or_default().push((step, print));
         }
-        for prints in by_start.into_values() {
+        for (start, prints) in by_start {
             let calls = prints.iter().rev().filter_map(|(step, _)| Some((tool_of(*step)?, *step)));
             let first_calls: BTreeMap<_, _> = calls.collect();
             if first_calls.len() < ALL_TOOLS || !tools.iter().all(|it| first_calls.contains_key(it))
@@ -118,6 +123,10 @@ impl<'l, 'a> Tracer<'l, 'a> {
             let note = Some("Every tool that was called prints this.");
             for (step, print) in prints {
                 self.causes.background.shapes.insert(print.shape.clone());
+                // What follows the tool's name, such as its arguments, differs from call to call.
+                if start.chars().any(char::is_alphabetic) {
+                    self.causes.background.add(print);
+                }
                 self.causes
                     .add(print, Blame { subject, request: whole.turns.get(step), note, script });
             }
