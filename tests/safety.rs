@@ -32,7 +32,8 @@ fn by_default_no_tool_that_writes_is_called_even_if_it_is_marked_read_only() {
 #[test]
 fn none_leaves_only_the_tools_that_are_named() {
     let calls = calls(&["--call", "none", "--call", "save_*", "--revision", "2025-11-25"], &[]);
-    let real: Vec<_> = calls.keys().filter(|name| !name.is_empty() && !name.contains("missing")).collect();
+    let real: Vec<_> =
+        calls.keys().filter(|name| !name.is_empty() && !name.contains("missing")).collect();
     assert_eq!(real, ["save_note"]);
 }
 

@@ -7,11 +7,14 @@ use support::*;
 #[test]
 fn no_ordinary_server_has_an_error() {
     for_each(sdk_servers(), |server| {
-        let report = report(&[&["--call", "all", "--timeout", "90s", "--"], &argv(&server)[..]].concat());
+        let report =
+            report(&[&["--call", "all", "--timeout", "90s", "--"], &argv(&server)[..]].concat());
         let tested = &report["servers"][0];
         let revisions = tested["revisions"].as_object().unwrap().len();
-        let one_worked = tested["tools"].as_array().unwrap().iter().any(|tool| tool["status"] == "succeeded");
-        if report["verdict"] == "pass" && revisions >= 4 && one_worked && tested["sdk"].is_string() {
+        let one_worked =
+            tested["tools"].as_array().unwrap().iter().any(|tool| tool["status"] == "succeeded");
+        if report["verdict"] == "pass" && revisions >= 4 && one_worked && tested["sdk"].is_string()
+        {
             return Ok(());
         }
         let (name, sdk, untested) = (&server["name"], &tested["sdk"], &tested["untested"]);
@@ -21,8 +24,14 @@ fn no_ordinary_server_has_an_error() {
 
 #[test]
 fn a_tutorial_server_is_told_how_to_have_its_tools_called() {
-    let Some(notes) = sdk_servers().into_iter().find(|server| server["name"] == "notes") else { return };
-    let run = product().args(["--revision", "2025-11-25", "--timeout", "90s", "--"]).args(argv(&notes)).assert().success();
+    let Some(notes) = sdk_servers().into_iter().find(|server| server["name"] == "notes") else {
+        return;
+    };
+    let run = product()
+        .args(["--revision", "2025-11-25", "--timeout", "90s", "--"])
+        .args(argv(&notes))
+        .assert()
+        .success();
     let text = String::from_utf8_lossy(&run.get_output().stdout).into_owned();
     assert!(text.contains("--call get_note --call search_notes"), "{text}");
     assert!(text.trim_end().ends_with("3 of 3 tools not called"), "{text}");

@@ -83,7 +83,8 @@ impl Ran {
     #[track_caller]
     fn row(&self, name: &str) -> &Value {
         let mut rows = self.json["differences"].as_array().unwrap().iter();
-        let row = rows.find(|row| row["rule"] == name || row["subject"] == name);
+        let row = rows
+            .find(|row| row["rule"] == name || (row["rule"].is_null() && row["subject"] == name));
         &row.unwrap_or_else(|| panic!("no row {name}:\n{}", self.text))["cells"]
     }
 }

@@ -25,6 +25,8 @@ use crate::transport::Link;
 /// After this long without a reply a cheap request follows, to tell a slow call from a stuck server.
 const NUDGE_AFTER: Duration = Duration::from_millis(250);
 const LONG_SILENCE: Duration = Duration::from_millis(900);
+/// A dying server often lingers until its reader gets another line.
+const NUDGE_AGAIN_AFTER: Duration = Duration::from_secs(2);
 const LATE_REFUSAL: Duration = Duration::from_millis(400);
 const CALLS_KEPT: usize = 256;
 
@@ -99,7 +101,7 @@ pub struct Connection<'a> {
     traffic: Traffic,
     last_id: u64,
     last_ping_id: u64,
-    /// The serial number of the latest nudge that needs no further one behind it.
+    /// The serial number of the latest nudge that was no ping.
     last_nudge: Option<u64>,
     last_output: Instant,
 }
@@ -238,7 +240,10 @@ impl<'a> Connection<'a> {
         let oldest =
             self.session().in_flight().find(|sent| sent.is_awaited() || !self.session().is_open());
         let deadline = oldest.map(|sent| (sent.serial, due(sent, timeout)));
-        let nudge = self.needs_nudge().map(|sent| due(sent, NUDGE_AFTER.min(timeout / 4)));
+        let nudge = self.needs_nudge().map(|sent| match Some(sent.serial) == self.last_nudge {
+            true => due(sent, NUDGE_AGAIN_AFTER),
+            false => due(sent, NUDGE_AFTER.min(timeout / 4)),
+        });
         let now = Instant::now();
         if nudge.is_some_and(|nudge| nudge <= now) {
             return self.nudge();
@@ -271,12 +276,11 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// The latest awaited request, if nothing that could show the server alive is on its way.
+    /// The latest awaited request, unless the server has shown since that it is alive.
     fn needs_nudge(&self) -> Option<&Rc<Sent>> {
         let session = self.session();
         let latest = session.in_flight().rfind(|sent| sent.is_awaited())?;
-        let pointless =
-            session.has_read_past(latest.serial) || Some(latest.serial) == self.last_nudge;
+        let pointless = session.has_read_past(latest.serial);
         (session.is_open() && !session.input_closed && !pointless).then_some(latest)
     }
 

@@ -61,8 +61,14 @@ impl Spelling {
 
     fn text(self, request: &Value) -> String {
         match self {
+            // A pretty-printed line has its key first, so only that colon gets a space before it.
             Self::Spaced => {
-                format!(" \t{request:#}\t ").replace('\n', "\t").replace("\": ", "\" : ")
+                let pretty = format!(" \t{request:#}\t ");
+                let spaced = |line: &str| match line.split_once("\": ") {
+                    Some((key, value)) if !key.contains('\\') => format!("{key}\" : {value}\t"),
+                    _ => format!("{line}\t"),
+                };
+                pretty.lines().map(spaced).collect()
             }
             Self::CarriageReturn => format!("{request}\r"),
             Self::KeysReversed => reversed(request).to_string(),

@@ -149,6 +149,8 @@ pub struct Session {
     stdout: Stdout,
     /// Ids of the server's requests that the client has not answered.
     asked: HashSet<Id>,
+    /// The client has begun a second handshake, which a server may take as the end of the first.
+    starts_over: bool,
     terminated: bool,
     history_bytes: usize,
     lines: u64,
@@ -182,6 +184,7 @@ impl Session {
             walks: catalog::Walks::default(),
             stdout: Stdout::default(),
             asked: HashSet::default(),
+            starts_over: false,
             terminated: false,
             history_bytes: 0,
             lines: 0,
@@ -312,7 +315,8 @@ impl Session {
         self.first.get_or_insert_with(|| line.clone());
         for sent in std::iter::once(line.clone()).chain(members.into_iter().map(Rc::new)) {
             match sent.method() {
-                "notifications/initialized" => self.initialized = true,
+                "initialize" => self.starts_over = self.initialized && self.http.is_none(),
+                "notifications/initialized" => (self.initialized, self.starts_over) = (true, false),
                 "subscriptions/listen" => self.subscriptions.open(&sent),
                 "notifications/cancelled" => {
                     let id = Id::of(sent.params().field("requestId"));

@@ -242,7 +242,9 @@ impl Sent {
             Standing::Batched => "batch",
             Standing::Legal if self.method() == "notifications/cancelled" => {
                 let id = self.params().field("requestId");
-                let is_target = |sent: &&Rc<Sent>| sent.serial < self.serial && sent.message.value.field("id") == id;
+                let is_target = |sent: &&Rc<Sent>| {
+                    sent.serial < self.serial && sent.message.value.field("id") == id
+                };
                 match session.history.iter().rfind(is_target) {
                     Some(target) if target.cancelled.get() => "cancellation of a running request",
                     _ => "late cancellation",
@@ -282,7 +284,7 @@ fn standing(message: &Message, session: &Session) -> Standing {
     if message.batched {
         return Standing::Batched;
     }
-    let is_ready = session.initialized || session.revision.is_stateless();
+    let is_ready = (session.initialized && !session.starts_over) || session.revision.is_stateless();
     if !is_ready && !["initialize", "notifications/initialized"].contains(&method) {
         return Standing::Premature;
     }

@@ -73,7 +73,10 @@ impl<'l, 'a> Tracer<'l, 'a> {
         let idle = self.run(&script.with_steps(vec![Step::ping(); 2]), linger).await?;
         for (mut occasion, print) in occasions(&idle) {
             // A banner comes once. This timer ticked early, and then no more while we watched.
-            let repeats = whole.prints.iter().filter(|(_, other)| other.shape == print.shape && other.phase == Phase::Running);
+            let repeats = whole
+                .prints
+                .iter()
+                .filter(|(_, other)| other.shape == print.shape && other.phase == Phase::Running);
             if occasion == Occasion::StartUp && repeats.count() > 2 {
                 occasion = Occasion::Clock;
             }
