@@ -152,9 +152,12 @@ fn is_same(wanted: &Reproduces, (rule, subject): &Identity) -> bool {
         "tools/call" => Kind::of_subject(subject) == Some(Kind::Tools),
         _ => false,
     };
+    let is_any_loss = *rule == Rule::NoReply && wanted.subject == SERVER;
     *rule == Rule::ExpectationFailed
         || *rule == wanted.rule
-            && (*subject == wanted.subject || *rule == Rule::StdoutNotProtocol && is_part())
+            && (*subject == wanted.subject
+                || *rule == Rule::StdoutNotProtocol && is_part()
+                || is_any_loss)
 }
 
 /// Why the absence of a fault does not show that it is fixed, if it does not.

@@ -64,7 +64,8 @@ impl Persona {
         let mut capabilities = match self {
             Self::OffersNothing => return json!({}),
             Self::OffersLittle => json!({"sampling": {}}),
-            _ => json!({"roots": {}, "sampling": {}}),
+            _ if revision.is_stateless() => json!({"roots": {}, "sampling": {}}),
+            _ => json!({"roots": {"listChanged": true}, "sampling": {}}),
         };
         if revision.has(Feature::UrlElicitation) && self != Self::OffersLittle {
             capabilities["elicitation"] = json!({"form": {}, "url": {}});

@@ -11,7 +11,7 @@ use mcp_conform_suite::session::Sent;
 use memchr::memmem;
 
 use super::shrink::Search;
-use super::trial::{Lab, Trial, is_downfall};
+use super::trial::{FATAL, Lab, Trial, is_downfall};
 
 /// How long after its last input a server may take to die of it.
 const DYING: Duration = Duration::from_millis(200);
@@ -108,6 +108,17 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
         }
         None => Outcome::Untried(with_tail(whole)),
     }
+}
+
+/// Whether a fresh launch answers the request that a crash or silence was blamed on, and lives.
+pub async fn is_harmless_alone(lab: &Lab<'_>, fault: &Fault) -> bool {
+    let Some(lead_up) = &fault.lead_up else { return false };
+    let recalled = lead_up.recall(&lab.bench.scratch());
+    let mut script = recalled.script.keeping(shown_steps(&recalled, fault));
+    script.steps.iter_mut().for_each(|step| step.wait = true);
+    script.steps.extend([Body::Pause(DYING).into(), Step::ping()]);
+    let trial = lab.trial(&script).await;
+    trial.is_some_and(|it| !it.judge.verdicts.faults.keys().any(|(rule, _)| FATAL.contains(rule)))
 }
 
 /// The steps that the evidence quotes, or else the last one.

@@ -2,6 +2,7 @@
 //! again on a fresh launch, by scripts that are made as small as a budget allows.
 
 mod confirm;
+mod kin;
 mod reproducers;
 mod shrink;
 pub mod stdout;
@@ -48,6 +49,8 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
     if !cases.is_empty() {
         bench.monitor.status(|| "confirming findings on fresh launches".to_owned());
     }
+    let kin = kin::find(&lab, &cases).await;
+    cases.retain(|(identity, _)| !kin.iter().any(|kin| kin.members[1..].contains(identity)));
     let confirmations = cases
         .iter()
         .enumerate()
@@ -56,6 +59,16 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
 
     let (mut corrections, mut unrepeated) = (Vec::new(), Vec::new());
     for ((identity, fault), outcome) in cases.into_iter().zip(outcomes) {
+        if let Some(kin) = kin.iter().find(|kin| kin.members[0] == identity) {
+            let (script, rule, fault) = match outcome {
+                Outcome::Confirmed(script, rule, again) => (script, rule, *again),
+                Outcome::NotAgain(script) | Outcome::Untried(script) => (script, identity.0, fault),
+            };
+            let fault = kin.merged(fault);
+            reproducers.add((rule, fault.subject.clone()), script);
+            corrections.extend(kin.members.iter().map(|it| (it.clone(), rule, fault.clone())));
+            continue;
+        }
         match outcome {
             Outcome::Confirmed(script, rule, again) if is_downfall(identity.0, &fault) => {
                 let twin = corrections

@@ -8,7 +8,7 @@ use crate::run::client::Client;
 
 /// Requests for all prompts and templates together, and at most for one.
 const BUDGET: usize = 160;
-const MOST_EACH: usize = 24;
+const MOST_EACH: usize = 22;
 const MOST_COMPLETED: usize = 12;
 
 /// An explorer for each prompt and template that takes something, as far as the budget reaches.
@@ -85,8 +85,10 @@ pub async fn prompts_and_templates(client: &mut Client<'_>) {
                 break;
             }
         }
+        // What the server itself suggested leads to code that invented values never reach.
+        let mut suggested = explorer.generator.with_each_known().into_iter().take(quota / 3);
         for _ in 1..quota {
-            let Some(arguments) = explorer.case() else { break };
+            let Some(arguments) = suggested.next().or_else(|| explorer.case()) else { break };
             let params = explorer.params(arguments);
             let Some(params) = params.filter(|params| !client.knowledge.would_trip(params)) else {
                 continue;

@@ -15,6 +15,7 @@ pub mod tool_cases;
 pub mod utilities;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 use mcp_conform_suite::session::Tool;
@@ -36,6 +37,8 @@ enum Drive {
     Once(for<'c> fn(&'c mut Client) -> LocalBoxFuture<'c, ()>),
     /// Run for each tool that may be called.
     PerTool(for<'c> fn(&'c mut Client, &'c Tool) -> LocalBoxFuture<'c, ()>),
+    /// Run once, with the tools that `PerTool` would get.
+    AllTools(for<'c> fn(&'c mut Client, Vec<Rc<Tool>>) -> LocalBoxFuture<'c, ()>),
 }
 
 struct Unit(Stage, &'static str, Drive);
@@ -85,7 +88,11 @@ const UNITS: &[Unit] = &[
     per_tool!(Generated, tool_cases::others),
     once!(Generated, sequences::overlap),
     once!(Generated, framing::legal),
-    per_tool!(Generated, tool_cases::cases),
+    Unit(
+        Stage::Generated,
+        "tool_cases::cases",
+        Drive::AllTools(|client, tools| Box::pin(tool_cases::cases(client, tools))),
+    ),
     per_tool!(Generated, tool_cases::known_values),
     once!(Generated, item_cases::prompts_and_templates),
     per_tool!(Generated, tool_cases::removers),
@@ -115,6 +122,11 @@ pub async fn run(client: &mut Client<'_>, stage: Stage) {
         match drive {
             Drive::Once(drive) if begins(client, name, name) => drive(client).await,
             Drive::Once(_) => {}
+            Drive::AllTools(drive) => {
+                let mut tools = client.tools();
+                tools.retain(|tool| begins(client, name, &tool.name));
+                drive(client, tools).await;
+            }
             Drive::PerTool(drive) => {
                 for tool in client.tools() {
                     if begins(client, name, &tool.name) {

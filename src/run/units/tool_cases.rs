@@ -12,15 +12,18 @@ use mcp_conform_suite::session::{Exchange, Kind, Tool};
 use serde_json::{Value, json};
 
 use crate::run::client::Client;
+use crate::run::connection::Ticket;
 
 const GUESSES: usize = 5;
 /// Calls that overlap where a round trip may cross a network.
 const HTTP_WINDOW: usize = 6;
+/// How many readers take turns so that each follows each other one.
+const MOST_PAIRED: usize = 10;
 
 /// The valid calls that each tool gets. A server with very many tools gets a sample.
 fn quota(client: &Client) -> usize {
     match client.session().catalog.listing(Kind::Tools).map_or(0, |list| list.items().count()) {
-        count @ 0..=8 => (320 / count.max(1)).min(120),
+        count @ 0..=8 => (320 / count.max(1)).min(100),
         count => (2_400 / count).clamp(4, 40),
     }
 }
@@ -105,61 +108,109 @@ pub async fn known_values(client: &mut Client<'_>, tool: &Tool) {
 pub async fn removers(client: &mut Client<'_>, tool: &Tool) {
     if looks_like_remover(&tool.name) {
         find_footing(client, tool).await;
-        run_cases(client, tool).await;
+        Course::new(client, tool).finish(client).await;
     }
 }
 
-pub async fn cases(client: &mut Client<'_>, tool: &Tool) {
-    if !looks_like_remover(&tool.name) {
-        run_cases(client, tool).await;
-    }
-}
-
-async fn run_cases(client: &mut Client<'_>, tool: &Tool) {
-    let mut explorer = client.tool_explorer(tool);
-    let mut quota = quota(client);
-    let mut queue = Vec::new();
-    if client.role.follows && is_callable(client, tool) {
-        queue.extend(std::iter::from_fn(|| explorer.case()).take(quota));
-        queue.truncate(quota / 12);
-        quota /= 3;
-    }
-    let over_http = client.bench.setting.transport != Transport::Stdio;
-    let window = if over_http && !tool.writes { HTTP_WINDOW } else { 1 };
-    let mut tickets = Vec::new();
-    for number in 0..quota {
-        if !is_callable(client, tool) {
-            break;
+/// Quick readers begin by taking turns, which tries each right after each other one.
+pub async fn cases(client: &mut Client<'_>, mut tools: Vec<Rc<Tool>>) {
+    tools.retain(|tool| !looks_like_remover(&tool.name));
+    let mut paired = Vec::new();
+    for tool in tools.iter().filter(|tool| !tool.writes) {
+        let takes_part = !client.role.follows
+            && paired.len() < MOST_PAIRED
+            && client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely
+            && !client.takes_a_while(tool);
+        if takes_part && is_callable(client, tool) {
+            paired.push(Course::new(client, tool));
         }
-        let Some(mut params) =
-            queue.pop().or_else(|| explorer.case()).and_then(|a| explorer.params(a))
-        else {
-            break;
+    }
+    let count = paired.len();
+    let turns = (0..count).flat_map(|a| (a + 1..count).flat_map(move |b| [a, b]));
+    let mut open = Vec::new();
+    for turn in turns.chain((count > 1).then_some(0)) {
+        let course = &mut paired[turn];
+        if !course.step(client, &mut open).await && course.sent < course.quota {
+            // It has no cases left, but the others have yet to follow it.
+            course.queue.extend(course.explorer.generator.plain());
+            course.step(client, &mut open).await;
+        }
+    }
+    wait_for_all(client, open).await;
+    for tool in &tools {
+        let begun = paired.iter().position(|course| course.tool.name == tool.name);
+        let course = begun.map_or_else(|| Course::new(client, tool), |at| paired.swap_remove(at));
+        course.finish(client).await;
+    }
+}
+
+/// The generated calls of one tool.
+struct Course<'t> {
+    tool: &'t Tool,
+    explorer: Explorer,
+    /// Arguments that go before the explorer's.
+    queue: Vec<Value>,
+    quota: usize,
+    sent: usize,
+}
+
+impl<'t> Course<'t> {
+    fn new(client: &mut Client, tool: &'t Tool) -> Self {
+        let mut explorer = client.tool_explorer(tool);
+        let mut quota = quota(client);
+        let mut queue = Vec::new();
+        if client.role.follows && is_callable(client, tool) {
+            queue.extend(std::iter::from_fn(|| explorer.case()).take(quota));
+            queue.truncate(quota / 12);
+            quota /= 3;
+        }
+        Self { tool, explorer, queue, quota, sent: 0 }
+    }
+
+    /// Makes the next call, if there is one. `open` holds those that are still running.
+    async fn step(&mut self, client: &mut Client<'_>, open: &mut Vec<Ticket>) -> bool {
+        if self.sent == self.quota || !is_callable(client, self.tool) {
+            return false;
+        }
+        let arguments = self.queue.pop().or_else(|| self.explorer.case_or_random());
+        let Some(mut params) = arguments.and_then(|it| self.explorer.params(it)) else {
+            return false;
         };
+        self.sent += 1;
         if client.knowledge.would_trip(&params) {
-            continue;
+            return true;
         }
-        if number % 4 == 1 {
+        if self.sent % 4 == 2 {
             params["_meta"] = json!({"progressToken": progress_token(client)});
         }
-        if window > 1 {
-            tickets.extend(client.send("tools/call", params).await);
-            if tickets.len() == window {
-                client.wait_patiently(&tickets.remove(0)).await;
+        if client.bench.setting.transport != Transport::Stdio && !self.tool.writes {
+            open.extend(client.send("tools/call", params).await);
+            if open.len() == HTTP_WINDOW {
+                client.wait_patiently(&open.remove(0)).await;
             }
         } else if let Some(exchange) = client.complete("tools/call", params).await {
-            note_novelty(client, &mut explorer, &exchange);
+            note_novelty(client, &mut self.explorer, &exchange);
+        }
+        true
+    }
+
+    async fn finish(mut self, client: &mut Client<'_>) {
+        let mut open = Vec::new();
+        while self.step(client, &mut open).await {}
+        wait_for_all(client, open).await;
+        if client.is_slow(self.tool) {
+            client.gap(format!("{} is slow, so it got few generated calls.", self.tool.subject()));
+        }
+        // Those cases are the other session's to count, unless this one went on from them.
+        if is_callable(client, self.tool) || !client.role.follows {
+            client.record_coverage(&self.explorer);
         }
     }
+}
+
+async fn wait_for_all(client: &mut Client<'_>, tickets: Vec<Ticket>) {
     for ticket in tickets {
         client.wait_patiently(&ticket).await;
-    }
-    if client.is_slow(tool) {
-        client.gap(format!("{} is slow, so it got few generated calls.", tool.subject()));
-    }
-    // Those cases are the other session's to count, unless this one went on from them.
-    if is_callable(client, tool) || !client.role.follows {
-        client.record_coverage(&explorer);
     }
 }
 

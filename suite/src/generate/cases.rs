@@ -18,6 +18,8 @@ use super::{Generator, seeded};
 /// After this many choices that gave no valid value, the rest are not worth the time.
 /// A schema that has given few values is given up sooner.
 const MOST_FAILURES: usize = 1_000;
+/// After this many values the awkward ones begin, however many mild ones some slot has left.
+const ONLY_MILD: usize = 8;
 
 #[derive(Clone, Copy)]
 enum Lane {
@@ -29,6 +31,8 @@ enum Lane {
     Pairs {
         only_mild: bool,
     },
+    /// A huge number with each member of an enum, which may pick the sum that overflows.
+    Extremes,
     Alone,
 }
 
@@ -39,6 +43,7 @@ const PHASES: [&[Lane]; 3] = [
         Lane::Sweep { only_mild: false, gates: false },
         Lane::Sweep { only_mild: false, gates: true },
         Lane::Pairs { only_mild: true },
+        Lane::Extremes,
     ],
     &[Lane::Alone, Lane::Pairs { only_mild: false }],
 ];
@@ -82,7 +87,7 @@ impl Cases {
     pub fn new(generator: &Generator) -> Self {
         let slots = generator.slots();
         let states = slots.0.iter().map(|slot| vec![State::Untried; slot.choices.len()]).collect();
-        let (pairs, given) = (Pairs::new(slots), HashSet::default());
+        let (pairs, given) = (Pairs::new(&generator.model, slots), HashSet::default());
         Self { states, pairs, phase: 0, turn: 0, alone: (0, 0), given, failures: 0 }
     }
 
@@ -112,6 +117,11 @@ impl Cases {
         None
     }
 
+    /// Whether each choice has been tried, so that only further combinations are left.
+    pub fn has_swept(&self) -> bool {
+        self.phase + 1 >= PHASES.len()
+    }
+
     pub fn coverage(&self, generator: &Generator) -> Coverage {
         let pairs = Tally { covered: self.pairs.covered, total: self.pairs.total };
         let mut coverage = Coverage { pairs, ..Coverage::default() };
@@ -128,6 +138,9 @@ impl Cases {
     }
 
     fn next_targets(&mut self, slots: &Slots) -> Option<(Lane, Vec<(usize, usize)>)> {
+        if self.phase == 0 && self.given.len() >= ONLY_MILD {
+            (self.phase, self.turn) = (1, 0);
+        }
         loop {
             let lanes = PHASES.get(self.phase)?;
             for _ in 0..lanes.len() {
@@ -137,6 +150,7 @@ impl Cases {
                     Lane::Sweep { .. } => (0..slots.0.len())
                         .find_map(|slot| Some(vec![(slot, self.untried(slots, lane, slot)?)])),
                     Lane::Pairs { only_mild } => self.pairs.next(only_mild).map(Vec::from),
+                    Lane::Extremes => self.pairs.next_extreme().map(Vec::from),
                     Lane::Alone => self.next_alone().map(|target| vec![target]),
                 };
                 if let Some(targets) = targets {
@@ -194,12 +208,16 @@ impl Cases {
         let (only_mild, sweeps_gates) = match lane {
             Lane::Alone => return plan,
             Lane::Pairs { only_mild } => (only_mild, false),
+            Lane::Extremes => (true, false),
             Lane::Sweep { gates, .. } => (true, gates),
         };
-        // What each slot would choose for the sake of a slot below it, or else for its own.
+        // What each slot would choose for its own sake, or for that of a slot below it. Mild values
+        // go to the depths first. Among awkward ones a list's few shapes precede its many items.
+        let depths_first = matches!(lane, Lane::Sweep { only_mild: true, .. });
         let mut wishes: Plan = vec![None; plan.len()];
         for (at, slot) in slots.0.iter().enumerate().rev() {
-            wishes[at] = wishes[at].or_else(|| self.untried(slots, lane, at));
+            let own = self.untried(slots, lane, at);
+            wishes[at] = if depths_first { wishes[at].or(own) } else { own.or(wishes[at]) };
             if let (Some(_), Some(parent)) = (wishes[at], slot.parent) {
                 wishes[parent.slot] = Some(parent.opening);
             }

@@ -109,6 +109,15 @@ impl Explorer {
         cases.next(&self.generator, if self.needs_fresh_values { self.given + 8 } else { 0 })
     }
 
+    /// Like `case`, but once each choice has been tried, every third value is random.
+    pub fn case_or_random(&mut self) -> Option<Value> {
+        if self.cases.as_ref().is_some_and(Cases::has_swept) && self.given % 3 == 2 {
+            self.given += 1;
+            return self.generator.random(&mut self.rng).or_else(|| self.case());
+        }
+        self.case()
+    }
+
     /// The next arguments, without end.
     pub fn arguments(&mut self) -> Option<Value> {
         let case =

@@ -35,6 +35,24 @@ impl Generator {
         self.model.nodes.iter().map(|node| node.known.len()).max().unwrap_or(0)
     }
 
+    /// The plain value with one property set to something learned, for each such thing. The
+    /// properties take turns.
+    pub fn with_each_known(&self) -> Vec<Value> {
+        let (Some(Shape::Record(record)), Some(Value::Object(plain))) =
+            (self.model.nodes[0].shapes.first(), self.plain())
+        else {
+            return Vec::new();
+        };
+        let places = (0..MOST_KNOWN).flat_map(|n| record.properties.iter().map(move |p| (n, p)));
+        let values = places.filter_map(|(rank, property)| {
+            let known = self.model.nodes[property.node].known.get(rank)?;
+            let mut members = plain.clone();
+            let before = members.insert(property.name.clone(), known.clone());
+            (before.as_ref() != Some(known)).then_some(Value::Object(members))
+        });
+        values.filter(|value| self.checker.accepts(value)).collect()
+    }
+
     /// Makes `value`, which the server took or the user gave, the ordinary one.
     pub fn settle_on(&mut self, value: &Value) {
         self.settle(0, value);

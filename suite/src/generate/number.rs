@@ -89,11 +89,13 @@ impl Number {
     }
 
     fn find_edges(&self) -> (Vec<Value>, usize) {
+        // To JSON Schema `5.0` is an integer, and to many parsers it is not.
+        let respelled = self.plain.as_f64().filter(|x| self.integer && x.abs() < 1e15);
+        let respelled = respelled.map(Value::from);
+        let is_valid = |value: &Value| self.accepts(value) || respelled.as_ref() == Some(value);
         let mut edges = Vec::new();
         let mut add = |value: Option<Value>| {
-            edges.extend(
-                value.filter(|v| *v != self.plain && !edges.contains(v) && self.accepts(v)),
-            );
+            edges.extend(value.filter(|v| *v != self.plain && !edges.contains(v) && is_valid(v)));
             edges.len()
         };
         let bounds = [(self.high, self.whole.1, -1), (self.low, self.whole.0, 1)];
@@ -107,14 +109,18 @@ impl Number {
         }
         let floats = |list: &'static [f64]| list.iter().map(|&x| Some(x.into()));
         let wholes = |list: &'static [i128]| list.iter().map(|&n| from_whole(n));
+        let middle = self.low.midpoint(self.high);
         let awkward = wholes(&[0, -1])
-            .chain(floats(&[1e308, 0.5]))
-            .chain(wholes(&[1 << 31, 1, SAFE + 2, 100, 3]))
+            .chain(floats(&[1e308, 0.5, -0.5]))
+            .chain(wholes(&[1 << 31]))
+            .chain([respelled.clone(), middle.is_finite().then(|| self.near(middle)).flatten()])
+            .chain(floats(&[f64::MIN]))
+            .chain(wholes(&[1, SAFE + 2, 100, 3]))
             .chain(declared.map(|(_, whole, inward)| from_whole(whole.saturating_add(inward))))
-            .chain(floats(&[-1e308, 5e-324, -2.5, 0.1, 1e21, 1e-7, -0.0]))
+            .chain(floats(&[5e-324, -2.5, 0.1, 1e21, 1e-7, -0.0]))
             .chain(wholes(&[1_001, i64::MAX as i128, -SAFE, 10, 256, 65_536, 1_000_000, 101]))
             .chain(wholes(&[i32::MAX as i128, -(1 << 31) - 1, SAFE, 1 << 63, i64::MIN as i128]))
-            .chain([0.01, 7.0, -7.0, self.low.midpoint(self.high)].map(|x| self.near(x)));
+            .chain([0.01, 7.0, -7.0, middle].map(|x| self.near(x)));
         awkward.for_each(|value| _ = add(value));
         (edges, mild)
     }

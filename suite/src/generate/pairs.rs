@@ -1,11 +1,13 @@
 //! Which pairs of choices have not yet been made in one value.
 
-use super::slots::{Plan, Slots};
+use super::model::{Model, Shape};
+use super::slots::{Choice, Plan, Slots};
 
 /// Bounds on the choices that take part in pairs: in all, and from each slot.
 const MOST: usize = 256;
 const MILD_EACH: usize = 16;
 const AWKWARD_EACH: usize = 8;
+const MOST_EXTREMES: usize = 12;
 
 type Target = (usize, usize);
 
@@ -18,12 +20,14 @@ pub(super) struct Pairs {
     open: Vec<bool>,
     /// How far the table has been worked through.
     cursor: usize,
+    /// Pairs of a huge number and an enum member that are yet to be offered, the next one last.
+    extremes: Vec<[usize; 2]>,
     pub total: usize,
     pub covered: usize,
 }
 
 impl Pairs {
-    pub fn new(slots: &Slots) -> Self {
+    pub fn new(model: &Model, slots: &Slots) -> Self {
         let varied = slots.0.iter().enumerate().filter(|(_, slot)| slot.choices.len() > 1);
         let mild = varied
             .clone()
@@ -47,7 +51,32 @@ impl Pairs {
             }
         }
         let total = open.iter().filter(|&&open| open).count() / 2;
-        Self { members, mild, of_slot, open, cursor: 0, total, covered: 0 }
+        let edge = |member: usize| {
+            let slot = &slots.0[members[member].0];
+            let Choice::Edge { shape, index } = slot.choices[members[member].1] else {
+                return None;
+            };
+            slot.declared.then(|| (&model.nodes[slot.node].shapes[shape], index))
+        };
+        let is_huge = |&member: &usize| {
+            matches!(edge(member), Some((Shape::Number(number), index))
+                if number.edges.0[index].as_f64().is_some_and(|x| x.abs() > 1e300))
+        };
+        let is_named = |&member: &usize| matches!(edge(member), Some((Shape::Listed(all), index)) if all[index].is_string());
+        let huge = (mild..count).filter(is_huge);
+        let both = huge.flat_map(|a| (0..mild).filter(is_named).map(move |b| [a, b]));
+        let mut extremes: Vec<_> =
+            both.filter(|[a, b]| open[a * count + b]).take(MOST_EXTREMES).collect();
+        extremes.reverse();
+        Self { members, mild, of_slot, open, cursor: 0, extremes, total, covered: 0 }
+    }
+
+    /// The next open pair of a huge number and an enum member.
+    pub fn next_extreme(&mut self) -> Option<[Target; 2]> {
+        let count = self.members.len();
+        let pair =
+            std::iter::from_fn(|| self.extremes.pop()).find(|[a, b]| self.open[a * count + b]);
+        Some(pair?.map(|member| self.members[member]))
     }
 
     /// The next pair that is still open. Each is offered once.

@@ -12,20 +12,27 @@ use super::role::{singular, words};
 pub(super) const LONGEST: usize = 1 << 17;
 
 /// Legal strings that programs mishandle, the likeliest first. Their words are nonsense, so that as
-/// a search they find nothing.
-pub(super) fn awkward() -> impl Iterator<Item = &'static str> {
+/// a search they find nothing. Those of one group can be joined, and so tried in one call.
+pub(super) fn awkward() -> Vec<Vec<&'static str>> {
     // Longer than a pipe's buffer, so that some read ends inside a character.
     static WIDE: LazyLock<String> = LazyLock::new(|| STEM.to_owned() + &"鑫😀é".repeat(8_000));
-    let first = ["", "qzé 鑫犇 😀", "qzx\nqzy\r\nqzw\n", "qz'x \"qzy\" qz\\w", filler(300)];
-    let second = [" qzx\tqzy ", "qz\u{0}x\u{1b}y\u{7f}", "qz\u{2028}x\u{2029}y\u{85}z", "0"];
-    let third = [" ", &WIDE, "qz% qz%s {qz} {0}", "qz(x [qzy *+?", "<qz>qzx & qzy</qz>", "null"];
+    let groups = [
+        vec![""],
+        vec!["qzé 鑫犇 😀", "QZX İẞǅ"],
+        vec![" qzx\tqzy ", "qz\u{2028}x\u{2029}y\u{85}z", "qzx\nqzy\r\nqzw\n"],
+        vec!["qz'x \"qzy\" qz\\w", "qz% qz%s {qz} {0}"],
+        vec!["0"],
+        vec!["qz(x [qzy *+?", "<qz>qzx & qzy</qz>", "qzx/qzy", "qzx,qzy;qzw:qzv|qzu"],
+        vec![" "],
+        vec![filler(300)],
+        vec![WIDE.as_str()],
+        vec!["qz\u{0}x\u{1b}y\u{7f}"],
+    ];
     let rest = [
-        "qzx/qzy",
+        "null",
         "{\"qz\": [1]}",
         "-1",
         filler(5_000),
-        "qzx,qzy;qzw:qzv|qzu",
-        "QZX İẞǅ",
         "\u{feff}qze\u{301}\u{200d}\u{202e}שלום\u{fffd}\u{ffff}",
         "q",
         "qz#x?y=1&z=%20@w",
@@ -41,7 +48,7 @@ pub(super) fn awkward() -> impl Iterator<Item = &'static str> {
         "007",
         filler(70_000),
     ];
-    first.into_iter().chain(second).chain(third).chain(rest)
+    groups.into_iter().chain(rest.map(|text| vec![text])).collect()
 }
 
 /// That many plain letters, up to `LONGEST`.

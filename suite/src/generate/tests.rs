@@ -241,6 +241,51 @@ fn two_numbers_are_soon_both_huge() {
 }
 
 #[test]
+fn a_string_meets_every_kind_early_whatever_stands_beside_it() {
+    let schema = json!({"type": "object", "required": ["text"], "properties": {
+        "extra": {"type": "object"},
+        "anything": {},
+        "user_id": {"type": "string"},
+        "mode": {"enum": (0..30).collect::<Vec<_>>()},
+        "text": {"type": "string"},
+    }});
+    let (cases, _) = systematic(&Generator::new(&schema, &ground(false)), 40);
+    let texts: Vec<_> = cases.iter().filter_map(|case| case["text"].as_str()).collect();
+    for sign in ['😀', '\n', '\u{2028}', '\\', '"', '%', '{', '(', '<', '/', '\0'] {
+        assert!(texts.iter().any(|text| text.contains(sign)), "{sign:?}");
+    }
+    assert!(["", " ", "0"].iter().all(|text| texts.contains(text)));
+    assert!(texts.iter().any(|text| text.len() > 65_536));
+}
+
+#[test]
+fn a_list_gets_repeated_items_while_its_items_still_vary() {
+    let schema = object(json!({
+        "query": {"type": "string"},
+        "tags": {"type": "array", "items": {"type": "string"}},
+    }));
+    let (cases, _) = systematic(&Generator::new(&schema, &ground(false)), 16);
+    assert!(
+        cases.iter().any(|case| case["tags"][1].is_string() && case["tags"][0] == case["tags"][1])
+    );
+}
+
+#[test]
+fn numbers_are_soon_awkward_and_huge_with_each_member() {
+    let schema = object(json!({
+        "value": {"type": "number"},
+        "digits": {"type": "integer", "minimum": 0, "maximum": 10},
+        "unit": {"enum": ["m", "km", "mi", "ft"]},
+    }));
+    let (cases, _) = systematic(&Generator::new(&schema, &ground(false)), 40);
+    assert!(cases.iter().any(|case| case["value"] == -0.5));
+    assert!(cases.iter().any(|case| case["digits"].is_f64()));
+    for unit in ["m", "km", "mi", "ft"] {
+        assert!(cases.iter().any(|case| case["value"] == 1e308 && case["unit"] == unit), "{unit}");
+    }
+}
+
+#[test]
 fn each_invalid_value_breaks_one_keyword() {
     let mut schema = object(json!({
         "word": {"type": "string", "minLength": 2, "maxLength": 9, "pattern": "^[a-z]*$"},

@@ -167,16 +167,16 @@ impl Text {
     }
 
     /// Puts an awkward string where it does no harm in this role.
-    fn dress(&self, text: &'static str) -> Sample {
+    fn dress(&self, text: Sample) -> Sample {
         let marked = self.role.selects() || self.role != Role::Content && text.len() < 6;
         match self.role {
-            _ if text.is_empty() => text.into(),
-            Role::File | Role::Folder => self.ground.path(text).into(),
+            _ if text.is_empty() => text,
+            Role::File | Role::Folder => self.ground.path(&text).into(),
             Role::Url => format!("https://example.invalid/{text}").into(),
             _ if self.ground.writes && marked && !text.starts_with(STEM) => {
                 format!("{STEM}{text}").into()
             }
-            _ => text.into(),
+            _ => text,
         }
     }
 
@@ -212,8 +212,18 @@ impl Text {
             }
             if !self.formatted && !self.pattern_check.as_ref().is_some_and(Checker::is_blind) {
                 let is_place = self.role.is_path() || self.role.is_address();
-                for text in samples::awkward().filter(|text| !is_place || text.len() <= 5_000) {
-                    add(self.dress(text));
+                let mut groups = samples::awkward();
+                groups.retain(|group| !is_place || group[0].len() <= 5_000);
+                for group in &groups {
+                    let joined = (group.len() > 1).then(|| self.dress(group.concat().into()));
+                    match joined.filter(|joined| self.accepts(joined)) {
+                        Some(joined) => _ = add(joined),
+                        None => group.iter().for_each(|&text| _ = add(self.dress(text.into()))),
+                    }
+                }
+                // A server may refuse a joined string for one of its parts.
+                for &text in groups.iter().filter(|group| group.len() > 1).flatten() {
+                    add(self.dress(text.into()));
                 }
                 if self.longest <= 1_000 && !is_place {
                     // Lengths count characters, and servers count bytes or UTF-16 units.

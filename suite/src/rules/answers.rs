@@ -102,8 +102,11 @@ impl Answers {
     fn work_of(&mut self, request: &Rc<Sent>) -> &mut Work {
         let known = self.work.iter().position(|work| work.request.repeats(request));
         if known.is_none() {
-            self.work.truncate(WORK_KEPT - 1);
-            self.work.push_front(Work {
+            // The earliest work stays, since that is what later probes repeat.
+            if self.work.len() == WORK_KEPT {
+                self.work.remove(WORK_KEPT / 2);
+            }
+            self.work.push_back(Work {
                 request: request.clone(),
                 round: None,
                 first_round: None,
@@ -115,7 +118,8 @@ impl Answers {
                 deprived: None,
             });
         }
-        &mut self.work[known.unwrap_or(0)]
+        let at = known.unwrap_or(self.work.len() - 1);
+        &mut self.work[at]
     }
 
     fn note_answer(&mut self, answer: &Message, cx: &Context) {

@@ -215,10 +215,13 @@ fn refused_though_valid(exchange: &Exchange, cx: &mut Context) {
     }
 }
 
-/// Few schemas state the limits of their number types, and no model runs into them.
+/// Few schemas state the limits of their number types, and no model runs into them. Nor does one
+/// write an integer as `5.0`, which many parsers refuse.
 fn is_far_fetched(value: &Value) -> bool {
     match value {
-        Value::Number(number) => number.as_f64().is_some_and(|x| x.abs() >= 2_f64.powi(31)),
+        Value::Number(number) => number
+            .as_f64()
+            .is_some_and(|x| x.abs() >= 2_f64.powi(31) || number.is_f64() && x.fract() == 0.0),
         Value::String(text) => text.len() > 10_000 || text.contains('\0'),
         Value::Array(items) => items.iter().any(is_far_fetched),
         Value::Object(members) => members.values().any(is_far_fetched),

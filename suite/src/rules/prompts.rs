@@ -1,10 +1,11 @@
 //! Getting a prompt that is not there, or without what it needs.
 
 use super::refusals::INVALID_PARAMS;
+use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::session::{Kind, Seen};
+use crate::session::{Exchange, Item, Kind, Seen};
 
 pub fn watch(seen: &Seen, cx: &mut Context) {
     let Seen::Exchange(get) = seen else { return };
@@ -32,7 +33,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     let mut required = required.filter_map(|argument| argument.text("name"));
     let Some(missing) = required.find(|name| params.field("arguments").member(name).is_none())
     else {
-        return;
+        return without_optional(get, &prompt, cx);
     };
     // The server may ask for the argument in place of refusing.
     if get.error().is_none() && !get.is_final() {
@@ -46,4 +47,33 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
             format!("`{name}` without its required argument `{missing}` got {}", get.reaction());
         Fault::new(subject, message).expecting(get, INVALID_PARAMS)
     });
+}
+
+/// A prompt may refuse any value, so only a refusal that names an absent argument as needed counts.
+fn without_optional(get: &Exchange, prompt: &Item, cx: &mut Context) {
+    let given = get.request.params().field("arguments");
+    let names = prompt.value.list("arguments").iter().filter_map(|argument| argument.text("name"));
+    let mut absent = names.filter(|name| given.member(name).is_none()).peekable();
+    if absent.peek().is_some() && get.succeeded() && get.is_final() {
+        return cx.pass(Rule::OptionalPromptArgumentRequired);
+    }
+    // An internal error has a rule of its own.
+    let complaint = get.complaint().filter(|_| get.code() != Some(-32603));
+    let Some(complaint) = complaint else { return };
+    let lowered = complaint.to_lowercase();
+    let words: Vec<_> =
+        lowered.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).collect();
+    let says = |any: &[&str]| any.iter().any(|word| words.contains(word));
+    // A list of arguments cannot express a need that depends on the others.
+    let is_needed = says(&["required", "missing"])
+        && !says(&["or", "either", "one", "when", "if", "unless", "optional"]);
+    if let Some(name) = absent.find(|name| is_needed && says(&[&name.to_lowercase()])) {
+        let message = format!(
+            "`{name}` is not marked as required, but a request without it was refused: {}",
+            shorten(complaint, 100)
+        );
+        let fault =
+            Fault::new(prompt.subject(), message).in_reply(get, "/error/message", "refused");
+        cx.fail(Rule::OptionalPromptArgumentRequired, fault);
+    }
 }

@@ -4,10 +4,14 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::{Exchange, Kind, Message, Session};
+use crate::client::LOG_LEVELS;
+use crate::json::JsonExt;
 
 #[derive(Debug, Default)]
 pub struct Habits {
     pub logs: Cell<bool>,
+    /// The least severe level at which it logged, as an index into `LOG_LEVELS`.
+    pub lowest_level: Cell<Option<usize>>,
     pub reports_progress: Cell<bool>,
     pub changes_list: Cell<bool>,
     pub updates_resource: Cell<bool>,
@@ -24,7 +28,11 @@ pub(super) fn note_call(call: &Message, session: &Session) {
     let (Some(tool), None) = (running.next(), running.next()) else { return };
     let habits = &tool.habits;
     match call.method() {
-        "notifications/message" => habits.logs.set(true),
+        "notifications/message" => {
+            habits.logs.set(true);
+            let level = LOG_LEVELS.iter().position(|level| call.params().field("level") == level);
+            habits.lowest_level.update(|lowest| lowest.into_iter().chain(level).min());
+        }
         "notifications/progress" => habits.reports_progress.set(true),
         "notifications/resources/updated" => habits.updates_resource.set(true),
         method if Kind::announced_by(method).is_some() => habits.changes_list.set(true),

@@ -30,14 +30,21 @@ pub async fn raise_level(client: &mut Client<'_>, tool: &Tool) {
     let suits = |tool: &Tool| tool.habits.logs.get() && is_quick(tool);
     let Some(params) = plain_call(client, tool, suits) else { return };
     // By the alphabet `info` comes after `emergency`, so a server that compares names shows it.
+    // The level just above a message shows a filter that is off by one.
+    let above = tool.habits.lowest_level.get().and_then(|lowest| LOG_LEVELS[..7].get(lowest + 1));
+    let levels = above.copied().into_iter().chain(["emergency"]);
     if client.revision().is_stateless() {
-        for level in [json!("emergency"), Value::Null] {
+        for level in levels.map(Value::from).chain([Value::Null]) {
             client.complete("tools/call", with_meta(&params, META_LOG_LEVEL, level)).await;
         }
-    } else if set_level(client, "emergency").await {
-        client.complete("tools/call", params).await;
-        set_level(client, LOG_LEVELS[0]).await;
+        return;
     }
+    for level in levels {
+        if set_level(client, level).await {
+            client.complete("tools/call", params.clone()).await;
+        }
+    }
+    set_level(client, LOG_LEVELS[0]).await;
 }
 
 pub async fn unknown_level(client: &mut Client<'_>) {
