@@ -9,7 +9,7 @@
   habits:
     - { rules: [missing-resource-code], shows: "got error 0", fixed: 2.14.0 }
     - { rules: [meta-key-invalid], shows: "`_fastmcp`" }
-    - { rules: [missing-resource-code], shows: "a resource that does not exist" }
+    - { rules: [missing-resource-code, missing-resource-newer-code] }
     - { rules: [unknown-task-mishandled], shows: a cursor that the server never issued }
     - { rules: [task-on-forbidden-tool], shows: got a result with isError }
 
@@ -17,7 +17,7 @@
   signs: ["Processing request of type ", '"message":"Invalid request parameters"', "site-packages/mcp/"]
   hints: ["Error executing tool ", "Unknown tool: ", '"experimental":{}']
   habits:
-    - { rules: [server-crash, no-reply], shows: notifications/cancelled, fixed: 1.3.0 }
+    - { rules: [server-crash, no-reply], shows: late cancellation, fixed: 1.3.0 }
     - { rules: [server-crash, no-reply], shows: unknown method, fixed: 1.9.4 }
     - { rules: [ended-session-status], fixed: 1.10.0 }
     - { rules: [completions-undeclared], fixed: 1.11.0 }
@@ -30,7 +30,7 @@
     - { rules: [output-schema-invalid], shows: '"$ref"', fixed: 1.29.1 }
     - { rules: [unknown-method-code], shows: "-32602", fixed: 2.0.0 }
     - { rules: [undeclared-log-on-invalid-input], since: 1.18.0, fixed: 2.0.0 }
-    - { rules: [missing-resource-code], shows: "Unknown resource" }
+    - { rules: [missing-resource-code, missing-resource-newer-code], shows: "Unknown resource" }
     - { rules: [batch-unsupported] }
     - { rules: [completion-error-mishandled], shows: with an unknown prompt got a result }
     - { rules: [custom-error-code-in-reserved-range], shows: Connection closed }
@@ -50,7 +50,7 @@
     - { rules: [logging-not-served], fixed: 1.17.5 }
     - { rules: [schema-dialect-not-default], shows: draft-07 }
     - { rules: [unknown-tool-not-protocol-error], shows: "MCP error -32602" }
-    - { rules: [missing-resource-code], shows: "MCP error -32602" }
+    - { rules: [missing-resource-newer-code] }
     - { rules: [batch-unsupported] }
     - rules:
         - completion-error-mishandled
@@ -65,7 +65,7 @@
   hints: ['"message":"Method not found"']
   habits:
     - { rules: [batch-unsupported] }
-    - { rules: [missing-resource-code], shows: got error -32602 }
+    - { rules: [missing-resource-newer-code] }
     - { rules: [no-reply-to-invalid-request], shows: malformed message }
     - { rules: [unsupported-version-error-invalid], shows: request in an unsupported version }
 

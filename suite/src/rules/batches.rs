@@ -54,17 +54,20 @@ impl Batches {
                     fault.showing([Excerpt::new(Source::Received, &stray.line)]),
                 );
             }
-            Seen::Received(message) if message.batched && session.is_open() => {
-                if !session.revision.has(Feature::Batches) && !was_sent_a_batch(session) {
-                    let fault = Fault::of_server(
-                        "a message came inside an array, and this revision has no batches",
-                    );
-                    cx.fail(Rule::EnvelopeInvalid, fault.showing([message.excerpt()]));
-                }
+            Seen::Received(message) if message.batched && is_unexpected(session) => {
+                let fault = Fault::of_server(
+                    "a message came inside an array, and this revision has no batches",
+                );
+                cx.fail(Rule::EnvelopeInvalid, fault.showing([message.excerpt()]));
             }
             _ => {}
         }
     }
+}
+
+/// Whether a batch from the server would be out of place.
+fn is_unexpected(session: &Session) -> bool {
+    session.is_open() && !session.revision.has(Feature::Batches) && !was_sent_a_batch(session)
 }
 
 fn was_sent_a_batch(session: &Session) -> bool {

@@ -85,6 +85,11 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
         false => fault("a result").at_most(Severity::Warning),
     });
     let Some(code) = read.code() else { return };
+    if !cx.check(Rule::MissingResourceNewerCode, stateless || code != INVALID_PARAMS, || {
+        fault(&read.reaction())
+    }) {
+        return;
+    }
     if cx.check(Rule::MissingResourceCode, code == expected, || fault(&read.reaction())) {
         cx.check(
             Rule::MissingResourceUriOmitted,

@@ -1,0 +1,59 @@
+//! What a session shows to the rules.
+
+use std::rc::Rc;
+
+use super::{Exchange, Listing, Message, Moment, Sent, Stray};
+use crate::report::Excerpt;
+use crate::transcript::Departure;
+
+/// Something for the rules to look at.
+#[derive(Debug)]
+pub enum Seen<'a> {
+    Sent(&'a Rc<Sent>),
+    Stray(&'a Stray),
+    /// A point in the life of the HTTP request that carries a message, or none.
+    Http(&'a Rc<Sent>, &'a Moment<'a>),
+    /// Any message of the server, before it is told apart as one of the next five.
+    Received(&'a Rc<Message>),
+    /// A request or notification of the server.
+    Call(&'a Rc<Message>),
+    Exchange(&'a Rc<Exchange>),
+    /// A reply with the wrong id, or none, beside the request that it seems meant for.
+    Misaddressed(&'a Rc<Exchange>),
+    /// A reply to a notification, or to a request that had its reply.
+    Surplus(&'a Exchange),
+    /// A reply to nothing that was sent.
+    Unsolicited(&'a Rc<Message>),
+    /// The last page of a list has come. The catalog still holds the previous walk.
+    Listed(&'a Rc<Listing>),
+    Unanswered(&'a Rc<Sent>, Silence),
+    /// The session is over. Requests that are still open follow as `Unanswered`, then `Ended`.
+    Ending(&'a Ending),
+    Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Silence {
+    /// The full time-out passed, while later requests were answered.
+    TimedOut,
+    /// The server answered what came after it, and the session has ended in order.
+    Ignored,
+    /// The session ended first, or the reply could not be read: nothing follows from it.
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub enum Ending {
+    /// The server left after we closed its input.
+    Orderly(Departure),
+    /// It had to be ended after we closed its input.
+    Lingered,
+    /// It left unasked.
+    Crashed(Departure),
+    /// It answered nothing for the full time-out.
+    Hung,
+    /// Its output passed the limit that is named.
+    Overflowed(String, Vec<Excerpt>),
+    /// We stopped without waiting for anything.
+    Abandoned,
+}
