@@ -268,7 +268,7 @@ impl<'a> Connection<'a> {
 
     /// Tells the rules how much of a long silence was the machine's doing.
     fn account_for_silence(&mut self, event: &Event) {
-        if matches!(event, Event::Stdout(_))
+        if matches!(event, Event::Stdout(_) | Event::Http(..))
             && std::mem::replace(&mut self.last_output, Instant::now()).elapsed() >= LONG_SILENCE
             && let Some(starved) = self.link.starved()
         {

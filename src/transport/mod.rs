@@ -82,7 +82,7 @@ impl Link {
     pub fn starved(&self) -> Option<Event> {
         match self {
             Self::Stdio(stdio) => Some(stdio.starved()),
-            Self::Http(_) => None,
+            Self::Http(http) => http.starved(),
         }
     }
 

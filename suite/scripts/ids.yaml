@@ -10,8 +10,5 @@ steps:
   - { request: "${ping}", id: "" }
   - { request: "${ping}", id: "请求 \"一\" \\ 🙂" }
   - { request: "${ping}", id: "3f2b8c1e-5d47-4a90-b6e3-0c9d7a1f4e28-3f2b8c1e-5d47-4a90-b6e3-0c9d7a1f4e28" }
-  # Two ids that differ only in type are two requests.
-  - { request: "${ping}", id: 8800088, wait: false }
-  - { request: "${ping}", id: "8800088" }
   # An error repeats the id as well.
   - { request: mcp-conform/no-such-method, id: "id-of-an-error" }

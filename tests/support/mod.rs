@@ -16,6 +16,7 @@ pub const PRODUCT: &str = env!("CARGO_BIN_EXE_mcp-conform");
 pub fn product() -> Command {
     let mut command = Command::new(PRODUCT);
     command.current_dir(env!("CARGO_TARGET_TMPDIR")).timeout(Duration::from_secs(180));
+    command.env("NO_PROXY", "*");
     command.env_remove("GITHUB_ACTIONS").env_remove("GITHUB_STEP_SUMMARY");
     command.env_remove("PYTHONUNBUFFERED").env_remove("PYTHONDONTWRITEBYTECODE");
     command

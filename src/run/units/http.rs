@@ -2,7 +2,8 @@
 
 use mcp_conform_suite::client::{self, UNKNOWN_VERSION, ping_method};
 use mcp_conform_suite::http::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID, VERSION, challenge,
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID,
+    VERSION, challenge,
 };
 use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::revision::Revision;
@@ -59,7 +60,7 @@ pub async fn spellings(client: &mut Client<'_>) {
         header(ACCEPT, "application/json;q=0.9, text/event-stream;q=0.8, */*;q=0.1"),
         header(CONTENT_TYPE, "application/json; charset=utf-8"),
         header("content-type", "application/json"),
-        header("X-Mcp-Conform", "1"),
+        header(ACCEPT_ENCODING, "identity"),
         header("Transfer-Encoding", "chunked"),
     ];
     ping_with(client, heads).await;
@@ -75,10 +76,13 @@ pub async fn streams(client: &mut Client<'_>) {
         return;
     }
     let Some(first) = client.request("ping", Value::Null).await else { return };
-    let id = client.connection.http().and_then(|http| http.first_event_id(first.request.serial));
-    if let Some(resume) = id.map(|id| Overrides::method("GET").with(LAST_EVENT_ID, id)) {
+    let ids =
+        client.connection.http().into_iter().flat_map(|http| http.event_ids(first.request.serial));
+    let resumptions: Vec<_> =
+        ids.take(2).map(|id| Overrides::method("GET").with(LAST_EVENT_ID, id)).collect();
+    for resumption in resumptions {
         client.request("ping", Value::Null).await;
-        client.write(Outgoing::bodiless(resume)).await;
+        client.connection.probe(Outgoing::bodiless(resumption)).await;
     }
     if client.connection.http().is_some_and(|http| http.is_listening()) {
         client.write(Outgoing::bodiless(Overrides::method("GET"))).await;
@@ -86,25 +90,43 @@ pub async fn streams(client: &mut Client<'_>) {
     client.request("ping", Value::Null).await;
 }
 
+/// Another client comes and goes while this one is connected.
+pub async fn neighbour(client: &mut Client<'_>) {
+    let Some(own) = client.connection.http().and_then(|http| http.session_id.clone()) else {
+        return;
+    };
+    let handshake = initialize(&mut client.connection, Overrides::default());
+    let Some(ticket) = client.connection.probe(handshake).await else { return };
+    let id = ticket.sent().http.as_ref().and_then(|transfer| transfer.response_header(SESSION_ID));
+    if let Some(id) = id.filter(|id| *id != own) {
+        client
+            .connection
+            .probe(Outgoing::bodiless(Overrides::method("DELETE").with(SESSION_ID, id)))
+            .await;
+    }
+    client.request("ping", Value::Null).await;
+}
+
 pub async fn origins(client: &mut Client<'_>) {
-    let Some(local) = client.connection.http().map(|http| http.address.local) else { return };
+    let Some(address) = client.connection.http().map(|http| http.address.clone()) else { return };
     let origin = |host: &str| header("Origin", &format!("http://{host}"));
     ping_with(client, [origin(FOREIGN_HOST)]).await;
-    if !local {
+    if !address.is_local() {
         return;
     }
-    // These pass a check that looks only at the start of the origin, or only compares it with Host.
-    let disguised =
-        ["localhost", "127.0.0.1"].map(|name| origin(&format!("{name}.{FOREIGN_HOST}")));
-    for overrides in disguised.into_iter().chain([origin(FOREIGN_HOST).with("Host", FOREIGN_HOST)])
-    {
-        ping_with(client, [overrides]).await;
+    // These pass a check that looks only at the start of the origin.
+    for name in ["localhost", "127.0.0.1"] {
+        ping_with(client, [origin(&format!("{name}.{FOREIGN_HOST}"))]).await;
     }
     if !client.revision().is_stateless() {
         let listen = Overrides { method: Some("GET".into()), ..origin(FOREIGN_HOST) };
         client.connection.probe(Outgoing::bodiless(listen)).await;
     }
-    ping_with(client, [header("Host", FOREIGN_HOST)]).await;
+    // A proxy would replace the Host header, or go by it.
+    if !address.proxied {
+        ping_with(client, [origin(FOREIGN_HOST).with("Host", FOREIGN_HOST)]).await;
+        ping_with(client, [header("Host", FOREIGN_HOST)]).await;
+    }
 }
 
 pub async fn sessions(client: &mut Client<'_>) {
@@ -150,6 +172,10 @@ pub async fn authorization(client: &mut Client<'_>) {
     for overrides in [made_up_token(), Overrides::default().without(AUTHORIZATION)] {
         let request = Outgoing::json(client.connection.request(None, method, Value::Null));
         client.connection.probe(request.over_http(overrides)).await;
+    }
+    if is_streamable(client) && !client.revision().is_stateless() {
+        let listen = Overrides::method("GET").without(AUTHORIZATION);
+        client.connection.probe(Outgoing::bodiless(listen)).await;
     }
 }
 

@@ -113,7 +113,8 @@ pub async fn parameter_headers(client: &mut Client<'_>, tool: &Tool) {
             heads.extend(value.is_number().then(|| header(name, &format!("{text}.0"))));
             probes.extend(heads.into_iter().map(|overrides| (Some(params.clone()), overrides)));
         }
-        probes.push((call(Some(json!("café"))), header(name, "café")));
+        // The first travels as Latin-1, and the second as UTF-8.
+        probes.extend(["café", "笔记"].map(|text| (call(Some(text.into())), header(name, text))));
         probes.push((
             call(Some(json!("Hello"))),
             header(name, &mirror::wrap("Hello").replace("=?=", "?=")),

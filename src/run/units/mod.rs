@@ -98,6 +98,7 @@ const UNITS: &[Unit] = &[
     per_tool!(Generated, tool_cases::removers),
     once!(Generated, sequences::mixed),
     once!(Invalid, http::authorization),
+    once!(Invalid, http::neighbour),
     once!(Invalid, http::origins),
     once!(Invalid, http::sessions),
     per_tool!(Invalid, mirrored::parameter_headers),

@@ -7,7 +7,9 @@ use flate2::write::MultiGzDecoder;
 use http_body_util::{BodyExt, Full};
 use hyper::Request;
 use hyper::body::Incoming;
-use mcp_conform_suite::http::{Headers, Response, header_bytes, header_text};
+use mcp_conform_suite::http::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, GZIP, Headers, Response, header_bytes, header_text,
+};
 use mcp_conform_suite::report::Obstacle;
 use url::{Position, Url};
 
@@ -68,7 +70,7 @@ impl Call {
         let usual = [
             ("Host", &self.url[Position::BeforeHost..Position::AfterPort]),
             ("User-Agent", concat!("mcp-conform/", env!("CARGO_PKG_VERSION"))),
-            ("Accept-Encoding", "gzip"),
+            (ACCEPT_ENCODING, GZIP),
         ];
         let usual = usual.into_iter().filter(|(name, _)| self.headers.get(name).is_none());
         let own = self.headers.0.iter().map(|(name, value)| (&**name, &**value));
@@ -131,7 +133,7 @@ impl<'a> Reply<'a> {
             .map(|(name, value)| (name.to_string(), header_text(value.as_bytes())));
         let headers = Headers(headers.collect());
         let is_packed =
-            headers.get("Content-Encoding").is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
+            headers.get(CONTENT_ENCODING).is_some_and(|name| name.eq_ignore_ascii_case(GZIP));
         Self {
             head: Response { status: head.status.as_u16(), headers, after_refusal: None },
             peeked: Vec::new(),

@@ -13,6 +13,7 @@ use hyper::header::{HOST, PROXY_AUTHORIZATION};
 use hyper::{Request, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
+use mcp_conform_suite::http::is_loopback;
 use mcp_conform_suite::report::Obstacle;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -38,7 +39,12 @@ pub struct Dialer {
 impl Dialer {
     pub fn new(url: &Url, ca_file: Option<&Path>, direct: bool) -> Result<Self, Obstacle> {
         let uri = url.origin().ascii_serialization().parse::<Uri>().ok().filter(|_| !direct);
-        let proxy = uri.and_then(|uri| Matcher::from_env().intercept(&uri));
+        // A proxy on another machine cannot reach this one's loopback, and must not get its token.
+        let can_reach = |proxy: &Intercept| {
+            !is_loopback(url)
+                || Url::parse(&proxy.uri().to_string()).is_ok_and(|at| is_loopback(&at))
+        };
+        let proxy = uri.and_then(|uri| Matcher::from_env().intercept(&uri)).filter(can_reach);
         if let Some(scheme) =
             proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str()).filter(|s| *s != "http")
         {

@@ -92,6 +92,10 @@ impl Launched {
         Obstacle { evidence: Excerpt::stderr_end(&self.take_output(), 4), ..obstacle }
     }
 
+    pub fn starved(&self) -> Option<Duration> {
+        Some(self.running.try_lock().ok()?.as_ref()?.0.starved())
+    }
+
     /// How it ended, if it has or is about to.
     pub async fn exit(&self) -> Option<ExitStatus> {
         let mut running = self.running.lock().await;

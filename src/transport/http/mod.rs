@@ -179,6 +179,10 @@ impl Http {
         self.running.insert(sent.serial, (sent, spawn_local(task)));
     }
 
+    pub fn starved(&self) -> Option<Event> {
+        self.site.launched.as_ref()?.starved().map(Event::Starved)
+    }
+
     /// Notes that the server has stopped answering.
     pub fn terminate(&mut self) {
         if !std::mem::replace(&mut self.failed, true) && self.site.launched.is_none() {

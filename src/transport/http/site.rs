@@ -77,7 +77,7 @@ impl Site {
             given.set(AUTHORIZATION, Some(&format!("Bearer {granted}")));
         }
         let address = Address {
-            local: is_loopback(&url) && dialer.proxy().is_none(),
+            proxied: dialer.proxy().is_some(),
             url,
             redirected_from: None,
             given: given.0.iter().map(|(name, _)| name.clone()).collect(),

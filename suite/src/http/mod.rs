@@ -19,12 +19,16 @@ pub use transfer::{Purpose, Transfer};
 use crate::json::JsonExt;
 
 pub const ACCEPT: &str = "Accept";
+pub const ACCEPT_ENCODING: &str = "Accept-Encoding";
 pub const AUTHORIZATION: &str = "Authorization";
+pub const CONTENT_ENCODING: &str = "Content-Encoding";
 pub const CONTENT_TYPE: &str = "Content-Type";
 pub const LAST_EVENT_ID: &str = "Last-Event-Id";
 pub const SESSION_ID: &str = "Mcp-Session-Id";
 pub const VERSION: &str = "Mcp-Protocol-Version";
 
+/// The one encoding that we accept, as hosts do.
+pub const GZIP: &str = "gzip";
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON_OR_STREAM: &str = "application/json, text/event-stream";
@@ -37,8 +41,8 @@ pub struct Address {
     pub url: Url,
     /// The URL that the user gave, if that redirects to `url`.
     pub redirected_from: Option<Url>,
-    /// It is on this machine, with no proxy on the way.
-    pub local: bool,
+    /// A proxy of the user's stands in between.
+    pub proxied: bool,
     /// The names of the headers that the user adds to each request.
     pub given: Vec<String>,
 }
@@ -50,6 +54,10 @@ impl Address {
         let text = text.filter(|text| !text.is_empty() && !text.starts_with(['{', '"']));
         let url = text.and_then(|text| self.url.join(text).ok()).ok_or("holds no URI")?;
         (url.origin() == self.url.origin()).then_some(url).ok_or("names another origin")
+    }
+
+    pub fn is_local(&self) -> bool {
+        is_loopback(&self.url)
     }
 
     pub fn has_token(&self) -> bool {

@@ -15,8 +15,9 @@ const VALUE_SHOWN: usize = 200;
 /// A longer body has no place in a command line.
 const BODY_SHOWN: usize = 4096;
 /// The headers of a response that tell of the protocol, and are the same from run to run.
-const TELLING: [&str; 7] = [
+const TELLING: [&str; 8] = [
     CONTENT_TYPE,
+    CONTENT_ENCODING,
     SESSION_ID,
     "WWW-Authenticate",
     "Location",

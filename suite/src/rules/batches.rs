@@ -4,7 +4,7 @@ use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity, Source};
 use crate::revision::Feature;
-use crate::session::{Seen, Sent, Session, Silence, Standing};
+use crate::session::{Http, Seen, Sent, Session, Silence, Standing};
 
 const SUBJECT: &str = "batch";
 
@@ -27,7 +27,8 @@ impl Batches {
                         .showing(batch_of(&exchange.request, session))
                         .showing([exchange.reply.excerpt()])
                 });
-                if !refused {
+                // In an event stream, the replies may come one by one.
+                if !refused && !session.http.as_ref().is_some_and(Http::is_streaming) {
                     cx.check(Rule::BatchReplyInvalid, exchange.reply.batched, || {
                         let fault =
                             Fault::new(SUBJECT, "the replies to a batch did not come as an array");

@@ -187,7 +187,10 @@ impl Pairing {
             // An error that refuses a message as a whole need not repeat its id.
             let is_refusal =
                 !request.standing().is_permitted() && reply.value.member("error").is_some();
-            return if is_refusal { Match::Exact(request) } else { Match::Guessed(request) };
+            let is_exact = is_refusal
+                || request.message.id().is_none()
+                || request.standing() == Standing::Extreme;
+            return if is_exact { Match::Exact(request) } else { Match::Guessed(request) };
         }
         // A server cannot be expected to find the id of a message that it could not read.
         let unreadable = |sent: &&Rc<Sent>| {

@@ -1,7 +1,7 @@
 //! Event streams, read as the WHATWG standard says. Bytes are not decoded, and what a browser
 //! would drop in silence is kept, since that is where a server's faults show.
 
-const BOM: &[u8] = b"\xEF\xBB\xBF";
+pub const BOM: &[u8] = b"\xEF\xBB\xBF";
 
 /// The fields between two blank lines.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -23,6 +23,14 @@ impl Headers {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
         let Some((case, Moment::Outcome(outcome))) = Case::of(seen, cx) else { return };
         let status = case.status();
+        // Only a stateless server knows this error, so it would have served the greeting otherwise.
+        if !case.session.is_open()
+            && case.transfer.deviation.is_none()
+            && case.transfer.headers.get(VERSION).is_some()
+            && outcome.code == Some(HEADER_MISMATCH)
+        {
+            correct_headers(case, outcome, cx);
+        }
         if !case.is_streamable()
             || matches!(status, 0 | 401 | 403)
             || outcome.session_denied

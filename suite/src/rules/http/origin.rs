@@ -12,7 +12,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     let transfer = case.transfer;
     let served = transfer.is_served() && outcome.code.is_none();
     match &transfer.deviation {
-        Some(Deviation::ForeignOrigin) if served && address.local => {
+        Some(Deviation::ForeignOrigin) if served && address.is_local() => {
             let origin = transfer.headers.get("Origin").unwrap_or_default();
             let message = format!(
                 "a server on this machine served a {} from the origin {origin}",
@@ -40,7 +40,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
             }
         }
         Some(Deviation::ForeignHost)
-            if address.local && !cx.has_failed(Rule::ForeignOriginAccepted) =>
+            if address.is_local() && !cx.has_failed(Rule::ForeignOriginAccepted) =>
         {
             cx.check(Rule::ForeignHostAccepted, !served, || {
                 case.wrong_status(SERVER, "a request for a foreign host", "Host", "a refusal")

@@ -4,12 +4,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Case;
-use crate::http::{CONTENT_TYPE, HEADER_MISMATCH, JSON, Purpose};
+use crate::http::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, HEADER_MISMATCH, JSON, Purpose,
+};
 use crate::judge::{Context, Fault, SERVER};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::rules::asks_for_long_work;
-use crate::session::{Moment, Outcome, Seen, Sent, Standing};
+use crate::session::{Moment, Outcome, Seen, Sent, Silence, Standing};
 
 /// Servers and proxies refuse heads from about twice this size on, each with a status of its own.
 const LARGE_HEAD: usize = 4096;
@@ -27,6 +29,7 @@ impl Posts {
             Seen::Sent(sent) if sent.method() == "notifications/initialized" => {
                 self.initialized.get_or_insert_with(|| Rc::clone(sent));
             }
+            Seen::Unanswered(request, Silence::TimedOut) => unfinished(request, cx),
             Seen::Ending(_) => self.unacknowledged(cx),
             _ => {}
         }
@@ -67,6 +70,22 @@ impl Posts {
             );
         }
     }
+}
+
+/// Adds to a lost reply that its response had begun.
+fn unfinished(request: &Sent, cx: &mut Context) {
+    let Some(case) =
+        Case::new(request, cx.session).filter(|case| case.is_streamable() && case.status() != 0)
+    else {
+        return;
+    };
+    let subject = request.subject(case.session);
+    cx.revise(Rule::NoReply, |fault| {
+        if fault.subject == subject && fault.evidence.len() == 1 {
+            fault.message = "the response began, and had neither ended nor given its reply when the time-out passed".into();
+            fault.evidence.extend(case.transfer.response_excerpts("", ""));
+        }
+    });
 }
 
 fn is_request(sent: &Sent) -> bool {
@@ -191,6 +210,14 @@ fn refusal_rule(case: Case) -> Rule {
 fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     if !transfer.is_served() && case.status() != 0 {
+        if outcome.messages > 0 && outcome.code.is_none() && !sent.message.value.is_array() {
+            let message = format!("a result came with HTTP {}, so hosts discard it", case.status());
+            let fault = case.fault(&sent.subject(session), message, "", "HTTP", "expected 200");
+            cx.fail(
+                Rule::ValidPostRefused,
+                fault.fix("Send each result with status 200, also one with `isError`."),
+            );
+        }
         if outcome.unanswered.is_some()
             && !(outcome.code == Some(HEADER_MISMATCH) && session.revision.is_stateless())
         {
@@ -200,6 +227,16 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
     }
     if case.status() != 0 && case.is_streamable() {
         cx.pass(Rule::ValidPostRefused);
+        if let Some(encoding) =
+            transfer.response_header(CONTENT_ENCODING).filter(|name| !is_accepted(case, name))
+        {
+            let message =
+                format!("a response is encoded as `{encoding}`, which the request does not accept");
+            return cx.fail(
+                Rule::HttpBodyNotProtocol,
+                case.fault(SERVER, message, ACCEPT_ENCODING, CONTENT_ENCODING, ""),
+            );
+        }
         let is_readable = cx.check(
             Rule::ResponseContentTypeInvalid,
             !has_wrong_type(case) && case.status() != 202
@@ -236,6 +273,12 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
     if sent.method() != "subscriptions/listen" {
         lost_reply(case, outcome, cx);
     }
+}
+
+fn is_accepted(case: Case, encoding: &str) -> bool {
+    let accepted = case.transfer.headers.get(ACCEPT_ENCODING).unwrap_or(GZIP);
+    let encoding = encoding.to_lowercase();
+    encoding == "identity" || accepted.contains(&encoding)
 }
 
 fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
@@ -276,23 +319,24 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
 }
 
 fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
-    let is_lost = |request: &&Rc<Sent>| request.is_awaited() && !outcome.garbled;
-    let Some(request) = outcome.unanswered.filter(is_lost) else { return };
+    let Some(request) = outcome.unanswered.filter(|_| !outcome.garbled) else { return };
+    if request.standing() == Standing::Batched {
+        let message = "the response to a batch ended before all its replies";
+        let rule =
+            if outcome.messages > 0 { Rule::BatchReplyInvalid } else { Rule::BatchUnsupported };
+        if outcome.code.is_none() {
+            cx.fail(rule, case.fault("batch", message, "", "", ""));
+        }
+        return;
+    }
+    // A reply that went astray has its own finding.
+    if !request.is_awaited() || (outcome.messages > 0 && cx.has_failed(Rule::MessageOnWrongStream))
+    {
+        return;
+    }
     let subject = request.subject(case.session);
     let is_stream = case.transfer.response.get().is_some_and(|response| response.is_stream());
     let (rule, message) = match outcome.broken {
-        _ if request.message.batched => {
-            return cx.fail(
-                Rule::BatchUnsupported,
-                case.fault(
-                    "batch",
-                    "the response to a batch ended before all its replies",
-                    "",
-                    "",
-                    "",
-                ),
-            );
-        }
         _ if case.transfer.purpose == Purpose::Resume => (
             Rule::StreamEndsWithoutReply,
             "a stream ended early, and resuming it did not bring the reply".to_owned(),

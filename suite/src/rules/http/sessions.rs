@@ -10,12 +10,16 @@ use crate::session::{Moment, Outcome, Seen, Session};
 /// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
 const SHORTEST_ID: usize = 11;
 
+const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by session id, and end only the one that a DELETE names.";
+
 #[derive(Default)]
 pub struct Sessions {
     /// A request has been served in the session.
     worked: bool,
     /// A request without the id was refused.
     requires_id: bool,
+    /// Another client has opened or ended a session since this one last worked.
+    disturbed: bool,
 }
 
 impl Sessions {
@@ -26,6 +30,9 @@ impl Sessions {
                 issued(case, cx)
             }
             Moment::Outcome(outcome) => match &case.transfer.deviation {
+                Some(Deviation::NoSession) if case.sent.method() == "initialize" => {
+                    self.neighbour(case, outcome, cx)
+                }
                 None if case.transfer.in_session => self.in_session(case, outcome, cx),
                 Some(deviation)
                     if case.status() != 0 && case.transfer.purpose == Purpose::Message =>
@@ -54,6 +61,13 @@ impl Sessions {
             }
             _ if outcome.session_denied && transfer.purpose == Purpose::Message => match self.worked
             {
+                true if self.disturbed => {
+                    let message = "the session was lost when another client came and went";
+                    cx.fail(
+                        Rule::SessionLost,
+                        case.fault(SERVER, message, SESSION_ID, "", "").fix(ONE_EACH),
+                    );
+                }
                 true => cx.gap(
                     "The server ended a session before we did, so some requests were not answered.",
                 ),
@@ -62,7 +76,10 @@ impl Sessions {
                 }
                 false => {}
             },
-            _ if transfer.is_served() => cx.pass(Rule::SessionLost),
+            _ if transfer.is_served() => {
+                self.disturbed = false;
+                cx.pass(Rule::SessionLost);
+            }
             _ => {}
         }
         self.worked |= transfer.is_served() && outcome.messages > 0
@@ -87,6 +104,20 @@ impl Sessions {
                     None => case.wrong_status(SERVER, "ending the session", "", "200, 204 or 405"),
                 },
             );
+        }
+    }
+
+    fn neighbour(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
+        self.disturbed = true;
+        // A server may limit its sessions, though hardly to one.
+        if case.status() != 0 && !(case.transfer.is_served() && outcome.code.is_none()) {
+            let fault = case.wrong_status(
+                "second client",
+                "the handshake of a second client",
+                "",
+                "a session",
+            );
+            cx.fail(Rule::ValidPostRefused, fault.fix(ONE_EACH).at_most(Severity::Warning));
         }
     }
 

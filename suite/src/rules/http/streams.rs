@@ -26,8 +26,8 @@ pub struct Streams {
     has_listened: bool,
     /// Requests with a progress token that are under way.
     flows: Vec<Flow>,
-    /// The fault, should the stream of HTTP+SSE never name its endpoint.
-    no_endpoint: Option<Fault>,
+    /// What is to blame, should a session over HTTP+SSE never open.
+    suspicion: Option<(Rule, Fault)>,
 }
 
 struct Flow {
@@ -56,11 +56,8 @@ impl Streams {
                     flow.overtaken.get_or_insert(exchange.reply.at);
                 }
             }
-            Seen::Ending(Ending::Hung | Ending::Crashed(_)) => {
-                self.no_endpoint
-                    .take()
-                    .into_iter()
-                    .for_each(|fault| cx.fail(Rule::SseEndpointInvalid, fault));
+            Seen::Ending(Ending::Hung | Ending::Crashed(_)) if !cx.session.is_open() => {
+                self.suspicion.take().into_iter().for_each(|(rule, fault)| cx.fail(rule, fault));
             }
             _ => {}
         }
@@ -187,11 +184,11 @@ impl Streams {
         let Some(http) = &case.session.http else { return };
         match moment {
             Moment::Head if case.transfer.purpose == Purpose::Listen && http.endpoint.is_none() => {
-                self.no_endpoint =
-                    Some(case.fault(SERVER, "the stream gave no `endpoint` event", "", "", ""));
+                let fault = case.fault(SERVER, "the stream gave no `endpoint` event", "", "", "");
+                self.suspicion = Some((Rule::SseEndpointInvalid, fault));
             }
             Moment::Event { event, .. } if event.kind == b"endpoint" => {
-                self.no_endpoint = None;
+                self.suspicion = None;
                 let data = event.data.as_deref().unwrap_or_default();
                 if let Err(why) = http.address.endpoint(data) {
                     cx.fail(
@@ -200,7 +197,16 @@ impl Streams {
                     );
                 }
             }
-            Moment::Outcome(_) if case.sent.method() == "initialize" && case.sent.is_legal() => {
+            Moment::Outcome(outcome)
+                if case.sent.method() == "initialize" && case.sent.is_legal() =>
+            {
+                if memchr::memmem::find(outcome.body, b"\"result\"").is_some() {
+                    let message = "the reply came in the response to the POST, and not as an event";
+                    let fault = case
+                        .fault(SERVER, message, "", "", "")
+                        .fix("Send each reply as a `message` event on the stream.");
+                    self.suspicion = Some((Rule::HttpBodyNotProtocol, fault));
+                }
                 cx.check(Rule::SseEndpointInvalid, case.transfer.is_served(), || {
                     case.wrong_status(
                         SERVER,
@@ -255,18 +261,44 @@ fn buffering_header(case: Case, cx: &mut Context) {
 }
 
 fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Context) {
-    if let Some(id) = &event.id {
-        cx.check(Rule::EventIdReused, !reused, || {
-            showing(
+    let has_data = event.data.as_ref().is_some_and(|data| !data.is_empty());
+    let last_had =
+        case.transfer.headers.get(LAST_EVENT_ID).filter(|_| !cx.has_failed(Rule::EventIdReused));
+    if has_data && last_had.is_some() && event.id.as_deref().map(header_text).as_deref() == last_had
+    {
+        let fault = case.fault(
+            "resumed stream",
+            "a resumed stream replayed the very event that the client last had",
+            LAST_EVENT_ID,
+            "",
+            "",
+        );
+        cx.fail(
+            Rule::ResumptionReplaysOtherStream,
+            fault.fix("Replay only the events after Last-Event-ID.").at_most(Severity::Warning),
+        );
+    }
+    match &event.id {
+        Some(id) if reused => {
+            let fault = showing(
                 case,
                 "an event has the id of an earlier one",
                 format!("id: {}", header_text(id)).as_bytes(),
-            )
-        });
+            );
+            // The start of a GET stream marks no message, so little can go wrong with it.
+            if first && case.transfer.purpose == Purpose::Listen && !has_data {
+                cx.fail(Rule::EventIdReused, fault.at_most(Severity::Warning));
+            } else {
+                cx.revise(Rule::EventIdReused, |earlier| earlier.at_most = None);
+                cx.fail(Rule::EventIdReused, fault);
+            }
+        }
+        Some(_) => cx.pass(Rule::EventIdReused),
+        None => {}
     }
     // The revision is still unsettled in the response to `initialize`.
     if first && case.transfer.purpose == Purpose::Message && case.session.is_open() {
-        let primes = event.id.is_some() && event.data.as_ref().is_none_or(Vec::is_empty);
+        let primes = event.id.is_some() && !has_data;
         if primes || !cx.has_failed(Rule::StreamNotPrimed) {
             cx.check(Rule::StreamNotPrimed, primes, || {
                 case.fault(

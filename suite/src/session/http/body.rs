@@ -6,6 +6,7 @@ use crate::report::Source;
 use crate::session::Standing;
 use crate::transcript::Departure;
 use crate::wire::json::{self, NotJsonKind};
+use crate::wire::sse::BOM;
 
 /// Bytes of a body that are kept as evidence: a little more than an excerpt shows.
 const BODY_KEPT: usize = 420;
@@ -75,6 +76,12 @@ impl Session {
     fn read_whole(&mut self, channel: &mut Channel, watch: Watch) {
         let served = channel.sent.transfer().is_served();
         let owed = self.owed(channel).cloned();
+        if served && channel.body.starts_with(BOM) {
+            let excerpt =
+                Excerpt::marked(Source::Received, &channel.body, 0..BOM.len(), "JSON has none");
+            self.garbage(channel, "a response body starts with a byte order mark", excerpt, watch);
+            channel.body.drain(..BOM.len());
+        }
         match self.message_in(&channel.body) {
             Ok(message) if served && owed.is_none() && message.is_reply() => {
                 channel.code = message.value.field("error").field("code").integer();
@@ -120,8 +127,6 @@ impl Session {
 
     /// The message in `bytes`, or else what is wrong with them.
     pub(super) fn message_in(&self, bytes: &[u8]) -> Result<Message, (&'static str, Excerpt)> {
-        // Clients decode a body as text, which drops a byte order mark.
-        let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes);
         let json = json::parse(bytes).map_err(|error| {
             let why = match error.kind {
                 NotJsonKind::NotUtf8 => "is not UTF-8",

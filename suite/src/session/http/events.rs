@@ -24,9 +24,10 @@ impl EventIds {
         self.streams.get(id)
     }
 
-    pub fn first_of(&self, serial: u64) -> Option<&str> {
-        let on_stream = |id: &&Rc<str>| self.stream(id).is_some_and(|span| span.start == serial);
-        self.order.iter().find(on_stream).map(|id| &**id)
+    pub fn of(&self, serial: u64) -> impl Iterator<Item = &str> {
+        let on_stream =
+            move |id: &&Rc<str>| self.stream(id).is_some_and(|span| span.start == serial);
+        self.order.iter().filter(on_stream).map(|id| &**id)
     }
 
     /// Returns the stream that had the id before.

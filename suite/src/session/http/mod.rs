@@ -159,9 +159,9 @@ impl Http {
         Some((self.event_ids.stream(event_id)?.clone(), self.retry.unwrap_or(DEFAULT_RETRY)))
     }
 
-    /// The id of the first event in the response to a request.
-    pub fn first_event_id(&self, serial: u64) -> Option<&str> {
-        self.event_ids.first_of(serial)
+    /// The ids of the events in the response to a request.
+    pub fn event_ids(&self, serial: u64) -> impl Iterator<Item = &str> {
+        self.event_ids.of(serial)
     }
 
     /// Whether the response to a request has yet to show that the server dealt with it.
@@ -180,6 +180,13 @@ impl Http {
                 && !sent.cancelled.get()
                 && sent.transfer().purpose != Purpose::Listen
         })
+    }
+
+    /// Whether the message at hand came as an event.
+    pub fn is_streaming(&self) -> bool {
+        let is_stream =
+            |sent: &Rc<Sent>| sent.transfer().response.get().is_some_and(Response::is_stream);
+        self.endpoint.is_some() || self.focus.borrow().as_ref().is_some_and(is_stream)
     }
 
     /// Whether a GET stream is open.

@@ -1,0 +1,98 @@
+//! Tokens: what is said without a good one, where they go, and where they never show.
+
+use crate::mock::{Relay, response};
+use crate::support::*;
+use crate::{BRIEF, assert_has, check_briefly, obstacle};
+
+const TOKEN: &str = "tk-0d6b8a1c9e7f2435";
+const HEADER: [&str; 2] = ["--header", "Authorization: Bearer tk-0d6b8a1c9e7f2435"];
+
+#[test]
+fn without_a_good_token_only_the_refusal_is_checked() {
+    let served =
+        Served::fixture("--http", &["--token", TOKEN, "--fault", "metadata-servers-empty"], &[]);
+    for (options, cause) in [
+        (&[][..], "without a bearer token"),
+        (&["--header", "Authorization: Bearer stale"], "refused the token"),
+    ] {
+        let report = check_briefly(&served.url, options);
+        assert_has(&obstacle(&report), cause);
+        assert_eq!(findings(&report), ["error resource-metadata-invalid: server"]);
+    }
+}
+
+#[test]
+fn a_protected_server_that_conforms_has_no_finding() {
+    for mode in ["--http", "--sse"] {
+        let served = Served::fixture(mode, &["--token", TOKEN], &[]);
+        let report = check_briefly(&served.url, &HEADER);
+        assert_eq!(findings(&report), [""; 0]);
+        assert!(report["run"]["observations"][0]["invalid-token-status"].as_u64() > Some(0));
+    }
+}
+
+#[test]
+fn nothing_goes_to_another_origin() {
+    let other = Relay::answering(|_| response("200 OK", "", ""));
+    let url = other.url();
+    let endpoint = format!("event: endpoint\ndata: {url}\n\n");
+    for (post, get) in [
+        (response("307 Temporary Redirect", &format!("Location: {url}\r\n"), ""), None),
+        (
+            response(
+                "401 Unauthorized",
+                &format!("WWW-Authenticate: Bearer resource_metadata=\"{url}\"\r\n"),
+                "",
+            ),
+            response("404 Not Found", "", ""),
+        ),
+        (
+            response("405 Method Not Allowed", "", ""),
+            response("200 OK", "Content-Type: text/event-stream\r\n", &endpoint),
+        ),
+    ] {
+        let server =
+            Relay::answering(
+                move |request| if request.starts_with("GET") { get.clone() } else { post.clone() },
+            );
+        obstacle(&check_briefly(&server.url(), &HEADER));
+    }
+    assert!(other.written.lock().unwrap().is_empty());
+}
+
+#[test]
+fn an_obtained_token_is_used_and_shows_nowhere() {
+    let served = Served::fixture("--http", &["--token", TOKEN, "--fault", "token-echoed"], &[]);
+    let folder = tempfile::tempdir().unwrap();
+    let run = |secret: &str| {
+        let mut command = product();
+        command
+            .args(["--url", &served.url, "--token-url", &served.url.replace("/mcp", "/token")])
+            .args(BRIEF);
+        command.args([
+            "--client-id",
+            "fixture",
+            "--client-secret-env",
+            "CLIENT",
+            "--verbose",
+            "--reproducers",
+        ]);
+        let output = command.arg(folder.path()).env("CLIENT", secret).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let (code, said) = run("not-the-secret");
+    assert_eq!(code, Some(2));
+    assert_has(&said, "invalid_client");
+
+    let (code, mut said) = run("fixture-secret");
+    assert_eq!(code, Some(1));
+    said.extend(
+        folder
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()),
+    );
+    assert_has(&said, "${ACCESS_TOKEN}");
+    assert!(!said.contains(TOKEN) && !said.contains("fixture-secret"));
+}

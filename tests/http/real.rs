@@ -1,0 +1,64 @@
+//! Servers on real SDKs, alone and behind nginx.
+
+use crate::mock::free_port;
+use crate::support::*;
+
+#[test]
+fn no_sdk_server_has_an_error_of_the_transport() {
+    let servers = sdk_servers();
+    let modes = servers.iter().flat_map(|server| [(server, "http", "mcp"), (server, "sse", "sse")]);
+    for_each(
+        modes.filter(|(server, mode, _)| server[mode] == true).collect(),
+        |(server, mode, path)| {
+            let port = free_port().to_string();
+            let url = format!("http://127.0.0.1:{port}/{path}");
+            let report = report(
+                &[&["--url", &url, "--"], &argv(server)[..], &[&format!("--{mode}"), &port]]
+                    .concat(),
+            );
+            let found = errors(&report);
+            match report["verdict"] != "untested" && found.is_empty() {
+                true => Ok(()),
+                false => Err(format!(
+                    "{} over {mode}: {found:?} {}",
+                    server["name"], report["servers"][0]["untested"]
+                )),
+            }
+        },
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_deployment_shows_the_faults_that_it_was_given() {
+    let faults = ["error session-lost: server", "warning stream-buffered: server"];
+    let cases = sdks().map(|_| vec![("right", false), ("wrong", true)]);
+    for_each(cases.unwrap_or_default(), |(mode, is_faulty)| {
+        let port = free_port().to_string();
+        let url = format!("http://127.0.0.1:{port}/mcp");
+        let serve = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/deployment/serve");
+        let token = "Authorization: Bearer fixture-token";
+        let report = report(&[
+            "--url",
+            &url,
+            "--header",
+            token,
+            "--revision",
+            "2025-11-25",
+            "--",
+            serve,
+            mode,
+            &port,
+        ]);
+        let found = findings(&report);
+        let as_given =
+            faults.iter().all(|fault| found.iter().any(|other| other == fault) == is_faulty);
+        match as_given
+            && report["verdict"] != "untested"
+            && errors(&report).len() == usize::from(is_faulty)
+        {
+            true => Ok(()),
+            false => Err(format!("{mode}: {found:?} {}", report["servers"][0]["untested"])),
+        }
+    });
+}

@@ -1,0 +1,94 @@
+//! How we treat a server, and what we show of its faults.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crate::mock::{Relay, response};
+use crate::support::*;
+use crate::{assert_has, check_briefly};
+
+#[test]
+fn a_rate_limit_is_obeyed_and_not_blamed() {
+    let served = Served::fixture("--http", &[], &[]);
+    let limited = AtomicBool::new(false);
+    let relay = Relay::to(&served.url, move |request| {
+        let is_first = request.contains("prompts/list") && !limited.swap(true, Ordering::Relaxed);
+        response("429 Too Many Requests", "Retry-After: 2\r\n", "").filter(|_| is_first)
+    });
+    assert_eq!(findings(&check_briefly(&relay.url(), &[])), [""; 0]);
+    let written = relay.written.lock().unwrap();
+    let tries: Vec<_> =
+        written.iter().filter(|(_, piece)| piece.contains("prompts/list")).collect();
+    assert_eq!(tries[0].1, tries[1].1);
+    assert!(tries[1].0 - tries[0].0 >= Duration::from_secs(2));
+}
+
+#[test]
+fn every_session_is_ended() {
+    let served = Served::fixture("--http", &[], &[]);
+    let relay = Relay::to(&served.url, |_| None);
+    check_briefly(&relay.url(), &[]);
+    let written = relay.written.lock().unwrap();
+    let count = |is: fn(&str) -> bool| written.iter().filter(|(_, piece)| is(piece)).count();
+    let opened = count(|piece| {
+        piece.contains("\"method\":\"initialize\"")
+            && !piece.contains("Mcp-Session-Id")
+            && !piece.contains("Mcp-Method")
+    });
+    assert!(opened > 1);
+    assert!(count(|piece| piece.starts_with("DELETE ")) >= opened);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_curl_line_shows_the_fault_again() {
+    let token = "tk-0d6b8a1c9e7f2435";
+    let served = Served::fixture("--http", &["--fault", "origin-unchecked", "--token", token], &[]);
+    let header = format!("Authorization: Bearer {token}");
+    let report = report(&[
+        "--url",
+        &served.url,
+        "--header",
+        &header,
+        "--call",
+        "none",
+        "--revision",
+        "2026-07-28",
+    ]);
+    let finding = &report["findings"][0];
+    assert_has(finding["evidence"][0]["text"].as_str().unwrap(), "Authorization: $AUTHORIZATION");
+    assert_has(finding["evidence"][2]["text"].as_str().unwrap(), "HTTP 200");
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", finding["repeat"].as_str().unwrap()]).env("NO_PROXY", "*");
+    let output = shell.env("AUTHORIZATION", format!("Bearer {token}")).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&output.stdout), "supportedVersions");
+}
+
+#[test]
+fn a_step_sets_its_own_head_and_a_reproducer_keeps_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let [faulty, sound] = [&["--fault", "origin-unchecked-on-get"][..], &[]]
+        .map(|switches| Served::fixture("--http", switches, &[]));
+    check_briefly(&faulty.url, &["--reproducers", folder.path().to_str().unwrap()]);
+    let script = folder.path().join("foreign-origin-accepted--server.yaml");
+    assert_has(&std::fs::read_to_string(&script).unwrap(), "method: GET");
+    for (served, verdict) in [(&faulty, "fail"), (&sound, "pass")] {
+        assert_eq!(
+            report(&["replay", script.to_str().unwrap(), "--url", &served.url])["verdict"],
+            verdict
+        );
+    }
+}
+
+#[test]
+fn a_step_that_closes_its_stream_loses_no_reply() {
+    let served = Served::fixture("--http", &[], &[]);
+    let script = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    let steps = "revisions: 2026-07-28\nsteps:\n\
+        - {request: tools/call, params: {name: scan_links, _meta: {progressToken: 1}}, http: {close: true}}\n\
+        - {request: tools/list, http: {headers: {Mcp-Method: null}}, expect: {/error/code: -32020}}\n";
+    std::fs::write(&script, steps).unwrap();
+    let report = report(&["replay", script.path().to_str().unwrap(), "--url", &served.url]);
+    assert_eq!(findings(&report), [""; 0]);
+    assert_eq!(report["run"]["observations"][0]["expectation-failed"], 1);
+}
