@@ -70,7 +70,8 @@ pub async fn spellings(client: &mut Client<'_>) {
     }
 }
 
-/// Resumes a finished stream, after which others have had events too, and opens a second GET stream.
+/// Resumes a finished stream, after which others have had events too, and opens a second GET
+/// stream.
 pub async fn streams(client: &mut Client<'_>) {
     if !is_streamable(client) || client.revision().is_stateless() {
         return;

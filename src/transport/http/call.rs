@@ -88,7 +88,9 @@ impl Call {
     }
 
     pub async fn send<'a>(&self, dialer: &'a Dialer) -> Result<Reply<'a>, Failure> {
-        let mut reused = if self.alone { None } else { dialer.reuse() };
+        // A connection is bound to one spelling of names.
+        let is_pooled = !self.alone && !self.lower_case;
+        let mut reused = if is_pooled { dialer.reuse() } else { None };
         loop {
             let is_fresh = reused.is_none();
             let mut sender = match reused.take() {
@@ -98,7 +100,7 @@ impl Call {
             let request = self.request(dialer)?;
             match async { sender.ready().await.and(sender.send_request(request).await) }.await {
                 Ok(response) => {
-                    return Ok(Reply::new(response, (!self.alone).then_some((dialer, sender))));
+                    return Ok(Reply::new(response, is_pooled.then_some((dialer, sender))));
                 }
                 Err(error) if is_fresh || error.is_parse() => {
                     return Err(Failure::Broken(chain(error)));
@@ -135,7 +137,7 @@ impl<'a> Reply<'a> {
         let is_packed =
             headers.get(CONTENT_ENCODING).is_some_and(|name| name.eq_ignore_ascii_case(GZIP));
         Self {
-            head: Response { status: head.status.as_u16(), headers, after_refusal: None },
+            head: Response { status: head.status.as_u16(), headers, retried: None },
             peeked: Vec::new(),
             body,
             packed: Bytes::new(),

@@ -141,11 +141,16 @@ impl Dialer {
     fn unreachable(&self, error: &io::Error) -> Obstacle {
         let authority = self.authority();
         match (self.proxy(), error.kind()) {
-            (Some(proxy), _) => Obstacle::new(format!("the proxy {proxy} gives no connection to {authority}: {error}"))
-                .fix("Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or add the host to NO_PROXY."),
+            (Some(proxy), _) => Obstacle::new(format!(
+                "the proxy {proxy} gives no connection to {authority}: {error}"
+            ))
+            .fix("Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or add the host to NO_PROXY."),
             (None, io::ErrorKind::ConnectionRefused) => {
                 Obstacle::new(format!("nothing listens on {authority}: the connection was refused"))
-                    .fix("Start the server, or check the port. With --cmd beside --url it is started for you.")
+                    .fix(
+                        "Start the server, or check the port. With --cmd beside --url it \
+                     is started for you.",
+                    )
             }
             (None, _) => Obstacle::new(format!("{authority} cannot be reached: {error}"))
                 .fix("Check the host's name and your network. Behind a proxy, set HTTPS_PROXY."),

@@ -53,8 +53,13 @@ impl Launched {
         let is_open =
             async || timeout(EXIT_LAG, dialer.knock()).await.is_ok_and(|knock| knock.is_ok());
         if dialer.proxy().is_none() && is_open().await {
-            return Err(Obstacle::new(format!("{authority} is already in use, so another program would be tested"))
-                .fix("Stop that program, or choose another port. If it is this server, leave out the command."));
+            return Err(Obstacle::new(format!(
+                "{authority} is already in use, so another program would be tested"
+            ))
+            .fix(
+                "Stop that program, or choose another port. If it is this server, \
+                 leave out the command.",
+            ));
         }
         let (mut process, pipes) = Process::spawn(&self.launch)?;
         spawn_local(collect(pipes.stdout, self.output.clone()));
@@ -86,8 +91,12 @@ impl Launched {
         let cause =
             format!("the server started, and did not listen on {authority} within {waited}");
         let obstacle = match port {
-            Some(port) => Obstacle::new(format!("{cause}; it listens on port {port}")).fix("Put that port in --url."),
-            None => Obstacle::new(cause).fix("Start it with its HTTP transport, or raise --timeout. If it speaks stdio, leave out --url."),
+            Some(port) => Obstacle::new(format!("{cause}; it listens on port {port}"))
+                .fix("Put that port in --url."),
+            None => Obstacle::new(cause).fix(
+                "Start it with its HTTP transport, or raise --timeout. If it speaks \
+             stdio, leave out --url.",
+            ),
         };
         Obstacle { evidence: Excerpt::stderr_end(&self.take_output(), 4), ..obstacle }
     }

@@ -71,7 +71,8 @@ async fn identify(site: &Site, url: &Url, answer: &Answer) -> Result<Option<Tran
     if answer.stalled {
         let what = if answer.head.is_stream() { "an event stream" } else { "a body" };
         let cause = format!(
-            "the server answered `initialize` with {what} that gave no reply and did not end within the time-out"
+            "the server answered `initialize` with {what} that gave no reply and did \
+             not end within the time-out"
         );
         return Err(answer.obstacle(
             cause,
@@ -111,9 +112,14 @@ async fn explain(site: &Site, url: &Url, answer: &Answer) -> Obstacle {
     let status = answer.head.status;
     if status >= 500 || status == 407 {
         let fix = match site.dialer.proxy() {
-            Some(proxy) => format!("The request went through the proxy {proxy}. To go around it, add the host to NO_PROXY."),
+            Some(proxy) => format!(
+                "The request went through the proxy {proxy}. To go around it, add the \
+             host to NO_PROXY."
+            ),
             None if status == 500 => "Read the server's log.".to_owned(),
-            None => "A gateway gives this when the server behind it is down or slow. Read the logs of both.".to_owned(),
+            None => "A gateway gives this when the server behind it is down or slow. Read the \
+             logs of both."
+                .to_owned(),
         };
         return answer.obstacle(format!("`initialize` got HTTP {status}, and no reply"), &fix);
     }

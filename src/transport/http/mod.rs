@@ -215,7 +215,10 @@ impl Http {
     pub fn explain(&self) -> Obstacle {
         self.site.halted().unwrap_or_else(|| match self.post_url {
             None => Obstacle::new("the event stream named no endpoint to which messages may go")
-                .fix("Begin the stream with an `endpoint` event of the same origin. Behind a proxy, switch its buffering off."),
+                .fix(
+                    "Begin the stream with an `endpoint` event of the same origin. Behind \
+                 a proxy, switch its buffering off.",
+                ),
             Some(_) if self.failed => Obstacle::new("the server closed its port before it replied"),
             Some(_) => Obstacle::new("no reply came to the first request"),
         })

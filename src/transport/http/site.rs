@@ -39,6 +39,8 @@ pub struct Site {
     pub(super) hangs: Cell<u32>,
     /// A request has been served after being told that its session is unknown.
     pub(super) loses_sessions: Cell<bool>,
+    /// The server finds headers only under names in lower case.
+    pub(super) lower_case: Cell<bool>,
     /// No session opens while this is set.
     pub halt: RefCell<Option<Halt>>,
 }
@@ -93,6 +95,7 @@ impl Site {
             paused_until: Cell::new(Instant::now()),
             hangs: Cell::new(0),
             loses_sessions: Cell::new(false),
+            lower_case: Cell::new(false),
             halt: RefCell::default(),
         })
     }
@@ -122,10 +125,23 @@ impl Site {
     pub(super) fn lock_out(&self, response: &Response) -> Obstacle {
         let status = response.status;
         let obstacle = match (self.address.has_token(), status) {
-            (true, _) => Obstacle::new(format!("the server refused the token with HTTP {status}, so the rest was not tested"))
-                .fix("Check that the token is current, is meant for this server and has the scopes that it needs, and that the header reads `Authorization: Bearer TOKEN`."),
-            (false, _) => Obstacle::new(format!("the server answered HTTP {status} to a request without a bearer token, so the rest was not tested"))
-                .fix("Pass a token with --token-env NAME or --header \"Authorization: Bearer …\", or an OAuth client with --client-id."),
+            (true, _) => Obstacle::new(format!(
+                "the server refused the token with HTTP {status}, so the rest was not \
+             tested"
+            ))
+            .fix(
+                "Check that the token is current, is meant for this server and has \
+                 the scopes that it needs, and that the header reads `Authorization: \
+                 Bearer TOKEN`.",
+            ),
+            (false, _) => Obstacle::new(format!(
+                "the server answered HTTP {status} to a request without a bearer token, \
+             so the rest was not tested"
+            ))
+            .fix(
+                "Pass a token with --token-env NAME or --header \"Authorization: \
+                 Bearer …\", or an OAuth client with --client-id.",
+            ),
         };
         let obstacle = Obstacle { evidence: vec![response.excerpt("HTTP", "")], ..obstacle };
         self.halt(obstacle.clone(), true);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::client::ping_method;
-use mcp_conform_suite::http::{Overrides, Transfer, denies_session};
+use mcp_conform_suite::http::{Overrides, Retry, Transfer, denies_session};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::Sent;
 use mcp_conform_suite::transcript::{Departure, Event, HttpEvent};
@@ -78,25 +78,34 @@ async fn begin<'a>(
     call.body = sent.message.bytes.clone().into();
     call.alone = transfer.overrides != Overrides::default()
         || sent.tool.as_ref().is_some_and(|tool| tool.writes);
-    call.lower_case = transfer.overrides.headers.keys().any(|name| *name == name.to_lowercase());
-    let (mut after_refusal, mut tries) = (None, 0);
+    call.lower_case = site.lower_case.get()
+        || transfer.overrides.headers.keys().any(|name| *name == name.to_lowercase());
+    // A request for which a server has no route gets 404 too, and is worth fewer tries.
+    let tries = if sent.is_bodiless() && !site.loses_sessions.get() {
+        SESSION_TRIES / 4
+    } else {
+        SESSION_TRIES
+    };
+    let (mut retried, mut tried) = (None, 0);
     loop {
         let mut reply = site.send(&call).await?;
         let status = reply.head.status;
-        tries += 1;
-        if transfer.in_session && matches!(status, 400 | 404) && tries < SESSION_TRIES {
+        tried += 1;
+        if transfer.in_session && matches!(status, 400 | 404) && tried < tries {
             reply.peek(REFUSAL_READ, |_| false).await;
-            // A request for which a server has no route gets 404 too, and is worth fewer tries.
-            let is_worth_it =
-                !sent.is_bodiless() || tries < SESSION_TRIES / 4 || site.loses_sessions.get();
-            if is_worth_it && denies_session(status, &reply.peeked, &sent.message.value) {
-                (after_refusal, call.alone) = (Some(status), true);
+            if denies_session(status, &reply.peeked, &sent.message.value) {
+                let respells = tried + 1 == tries && !call.lower_case && !site.loses_sessions.get();
+                retried = Some(if respells { Retry::LowerCase } else { Retry::Unchanged(status) });
+                (call.alone, call.lower_case) = (true, call.lower_case || respells);
                 continue;
             }
         }
-        reply.head.after_refusal = after_refusal;
-        site.loses_sessions
-            .update(|known| known || (after_refusal.is_some() && reply.head.is_success()));
+        reply.head.retried = retried;
+        match retried.filter(|_| reply.head.is_success()) {
+            Some(Retry::Unchanged(_)) => site.loses_sessions.set(true),
+            Some(Retry::LowerCase) => site.lower_case.set(true),
+            None => {}
+        }
         return Ok(reply);
     }
 }

@@ -118,8 +118,16 @@ pub fn header_bytes(text: &str) -> Vec<u8> {
 pub struct Response {
     pub status: u16,
     pub headers: Headers,
-    /// The status with which earlier tries of this request were told that the session is unknown.
-    pub after_refusal: Option<u16>,
+    /// Earlier tries of the request were told that the session is unknown.
+    pub retried: Option<Retry>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Retry {
+    /// After this status.
+    Unchanged(u16),
+    /// With the names of its headers in lower case.
+    LowerCase,
 }
 
 impl Response {

@@ -78,7 +78,10 @@ fn missing_token(case: Case, cx: &mut Context) {
     match challenge::named_metadata(response) {
         Some(named) if named.origin() != http.address.url.origin() => {
             cx.pass(Rule::ResourceMetadataUndiscoverable);
-            cx.gap("The challenge names resource metadata on another origin, where no request of ours goes.");
+            cx.gap(
+                "The challenge names resource metadata on another origin, where no \
+             request of ours goes.",
+            );
         }
         None if case.session.revision == Revision::V20250618 => {
             let fault =

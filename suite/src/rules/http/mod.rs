@@ -1,6 +1,8 @@
 //! The HTTP transports. What a response should be follows from the request's own head and body.
 
 mod headers;
+mod lost;
+mod old_sse;
 mod origin;
 mod posts;
 mod sessions;
@@ -8,18 +10,21 @@ mod streams;
 
 pub use sessions::compare;
 
+use std::rc::Rc;
+
 use super::{Watcher, with_memory};
-use crate::http::{Transfer, curl};
-use crate::judge::{Context, Fault};
-use crate::report::Transport;
+use crate::http::{LAST_EVENT_ID, Response, Transfer, curl};
+use crate::judge::{Context, Fault, SERVER};
+use crate::report::{Excerpt, Source, Transport};
 use crate::session::{Moment, Seen, Sent, Session};
 
-pub fn watchers() -> [Watcher; 5] {
+pub fn watchers() -> [Watcher; 6] {
     [
         with_memory(posts::Posts::watch),
         with_memory(sessions::Sessions::watch),
         with_memory(streams::Streams::watch),
         with_memory(headers::Headers::watch),
+        with_memory(old_sse::OldSse::watch),
         Box::new(origin::watch),
     ]
 }
@@ -44,6 +49,10 @@ impl<'a> Case<'a> {
 
     pub fn status(self) -> u16 {
         self.transfer.status()
+    }
+
+    pub fn has_stream(self) -> bool {
+        self.transfer.response.get().is_some_and(Response::is_stream)
     }
 
     pub fn is_streamable(self) -> bool {
@@ -73,10 +82,18 @@ impl<'a> Case<'a> {
     }
 }
 
-/// A `curl` line for any fault: of the request that it quotes, or else of the latest to be answered.
+/// A fault that shows `bytes` in place of the start of the body.
+fn showing(case: Case, message: &str, bytes: &[u8]) -> Fault {
+    let mut fault = case.fault(SERVER, message, LAST_EVENT_ID, "", "");
+    fault.evidence.pop();
+    fault.showing([Excerpt::new(Source::Received, bytes)])
+}
+
+/// A `curl` line for any fault: of the request that it quotes, or else of the latest to be
+/// answered.
 pub fn repeat(fault: &Fault, session: &Session) -> Option<String> {
     let focus = session.http.as_ref()?.focus.borrow();
-    let is_quoted = |sent: &&std::rc::Rc<Sent>| fault.evidence.contains(&sent.message.excerpt());
+    let is_quoted = |sent: &&Rc<Sent>| fault.evidence.contains(&sent.message.excerpt());
     let quoted = focus.iter().chain(session.history.iter().rev()).find(is_quoted);
     curl(quoted.or(focus.as_ref())?, session)
 }

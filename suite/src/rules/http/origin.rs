@@ -24,7 +24,10 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
             );
         }
         Some(Deviation::ForeignOrigin) if served => {
-            cx.gap("The server serves any Origin. On a remote server that may be its policy, so it was not judged.");
+            cx.gap(
+                "The server serves any Origin. On a remote server that may be its policy, \
+             so it was not judged.",
+            );
         }
         // A GET may be turned away for other reasons, and so may a foreign Host.
         Some(Deviation::ForeignOrigin)

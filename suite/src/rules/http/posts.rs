@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Case;
+use super::lost::{lost_reply, unfinished};
 use crate::http::{
     ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, HEADER_MISMATCH, JSON, Purpose,
 };
@@ -70,22 +71,6 @@ impl Posts {
             );
         }
     }
-}
-
-/// Adds to a lost reply that its response had begun.
-fn unfinished(request: &Sent, cx: &mut Context) {
-    let Some(case) =
-        Case::new(request, cx.session).filter(|case| case.is_streamable() && case.status() != 0)
-    else {
-        return;
-    };
-    let subject = request.subject(case.session);
-    cx.revise(Rule::NoReply, |fault| {
-        if fault.subject == subject && fault.evidence.len() == 1 {
-            fault.message = "the response began, and had neither ended nor given its reply when the time-out passed".into();
-            fault.evidence.extend(case.transfer.response_excerpts("", ""));
-        }
-    });
 }
 
 fn is_request(sent: &Sent) -> bool {
@@ -265,9 +250,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
             return;
         }
     }
-    if outcome.unanswered.is_none()
-        && transfer.response.get().is_some_and(|response| response.is_stream())
-    {
+    if outcome.unanswered.is_none() && case.has_stream() {
         cx.pass(Rule::StreamEndsWithoutReply);
     }
     if sent.method() != "subscriptions/listen" {
@@ -289,7 +272,10 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
         return cx.fail(Rule::BatchUnsupported, fault("a batch"));
     }
     if matches!(case.status(), 408 | 504) {
-        let fault = fault("a request that took its time").fix("Raise the proxy's time-out, such as proxy_read_timeout in nginx, or send progress meanwhile.");
+        let fault = fault("a request that took its time").fix(
+            "Raise the proxy's time-out, such as proxy_read_timeout in nginx, or send \
+         progress meanwhile.",
+        );
         return if !asks_for_long_work(sent) {
             cx.fail(Rule::StreamBuffered, Fault { subject: SERVER.into(), ..fault })
         };
@@ -306,8 +292,12 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
         return cx.fail(refusal_rule(case), fault.at_most(worst));
     }
     let fault = match (case.status(), outcome.code) {
-        (500.., _) => fault("a valid request").fix("Catch the failure, which the server's log should show, and answer with a JSON-RPC error that has the request's id."),
-        (_, Some(_)) => fault("a valid request").note("The error in the body does not have the request's id, so it is no reply to it."),
+        (500.., _) => fault("a valid request").fix(
+            "Catch the failure, which the server's log should show, and answer with a \
+         JSON-RPC error that has the request's id.",
+        ),
+        (_, Some(_)) => fault("a valid request")
+            .note("The error in the body does not have the request's id, so it is no reply to it."),
         _ => fault("a valid request"),
     };
     // A transport that validates messages may turn away a method that it has never heard of.
@@ -316,40 +306,4 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
         refusal_rule(case),
         fault.at_most(if is_unknown { Severity::Warning } else { Severity::Error }),
     );
-}
-
-fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
-    let Some(request) = outcome.unanswered.filter(|_| !outcome.garbled) else { return };
-    if request.standing() == Standing::Batched {
-        let message = "the response to a batch ended before all its replies";
-        let rule =
-            if outcome.messages > 0 { Rule::BatchReplyInvalid } else { Rule::BatchUnsupported };
-        if outcome.code.is_none() {
-            cx.fail(rule, case.fault("batch", message, "", "", ""));
-        }
-        return;
-    }
-    // A reply that went astray has its own finding.
-    if !request.is_awaited() || (outcome.messages > 0 && cx.has_failed(Rule::MessageOnWrongStream))
-    {
-        return;
-    }
-    let subject = request.subject(case.session);
-    let is_stream = case.transfer.response.get().is_some_and(|response| response.is_stream());
-    let (rule, message) = match outcome.broken {
-        _ if case.transfer.purpose == Purpose::Resume => (
-            Rule::StreamEndsWithoutReply,
-            "a stream ended early, and resuming it did not bring the reply".to_owned(),
-        ),
-        Some(why) => (Rule::NoReply, format!("the connection failed before the reply: {why}")),
-        None if is_stream && !case.session.revision.is_stateless() && case.session.is_open() => {
-            (Rule::StreamEndsWithoutReply, "the event stream ended before the reply".to_owned())
-        }
-        None => (Rule::NoReply, "the response ended without the reply".to_owned()),
-    };
-    let mut fault = case.fault(&subject, message, "", "", "");
-    if is_stream {
-        fault = fault.note("If a proxy stands in between, it may cut streams that are quiet: in nginx, raise proxy_read_timeout.");
-    }
-    cx.fail(rule, fault);
 }

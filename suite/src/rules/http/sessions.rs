@@ -1,7 +1,7 @@
 //! Session ids: their form, what happens without one, and their end.
 
 use super::Case;
-use crate::http::{Deviation, Purpose, SESSION_ID};
+use crate::http::{Deviation, Purpose, Retry, SESSION_ID};
 use crate::judge::{Context, SERVER};
 use crate::ledger::Rule;
 use crate::report::Severity;
@@ -10,7 +10,8 @@ use crate::session::{Moment, Outcome, Seen, Session};
 /// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
 const SHORTEST_ID: usize = 11;
 
-const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by session id, and end only the one that a DELETE names.";
+const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by session id, and end only the \
+ one that a DELETE names.";
 
 #[derive(Default)]
 pub struct Sessions {
@@ -50,12 +51,23 @@ impl Sessions {
         cx.meets("session");
         let lost = |message: String| {
             let fault = case.fault(SERVER, message, SESSION_ID, "", "");
-            fault.note("The likely cause: several workers or instances, each with its own sessions in memory.")
+            fault.note(
+                "The likely cause: several workers or instances, each with its own \
+             sessions in memory.",
+            )
         };
-        match transfer.response.get().and_then(|response| response.after_refusal) {
-            Some(status) if transfer.is_served() => {
+        match transfer.response.get().and_then(|response| response.retried) {
+            Some(Retry::LowerCase) if transfer.is_served() => {
+                let message = "the session id is found only if the header's name is in lower case";
+                cx.fail(
+                    Rule::ValidPostRefused,
+                    case.fault("header names", message, SESSION_ID, "", ""),
+                );
+            }
+            Some(Retry::Unchanged(status)) if transfer.is_served() => {
                 let message = format!(
-                    "the session was lost between requests: one got HTTP {status}, and was served when sent again unchanged"
+                    "the session was lost between requests: one got HTTP {status}, \
+                     and was served when sent again unchanged"
                 );
                 cx.fail(Rule::SessionLost, lost(message));
             }
@@ -72,7 +84,14 @@ impl Sessions {
                     "The server ended a session before we did, so some requests were not answered.",
                 ),
                 false if case.session.is_open() => {
-                    cx.fail(Rule::SessionLost, lost(format!("the session was lost as soon as it was opened: each try of the next request got HTTP {}", case.status())));
+                    cx.fail(
+                        Rule::SessionLost,
+                        lost(format!(
+                            "the session was lost as soon as it was opened: each try of the \
+                     next request got HTTP {}",
+                            case.status()
+                        )),
+                    );
                 }
                 false => {}
             },

@@ -3,14 +3,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Case;
+use super::{Case, showing};
 use crate::client::META_SUBSCRIPTION;
 use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, Purpose, header_text};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault, SERVER};
 use crate::ledger::Rule;
-use crate::report::{Excerpt, Severity, Source, Transport};
-use crate::session::{Ending, Message, Moment, Outcome, Seen, Sent};
+use crate::report::Severity;
+use crate::session::{Message, Moment, Outcome, Seen, Sent};
 use crate::wire::sse::Event;
 
 /// How long a stream may stay open after its reply.
@@ -26,8 +26,8 @@ pub struct Streams {
     has_listened: bool,
     /// Requests with a progress token that are under way.
     flows: Vec<Flow>,
-    /// What is to blame, should a session over HTTP+SSE never open.
-    suspicion: Option<(Rule, Fault)>,
+    /// A stream that ended early. It lacked only `retry` if resuming it brings the reply.
+    without_retry: Option<(u64, Fault)>,
 }
 
 struct Flow {
@@ -56,17 +56,11 @@ impl Streams {
                     flow.overtaken.get_or_insert(exchange.reply.at);
                 }
             }
-            Seen::Ending(Ending::Hung | Ending::Crashed(_)) if !cx.session.is_open() => {
-                self.suspicion.take().into_iter().for_each(|(rule, fault)| cx.fail(rule, fault));
-            }
             _ => {}
         }
         let Some((case, moment)) = Case::of(seen, cx) else { return };
-        if case.transfer.deviation.is_some() {
+        if case.transfer.deviation.is_some() || !case.is_streamable() {
             return;
-        }
-        if case.session.setting.transport == Transport::Sse {
-            return self.old_transport(case, moment, cx);
         }
         match moment {
             Moment::Head => buffering_header(case, cx),
@@ -76,6 +70,12 @@ impl Streams {
             Moment::Message(message) => {
                 placement(case, message, cx);
                 self.flow(case, message, cx);
+                let is_resumed = |(serial, _): &mut (u64, Fault)| {
+                    message.is_reply() && case.transfer.span.contains(serial)
+                };
+                if let Some((_, fault)) = self.without_retry.take_if(is_resumed) {
+                    cx.fail(Rule::StreamClosedWithoutRetry, fault);
+                }
             }
             Moment::Copy(message) => {
                 let fault = showing(case, "one message came on two streams", &message.bytes);
@@ -90,16 +90,12 @@ impl Streams {
                     showing(case, "a resumed stream replayed a message of another stream", event)
                 });
             }
-            Moment::Suspended { retry } => {
-                cx.check(Rule::StreamClosedWithoutRetry, *retry, || {
-                    case.fault(
-                        SERVER,
-                        "a stream was closed before its reply, with an event id but no `retry`",
-                        "",
-                        "",
-                        "",
-                    )
-                });
+            Moment::Suspended { retry: true } => cx.pass(Rule::StreamClosedWithoutRetry),
+            Moment::Suspended { retry: false } => {
+                let message =
+                    "a stream was closed before its reply, with an event id but no `retry`";
+                self.without_retry =
+                    Some((case.sent.serial, case.fault(SERVER, message, "", "", "")));
             }
             Moment::Closed { lingered: None } => cx.pass(Rule::StreamLeftOpen),
             Moment::Closed { lingered: Some(time) } if *time >= LINGER_LIMIT => {
@@ -173,59 +169,13 @@ impl Streams {
         {
             let subject = case.sent.subject(case.session);
             let message = format!(
-                "{subject} took its time, and all {} reports of its progress came at once, with the reply",
+                "{subject} took its time, and all {} reports of its progress came at \
+                 once, with the reply",
                 flow.reports
             );
             cx.fail(Rule::StreamBuffered, case.fault(SERVER, message, "", "", ""));
         }
     }
-
-    fn old_transport(&mut self, case: Case, moment: &Moment, cx: &mut Context) {
-        let Some(http) = &case.session.http else { return };
-        match moment {
-            Moment::Head if case.transfer.purpose == Purpose::Listen && http.endpoint.is_none() => {
-                let fault = case.fault(SERVER, "the stream gave no `endpoint` event", "", "", "");
-                self.suspicion = Some((Rule::SseEndpointInvalid, fault));
-            }
-            Moment::Event { event, .. } if event.kind == b"endpoint" => {
-                self.suspicion = None;
-                let data = event.data.as_deref().unwrap_or_default();
-                if let Err(why) = http.address.endpoint(data) {
-                    cx.fail(
-                        Rule::SseEndpointInvalid,
-                        showing(case, &format!("the `endpoint` event {why}"), data),
-                    );
-                }
-            }
-            Moment::Outcome(outcome)
-                if case.sent.method() == "initialize" && case.sent.is_legal() =>
-            {
-                if memchr::memmem::find(outcome.body, b"\"result\"").is_some() {
-                    let message = "the reply came in the response to the POST, and not as an event";
-                    let fault = case
-                        .fault(SERVER, message, "", "", "")
-                        .fix("Send each reply as a `message` event on the stream.");
-                    self.suspicion = Some((Rule::HttpBodyNotProtocol, fault));
-                }
-                cx.check(Rule::SseEndpointInvalid, case.transfer.is_served(), || {
-                    case.wrong_status(
-                        SERVER,
-                        "a POST to the endpoint that the stream named",
-                        "",
-                        "202",
-                    )
-                });
-            }
-            _ => {}
-        }
-    }
-}
-
-/// A fault that shows `bytes` in place of the start of the body.
-fn showing(case: Case, message: &str, bytes: &[u8]) -> Fault {
-    let mut fault = case.fault(SERVER, message, LAST_EVENT_ID, "", "");
-    fault.evidence.pop();
-    fault.showing([Excerpt::new(Source::Received, bytes)])
 }
 
 fn buffering_header(case: Case, cx: &mut Context) {

@@ -118,7 +118,8 @@ impl Session {
         }
     }
 
-    /// Whether a resumed stream repeats what the session has had. `earlier` is where its id was seen.
+    /// Whether a resumed stream repeats what the session has had. `earlier` is where its id was
+    /// seen.
     fn is_replay(
         &mut self,
         channel: &Channel,

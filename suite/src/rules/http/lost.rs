@@ -1,0 +1,68 @@
+//! A response that begins, and never gives its reply.
+
+use super::Case;
+use crate::http::Purpose;
+use crate::judge::Context;
+use crate::ledger::Rule;
+use crate::session::{Outcome, Sent, Standing};
+
+const PROXY_HOLDS: &str =
+    "If a proxy stands in between, it may hold events back: in nginx, set proxy_buffering off.";
+const PROXY_CUTS: &str = "If a proxy stands in between, it may cut streams that are quiet: in nginx, raise \
+ proxy_read_timeout.";
+
+/// Adds to a lost reply that its response had begun.
+pub fn unfinished(request: &Sent, cx: &mut Context) {
+    let Some(case) =
+        Case::new(request, cx.session).filter(|case| case.is_streamable() && case.status() != 0)
+    else {
+        return;
+    };
+    let subject = request.subject(case.session);
+    cx.revise(Rule::NoReply, |fault| {
+        if fault.subject == subject && fault.evidence.len() == 1 {
+            fault.message =
+                "the response began, and had neither ended nor given its reply when the \
+             time-out passed"
+                    .into();
+            fault.evidence.extend(case.transfer.response_excerpts("", ""));
+            fault.notes.extend(case.has_stream().then(|| PROXY_HOLDS.to_owned()));
+        }
+    });
+}
+
+pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let Some(request) = outcome.unanswered.filter(|_| !outcome.garbled) else { return };
+    if request.standing() == Standing::Batched {
+        let message = "the response to a batch ended before all its replies";
+        let rule =
+            if outcome.messages > 0 { Rule::BatchReplyInvalid } else { Rule::BatchUnsupported };
+        if outcome.code.is_none() {
+            cx.fail(rule, case.fault("batch", message, "", "", ""));
+        }
+        return;
+    }
+    // A reply that went astray has its own finding.
+    if !request.is_awaited() || (outcome.messages > 0 && cx.has_failed(Rule::MessageOnWrongStream))
+    {
+        return;
+    }
+    let subject = request.subject(case.session);
+    let is_stream = case.has_stream();
+    let (rule, message) = match outcome.broken {
+        _ if case.transfer.purpose == Purpose::Resume => (
+            Rule::StreamEndsWithoutReply,
+            "a stream ended early, and resuming it did not bring the reply".to_owned(),
+        ),
+        Some(why) => (Rule::NoReply, format!("the connection failed before the reply: {why}")),
+        None if is_stream && !case.session.revision.is_stateless() && case.session.is_open() => {
+            (Rule::StreamEndsWithoutReply, "the event stream ended before the reply".to_owned())
+        }
+        None => (Rule::NoReply, "the response ended without the reply".to_owned()),
+    };
+    let mut fault = case.fault(&subject, message, "", "", "");
+    if is_stream {
+        fault = fault.note(PROXY_CUTS);
+    }
+    cx.fail(rule, fault);
+}
