@@ -56,6 +56,7 @@ impl Relay {
             .unwrap()
             .signed_by(&key, &issuer)
             .unwrap();
+        #[expect(deprecated, reason = "it takes the one provider that the product is built with")]
         let config = rustls::ServerConfig::builder().with_no_client_auth();
         let config = config.with_single_cert(vec![own.into()], key.into()).unwrap();
         (

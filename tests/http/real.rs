@@ -1,10 +1,12 @@
 //! Servers on real SDKs, alone and behind nginx.
 
+use mcp_conform_suite::ledger::Rule;
+
 use crate::mock::free_port;
 use crate::support::*;
 
 #[test]
-fn no_sdk_server_has_an_error_of_the_transport() {
+fn no_sdk_server_has_an_error_that_it_lacks_over_stdio() {
     let servers = sdk_servers();
     let modes = servers.iter().flat_map(|server| [(server, "http", "mcp"), (server, "sse", "sse")]);
     for_each(
@@ -16,7 +18,11 @@ fn no_sdk_server_has_an_error_of_the_transport() {
                 &[&["--url", &url, "--"], &argv(server)[..], &[&format!("--{mode}"), &port]]
                     .concat(),
             );
-            let found = errors(&report);
+            let mut found = errors(&report);
+            if !found.is_empty() {
+                let own = errors(&crate::support::report(&[&["--"], &argv(server)[..]].concat()));
+                found.retain(|error| !own.contains(error));
+            }
             match report["verdict"] != "untested" && found.is_empty() {
                 true => Ok(()),
                 false => Err(format!(
@@ -53,10 +59,12 @@ fn a_deployment_shows_the_faults_that_it_was_given() {
         let found = findings(&report);
         let as_given =
             faults.iter().all(|fault| found.iter().any(|other| other == fault) == is_faulty);
-        match as_given
-            && report["verdict"] != "untested"
-            && errors(&report).len() == usize::from(is_faulty)
-        {
+        let is_of_transport = |error: &&String| {
+            let rule = Rule::from_id(error.split([' ', ':']).nth(1).unwrap()).unwrap();
+            ["http", "authorization"].contains(&rule.info().area)
+        };
+        let blamed = errors(&report).iter().filter(is_of_transport).count();
+        match as_given && report["verdict"] != "untested" && blamed == usize::from(is_faulty) {
             true => Ok(()),
             false => Err(format!("{mode}: {found:?} {}", report["servers"][0]["untested"])),
         }

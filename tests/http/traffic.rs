@@ -85,8 +85,9 @@ fn a_step_that_closes_its_stream_loses_no_reply() {
     let served = Served::fixture("--http", &[], &[]);
     let script = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
     let steps = "revisions: 2026-07-28\nsteps:\n\
-        - {request: tools/call, params: {name: scan_links, _meta: {progressToken: 1}}, http: {close: true}}\n\
-        - {request: tools/list, http: {headers: {Mcp-Method: null}}, expect: {/error/code: -32020}}\n";
+        - {request: tools/call, params: {name: scan_links}, http: {close: true}}\n\
+        - {request: tools/list, http: {headers: {Mcp-Method: null}}, \
+           expect: {/error/code: -32020}}\n";
     std::fs::write(&script, steps).unwrap();
     let report = report(&["replay", script.path().to_str().unwrap(), "--url", &served.url]);
     assert_eq!(findings(&report), [""; 0]);

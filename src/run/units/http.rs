@@ -1,5 +1,7 @@
 //! Probes of the HTTP transports. Each is an ordinary request with one thing changed in its head.
 
+use std::rc::Rc;
+
 use mcp_conform_suite::client::{self, UNKNOWN_VERSION, ping_method};
 use mcp_conform_suite::http::{
     ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID,
@@ -7,7 +9,7 @@ use mcp_conform_suite::http::{
 };
 use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::revision::Revision;
-use mcp_conform_suite::session::{Kind, Outgoing};
+use mcp_conform_suite::session::{Kind, Outgoing, Sent};
 use serde_json::Value;
 
 use crate::run::client::Client;
@@ -76,9 +78,14 @@ pub async fn streams(client: &mut Client<'_>) {
     if !is_streamable(client) || client.revision().is_stateless() {
         return;
     }
-    let Some(first) = client.request("ping", Value::Null).await else { return };
-    let ids =
-        client.connection.http().into_iter().flat_map(|http| http.event_ids(first.request.serial));
+    let session = client.session();
+    let Some(http) = &session.http else { return };
+    let is_finished = |sent: &&Rc<Sent>| {
+        sent.is_legal() && sent.method() != "initialize" && sent.answer.get().is_some()
+    };
+    let mut finished = session.history.iter().filter(is_finished);
+    let first = finished.find(|sent| http.event_ids(sent.serial).next().is_some());
+    let ids = first.into_iter().flat_map(|sent| http.event_ids(sent.serial));
     let resumptions: Vec<_> =
         ids.take(2).map(|id| Overrides::method("GET").with(LAST_EVENT_ID, id)).collect();
     for resumption in resumptions {
@@ -100,10 +107,11 @@ pub async fn neighbour(client: &mut Client<'_>) {
     let Some(ticket) = client.connection.probe(handshake).await else { return };
     let id = ticket.sent().http.as_ref().and_then(|transfer| transfer.response_header(SESSION_ID));
     if let Some(id) = id.filter(|id| *id != own) {
-        client
-            .connection
-            .probe(Outgoing::bodiless(Overrides::method("DELETE").with(SESSION_ID, id)))
-            .await;
+        let end = Outgoing::bodiless(Overrides::method("DELETE").with(SESSION_ID, id));
+        client.connection.probe(end).await;
+        if client.connection.http().is_some_and(|http| http.ended_other.is_some()) {
+            ping_with(client, [header(SESSION_ID, id)]).await;
+        }
     }
     client.request("ping", Value::Null).await;
 }

@@ -10,6 +10,7 @@ use mcp_conform_suite::session::{Kind, Outgoing, Tool};
 use serde_json::{Value, json};
 
 use super::http::header;
+use super::survey::prompt_arguments;
 use crate::run::client::Client;
 
 const OTHER_NAME: &str = "mcp-conform-other";
@@ -70,8 +71,7 @@ fn named_requests(client: &Client) -> Vec<(&'static str, &'static str, Value)> {
         );
     let read = catalog.items(Kind::Resources).find_map(|item| Some(json!({"uri": item.key()?})));
     let get = catalog.items(Kind::Prompts).find_map(|item| {
-        let names = item.value.list("arguments").iter().filter_map(|argument| argument.text("name"));
-        Some(json!({"name": item.key()?, "arguments": names.map(|name| (name, "1")).collect::<Value>()}))
+        Some(json!({"name": item.key()?, "arguments": prompt_arguments(item.value)}))
     });
     let all = [
         ("tools/call", "name", call),
@@ -114,7 +114,9 @@ pub async fn parameter_headers(client: &mut Client<'_>, tool: &Tool) {
             probes.extend(heads.into_iter().map(|overrides| (Some(params.clone()), overrides)));
         }
         // The first travels as Latin-1, and the second as UTF-8.
-        probes.extend(["café", "笔记"].map(|text| (call(Some(text.into())), header(name, text))));
+        for text in ["café", "笔记"] {
+            probes.push((call(Some(text.into())), header(name, text)));
+        }
         probes.push((
             call(Some(json!("Hello"))),
             header(name, &mirror::wrap("Hello").replace("=?=", "?=")),

@@ -98,7 +98,6 @@ const UNITS: &[Unit] = &[
     per_tool!(Generated, tool_cases::removers),
     once!(Generated, sequences::mixed),
     once!(Invalid, http::authorization),
-    once!(Invalid, http::neighbour),
     once!(Invalid, http::origins),
     once!(Invalid, http::sessions),
     per_tool!(Invalid, mirrored::parameter_headers),
@@ -113,6 +112,7 @@ const UNITS: &[Unit] = &[
     once!(Invalid, cancellation::malformed),
     once!(Invalid, refusals::undeclared_lists),
     once!(Invalid, framing::illegal),
+    once!(Invalid, http::neighbour),
 ];
 
 pub use http::knock;

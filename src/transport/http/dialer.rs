@@ -162,8 +162,9 @@ impl Dialer {
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(why)) => {
                 Obstacle::new(format!("the certificate of {authority} is not trusted: {why}")).fix(
-                    "If a private authority signed it, pass that authority's certificate with --ca-file. It \
-                     must also be in date, name this host, and not itself be marked as an authority.",
+                    "If a private authority signed it, pass that authority's certificate with \
+                     --ca-file. It must also be in date, name this host, and not itself be \
+                     marked as an authority.",
                 )
             }
             _ => Obstacle::new(format!("the TLS handshake with {authority} failed: {error}"))

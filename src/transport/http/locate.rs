@@ -35,7 +35,7 @@ pub async fn locate(site: &Site) -> Result<(Url, Transport), Obstacle> {
     let began = Instant::now();
     let (mut url, mut redirects) = (site.address.url.clone(), 0);
     loop {
-        let answer = ask(site, &initialize(site, &url), site.timeout).await;
+        let answer = sound(site, &url).await;
         // The port of a server that we started may be open before all behind it is ready.
         let is_starting = site.launched.is_some()
             && began.elapsed() < site.timeout
@@ -59,6 +59,14 @@ pub async fn locate(site: &Site) -> Result<(Url, Transport), Obstacle> {
         } else {
             return Err(explain(site, &url, &answer).await);
         }
+    }
+}
+
+/// A ping is tried first, since it opens no session, and some servers have room for only one.
+async fn sound(site: &Site, url: &Url) -> Result<Answer, Obstacle> {
+    match ask(site, &post(site, url, "ping", Value::Null), GUESS.min(site.timeout)).await {
+        Ok(answer) if answer.is_protocol() && matches!(answer.head.status, 200 | 400) => Ok(answer),
+        _ => ask(site, &initialize(site, url), site.timeout).await,
     }
 }
 
@@ -199,7 +207,7 @@ fn discover(site: &Site, url: &Url) -> Call {
         .with(mirror::METHOD, method)
 }
 
-/// Makes a request, and ends the session that it may have opened.
+/// Makes a request, and notes the session that it may have opened.
 async fn ask(site: &Site, call: &Call, patience: Duration) -> Result<Answer, Obstacle> {
     let mut sending = std::pin::pin!(site.send(call));
     let mut limit = Instant::now() + patience;
@@ -225,9 +233,8 @@ async fn ask(site: &Site, call: &Call, patience: Duration) -> Result<Answer, Obs
             .is_err();
     let answer =
         Answer { head: reply.head.clone(), body: std::mem::take(&mut reply.peeked), stalled };
-    drop(reply);
     if let Some(id) = answer.head.headers.get(SESSION_ID) {
-        site.end_session(&call.url, id).await;
+        site.strays.borrow_mut().push((call.url.clone(), id.to_owned()));
     }
     Ok(answer)
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::join_all;
 use mcp_conform_suite::http::{
     AUTHORIZATION, Address, Headers, Response, SESSION_ID, header_text, is_loopback,
 };
@@ -41,6 +42,8 @@ pub struct Site {
     pub(super) loses_sessions: Cell<bool>,
     /// The server finds headers only under names in lower case.
     pub(super) lower_case: Cell<bool>,
+    /// Sessions that were opened on the way. They are ended last, in case that harms the server.
+    pub(super) strays: RefCell<Vec<(Url, String)>>,
     /// No session opens while this is set.
     pub halt: RefCell<Option<Halt>>,
 }
@@ -96,6 +99,7 @@ impl Site {
             hangs: Cell::new(0),
             loses_sessions: Cell::new(false),
             lower_case: Cell::new(false),
+            strays: RefCell::default(),
             halt: RefCell::default(),
         })
     }
@@ -190,10 +194,13 @@ impl Site {
         let _ = timeout(FAREWELL, self.send(&call)).await;
     }
 
+    /// Stops a server that we started, or else ends the sessions that are left.
     pub async fn stop(&self) {
         if let Some(launched) = &self.launched {
-            launched.stop().await;
+            return launched.stop().await;
         }
+        let strays = self.strays.take();
+        join_all(strays.iter().map(|(url, id)| self.end_session(url, id))).await;
     }
 }
 

@@ -32,8 +32,10 @@ pub async fn carry_out(site: Rc<Site>, url: Url, sent: Rc<Sent>, events: Sender<
     }
     let failure = match begin(&site, &url, &sent, transfer).await {
         Ok(mut reply) => {
-            let is_ping = Revision::ALL.map(ping_method).contains(&sent.method());
-            if reply.head.status == 401 && is_ping && sent.is_legal() {
+            // A server may ask for more rights for one tool, but not for these.
+            let is_basic = sent.method() == "initialize"
+                || Revision::ALL.map(ping_method).contains(&sent.method());
+            if reply.head.status == 401 && is_basic && sent.is_legal() {
                 site.lock_out(&reply.head);
                 return drop(events.send(Event::Halted).await);
             }

@@ -1,21 +1,29 @@
 //! What a 401 says about signing in, and where a client looks for the resource's metadata.
 
-use http_auth::ChallengeParser;
+use http_auth::{ChallengeParser, ChallengeRef};
 use url::Url;
 
 use super::Response;
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
-/// A parameter of the response's Bearer challenge.
-pub fn parameter(response: &Response, name: &str) -> Option<String> {
+/// The response's Bearer challenge, if it has one that is well-formed.
+pub fn bearer(response: &Response) -> Option<ChallengeRef<'_>> {
     let headers = response.headers.0.iter();
-    let challenges = headers.filter(|(header, _)| header.eq_ignore_ascii_case("WWW-Authenticate"));
-    challenges
-        .flat_map(|(_, value)| ChallengeParser::new(value).map_while(Result::ok))
-        .filter(|challenge| challenge.scheme.eq_ignore_ascii_case("Bearer"))
-        .flat_map(|challenge| challenge.params)
-        .find_map(|(key, value)| key.eq_ignore_ascii_case(name).then(|| value.to_unescaped()))
+    let mut values = headers.filter(|(header, _)| header.eq_ignore_ascii_case("WWW-Authenticate"));
+    values.find_map(|(_, value)| {
+        // The parser gives up at a challenge with a bare token, so it starts at each mention.
+        let lower = value.to_ascii_lowercase();
+        let mut challenges = lower
+            .match_indices("bearer")
+            .filter_map(|(start, _)| ChallengeParser::new(&value[start..]).next()?.ok());
+        challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("Bearer"))
+    })
+}
+
+pub fn parameter(response: &Response, name: &str) -> Option<String> {
+    let mut params = bearer(response)?.params.into_iter();
+    params.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then(|| value.to_unescaped()))
 }
 
 pub fn named_metadata(response: &Response) -> Option<Url> {

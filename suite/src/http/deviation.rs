@@ -62,6 +62,9 @@ impl Deviation {
             {
                 return Some(Self::Legacy);
             }
+            (Some(sent), _) if http.ended_other.as_deref() == Some(sent) => {
+                return Some(Self::EndedSession);
+            }
             (None, Some(_)) => return Some(Self::NoSession),
             (Some(sent), Some(issued)) if sent != issued => return Some(Self::UnknownSession),
             (Some(_), Some(_)) if http.ended => return Some(Self::EndedSession),

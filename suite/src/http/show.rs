@@ -152,7 +152,7 @@ pub fn curl(sent: &Sent, session: &Session) -> Option<String> {
 
 /// Characters that a report shows as escapes, so that a copied command would differ.
 fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{FEFF}')
+    matches!(u32::from(c), 0x200B..=0x200F | 0x2028..=0x202E | 0x2060..=0x2069 | 0xFEFF)
 }
 
 fn octal(bytes: &[u8]) -> String {

@@ -26,7 +26,7 @@ impl Authorization {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
         let Some((case, Moment::Outcome(outcome))) = Case::of(seen, cx) else { return };
         let Seen::Http(sent, _) = *seen else { return };
-        let (status, served) = (case.status(), case.transfer.is_served() && outcome.code.is_none());
+        let (status, served) = (case.status(), case.is_granted(outcome));
         let is_protected = self.refusal.is_some();
         match &case.transfer.deviation {
             _ if status == 0 || outcome.session_denied => {}
@@ -69,6 +69,16 @@ fn missing_token(case: Case, cx: &mut Context) {
     });
     if !challenges {
         return;
+    }
+    if challenge::bearer(response).is_none() {
+        let message = match response.headers.get(CHALLENGE) {
+            Some(_) => "the 401 has no Bearer challenge that can be parsed",
+            None => "the 401 has no WWW-Authenticate header",
+        };
+        return cx.fail(
+            Rule::ResourceMetadataUndiscoverable,
+            case.fault(SERVER, message, "", CHALLENGE, ""),
+        );
     }
     offline_access(
         case,
@@ -220,7 +230,7 @@ fn metadata(
     }
     let scopes = document.list("scopes_supported");
     offline_access(case, scopes.iter().filter_map(Value::as_str), cx);
-    if !scopes.is_empty() && refusal.status() == 401 {
+    if !scopes.is_empty() && refusal.status() == 401 && challenge::bearer(challenge).is_some() {
         cx.check(
             Rule::ChallengeWithoutScope,
             challenge::parameter(challenge, "scope").is_some(),

@@ -157,10 +157,19 @@ impl Pairing {
             (Some(asked), Some(given)) => asked.resembles(given),
             _ => false,
         };
+        if let Some(&serial) = id.as_ref().and_then(|id| self.serials.get(id)) {
+            return self.answer(serial, rescued).map_or(Match::None, Match::Exact);
+        }
+        if let Some(request) = self.carrier.and_then(|serial| self.answer_if_open(serial)) {
+            // An error that refuses a message as a whole need not repeat its id.
+            let is_refusal =
+                !request.standing().is_permitted() && reply.value.member("error").is_some();
+            let is_exact = is_refusal
+                || request.message.id().is_none()
+                || request.standing() == Standing::Extreme;
+            return if is_exact { Match::Exact(request) } else { Match::Guessed(request) };
+        }
         if let Some(id) = &id {
-            if let Some(&serial) = self.serials.get(id) {
-                return self.answer(serial, rescued).map_or(Match::None, Match::Exact);
-            }
             // Some servers refuse a cancellation under the id that it names.
             let names_it = |sent: &mut Rc<Sent>| {
                 reply.value.member("error").is_some()
@@ -182,15 +191,6 @@ impl Pairing {
                     Match::Second(sent.clone())
                 };
             }
-        }
-        if let Some(request) = self.carrier.and_then(|serial| self.answer_if_open(serial)) {
-            // An error that refuses a message as a whole need not repeat its id.
-            let is_refusal =
-                !request.standing().is_permitted() && reply.value.member("error").is_some();
-            let is_exact = is_refusal
-                || request.message.id().is_none()
-                || request.standing() == Standing::Extreme;
-            return if is_exact { Match::Exact(request) } else { Match::Guessed(request) };
         }
         // A server cannot be expected to find the id of a message that it could not read.
         let unreadable = |sent: &&Rc<Sent>| {

@@ -38,7 +38,7 @@ impl Headers {
         {
             return;
         }
-        let served = case.transfer.is_served() && outcome.code.is_none();
+        let served = case.is_granted(outcome);
         match &case.transfer.deviation {
             Some(Deviation::NoVersion) => {
                 cx.check(Rule::VersionHeaderRequired, served, || {
@@ -50,9 +50,21 @@ impl Headers {
             Some(Deviation::Mismatch(name))
                 if name == VERSION
                     && case.transfer.headers.get(name).is_none()
-                    && !self.only_stateless => {}
+                    && !self.only_stateless =>
+            {
+                if served {
+                    let what = "a stateless request without the version header";
+                    let fault = case.wrong_status(
+                        "version header",
+                        what,
+                        "",
+                        "400, or the way of 2025-03-26",
+                    );
+                    cx.fail(Rule::HeaderMismatchAccepted, fault.at_most(Severity::Warning));
+                }
+            }
             Some(Deviation::Mismatch(name)) => mismatch(case, name, outcome, cx),
-            Some(Deviation::Fraction(name)) => {
+            Some(Deviation::Fraction(name)) if !cx.has_failed(Rule::ParameterHeaderTooStrict) => {
                 cx.check(
                     Rule::ParameterHeaderTooStrict,
                     outcome.code != Some(HEADER_MISMATCH),
@@ -146,7 +158,11 @@ fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
             || (parameters.iter().all(has_form) && matches!(sent.arguments(), Validity::Valid))
     };
     let is_doubtful = sent.method() == "tools/call" && (sent.tool.is_none() || !is_sound());
-    if is_doubtful || sent.is_notification() {
+    let is_explained = !parameters.is_empty()
+        && cx
+            .failed_subjects(Rule::ParameterHeaderTooStrict)
+            .any(|subject| subject == sent.subject(session));
+    if is_doubtful || is_explained || sent.is_notification() {
         return;
     }
     if let Some((name, _)) = transfer.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))

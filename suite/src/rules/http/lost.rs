@@ -8,8 +8,8 @@ use crate::session::{Outcome, Sent, Standing};
 
 const PROXY_HOLDS: &str =
     "If a proxy stands in between, it may hold events back: in nginx, set proxy_buffering off.";
-const PROXY_CUTS: &str = "If a proxy stands in between, it may cut streams that are quiet: in nginx, raise \
- proxy_read_timeout.";
+const PROXY_CUTS: &str = "If a proxy stands in between, it may cut streams that are quiet: in \
+                          nginx, raise proxy_read_timeout.";
 
 /// Adds to a lost reply that its response had begun.
 pub fn unfinished(request: &Sent, cx: &mut Context) {

@@ -13,10 +13,10 @@ pub use sessions::compare;
 use std::rc::Rc;
 
 use super::{Watcher, with_memory};
-use crate::http::{LAST_EVENT_ID, Response, Transfer, curl};
+use crate::http::{LAST_EVENT_ID, Purpose, Response, Transfer, curl};
 use crate::judge::{Context, Fault, SERVER};
 use crate::report::{Excerpt, Source, Transport};
-use crate::session::{Moment, Seen, Sent, Session};
+use crate::session::{Moment, Outcome, Seen, Sent, Session};
 
 pub fn watchers() -> [Watcher; 6] {
     [
@@ -49,6 +49,12 @@ impl<'a> Case<'a> {
 
     pub fn status(self) -> u16 {
         self.transfer.status()
+    }
+
+    /// Whether it got what it asked for. A refusal may come with status 200.
+    pub fn is_granted(self, outcome: &Outcome) -> bool {
+        let wants_stream = self.transfer.purpose == Purpose::Listen;
+        self.transfer.is_served() && outcome.code.is_none() && (self.has_stream() || !wants_stream)
     }
 
     pub fn has_stream(self) -> bool {

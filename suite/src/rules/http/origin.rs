@@ -10,7 +10,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     let Some((case, Moment::Outcome(outcome))) = Case::of(seen, cx) else { return };
     let Some(address) = case.session.http.as_ref().map(|http| &http.address) else { return };
     let transfer = case.transfer;
-    let served = transfer.is_served() && outcome.code.is_none();
+    let served = case.is_granted(outcome);
     match &transfer.deviation {
         Some(Deviation::ForeignOrigin) if served && address.is_local() => {
             let origin = transfer.headers.get("Origin").unwrap_or_default();

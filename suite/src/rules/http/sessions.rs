@@ -10,8 +10,8 @@ use crate::session::{Moment, Outcome, Seen, Session};
 /// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
 const SHORTEST_ID: usize = 11;
 
-const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by session id, and end only the \
- one that a DELETE names.";
+const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by session id, and end \
+                        only the one that a DELETE names.";
 
 #[derive(Default)]
 pub struct Sessions {
@@ -129,7 +129,7 @@ impl Sessions {
     fn neighbour(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
         self.disturbed = true;
         // A server may limit its sessions, though hardly to one.
-        if case.status() != 0 && !(case.transfer.is_served() && outcome.code.is_none()) {
+        if case.status() != 0 && !case.is_granted(outcome) {
             let fault = case.wrong_status(
                 "second client",
                 "the handshake of a second client",
@@ -141,7 +141,7 @@ impl Sessions {
     }
 
     fn outside(&mut self, case: Case, deviation: &Deviation, outcome: &Outcome, cx: &mut Context) {
-        let (status, served) = (case.status(), case.transfer.is_served() && outcome.code.is_none());
+        let (status, served) = (case.status(), case.is_granted(outcome));
         let fault =
             |subject, what, expected| case.wrong_status(subject, what, SESSION_ID, expected);
         match deviation {

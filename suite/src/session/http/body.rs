@@ -168,13 +168,16 @@ impl Session {
         } else if self.is_copy(channel, &message, watch) || self.is_overtaken(transfer, &message) {
             return self.count_line(&message.bytes, watch);
         }
-        if let Some(request) = message.id().filter(|_| is_reply).and_then(|id| self.request(&id)) {
-            self.focus_on(request);
+        let streamable = self.setting.transport == Transport::StreamableHttp;
+        // A reply on the GET stream has its finding, and is not also one too many.
+        let is_astray = is_reply && streamable && transfer.purpose == Purpose::Listen;
+        match message.id().filter(|_| is_reply).and_then(|id| self.request(&id)) {
+            Some(request) => self.focus_on(request),
+            None if is_astray => return self.count_line(&message.bytes, watch),
+            None => {}
         }
-        let own_stream = self.setting.transport == Transport::StreamableHttp
-            && transfer.purpose != Purpose::Listen;
-        self.pairing.carrier = own_stream.then_some(transfer.span.start);
-        self.receive(message, false, watch);
+        self.pairing.carrier = (streamable && !is_astray).then_some(transfer.span.start);
+        self.receive(message, is_astray, watch);
         self.pairing.carrier = None;
         if is_reply && channel.parser.is_some() && self.owed(channel).is_none() {
             self.conclude(channel, None, watch);

@@ -90,6 +90,8 @@ pub struct Http {
     pub session_id: Option<String>,
     /// The client has ended the session.
     pub ended: bool,
+    /// The id of another session that the client has ended.
+    pub ended_other: Option<String>,
     pub endpoint: Option<Url>,
     pub orders: Vec<Order>,
     /// The requests that would resume the streams which the server has closed.
@@ -141,6 +143,7 @@ impl Http {
             address,
             session_id: None,
             ended: false,
+            ended_other: None,
             endpoint: None,
             orders: Vec::new(),
             resumptions: Vec::new(),
@@ -336,7 +339,13 @@ impl Session {
         if succeeded && sent.method() == "initialize" && !self.is_open() {
             self.http_mut().session_id = response.headers.get(SESSION_ID).map(str::to_owned);
         }
-        self.http_mut().ended |= succeeded && transfer.purpose == Purpose::EndSession;
+        match &transfer.deviation {
+            _ if transfer.purpose != Purpose::EndSession || !response.is_success() => {}
+            None => self.http_mut().ended = true,
+            Some(_) => {
+                self.http_mut().ended_other = transfer.headers.get(SESSION_ID).map(str::to_owned)
+            }
+        }
         channel.parser = response.is_stream().then(sse::Parser::default);
         self.tell(channel, Moment::Head, watch);
         if transfer.overrides.close {
