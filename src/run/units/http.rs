@@ -109,8 +109,12 @@ pub async fn neighbour(client: &mut Client<'_>) {
     if let Some(id) = id.filter(|id| *id != own) {
         let end = Outgoing::bodiless(Overrides::method("DELETE").with(SESSION_ID, id));
         client.connection.probe(end).await;
-        if client.connection.http().is_some_and(|http| http.ended_other.is_some()) {
-            ping_with(client, [header(SESSION_ID, id)]).await;
+        // The harm that a DELETE does may take a moment to show.
+        for _ in 0..3 {
+            if client.connection.http().is_some_and(|http| http.ended_other.is_some()) {
+                ping_with(client, [header(SESSION_ID, id)]).await;
+                client.request("ping", Value::Null).await;
+            }
         }
     }
     client.request("ping", Value::Null).await;

@@ -52,16 +52,7 @@ impl Headers {
                     && case.transfer.headers.get(name).is_none()
                     && !self.only_stateless =>
             {
-                if served {
-                    let what = "a stateless request without the version header";
-                    let fault = case.wrong_status(
-                        "version header",
-                        what,
-                        "",
-                        "400, or the way of 2025-03-26",
-                    );
-                    cx.fail(Rule::HeaderMismatchAccepted, fault.at_most(Severity::Warning));
-                }
+                no_version_header(case, served, cx);
             }
             Some(Deviation::Mismatch(name)) => mismatch(case, name, outcome, cx),
             Some(Deviation::Fraction(name)) if !cx.has_failed(Rule::ParameterHeaderTooStrict) => {
@@ -104,6 +95,14 @@ fn unsupported_version(case: Case, cx: &mut Context) {
             "400",
         )
     });
+}
+
+fn no_version_header(case: Case, served: bool, cx: &mut Context) {
+    if served {
+        let what = "a stateless request without the version header";
+        let fault = case.wrong_status("version header", what, "", "400, or the way of 2025-03-26");
+        cx.fail(Rule::HeaderMismatchAccepted, fault.at_most(Severity::Warning));
+    }
 }
 
 fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {

@@ -271,6 +271,11 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
     if sent.message.value.is_array() {
         return cx.fail(Rule::BatchUnsupported, fault("a batch"));
     }
+    if case.status() == 500 && session.http.as_ref().is_some_and(|http| http.ended_other.is_some())
+    {
+        let what = "after another client had ended its session, a valid request";
+        return cx.fail(Rule::SessionLost, case.wrong_status(SERVER, what, "", "a reply"));
+    }
     if matches!(case.status(), 408 | 504) {
         let fault = fault("a request that took its time").fix(
             "Raise the proxy's time-out, such as proxy_read_timeout in nginx, or send \
