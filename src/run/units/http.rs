@@ -83,11 +83,13 @@ pub async fn streams(client: &mut Client<'_>) {
     let is_finished = |sent: &&Rc<Sent>| {
         sent.is_legal() && sent.method() != "initialize" && sent.answer.get().is_some()
     };
-    let mut finished = session.history.iter().filter(is_finished);
-    let first = finished.find(|sent| http.event_ids(sent.serial).next().is_some());
-    let ids = first.into_iter().flat_map(|sent| http.event_ids(sent.serial));
+    let has_ids = |sent: &&Rc<Sent>| http.event_ids(sent.serial).next().is_some();
+    let mut finished = session.history.iter().filter(is_finished).filter(has_ids);
+    // The oldest has the most behind it, and the latest is the least likely to be forgotten.
+    let chosen = [finished.next(), finished.next_back()].into_iter().flatten();
+    let ids = chosen.flat_map(|sent| http.event_ids(sent.serial).take(2));
     let resumptions: Vec<_> =
-        ids.take(2).map(|id| Overrides::method("GET").with(LAST_EVENT_ID, id)).collect();
+        ids.map(|id| Overrides::method("GET").with(LAST_EVENT_ID, id)).collect();
     for resumption in resumptions {
         client.request("ping", Value::Null).await;
         client.connection.probe(Outgoing::bodiless(resumption)).await;
