@@ -91,7 +91,7 @@ fn failure(name: &str, said: &str) -> Obstacle {
     let is_error = |line: &&str| {
         let line = line.to_lowercase();
         (line.contains("error") || line.contains('×'))
-            && !["npm error code", "ignored the following", "compiling ", "download"]
+            && !["npm error code", "warning", "ignored the following", "compiling ", "download"]
                 .iter()
                 .any(|noise| line.contains(noise))
     };

@@ -183,6 +183,10 @@ fn is_aftermath(reply: &Message, cx: &Context) -> bool {
 }
 
 fn misaddressed(exchange: &Exchange, cx: &mut Context) {
+    // A lenient parser may find an id where we read none, as behind a byte order mark.
+    if matches!(exchange.request.standing(), Standing::NotJson) {
+        return;
+    }
     let asked = exchange.request.message.value.field("id").brief();
     let permitted = exchange.request.standing().is_permitted();
     // A message that a server cannot parse as any request leaves it with no id to repeat.
