@@ -1,8 +1,8 @@
 """Notes where the server imports its SDK from. Each interpreter of the environment loads this."""
 
-import os
 import sys
 from importlib.machinery import PathFinder
+from pathlib import Path
 
 
 class Witness:
@@ -13,7 +13,7 @@ class Witness:
         spec = PathFinder.find_spec(name) if name in self.modules else None
         if spec:
             origin = spec.origin or next(iter(spec.submodule_search_locations or []), "")
-            with open(os.path.join(sys.prefix, "imports.txt"), "a", encoding="utf-8") as log:
+            with Path(sys.prefix, "imports.txt").open("a", encoding="utf-8") as log:
                 log.write(origin + "\n")
 
 
