@@ -78,7 +78,6 @@ const UNITS: &[Unit] = &[
     per_tool!(Features, logging::raise_level),
     per_tool!(Features, progress::vary_tokens),
     per_tool!(Features, changes::provoke),
-    per_tool!(Features, cancellation::in_flight),
     once!(Features, cancellation::late_and_unknown),
     once!(Survey, refusals::batches),
     once!(Features, refusals::missing_resources),
@@ -86,6 +85,8 @@ const UNITS: &[Unit] = &[
     once!(Features, refusals::respelled_tool),
     once!(Generated, item_cases::completions),
     per_tool!(Generated, tool_cases::others),
+    // Only after many calls is it known which tools take time, and which met a busy machine.
+    per_tool!(Generated, cancellation::in_flight),
     once!(Generated, sequences::overlap),
     once!(Generated, framing::legal),
     Unit(

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::report::Excerpt;
+use crate::report::{Excerpt, Severity};
 use crate::session::{Exchange, Id, Message, Seen, Standing};
 use crate::shape;
 use crate::wire::json::NODE_LIMIT;
@@ -215,6 +215,11 @@ fn surplus(exchange: &Exchange, cx: &mut Context) {
     } else if !matches!(request.standing(), Standing::Premature | Standing::Extreme) {
         let fault =
             Fault::of_server(format!("the notification `{}` got a reply", request.method()));
+        // Under the id of a real request it may be a last word on that one, which clients ignore.
+        let id = exchange.reply.id();
+        let is_last_word =
+            id.is_some() && cx.session.history.iter().any(|sent| sent.message.id() == id);
+        let fault = if is_last_word { fault.at_most(Severity::Warning) } else { fault };
         cx.fail(Rule::NotificationAnswered, fault.in_reply(exchange, "", "must not be sent"));
     }
 }

@@ -170,6 +170,13 @@ impl Pairing {
             return if is_exact { Match::Exact(request) } else { Match::Guessed(request) };
         }
         if let Some(id) = &id {
+            // A cancellation may cross the reply, and then both get answered. Clients ignore that.
+            let is_crossed = |(sent, _): &(Rc<Sent>, bool)| {
+                sent.cancelled.get() && sent.message.id().as_ref() == Some(id)
+            };
+            if self.settled.iter().any(is_crossed) {
+                return Match::Excused;
+            }
             // Some servers refuse a cancellation under the id that it names.
             let names_it = |sent: &mut Rc<Sent>| {
                 reply.value.member("error").is_some()
