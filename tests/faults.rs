@@ -22,6 +22,7 @@ const TOKEN: &str = "tk-0d6b8a1c9e7f2435";
 const TRIPPED_ELSEWHERE: [&str; 3] =
     ["tool-name-collision", "host-file-not-json", "expectation-failed"];
 
+#[derive(Clone)]
 struct Case {
     file: String,
     switch: String,

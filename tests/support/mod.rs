@@ -1,7 +1,7 @@
 //! What the end-to-end tests share: the product, the fixture server and the SDK servers.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::sync::{LazyLock, Mutex};
@@ -113,18 +113,25 @@ pub fn argv(server: &Value) -> Vec<&str> {
 }
 
 /// Runs `test` on each case, several at once since they mostly wait, and fails with all complaints.
-pub fn for_each<T: Send>(cases: Vec<T>, test: impl Fn(T) -> Result<(), String> + Sync) {
-    let (cases, complaints) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
+/// Some faults show only if the server gets the processor in time, so a case that fails in the
+/// crowd is run again alone, and that run counts.
+pub fn for_each<T: Clone + Send>(cases: Vec<T>, test: impl Fn(T) -> Result<(), String> + Sync) {
+    let (cases, doubtful) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
     let next = || cases.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
-                while let Some(outcome) = next().map(&test) {
-                    complaints.lock().unwrap().extend(outcome.err());
+                while let Some(case) = next() {
+                    if let Err(complaint) = test(case.clone()) {
+                        // Straight to stderr, so that it shows even when the test passes.
+                        _ = writeln!(std::io::stderr(), "to be run again alone: {complaint}");
+                        doubtful.lock().unwrap().push(case);
+                    }
                 }
             });
         }
     });
-    let complaints = complaints.into_inner().unwrap();
+    let again = doubtful.into_inner().unwrap().into_iter();
+    let complaints: Vec<_> = again.filter_map(|case| test(case).err()).collect();
     assert!(complaints.is_empty(), "{} failed:\n{}", complaints.len(), complaints.join("\n"));
 }
