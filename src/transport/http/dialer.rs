@@ -24,6 +24,8 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
+use super::acknowledge::Acknowledging;
+
 /// Below the shortest keep-alive of common servers, gunicorn's two seconds.
 const IDLE_LIMIT: Duration = Duration::from_secs(1);
 
@@ -98,7 +100,7 @@ impl Dialer {
     }
 
     pub async fn connect(&self, title_case: bool) -> Result<Sender, Obstacle> {
-        let stream = self.knock().await.map_err(|error| self.unreachable(&error))?;
+        let stream = Acknowledging(self.knock().await.map_err(|error| self.unreachable(&error))?);
         let connected = match (&self.tls, &self.proxy) {
             (None, _) => speak(stream, title_case).await,
             (Some(tls), None) => self.speak_securely(tls, stream, title_case).await,
@@ -125,7 +127,7 @@ impl Dialer {
     async fn tunnel(
         &self,
         proxy: &Intercept,
-        stream: TcpStream,
+        stream: Acknowledging,
     ) -> io::Result<impl Stream + use<>> {
         let request =
             to_proxy(proxy, &self.authority()).method("CONNECT").header(HOST, self.authority());

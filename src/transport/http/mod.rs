@@ -1,6 +1,7 @@
 //! A session over HTTP. Separate requests have no order, so this is where they get the little
 //! that they need, and where their number is kept modest.
 
+mod acknowledge;
 mod call;
 mod dialer;
 mod download;
