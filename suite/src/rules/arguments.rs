@@ -10,14 +10,11 @@ use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::rules::refusals::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR};
 use crate::schema::{Schema, Validity};
 use crate::session::{Exchange, Kind, Seen, Session};
 use crate::shape::Mismatch;
 
-const PARSE_ERROR: i128 = -32700;
-const INVALID_REQUEST: i128 = -32600;
-const INVALID_PARAMS: i128 = -32602;
-const INTERNAL_ERROR: i128 = -32603;
 /// A server may limit the size of a message, and refuse what is larger than this.
 const LARGE: usize = 1 << 20;
 

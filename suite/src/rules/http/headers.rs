@@ -6,12 +6,12 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Fault, SERVER};
 use crate::ledger::Rule;
 use crate::report::Severity;
+use crate::rules::refusals::METHOD_NOT_FOUND;
 use crate::schema::Validity;
 use crate::session::{Moment, Outcome, Seen, Standing};
 
 const MISSING_CAPABILITY: i128 = -32021;
 const UNSUPPORTED_VERSION: i128 = -32022;
-const METHOD_NOT_FOUND: i128 = -32601;
 
 #[derive(Default)]
 pub struct Headers {

@@ -180,11 +180,7 @@ impl Cancellation {
 /// Whether a reply says that its request was cancelled. A tool's own report of failure may speak
 /// of cancelled orders or bookings, so it counts only if it says next to nothing else.
 fn says_cancelled(exchange: &Exchange) -> bool {
-    let text = match exchange.error() {
-        Some(error) => error.text("message"),
-        None if exchange.succeeded() => None,
-        None => exchange.result().list("content").first().and_then(|block| block.text("text")),
-    };
+    let text = exchange.complaint();
     let is_notice = |text: &str| {
         let text = text.to_lowercase();
         let about_request = exchange.error().is_some()

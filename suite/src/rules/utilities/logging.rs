@@ -10,11 +10,11 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Severity;
+use crate::rules::refusals::INTERNAL_ERROR;
 use crate::session::{Exchange, Message, Seen, Sent, Standing};
 
 const SET_LEVEL: &str = "logging/setLevel";
 const LOG: &str = "notifications/message";
-const INTERNAL_ERROR: i128 = -32603;
 
 #[derive(Default)]
 pub struct Logging {

@@ -14,10 +14,8 @@ use super::{Watcher, with_memory};
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Transport;
+use crate::rules::refusals::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::session::{Exchange, Sent, Session};
-
-const METHOD_NOT_FOUND: i128 = -32601;
-const INVALID_PARAMS: i128 = -32602;
 
 pub fn watchers() -> [Watcher; 9] {
     [
