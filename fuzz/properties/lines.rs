@@ -1,5 +1,6 @@
 //! However stdout is cut, each line that is a message is delivered, and any other line is reported.
 
+use mcp_conform_suite::limits::Limits;
 use mcp_conform_suite::session::{Id, Piece, Stdout};
 use mcp_conform_suite::wire::json;
 
@@ -13,7 +14,12 @@ pub fn check(data: &[u8]) {
         let (mut stdout, mut pieces) = (Stdout::default(), Vec::new());
         for mut chunk in chunks {
             while !chunk.is_empty() {
-                stdout.read(&mut chunk, usize::MAX, &|id| *id == Id::Integer(1), &mut pieces);
+                stdout.read(
+                    &mut chunk,
+                    &Limits::default(),
+                    &|id| *id == Id::Integer(1),
+                    &mut pieces,
+                );
             }
         }
         stdout.finish(true, &mut pieces);

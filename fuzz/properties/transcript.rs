@@ -6,17 +6,18 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::judge::{Judge, Record};
+use mcp_conform_suite::limits::Limits;
 use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Limits, Outgoing, Setting};
+use mcp_conform_suite::session::{Outgoing, Setting};
 use mcp_conform_suite::transcript::{Departure, Event};
 
 pub fn check(data: &[u8]) {
     let mut judge = Judge::new(Setting {
         transport: Transport::Stdio,
-        limits: Limits { message_size: 1 << 16, list_items: 100 },
+        limits: Limits { message_size: 1 << 16, list_items: 100, ..Limits::default() },
         secrets: Rc::default(),
         schemas: Rc::default(),
     });

@@ -30,7 +30,8 @@ const CREDENTIALS: [&str; 7] =
 const PERMISSIONS: [&str; 4] = ["env", "cwd", "call", "reset"];
 /// The keys that may be tables, with what stands between a name and its value. The command line
 /// adds to these.
-const NAMED_VALUES: [(&str, &str); 3] = [("env", "="), ("input", "="), ("header", ": ")];
+const NAMED_VALUES: [(&str, &str); 4] =
+    [("limit", "="), ("env", "="), ("input", "="), ("header", ": ")];
 
 /// What only the file can say.
 #[derive(Clone, Debug, Default)]

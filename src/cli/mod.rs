@@ -7,6 +7,7 @@ mod diff;
 mod explain;
 mod help;
 mod init;
+mod limits;
 mod matrix;
 pub mod options;
 pub mod plan;

@@ -7,11 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
+use mcp_conform_suite::limits::Limits;
 use mcp_conform_suite::report::{Severity, Shard};
 use mcp_conform_suite::revision::Revision;
 use serde_json::Value;
 
 use super::config::Tables;
+use super::limits::{self, Limit};
 use super::target::TargetOptions;
 use crate::render::Format;
 use crate::run::settings::Settings;
@@ -74,6 +76,10 @@ pub struct RunOptions {
     #[arg(long, value_name = "N", default_value = "100000", hide_short_help = true)]
     pub max_list_items: NonZeroUsize,
 
+    /// Move a limit, such as memory=1GiB or list-pages=5000; repeatable
+    #[arg(long, value_name = "NAME=VALUE", hide_short_help = true)]
+    pub limit: Vec<Limit>,
+
     /// Read options from this file [default: ./mcp-conform.toml]
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, hide_short_help = true)]
     pub config: Option<PathBuf>,
@@ -117,6 +123,8 @@ impl Options {
         );
         let reset = run.reset.as_deref().map(Launch::parse).transpose();
         let (env, cwd) = (self.target.variables()?, self.target.cwd.clone());
+        let (message_size, list_items) = (run.max_message_size, run.max_list_items.get());
+        let limits = Limits { message_size, list_items, ..Limits::default() };
         Ok(Settings {
             call: run.call.clone(),
             revision: run.revision,
@@ -128,8 +136,7 @@ impl Options {
             focus: Vec::new(),
             examples: tables.examples.clone(),
             reset: reset.context("cannot use --reset")?.map(|reset| Launch { env, cwd, ..reset }),
-            max_message_size: run.max_message_size,
-            max_list_items: run.max_list_items.get(),
+            limits: limits::resolve(limits, run.timeout, &run.limit)?,
             verbose: run.verbose,
         })
     }
@@ -145,7 +152,7 @@ pub fn duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
-fn size(text: &str) -> Result<usize> {
+pub fn size(text: &str) -> Result<usize> {
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let unit: usize = match text[number.len()..].to_ascii_lowercase().as_str() {
         "" | "b" => 1,

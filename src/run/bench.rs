@@ -9,7 +9,7 @@ use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Limits, Setting};
+use mcp_conform_suite::session::{Schemas, Setting};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
@@ -58,8 +58,6 @@ impl<'a> Bench<'a> {
     ) -> Result<Self, Obstacle> {
         let scratch = scratch_folder()
             .map_err(|error| Obstacle::new(format!("no scratch folder could be made: {error}")))?;
-        let limits =
-            Limits { message_size: settings.max_message_size, list_items: settings.max_list_items };
         // A reset must not pull the data from under another session.
         let most = if settings.reset.is_some() { 1 } else { 1024 };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -75,9 +73,9 @@ impl<'a> Bench<'a> {
             monitor,
             setting: Setting {
                 transport: Transport::Stdio,
-                limits,
+                limits: settings.limits,
                 secrets: Rc::new(secrets.clone()),
-                schemas: Rc::default(),
+                schemas: Rc::new(Schemas::new(settings.limits)),
             },
             site: None,
             policy: CallPolicy::new(&settings.call),

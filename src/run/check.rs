@@ -54,7 +54,7 @@ pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
     }
 }
 
-fn full(revision: Revision) -> Role {
+fn full(bench: &Bench, revision: Revision) -> Role {
     Role {
         version: revision.as_str(),
         persona: Persona::Accepts,
@@ -62,7 +62,7 @@ fn full(revision: Revision) -> Role {
         full: true,
         few_calls: 3,
         follows: false,
-        relaunches: 12,
+        relaunches: bench.settings.limits.relaunches,
     }
 }
 
@@ -96,14 +96,14 @@ impl<'a> Plan<'a> {
 
     async fn open_newest_handshake(&self) -> Result<Client<'a>, Unopened> {
         let only = self.bench.settings.revision.filter(|only| !only.is_stateless());
-        let newest = self.open(full(only.unwrap_or(Revision::NEWEST_HANDSHAKE))).await;
+        let newest = self.open(full(self.bench, only.unwrap_or(Revision::NEWEST_HANDSHAKE))).await;
         // A server should offer a revision of its own, but some only refuse those they lack.
         if only.is_none() && matches!(newest, Err(Unopened::Refused(_))) {
             for older in Feature::Handshake.revisions().iter().rev().skip(1) {
                 if self.discovered.get() == Some(&true) {
                     break;
                 }
-                if let Ok(client) = self.open(full(older)).await {
+                if let Ok(client) = self.open(full(self.bench, older)).await {
                     return Ok(client);
                 }
             }
@@ -116,7 +116,7 @@ impl<'a> Plan<'a> {
         // With one revision there are no older sessions, one of which offers nothing.
         let alone = self.bench.settings.revision.is_some();
         let persona = if alone { Persona::OffersNothing } else { Persona::OffersLittle };
-        let (role, unknown) = (full(Revision::NEWEST), brief(UNKNOWN_VERSION, persona));
+        let (role, unknown) = (full(self.bench, Revision::NEWEST), brief(UNKNOWN_VERSION, persona));
         let mut client = Client::launch(self.bench, &self.bench.target.access, role, false).await?;
         if let Err(obstacle) = self.discover(&mut client).await {
             client.close().await;

@@ -11,7 +11,6 @@ use tokio::time::Instant;
 
 use super::client::{Client, PATIENCE};
 
-const MAX_INPUT_ROUNDS: usize = 8;
 const TASK_LIFETIME_MS: u64 = 120_000;
 /// The pause between polls doubles from here, so a quick task costs little and a slow one few polls.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -36,7 +35,7 @@ impl Client<'_> {
         if method == "tools/call" && support == Some(TaskSupport::Required) {
             self.allow_task(&mut params);
         }
-        for _ in 0..MAX_INPUT_ROUNDS {
+        for _ in 0..self.bench.settings.limits.input_rounds {
             let exchange = self.attempt(method, params).await?;
             if exchange.demands_tasks() && !self.is_task_request(exchange.request.params()) {
                 params = exchange.request.params().clone();

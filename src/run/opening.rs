@@ -95,6 +95,7 @@ impl Connection<'_> {
         }
         let unanswered = greeting.as_ref().filter(|ticket| ticket.reply().is_none());
         if !matches!(session.ending, Some(Ending::Overflowed(..)))
+            && session.unfinished.is_none()
             && let Some(unopened) =
                 unanswered.and_then(|ticket| self.unopened_over_http(ticket.sent()))
         {
@@ -123,6 +124,11 @@ impl Connection<'_> {
             (None, Some(Ending::Overflowed(what, evidence))) => Unopened::Unreachable(Obstacle {
                 evidence: evidence.clone(),
                 ..Obstacle::new(format!("the server gave no reply, and {what}"))
+            }),
+            (None, Some(_)) if let Some(begun) = &session.unfinished => Unopened::Unreachable(Obstacle {
+                evidence: vec![begun.clone()],
+                ..Obstacle::new("the server's output began, but made no whole message within the time-out")
+                    .fix("End each message with a newline, and flush. If the server is only slow, raise --timeout.")
             }),
             (None, Some(Ending::Crashed(_))) => {
                 Unopened::Exited(self.link.explain(&session.stderr))

@@ -27,7 +27,9 @@ impl Bench<'_> {
         let Access::Http { endpoint, launch } = &self.target.access else { return Ok(()) };
         self.setting.transport = Transport::StreamableHttp;
         let reaching = async {
-            let mut site = Site::new(endpoint, launch.as_ref(), self.settings.timeout).await?;
+            let mut site =
+                Site::new(endpoint, launch.as_ref(), self.settings.timeout, self.settings.limits)
+                    .await?;
             site.locate().await;
             Ok::<_, Obstacle>(site)
         };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::limits::Limits;
 use mcp_conform_suite::report::Shard;
 use mcp_conform_suite::revision::Revision;
 use serde_json::Value;
@@ -29,9 +30,6 @@ pub struct Settings {
     pub examples: BTreeMap<String, Vec<Value>>,
     /// A command that resets the server's data between sessions.
     pub reset: Option<Launch>,
-    /// The largest message that is read, in bytes.
-    pub max_message_size: usize,
-    /// The most items that are read of one list.
-    pub max_list_items: usize,
+    pub limits: Limits,
     pub verbose: bool,
 }

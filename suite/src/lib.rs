@@ -10,6 +10,7 @@ pub mod http;
 pub mod json;
 pub mod judge;
 pub mod ledger;
+pub mod limits;
 pub mod reference;
 pub mod report;
 pub mod revision;

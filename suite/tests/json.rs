@@ -1,5 +1,5 @@
 use mcp_conform_suite::wire::json::NotJsonKind::*;
-use mcp_conform_suite::wire::json::{DEPTH_LIMIT, NODE_LIMIT, NotJson, locate, parse};
+use mcp_conform_suite::wire::json::{DEPTH_LIMIT, NotJson, count_values, locate, parse};
 use serde_json::{Value, json};
 
 #[test]
@@ -63,16 +63,18 @@ fn the_nearest_value_stands_in_for_one_that_cannot_be_held() {
 fn what_follows_a_cut_is_kept() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(!parse(nested(DEPTH_LIMIT).as_bytes()).unwrap().lossy);
-    for huge in [nested(200_000), format!("[{}[]]", "[],".repeat(NODE_LIMIT / 2))] {
-        let text = format!(r#"{{"result":{{"content":{huge},"isError":true}},"id":7}}"#);
-        let json = parse(text.as_bytes()).unwrap();
-        assert!(json.lossy);
-        assert!(json.value["result"]["content"].as_array().unwrap().len() <= NODE_LIMIT / 4);
-        assert_eq!(
-            (&json.value["id"], &json.value["result"]["isError"]),
-            (&json!(7), &json!(true))
-        );
-    }
+    let huge = nested(200_000);
+    let text = format!(r#"{{"result":{{"content":{huge},"isError":true}},"id":7}}"#);
+    let json = parse(text.as_bytes()).unwrap();
+    assert!(json.lossy);
+    assert_eq!((&json.value["id"], &json.value["result"]["isError"]), (&json!(7), &json!(true)));
+}
+
+#[test]
+fn values_are_counted_outside_strings_and_above_the_depth_limit() {
+    assert_eq!(count_values(br#"{"a":[1,2,"[,\"{,\\"],"b":0}"#), 4 + 4 + 3);
+    assert_eq!(count_values("[".repeat(200_000).as_bytes()), 4 * (DEPTH_LIMIT + 1));
+    assert_eq!(count_values(br#""\"#), 0);
 }
 
 #[test]

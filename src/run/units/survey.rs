@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use crate::run::client::Client;
 
-/// How many resources and prompts are fetched in a full session, and in any other.
-const SAMPLE: usize = 100;
+/// How many resources and prompts are fetched in a session that is not a full one.
 const BRIEF_SAMPLE: usize = 10;
 
 pub async fn list_everything(client: &mut Client<'_>) {
@@ -58,12 +57,15 @@ pub fn prompt_arguments(prompt: &Value) -> Value {
 fn sample(client: &mut Client<'_>, kind: Kind) -> Vec<Value> {
     let catalog = client.session().catalog.clone();
     let items: Vec<_> = catalog.items(kind).filter(|item| item.key().is_some()).collect();
-    let most = if client.role.full { SAMPLE } else { BRIEF_SAMPLE };
+    let sample = client.bench.settings.limits.sample;
+    let most = if client.role.full { sample } else { sample.min(BRIEF_SAMPLE) };
     if items.len() <= most {
         return items.iter().map(|item| item.value.clone()).collect();
     }
     if client.role.full {
         client.gap(format!("Of {} {}, a spread of {most} was fetched.", items.len(), kind.field()));
     }
-    (0..most).map(|turn| items[turn * (items.len() - 1) / (most - 1)].value.clone()).collect()
+    (0..most)
+        .map(|turn| items[turn * (items.len() - 1) / (most - 1).max(1)].value.clone())
+        .collect()
 }

@@ -18,7 +18,6 @@ use url::Url;
 use super::call::Call;
 use super::site::Site;
 
-const MAX_REDIRECTS: usize = 5;
 const BODY_READ: usize = 256 << 10;
 /// How long a guess may take, such as another path.
 const GUESS: Duration = Duration::from_secs(2);
@@ -47,8 +46,8 @@ pub async fn locate(site: &Site) -> Result<(Url, Transport), Obstacle> {
         let answer = answer?;
         if let Some(next) = answer.redirect(&url)? {
             (url, redirects) = (next, redirects + 1);
-            if redirects > MAX_REDIRECTS {
-                let cause = format!("the URL redirects more than {MAX_REDIRECTS} times");
+            if redirects > site.limits.redirects {
+                let cause = format!("the URL redirects more than {} times", site.limits.redirects);
                 return Err(answer.obstacle(
                     cause,
                     "Look for a loop between the server and its proxy, as over a trailing slash.",

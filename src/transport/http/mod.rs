@@ -33,6 +33,8 @@ const SEAT_HELD: Duration = Duration::from_secs(2);
 /// How long later requests wait for a notification to be accepted, and for a GET stream to begin.
 const NOTIFICATION_WAIT: Duration = Duration::from_secs(2);
 const LISTEN_WAIT: Duration = Duration::from_millis(300);
+/// With this many open, even our answers queue, or a flood of requests would use up the sockets.
+const MOST_RUNNING: usize = 128;
 const EVENTS_QUEUED: usize = 16;
 /// After this many sessions in a row that hung, the server is not tried again.
 const MAX_HANGS: u32 = 2;
@@ -86,7 +88,9 @@ impl Http {
 
     pub fn obey(&mut self, order: Order) {
         match order {
-            Order::Request(sent) if is_answer(&sent) => self.start(sent),
+            Order::Request(sent) if is_answer(&sent) && self.running.len() < MOST_RUNNING => {
+                self.start(sent)
+            }
             Order::Request(sent) => self.queue.push_back(sent),
             Order::Release(serial) => self.seats.retain(|seat| seat.serial != serial),
             Order::Disconnect(serial) => {

@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use mcp_conform_suite::http::{
     AUTHORIZATION, Address, Headers, Response, SESSION_ID, header_text, is_loopback,
 };
+use mcp_conform_suite::limits::Limits;
 use mcp_conform_suite::report::{Obstacle, Transport};
 use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -20,9 +21,8 @@ use super::launched::Launched;
 use super::{locate, token};
 use crate::target::{Endpoint, Launch};
 
-/// How often in a row, and for how long at a time, we wait for a rate limit to lift.
+/// How often in a row we wait for a rate limit to lift.
 const LIMITED_TRIES: u32 = 8;
-const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const FAREWELL: Duration = Duration::from_secs(2);
 
 pub struct Site {
@@ -31,6 +31,7 @@ pub struct Site {
     /// The access token that the client-credentials grant gave.
     pub token: Option<String>,
     pub timeout: Duration,
+    pub(super) limits: Limits,
     pub(super) dialer: Dialer,
     pub(super) launched: Option<Launched>,
     pub(super) given: Headers,
@@ -61,6 +62,7 @@ impl Site {
         endpoint: &Endpoint,
         launch: Option<&Launch>,
         timeout: Duration,
+        limits: Limits,
     ) -> Result<Self, Obstacle> {
         let mut url = endpoint.url.clone();
         let mut given = Headers::default();
@@ -92,6 +94,7 @@ impl Site {
             transport: Transport::StreamableHttp,
             token,
             timeout,
+            limits,
             dialer,
             launched,
             given,
@@ -159,7 +162,7 @@ impl Site {
 
     /// Sends a request, again and again while the server limits our rate.
     pub(super) async fn send(&self, call: &Call) -> Result<Reply<'_>, Failure> {
-        let mut tries = 0;
+        let (mut tries, mut waited) = (0, Duration::ZERO);
         loop {
             while self.paused_until.get() > Instant::now() {
                 sleep_until(self.paused_until.get()).await;
@@ -171,14 +174,14 @@ impl Site {
             }
             let backoff = Duration::from_millis(250 << tries);
             let pause = asked.map_or(backoff, |asked| asked.max(backoff / 8));
-            tries += 1;
-            if tries == LIMITED_TRIES || pause > LONGEST_PAUSE {
+            (tries, waited) = (tries + 1, waited.saturating_add(pause));
+            if tries == LIMITED_TRIES || waited > self.limits.rate_wait {
                 let cause = format!(
                     "the server's rate limit did not lift (HTTP {}), so the rest was not tested",
                     reply.head.status
                 );
                 let obstacle = Obstacle::new(cause)
-                    .fix("Run again later, or against an instance with a higher limit.");
+                    .fix("Run again later, or against an instance with a higher limit. --limit rate-wait=10m waits longer.");
                 return Err(Failure::Unsendable(Obstacle {
                     evidence: vec![reply.head.excerpt("Retry-After", "")],
                     ..obstacle

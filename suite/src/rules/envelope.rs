@@ -10,7 +10,6 @@ use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
 use crate::session::{Exchange, Id, Message, Seen, Standing};
 use crate::shape;
-use crate::wire::json::NODE_LIMIT;
 
 /// How many ids of the server's requests are remembered.
 const REMEMBERED_IDS: usize = 1024;
@@ -151,8 +150,8 @@ fn members(message: &Message, cx: &mut Context) {
 
 fn portable(exchange: &Exchange, cx: &mut Context) {
     let reply = &exchange.reply;
-    // A server may repeat what we sent, and a message with too many values is past our own limit.
-    if exchange.request.standing().is_permitted() && reply.bytes.len() < NODE_LIMIT {
+    // A server may repeat what we sent.
+    if exchange.request.standing().is_permitted() {
         let refusal = || serde_json::from_slice::<Value>(&reply.bytes).err();
         let flaw = reply.lossy.then(refusal).flatten().map(|error| {
             let mark = error.column().saturating_sub(6)..error.column();

@@ -152,7 +152,13 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
         Standing::Extreme => (Rule::ExtremeInputMishandled, "after a message beyond its limits"),
         _ => (on_invalid_input, "after invalid input"),
     };
-    let fault = Fault::new(subject, format!("{what} {when}")).showing([culprit.message.excerpt()]);
+    let mut fault =
+        Fault::new(subject, format!("{what} {when}")).showing([culprit.message.excerpt()]);
+    if let Some(begun) = &cx.session.unfinished {
+        fault = fault
+            .showing([begun.clone()])
+            .note("Output had begun, but made no whole message within the time-out.");
+    }
     cx.fail(rule, fault.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
 }
 

@@ -10,25 +10,30 @@ use serde_json::Value;
 use super::reference::{BASE_URI, registry, unresolved};
 use super::{SCHEMA, SchemaFault, pattern};
 use crate::json::pointer_where;
+use crate::limits::Limits;
 
 const NESTING_LIMIT: usize = 100;
 /// Each `unevaluated` keyword around a combination of subschemas doubles the work beneath it.
 const DOUBLING_LIMIT: usize = 6;
-const SUBSCHEMA_LIMIT: usize = 20_000;
-/// How many subschemas may apply to one value, and through how long a chain.
-const BREADTH_LIMIT: usize = 10_000;
+/// Through how long a chain subschemas may apply to one value.
 const CHAIN_LIMIT: usize = 64;
-/// How many subschemas one validation may apply, and how deep within each other.
-const STEP_LIMIT: usize = 4_000_000;
+/// How many subschemas one validation may apply for each that a schema may have, and how deep
+/// within each other.
+const STEPS_PER_SUBSCHEMA: usize = 200;
 const STACK_LIMIT: usize = 256;
 /// The error of each failed alternative holds a copy of the value.
-const EXPLANATION_BYTES: usize = 64 << 20;
+const EXPLANATION_BYTES: usize = 16 << 20;
+/// Compiling a schema takes several times the memory of its JSON.
+const COPIES: usize = 8;
+const SMALL_SCHEMA_BYTES: usize = 16 << 10;
 const ERROR_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
 pub struct Graph {
     /// The root is first.
     nodes: Vec<Node>,
+    /// The limit on their number.
+    most: usize,
     /// A subschema may meet one part of a value more than once.
     revisits: bool,
     pub backtracks: bool,
@@ -46,7 +51,7 @@ struct Node {
     backtracks: bool,
 }
 
-pub fn check_size(schema: &Value) -> Result<(), SchemaFault> {
+pub fn check_size(schema: &Value, limits: &Limits) -> Result<(), SchemaFault> {
     fn check(value: &Value, depth: usize, doublings: usize) -> Result<(), SchemaFault> {
         let combines = || IN_PLACE.iter().any(|keyword| value.get(keyword).is_some());
         let doublings = doublings + usize::from(has_unevaluated(value) && combines());
@@ -55,7 +60,12 @@ pub fn check_size(schema: &Value) -> Result<(), SchemaFault> {
         }
         children(value).try_for_each(|child| check(child, depth + 1, doublings))
     }
-    check(schema, 0, 0)
+    check(schema, 0, 0)?;
+    match weight(schema) {
+        ..SMALL_SCHEMA_BYTES => Ok(()),
+        bytes if bytes.saturating_mul(COPIES) <= limits.room() => Ok(()),
+        _ => Err(too_costly(format_args!("is too large for --limit memory"))),
+    }
 }
 
 fn has_unevaluated(schema: &Value) -> bool {
@@ -63,30 +73,35 @@ fn has_unevaluated(schema: &Value) -> bool {
 }
 
 impl Graph {
-    pub fn of(root: &Value, draft: Draft) -> Result<Self, SchemaFault> {
+    pub fn of(root: &Value, draft: Draft, most: usize) -> Result<Self, SchemaFault> {
         let at_root = |error| unresolved(&error, String::new());
         let registry = registry(root, draft)?;
         let resolver = registry.resolver(referencing::uri::from_str(BASE_URI).map_err(at_root)?);
         let mut builder = Builder {
             root,
             draft,
-            graph: Self::default(),
+            graph: Self { most, ..Self::default() },
             found: Vec::new(),
             indices: HashMap::default(),
             patterns: HashSet::default(),
         };
         builder.subschema(root, &resolver);
         while let Some((schema, resolver)) = builder.found.get(builder.graph.nodes.len()).cloned() {
-            if builder.found.len() > SUBSCHEMA_LIMIT {
-                return Err(too_costly(format_args!("has over {SUBSCHEMA_LIMIT} subschemas")));
+            if builder.found.len() > most {
+                return Err(too_costly(format_args!(
+                    "has more than the {most} of --limit subschemas"
+                )));
             }
             let node = builder.node(schema, &resolver)?;
             builder.graph.backtracks |= node.backtracks;
             builder.graph.nodes.push(node);
         }
-        if builder.patterns.into_iter().map(pattern::weight).sum::<usize>() > pattern::WEIGHT_LIMIT
+        if builder.patterns.into_iter().map(pattern::weight).sum::<usize>()
+            > most.saturating_mul(pattern::WEIGHT_PER_SUBSCHEMA)
         {
-            return Err(too_costly(format_args!("has too many large patterns")));
+            return Err(too_costly(format_args!(
+                "has too many large patterns for --limit subschemas"
+            )));
         }
         let graph = builder.graph;
         let mut known = vec![None; graph.nodes.len()];
@@ -112,10 +127,13 @@ impl Graph {
         let (mut breadth, mut chain) = (1, 0);
         for next in &self.nodes[node].to_itself {
             let (more, rest) = self.expansion(*next, depth + 1, known)?;
-            (breadth, chain) = (breadth + more, chain.max(rest + 1));
+            (breadth, chain) = (more.saturating_add(breadth), chain.max(rest + 1));
         }
-        if breadth > BREADTH_LIMIT {
-            let complaint = format_args!("applies over {BREADTH_LIMIT} subschemas to one value");
+        if breadth > self.most / 2 {
+            let complaint = format_args!(
+                "applies over {} subschemas to one value, half of --limit subschemas",
+                self.most / 2
+            );
             return Err(too_costly(complaint));
         }
         Ok(*known[node].insert((breadth, chain)))
@@ -125,7 +143,10 @@ impl Graph {
         let bounded = !self.revisits && !self.backtracks;
         let steps =
             |node: &Node, _: &Value| if node.backtracks { pattern::BACKTRACK_LIMIT } else { 1 };
-        bounded || self.spend(0, instance, 0, STEP_LIMIT, &steps).is_some()
+        bounded
+            || self
+                .spend(0, instance, 0, self.most.saturating_mul(STEPS_PER_SUBSCHEMA), &steps)
+                .is_some()
     }
 
     pub fn can_explain(&self, instance: &Value) -> bool {

@@ -13,6 +13,7 @@ use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 
 use crate::evidence::shorten;
+use crate::limits::Limits;
 use crate::revision::{Feature, Revision};
 use crate::shape::Mismatch;
 use graph::Graph;
@@ -54,31 +55,39 @@ pub enum Validity {
 
 impl Schema {
     pub fn compile(schema: &Value, revision: Revision) -> Result<Self, SchemaFault> {
-        graph::check_size(schema)?;
+        Self::compile_within(schema, revision, &Limits::default())
+    }
+
+    pub fn compile_within(
+        schema: &Value,
+        revision: Revision,
+        limits: &Limits,
+    ) -> Result<Self, SchemaFault> {
+        graph::check_size(schema, limits)?;
         let schema = &*reference::with_encoded_fragments(schema);
         let dialect = schema.get("$schema").and_then(Value::as_str);
         let draft = dialect.map_or(Draft::Draft202012, Draft::from_schema_uri);
         if let (Draft::Unknown, Some(dialect)) = (draft, dialect) {
             return Err(SchemaFault::UnknownDialect(shorten(dialect, 200)));
         }
-        let compiled = Self::compile_as(schema, draft);
+        let compiled = Self::compile_as(schema, draft, limits);
         if dialect.is_some() || revision.has(Feature::DefaultDialect) {
             return compiled;
         }
         match compiled {
             Ok(compiled) if compiled.graph.depends_on_dialect => {
-                let other = Self::compile_as(schema, Draft::Draft7);
+                let other = Self::compile_as(schema, Draft::Draft7, limits);
                 Ok(Self { other_reading: other.ok().map(|other| other.validator), ..compiled })
             }
             Err(SchemaFault::Invalid(_) | SchemaFault::DanglingRef(_)) => {
-                Self::compile_as(schema, Draft::Draft7)
+                Self::compile_as(schema, Draft::Draft7, limits)
             }
             compiled => compiled,
         }
     }
 
-    fn compile_as(schema: &Value, draft: Draft) -> Result<Self, SchemaFault> {
-        let graph = Graph::of(schema, draft)?;
+    fn compile_as(schema: &Value, draft: Draft, limits: &Limits) -> Result<Self, SchemaFault> {
+        let graph = Graph::of(schema, draft, limits.subschemas)?;
         let mut options = jsonschema::options()
             .offline()
             .with_draft(draft)

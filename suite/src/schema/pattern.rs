@@ -9,8 +9,8 @@ use crate::shape::mismatch::quote;
 
 /// How often one match may backtrack.
 pub const BACKTRACK_LIMIT: usize = 5_000;
-/// The [`weight`] that one schema's patterns may have together.
-pub const WEIGHT_LIMIT: usize = 2_000_000;
+/// The [`weight`] that one schema's patterns may have together, for each subschema that it may have.
+pub const WEIGHT_PER_SUBSCHEMA: usize = 100;
 /// About where the engine itself refuses a pattern.
 const HEAVIEST: usize = 100_000;
 

@@ -7,15 +7,14 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::{Exchange, Habits, Limits};
+use super::{Exchange, Habits};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
+use crate::limits::Limits;
 use crate::report::Excerpt;
 use crate::revision::{Feature, Revision};
 use crate::safety;
 use crate::schema::{Schema, SchemaFault};
-
-const MAX_PAGES: usize = 2_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -144,6 +143,22 @@ impl Listing {
             .or_else(|| redefined().map(|item| (item, "was redefined")))
     }
 
+    /// The limit that its pages have reached, in words that can follow "after".
+    pub fn limit_passed(&self, limits: &Limits) -> Option<String> {
+        let taken = self.pages.last()?.reply.at.saturating_sub(self.began());
+        Some(if self.items >= limits.list_items {
+            format!("{} entries, the limit of --max-list-items", limits.list_items)
+        } else if self.bytes > limits.message_size {
+            format!("{} bytes, the limit of --max-message-size", limits.message_size)
+        } else if self.pages.len() >= limits.list_pages {
+            format!("{} pages, the most of --limit list-pages", limits.list_pages)
+        } else if taken > limits.list_time {
+            format!("{:?}, the most of --limit list-time", limits.list_time)
+        } else {
+            return None;
+        })
+    }
+
     fn next_cursor(&self) -> Option<&str> {
         self.pages.last()?.result().text("nextCursor")
     }
@@ -186,16 +201,13 @@ impl Walks {
         walk.bytes += page.reply.bytes.len();
         walk.pages.push(page.clone());
         let repeats = walk.pages.len() > 3 && (1..walk.items / 4).contains(&walk.keys.len());
-        let too_long = walk.items >= limits.list_items
-            || walk.bytes > limits.message_size
-            || walk.pages.len() >= MAX_PAGES;
         walk.end = match page.result().text("nextCursor") {
             None if page.error().is_some() => ListEnd::Refused,
             None => ListEnd::Complete,
             Some(cursor) if !walk.cursors.insert(cursor.to_owned()) => ListEnd::Loop,
             // The cursors are new each time, but the entries are not.
             Some(_) if repeats => ListEnd::Loop,
-            Some(_) if too_long => ListEnd::Limit,
+            Some(_) if walk.limit_passed(&limits).is_some() => ListEnd::Limit,
             Some(_) => {
                 self.0[kind as usize] = Some(walk);
                 return None;
@@ -278,19 +290,29 @@ pub type Compiled = Rc<Result<Schema, SchemaFault>>;
 
 /// The schemas of a run, each compiled once however many sessions list it.
 #[derive(Default)]
-pub struct Schemas(RefCell<HashMap<(String, bool), Compiled>>);
+pub struct Schemas {
+    compiled: RefCell<HashMap<(String, bool), Compiled>>,
+    limits: Limits,
+}
 
 impl Schemas {
     /// A server that invents schemas without end must not fill the memory.
     const CAPACITY: usize = 10_000;
 
+    pub fn new(limits: Limits) -> Self {
+        Self { compiled: RefCell::default(), limits }
+    }
+
     pub fn compile(&self, schema: &Value, revision: Revision) -> Compiled {
-        let mut compiled = self.0.borrow_mut();
+        let mut compiled = self.compiled.borrow_mut();
         if compiled.len() >= Self::CAPACITY {
             compiled.clear();
         }
         let key = (schema.to_string(), revision.has(Feature::DefaultDialect));
-        compiled.entry(key).or_insert_with(|| Rc::new(Schema::compile(schema, revision))).clone()
+        compiled
+            .entry(key)
+            .or_insert_with(|| Rc::new(Schema::compile_within(schema, revision, &self.limits)))
+            .clone()
     }
 }
 

@@ -33,7 +33,8 @@ pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
 
 use crate::client::{META_CAPABILITIES, META_SERVER, Persona, TASKS_EXTENSION};
 use crate::json::JsonExt;
-use crate::report::Transport;
+use crate::limits::Limits;
+use crate::report::{Excerpt, Transport};
 use crate::revision::{Feature, Revision};
 use crate::secrets::Secrets;
 use crate::transcript::Event;
@@ -43,13 +44,6 @@ use pairing::Pairing;
 const HISTORY_MESSAGES: usize = 1024;
 const HISTORY_BYTES: usize = 16 << 20;
 const HISTORY_REPLY_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Bytes of one message, and of all pages of one list.
-    pub message_size: usize,
-    pub list_items: usize,
-}
 
 /// What all sessions of a run have in common.
 #[derive(Clone)]
@@ -84,6 +78,8 @@ pub struct Session {
     pub http: Option<Http>,
     pub input_closed: bool,
     pub ending: Option<Ending>,
+    /// The message that had begun, but not ended, when the session hung.
+    pub unfinished: Option<Excerpt>,
     /// The time of the latest event.
     pub now: Duration,
     /// How much of the time so far the server spent waiting for a processor, as far as is known.
@@ -98,8 +94,7 @@ pub struct Session {
     starts_over: bool,
     terminated: bool,
     history_bytes: usize,
-    lines: u64,
-    stderr_bytes: u64,
+    intake: receive::Intake,
 }
 
 pub type Watch<'a> = &'a mut dyn FnMut(&Session, Seen);
@@ -122,6 +117,7 @@ impl Session {
             http: None,
             input_closed: false,
             ending: None,
+            unfinished: None,
             now: Duration::ZERO,
             starved: Duration::ZERO,
             next_serial: 0,
@@ -132,8 +128,7 @@ impl Session {
             starts_over: false,
             terminated: false,
             history_bytes: 0,
-            lines: 0,
-            stderr_bytes: 0,
+            intake: receive::Intake::default(),
         }
     }
 
@@ -226,6 +221,9 @@ impl Session {
             return;
         }
         let mut pieces = Vec::new();
+        if matches!(ending, Ending::Hung) {
+            self.unfinished = self.stdout.take_unfinished().or_else(|| self.unfinished_response());
+        }
         self.stdout.finish(matches!(ending, Ending::Orderly(_) | Ending::Hung), &mut pieces);
         self.take_pieces(&mut pieces, watch);
         self.ending = Some(ending.clone());
@@ -251,7 +249,8 @@ impl Session {
         let (line, members) = Sent::read(outgoing, self.now, self);
         self.next_serial += 1 + members.len() as u64;
         self.history_bytes += line.message.bytes.len();
-        while self.history.len() >= HISTORY_MESSAGES || self.history_bytes > HISTORY_BYTES {
+        let most = (self.setting.limits.room() / 8).clamp(HISTORY_BYTES / 16, HISTORY_BYTES);
+        while self.history.len() >= HISTORY_MESSAGES || self.history_bytes > most {
             let Some(oldest) = self.history.pop_front() else { break };
             self.history_bytes -= oldest.size();
         }
@@ -268,7 +267,10 @@ impl Session {
                     id.and_then(|id| self.request(&id))
                         .inspect(|request| request.cancelled.set(true));
                 }
-                "" => drop(sent.message.id().map(|id| self.asked.remove(&id))),
+                "" => {
+                    sent.message.id().map(|id| self.asked.remove(&id));
+                    self.intake.answers += usize::from(sent.message.value.member("id").is_some());
+                }
                 _ => {}
             }
             self.pairing.add(&sent);

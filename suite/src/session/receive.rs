@@ -11,24 +11,40 @@ use super::{
 };
 use crate::client::META_VERSION;
 use crate::json::JsonExt;
+use crate::limits::Excess;
 use crate::report::{Excerpt, Source};
 use crate::revision::{Feature, Revision};
 
 const STDERR_KEPT: usize = 16 << 10;
-/// Output counts as endless past a fixed allowance and one for each message that we sent.
-const UNASKED_LINES: u64 = 100_000;
-const LINES_PER_MESSAGE: u64 = 100;
-const STDERR_FLOOD: u64 = 64 << 20;
-const STDERR_PER_MESSAGE: u64 = 64 << 10;
+/// Output counts as endless past its limit and this allowance for each message of our own.
+const LINES_PER_MESSAGE: usize = 100;
+const STDERR_PER_MESSAGE: usize = 64 << 10;
+/// A request of the server counts as this many lines, since it has to be answered.
+const LINES_PER_REQUEST: usize = 10;
+/// A session that has been sent less is not the one that filled the memory.
+const HARMLESS_BYTES: usize = 1 << 20;
+/// Larger replies are kept for reproducers only while memory is plentiful.
+const SMALL_REPLY_BYTES: usize = 8 << 10;
+
+/// How much the server has put out.
+#[derive(Default)]
+pub(super) struct Intake {
+    lines: usize,
+    bytes: usize,
+    stderr: usize,
+    /// Our answers to its requests, which earn it no allowance.
+    pub answers: usize,
+}
 
 impl Session {
     pub(super) fn read_stdout(&mut self, mut bytes: &[u8], watch: Watch) {
-        let mut pieces = Vec::new();
+        let (mut pieces, length) = (Vec::new(), bytes.len());
         while !bytes.is_empty() && self.ending.is_none() {
             let awaited = |id: &Id| self.pairing.get(id).is_some();
-            self.stdout.read(&mut bytes, self.setting.limits.message_size, &awaited, &mut pieces);
+            self.stdout.read(&mut bytes, &self.setting.limits, &awaited, &mut pieces);
             self.take_pieces(&mut pieces, watch);
         }
+        self.count_bytes(length, watch);
     }
 
     pub(super) fn take_pieces(&mut self, pieces: &mut Vec<Piece>, watch: Watch) {
@@ -49,24 +65,43 @@ impl Session {
                     watch(self, Seen::Stray(&stray));
                     self.count_line(&stray.line, watch);
                 }
-                Piece::TooLong(start) => {
-                    let limit = self.setting.limits.message_size;
-                    let what =
-                        format!("a line passed {limit} bytes, the limit of --max-message-size");
-                    self.end(
-                        Ending::Overflowed(what, vec![Excerpt::new(Source::Received, &start)]),
-                        watch,
-                    );
+                Piece::Excess(excess, start) => {
+                    let what = self.setting.limits.passed("a line", excess);
+                    self.overflow(what, vec![start], watch);
                 }
             }
         }
     }
 
+    /// Ends the session at one of our limits. The evidence begins with what was being asked.
+    pub(super) fn overflow(&mut self, what: String, mut evidence: Vec<Excerpt>, watch: Watch) {
+        let asked = self.in_flight().find(|sent| sent.is_awaited());
+        evidence.splice(..0, asked.map(|sent| sent.message.excerpt()));
+        self.end(Ending::Overflowed(what, evidence), watch);
+    }
+
+    fn allowance(&self, each: usize) -> usize {
+        (self.next_serial as usize - self.intake.answers).saturating_mul(each)
+    }
+
     pub(super) fn count_line(&mut self, line: &[u8], watch: Watch) {
-        self.lines += 1;
-        if self.lines > UNASKED_LINES + LINES_PER_MESSAGE * self.next_serial {
-            let what = format!("it sent more than {UNASKED_LINES} messages that nothing asked for");
-            self.end(Ending::Overflowed(what, vec![Excerpt::new(Source::Received, line)]), watch);
+        self.intake.lines += 1;
+        let lines = self.intake.lines + (LINES_PER_REQUEST - 1) * self.intake.answers;
+        let limit = self.setting.limits.lines;
+        if lines.saturating_sub(self.allowance(LINES_PER_MESSAGE)) > limit {
+            let what = format!(
+                "it sent more messages that nothing asked for than the {limit} of --limit lines"
+            );
+            self.overflow(what, vec![Excerpt::new(Source::Received, line)], watch);
+        }
+    }
+
+    /// Whatever keeps a part of the server's output, here is where the sum is bounded.
+    pub(super) fn count_bytes(&mut self, bytes: usize, watch: Watch) {
+        self.intake.bytes = self.intake.bytes.saturating_add(bytes);
+        let limits = &self.setting.limits;
+        if self.intake.bytes > HARMLESS_BYTES && limits.room() == 0 {
+            self.overflow(limits.passed("more of its output", Excess::Memory), Vec::new(), watch);
         }
     }
 
@@ -75,16 +110,22 @@ impl Session {
         if self.stderr.len() > 2 * STDERR_KEPT {
             self.stderr.splice(..self.stderr.len() - STDERR_KEPT, "…".bytes());
         }
-        self.stderr_bytes += bytes.len() as u64;
-        if self.stderr_bytes > STDERR_FLOOD + STDERR_PER_MESSAGE * self.next_serial {
-            let what = format!("it wrote more than {} MiB to stderr", STDERR_FLOOD >> 20);
+        self.intake.stderr = self.intake.stderr.saturating_add(bytes.len());
+        let limit = self.setting.limits.stderr;
+        if self.intake.stderr.saturating_sub(self.allowance(STDERR_PER_MESSAGE)) > limit {
+            let what = format!("its stderr passed {limit} bytes, the most of --limit stderr");
             self.end(Ending::Overflowed(what, Excerpt::stderr_end(&self.stderr, 1)), watch);
         }
     }
 
     pub(super) fn receive(&mut self, message: Message, rescued: bool, watch: Watch) {
         if message.value.is_array() {
-            return message.members().for_each(|member| self.receive(member, rescued, watch));
+            for member in message.members() {
+                if self.ending.is_none() {
+                    self.receive(member, rescued, watch);
+                }
+            }
+            return;
         }
         let message = Rc::new(message);
         watch(self, Seen::Received(&message));
@@ -112,8 +153,10 @@ impl Session {
 
     fn keep_reply(&mut self, Exchange { request, reply }: &Exchange) {
         let in_history = self.history.front().is_some_and(|first| first.serial <= request.serial);
-        let fits =
-            in_history && !request.message.batched && reply.bytes.len() <= HISTORY_REPLY_BYTES;
+        let limits = &self.setting.limits;
+        let is_roomy = limits.room() > limits.memory / 4 * 3;
+        let most = if is_roomy { HISTORY_REPLY_BYTES } else { SMALL_REPLY_BYTES };
+        let fits = in_history && !request.message.batched && reply.bytes.len() <= most;
         let bytes: &[u8] = if fits { &reply.bytes } else { &[] };
         if request.answer.set(Answer { bytes: bytes.into(), before: self.next_serial }).is_ok() {
             self.history_bytes += bytes.len();

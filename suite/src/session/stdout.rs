@@ -11,6 +11,8 @@ use serde_json::Value;
 
 use super::Id;
 use crate::json::JsonExt;
+use crate::limits::{Excess, Limits};
+use crate::report::{Excerpt, Source};
 use crate::wire::json::{self, Json, NotJsonKind};
 
 /// How many `{` of a stray line are tried as the start of a reply.
@@ -26,8 +28,8 @@ pub enum Piece {
     /// The reply to this request came, but cannot be read.
     Garbled(Id),
     Stray(Stray),
-    /// A line went past the size limit. Nothing is read after it.
-    TooLong(Vec<u8>),
+    /// A line that begins so went past a limit. Nothing is read after it.
+    Excess(Excess, Excerpt),
 }
 
 #[derive(Debug, PartialEq)]
@@ -72,7 +74,7 @@ impl Stdout {
     pub fn read(
         &mut self,
         bytes: &mut &[u8],
-        limit: usize,
+        limits: &Limits,
         awaited: Awaited,
         out: &mut Vec<Piece>,
     ) {
@@ -82,23 +84,35 @@ impl Stdout {
         if self.overflowed {
             return;
         }
-        self.line.extend_from_slice(part);
-        if self.line.len() > limit {
-            self.overflowed = true;
-            self.line.truncate(1024);
-            self.line.shrink_to_fit();
-            out.push(Piece::TooLong(take(&mut self.line)));
-        } else if newline.is_some() {
-            self.end_line(limit, awaited, out);
-        } else if part.ends_with(b"}") && self.line.len() - self.delivered <= EAGER_BYTES {
-            self.deliver_early(out);
+        if self.line.len() + part.len() > limits.message_size {
+            let start: Vec<_> = self.line.iter().chain(part).take(1024).copied().collect();
+            return self.overflow(Excess::Size, &start, out);
         }
+        limits.extend(&mut self.line, part);
+        if newline.is_some() {
+            self.end_line(limits, awaited, out);
+        } else if part.ends_with(b"}") && self.line.len() - self.delivered <= EAGER_BYTES {
+            self.deliver_early(limits, out);
+        }
+    }
+
+    fn overflow(&mut self, excess: Excess, line: &[u8], out: &mut Vec<Piece>) {
+        *self = Self { overflowed: true, ..Self::default() };
+        out.push(Piece::Excess(excess, Excerpt::new(Source::Received, line)));
+    }
+
+    /// The line so far, if it may yet have become a message.
+    pub fn take_unfinished(&mut self) -> Option<Excerpt> {
+        let start = self.line.trim_ascii_start();
+        let may_go_on = start.is_empty() || start.starts_with(b"{\"") || start == b"{";
+        (may_go_on && !self.line.is_empty() && self.delivered == 0)
+            .then(|| Excerpt::new(Source::Received, &take(&mut self.line)))
     }
 
     /// Nothing more will come. A message that was cut short is the server's fault only if it
     /// `ended_by_itself`.
     pub fn finish(&mut self, ended_by_itself: bool, out: &mut Vec<Piece>) {
-        let (line, delivered) = (take(&mut self.line), take(&mut self.delivered));
+        let Self { line, delivered, .. } = take(self);
         if line.is_empty() || (line.starts_with(b"{") && !ended_by_itself) {
             return;
         }
@@ -111,9 +125,9 @@ impl Stdout {
     }
 
     /// A server that forgets the newline would otherwise look like one that never answers.
-    fn deliver_early(&mut self, out: &mut Vec<Piece>) {
+    fn deliver_early(&mut self, limits: &Limits, out: &mut Vec<Piece>) {
         let rest = &self.line[self.delivered..];
-        let Some(json) = json::parse(rest).ok().filter(|json| is_protocol(&json.value)) else {
+        let Some(json) = parse(rest, limits).filter(|json| is_protocol(&json.value)) else {
             return;
         };
         out.push(Piece::Message(rest.to_vec(), json));
@@ -124,10 +138,13 @@ impl Stdout {
         self.delivered = self.line.len();
     }
 
-    fn end_line(&mut self, limit: usize, awaited: Awaited, out: &mut Vec<Piece>) {
+    fn end_line(&mut self, limits: &Limits, awaited: Awaited, out: &mut Vec<Piece>) {
         let (line, delivered) = (take(&mut self.line), take(&mut self.delivered));
         if delivered > 0 && line[delivered..].trim_ascii().is_empty() {
             return;
+        }
+        if let Err(excess) = limits.admit(&line) {
+            return self.overflow(excess, &line, out);
         }
         let problem = match json::parse(&line) {
             Ok(json) if is_protocol(&json.value) || answers(&json.value, awaited) => {
@@ -136,10 +153,10 @@ impl Stdout {
             Ok(_) => None,
             Err(problem) => Some(problem),
         };
-        if self.join_lines(&line, limit, awaited, out) {
+        if self.join_lines(&line, limits, awaited, out) {
             return;
         }
-        let rescued = rescue(&line, awaited);
+        let rescued = rescue(&line, limits, awaited);
         let all = 0..line.trim_ascii_end().len();
         let (kind, mark) = match (problem, rescued.first()) {
             (None, _) => (StrayKind::OtherJson, all),
@@ -169,25 +186,28 @@ impl Stdout {
     fn join_lines(
         &mut self,
         line: &[u8],
-        limit: usize,
+        limits: &Limits,
         awaited: Awaited,
         out: &mut Vec<Piece>,
     ) -> bool {
         let continues = matches!(line.first(), Some(b' ' | b'\t' | b'"' | b'}'));
-        if self.unfinished.is_empty() || !continues || self.unfinished.len() > limit {
+        if self.unfinished.is_empty() || !continues || self.unfinished.len() > limits.message_size {
             self.unfinished = if line.trim_ascii() == b"{" { line.to_vec() } else { Vec::new() };
             return false;
         }
         self.unfinished.extend_from_slice(line);
         if line.starts_with(b"}") {
             let whole = take(&mut self.unfinished);
-            let json = json::parse(&whole)
-                .ok()
+            let json = parse(&whole, limits)
                 .filter(|json| is_protocol(&json.value) || answers(&json.value, awaited));
             out.extend(json.map(|json| Piece::Rescued(whole, json)));
         }
         true
     }
+}
+
+fn parse(text: &[u8], limits: &Limits) -> Option<Json> {
+    limits.admit(text).ok().and_then(|()| json::parse(text).ok())
 }
 
 fn stray(kind: StrayKind, mark: Range<usize>, line: Vec<u8>) -> Piece {
@@ -211,7 +231,7 @@ fn answers(value: &Value, awaited: Awaited) -> bool {
 }
 
 /// The awaited replies inside a line that is not one message.
-fn rescue(line: &[u8], awaited: Awaited) -> Vec<(Range<usize>, Json)> {
+fn rescue(line: &[u8], limits: &Limits, awaited: Awaited) -> Vec<(Range<usize>, Json)> {
     let mut found: Vec<(Range<usize>, Json)> = Vec::new();
     if !ENVELOPE.is_match(line) {
         return found;
@@ -224,10 +244,9 @@ fn rescue(line: &[u8], awaited: Awaited) -> Vec<(Range<usize>, Json)> {
             serde_json::Deserializer::from_slice(&line[start..]).into_iter::<IgnoredAny>();
         if let Some(Ok(_)) = values.next() {
             let span = start..start + values.byte_offset();
-            let json = json::parse(String::from_utf8_lossy(&line[span.clone()]).as_bytes());
-            found.extend(
-                json.ok().filter(|json| answers(&json.value, awaited)).map(|json| (span, json)),
-            );
+            let json = parse(String::from_utf8_lossy(&line[span.clone()]).as_bytes(), limits);
+            found
+                .extend(json.filter(|json| answers(&json.value, awaited)).map(|json| (span, json)));
         }
     }
     found
@@ -256,9 +275,10 @@ mod tests {
 
     fn read(chunks: &[&[u8]]) -> Vec<String> {
         let (mut stdout, mut pieces) = (Stdout::default(), Vec::new());
+        let limits = Limits { message_size: 200, ..Limits::default() };
         for mut chunk in chunks.iter().copied() {
             while !chunk.is_empty() {
-                stdout.read(&mut chunk, 200, &|id| *id == Id::Integer(1), &mut pieces);
+                stdout.read(&mut chunk, &limits, &|id| *id == Id::Integer(1), &mut pieces);
             }
         }
         stdout.finish(true, &mut pieces);
@@ -290,7 +310,7 @@ mod tests {
         assert_eq!(read_text("[1]\n"), ["OtherJson [1]"]);
         assert_eq!(read_text("bye"), ["Text bye"]);
         assert_eq!(read_text("REPLY"), ["Message", "NoNewline }"]);
-        assert_eq!(read_text(&"x".repeat(201)), ["TooLong"]);
+        assert_eq!(read_text(&"x".repeat(201)), ["Excess"]);
     }
 
     #[test]

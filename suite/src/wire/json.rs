@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use memchr::memchr2;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -10,11 +11,8 @@ use super::scan::{Kind, Scanner, unquote};
 
 /// Containers nested deeper than this are left empty.
 pub const DEPTH_LIMIT: usize = 512;
-/// Values past this many are dropped. A container counts four times, as it does in memory.
-pub const NODE_LIMIT: usize = 1_000_000;
-const CONTAINER_NODES: usize = 4;
-/// The outermost levels get this many more each, so that an `id` after a huge result is kept.
-const RESERVE_NODES: usize = 1_000;
+/// A container counts as this many values, as it does in memory.
+pub const CONTAINER_VALUES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Json {
@@ -23,7 +21,7 @@ pub struct Json {
     /// The JSON pointer of the first repeated key.
     pub duplicate_key: Option<String>,
     /// The text is grammatical, but `value` is only near to it: it has a number beyond the range
-    /// of a double or a lone surrogate, or is past [`DEPTH_LIMIT`] or [`NODE_LIMIT`].
+    /// of a double or a lone surrogate, or is past [`DEPTH_LIMIT`].
     pub lossy: bool,
 }
 
@@ -44,15 +42,43 @@ pub enum NotJsonKind {
     TrailingBytes,
 }
 
+/// Text from a server must first pass [`crate::limits::Limits::admit`].
 pub fn parse(bytes: &[u8]) -> Result<Json, NotJson> {
     let text = str::from_utf8(bytes)
         .map_err(|error| NotJson { kind: NotJsonKind::NotUtf8, offset: error.valid_up_to() })?;
     let mut reader = serde_json::Deserializer::from_str(text);
-    let ordinary = Ordinary { nodes: 0 }.deserialize(&mut reader).ok();
+    let ordinary = Ordinary.deserialize(&mut reader).ok();
     match ordinary.filter(|_| reader.end().is_ok()) {
         Some(value) => Ok(Json { value, duplicate_key: None, lossy: false }),
         None => parse_unusual(text),
     }
+}
+
+/// About how many values [`parse`] would build of the text, found without building any.
+pub fn count_values(bytes: &[u8]) -> usize {
+    let (mut count, mut depth, mut at) = (0, 0_usize, 0);
+    while let Some(byte) = bytes.get(at) {
+        at += 1;
+        match byte {
+            b'"' => {
+                while let Some(step) = bytes.get(at..).and_then(|rest| memchr2(b'"', b'\\', rest)) {
+                    at += step + 1;
+                    if bytes[at - 1] == b'"' {
+                        break;
+                    }
+                    at += 1;
+                }
+            }
+            b'[' | b'{' => {
+                count += if depth <= DEPTH_LIMIT { CONTAINER_VALUES } else { 0 };
+                depth += 1;
+            }
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b',' => count += usize::from(depth <= DEPTH_LIMIT),
+            _ => {}
+        }
+    }
+    count
 }
 
 /// The bytes of the value at a JSON pointer. Broken text is read as far as it is grammatical.
@@ -96,19 +122,13 @@ pub fn pointer_step(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 
-/// Builds a value, and gives up at a repeated key or at the node limit.
-struct Ordinary {
-    nodes: usize,
-}
+/// Builds a value, and gives up at a repeated key.
+struct Ordinary;
 
-impl<'de> DeserializeSeed<'de> for &mut Ordinary {
+impl<'de> DeserializeSeed<'de> for Ordinary {
     type Value = Value;
 
     fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
-        self.nodes += 1;
-        if self.nodes > NODE_LIMIT {
-            return Err(de::Error::custom("too many values"));
-        }
         reader.deserialize_any(self)
     }
 }
@@ -121,7 +141,7 @@ macro_rules! visit_scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for &mut Ordinary {
+impl<'de> Visitor<'de> for Ordinary {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -135,19 +155,17 @@ impl<'de> Visitor<'de> for &mut Ordinary {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
-        self.nodes += CONTAINER_NODES - 1;
         let mut items = Vec::new();
-        while let Some(item) = reader.next_element_seed(&mut *self)? {
+        while let Some(item) = reader.next_element_seed(Ordinary)? {
             items.push(item);
         }
         Ok(Value::Array(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
-        self.nodes += CONTAINER_NODES - 1;
         let mut members = Map::new();
         while let Some(key) = reader.next_key()? {
-            if members.insert(key, reader.next_value_seed(&mut *self)?).is_some() {
+            if members.insert(key, reader.next_value_seed(Ordinary)?).is_some() {
                 return Err(de::Error::custom("a repeated key"));
             }
         }
@@ -173,13 +191,12 @@ impl Open {
 
 fn parse_unusual(text: &str) -> Result<Json, NotJson> {
     let mut json = Json { value: Value::Null, duplicate_key: None, lossy: false };
-    let (mut scanner, mut open, mut nodes) = (Scanner::new(text.as_bytes()), Vec::new(), 0);
+    let (mut scanner, mut open) = (Scanner::new(text.as_bytes()), Vec::new());
     while let Some(token) = scanner.token()? {
         let kept = if token.kind == Kind::Close {
             token.depth < open.len()
         } else {
-            let limit = NODE_LIMIT + RESERVE_NODES * 3_usize.saturating_sub(token.depth);
-            token.depth == open.len() && token.depth <= DEPTH_LIMIT && nodes < limit
+            token.depth == open.len() && token.depth <= DEPTH_LIMIT
         };
         if !kept {
             json.lossy = true;
@@ -205,7 +222,6 @@ fn parse_unusual(text: &str) -> Result<Json, NotJson> {
                 continue;
             }
             Kind::Object | Kind::Array => {
-                nodes += CONTAINER_NODES - 1;
                 open.push(match token.kind {
                     Kind::Object => Open::Object(Map::new(), String::new()),
                     _ => Open::Array(Vec::new()),
@@ -226,7 +242,6 @@ fn parse_unusual(text: &str) -> Result<Json, NotJson> {
             Kind::False => Value::Bool(false),
             Kind::Null => Value::Null,
         };
-        nodes += 1;
         match open.last_mut() {
             Some(Open::Array(items)) => items.push(value),
             Some(Open::Object(members, key)) => drop(members.insert(std::mem::take(key), value)),

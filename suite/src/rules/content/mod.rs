@@ -12,6 +12,7 @@ use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
+use crate::limits::Limits;
 use crate::session::{Exchange, Seen};
 use crate::wire::json;
 
@@ -84,7 +85,9 @@ fn tool_output(site: Site, output: &Value, cx: &mut Context) {
             Flaw::new(structured, message, "a client that reads only `content` misses this")
         });
         let early = site.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
-        let flaw = flaw.or_else(|| early.then(|| contradicting_text(blocks, structured))?);
+        let flaw = flaw.or_else(|| {
+            early.then(|| contradicting_text(blocks, structured, &cx.session.setting.limits))?
+        });
         site.judge(Rule::StructuredContentWithoutText, flaw, cx);
     }
     if let Some(embedded) = first("resource") {
@@ -99,9 +102,14 @@ fn tool_output(site: Site, output: &Value, cx: &mut Context) {
 
 /// Text that has the members of the structured content, with other values. Text of any other form
 /// may be a summary, or what an SDK wrapped into a single member.
-fn contradicting_text<'a>(blocks: &'a [Value], structured: &Value) -> Option<Flaw<'a>> {
+fn contradicting_text<'a>(
+    blocks: &'a [Value],
+    structured: &Value,
+    limits: &Limits,
+) -> Option<Flaw<'a>> {
     let ([block], members) = (blocks, structured.as_object()?) else { return None };
     let text = block.text("text").filter(|text| text.starts_with('{') && members.len() > 1)?;
+    limits.admit(text.as_bytes()).ok()?;
     let told = json::parse(text.as_bytes()).ok().filter(|told| !told.lossy)?.value;
     let same_keys = told.as_object()?.len() == members.len()
         && members.keys().all(|key| told.member(key).is_some());

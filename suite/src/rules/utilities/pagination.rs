@@ -95,16 +95,7 @@ impl Pagination {
                 cx.gap(cut_short("its pages run in a circle"));
             }
             ListEnd::Limit => {
-                let limits = cx.session.setting.limits;
-                let items = listing.items().count();
-                let bytes: usize = listing.pages.iter().map(|page| page.reply.bytes.len()).sum();
-                let limit = if items >= limits.list_items {
-                    format!("{} entries, the limit of --max-list-items", limits.list_items)
-                } else if bytes > limits.message_size {
-                    format!("{} bytes, the limit of --max-message-size", limits.message_size)
-                } else {
-                    format!("{pages} pages, the most that are followed")
-                };
+                let limit = listing.limit_passed(&cx.session.setting.limits).unwrap_or_default();
                 let fault = fault(format!("the list had not ended after {limit}"));
                 cx.fail(Rule::OutputLimit, fault.in_reply(last, "/result/nextCursor", "yet more"));
                 cx.gap(cut_short(&format!("it goes on past {limit}")));

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::http::{HEADER_MISMATCH, denies_session};
-use crate::report::Source;
 use crate::session::Standing;
 use crate::transcript::Departure;
 use crate::wire::json::{self, NotJsonKind};
@@ -24,10 +23,10 @@ impl Session {
             let room = BODY_KEPT - kept.len();
             kept.extend(bytes.iter().take(room));
         }
-        channel.buffered += bytes.len();
-        self.http_mut().buffered += bytes.len();
-        if channel.parser.is_none() {
-            channel.body.extend_from_slice(bytes);
+        let (limits, length) = (self.setting.limits, bytes.len());
+        channel.buffered += length;
+        if channel.parser.is_none() && channel.buffered <= limits.message_size {
+            limits.extend(&mut channel.body, bytes);
         }
         while let Some(event) = channel.parser.as_mut().and_then(|parser| parser.read(&mut bytes)) {
             if self.ending.is_some() {
@@ -36,19 +35,18 @@ impl Session {
             let messages = channel.messages;
             self.read_event(channel, event, watch);
             if channel.messages > messages {
-                self.http_mut().buffered -=
-                    std::mem::replace(&mut channel.buffered, bytes.len()) - bytes.len();
+                channel.buffered = bytes.len();
             }
         }
-        let limit = self.setting.limits.message_size;
-        if channel.buffered > limit || self.http_mut().buffered > limit.saturating_mul(2) {
+        if channel.buffered > limits.message_size {
             let what = if channel.parser.is_some() {
                 "an event stream gave no message, and"
             } else {
                 "a response body"
             };
-            self.overflow(channel, what, watch);
+            self.overflow_in(channel, what, Excess::Size, watch);
         }
+        self.count_bytes(length, watch);
         self.ending.is_none()
     }
 
@@ -74,6 +72,9 @@ impl Session {
     }
 
     fn read_whole(&mut self, channel: &mut Channel, watch: Watch) {
+        if !self.admits(channel, &channel.body, watch) {
+            return;
+        }
         let served = channel.sent.transfer().is_served();
         let owed = self.owed(channel).cloned();
         if served && channel.body.starts_with(BOM) {

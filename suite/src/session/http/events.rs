@@ -72,6 +72,9 @@ impl Session {
             let why = "a message comes in an event whose type is not `message`";
             return self.rescue(channel, Some(data), why, watch);
         }
+        if !self.admits(channel, data, watch) {
+            return;
+        }
         match self.message_in(data) {
             Ok(message) if resumes && self.is_replay(channel, &message, earlier, watch) => {}
             Ok(message) if !transfer.is_served() && self.owed(channel).is_none() => drop(message),
@@ -100,6 +103,7 @@ impl Session {
 
     /// Reports a message that a client would drop, and takes it in so that the session goes on.
     fn rescue(&mut self, channel: &mut Channel, bytes: Option<&[u8]>, why: &str, watch: Watch) {
+        let bytes = bytes.filter(|bytes| self.admits(channel, bytes, watch));
         let message = bytes.and_then(|bytes| self.message_in(bytes).ok());
         if let Some(message) = message.filter(|message| message.value.member("jsonrpc").is_some()) {
             self.garbage(channel, why, message.excerpt(), watch);

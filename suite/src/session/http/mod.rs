@@ -14,7 +14,8 @@ use url::Url;
 use super::{Ending, Id, Message, Seen, Sent, Session, Silence, Watch};
 use crate::http::{Address, LAST_EVENT_ID, Overrides, Purpose, Response, SESSION_ID, Transfer};
 use crate::json::JsonExt;
-use crate::report::{Excerpt, Transport};
+use crate::limits::Excess;
+use crate::report::{Excerpt, Source, Transport};
 use crate::transcript::HttpEvent;
 use crate::wire::sse;
 use events::EventIds;
@@ -104,8 +105,6 @@ pub struct Http {
     retry: Option<Duration>,
     /// The server's latest calls, each with its time and the request whose stream carried it.
     calls: VecDeque<(Vec<u8>, Duration, Rc<Sent>)>,
-    /// Bytes of all unfinished messages.
-    buffered: usize,
 }
 
 struct Channel {
@@ -153,7 +152,6 @@ impl Http {
             event_ids: EventIds::default(),
             retry: None,
             calls: VecDeque::new(),
-            buffered: 0,
         }
     }
 
@@ -301,9 +299,7 @@ impl Session {
     }
 
     fn drop_channel(&mut self, channel: &Channel) {
-        let http = self.http_mut();
-        http.buffered -= channel.buffered;
-        http.orders.push(Order::Disconnect(channel.sent.serial));
+        self.http_mut().orders.push(Order::Disconnect(channel.sent.serial));
     }
 
     pub(super) fn read_http(&mut self, serial: u64, event: HttpEvent, watch: Watch) {
@@ -366,12 +362,23 @@ impl Session {
         channel.sent.transfer().span.clone().find_map(|serial| self.pairing.by_serial(serial))
     }
 
-    fn overflow(&mut self, channel: &Channel, what: &str, watch: Watch) {
-        let limit = self.setting.limits.message_size;
-        let what = format!("{what} passed {limit} bytes, the limit of --max-message-size");
-        self.end(
-            Ending::Overflowed(what, channel.sent.transfer().response_excerpts("", "")),
-            watch,
-        );
+    fn overflow_in(&mut self, channel: &Channel, what: &str, excess: Excess, watch: Watch) {
+        let (sent, what) = (&channel.sent, self.setting.limits.passed(what, excess));
+        let request = (!sent.is_bodiless()).then(|| sent.message.excerpt());
+        let evidence = request.into_iter().chain(sent.transfer().response_excerpts("", ""));
+        self.end(Ending::Overflowed(what, evidence.collect()), watch);
+    }
+
+    /// Whether the text may be parsed. If not, the session ends.
+    fn admits(&mut self, channel: &Channel, text: &[u8], watch: Watch) -> bool {
+        let admitted = self.setting.limits.admit(text);
+        admitted.map_err(|excess| self.overflow_in(channel, "a message", excess, watch)).is_ok()
+    }
+
+    /// The start of a response that is owed, and whose bytes have not yet made a message.
+    pub(super) fn unfinished_response(&self) -> Option<Excerpt> {
+        let mut channels = self.http.as_ref()?.channels.values();
+        let channel = channels.find(|it| it.buffered > 0 && self.owed(it).is_some())?;
+        Some(Excerpt::new(Source::Received, &channel.sent.transfer().body.borrow()))
     }
 }

@@ -1,0 +1,117 @@
+//! The bounds that keep a broken server from making a run endless, or filling the memory.
+
+use std::time::Duration;
+
+use crate::wire::json;
+
+/// About what a parsed JSON value takes in memory.
+pub const VALUE_BYTES: usize = 112;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Bytes of one message, and of all pages of one list.
+    pub message_size: usize,
+    /// JSON values of one message, as [`json::count_values`] counts them.
+    pub values: usize,
+    /// Bytes of the heap beyond which nothing large is taken in.
+    pub memory: usize,
+    pub list_items: usize,
+    pub list_pages: usize,
+    /// For all pages of one list.
+    pub list_time: Duration,
+    /// Lines and bytes of stderr in a session, beyond an allowance for each of our messages.
+    pub lines: usize,
+    pub stderr: usize,
+    /// Of a schema that is used for validation. The bounds on its other costs grow with it.
+    pub subschemas: usize,
+    /// How many resources are read, and how many prompts fetched.
+    pub sample: usize,
+    pub input_rounds: usize,
+    pub relaunches: u32,
+    pub redirects: usize,
+    /// How long a rate limit is waited out without a request being served.
+    pub rate_wait: Duration,
+    /// Bytes of a server's definitions that a report keeps in full.
+    pub definitions: usize,
+    /// How many bytes of the heap are in use now.
+    pub heap: fn() -> usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_size: 32 << 20,
+            values: 1_000_000,
+            memory: 160 << 20,
+            list_items: 100_000,
+            list_pages: 2_000,
+            list_time: Duration::from_secs(60),
+            lines: 100_000,
+            stderr: 64 << 20,
+            subschemas: 20_000,
+            sample: 100,
+            input_rounds: 8,
+            relaunches: 12,
+            redirects: 5,
+            rate_wait: Duration::from_secs(120),
+            definitions: 48 << 20,
+            heap: || 0,
+        }
+    }
+}
+
+/// The limit that some output has passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excess {
+    Size,
+    Values,
+    Memory,
+}
+
+impl Limits {
+    /// How many more bytes the heap may take.
+    pub fn room(&self) -> usize {
+        self.memory.saturating_sub((self.heap)())
+    }
+
+    /// Whether the text may be parsed. An ordinary message is never refused for what others hold.
+    pub fn admit(&self, text: &[u8]) -> Result<(), Excess> {
+        const ORDINARY: usize = 256 << 10;
+        let refusal = |values: usize| {
+            // A string with escapes is copied twice on its way into a value.
+            let cost = values.saturating_mul(VALUE_BYTES).saturating_add(2 * text.len());
+            (values > self.values)
+                .then_some(Excess::Values)
+                .or_else(|| (cost > ORDINARY && cost > self.room()).then_some(Excess::Memory))
+        };
+        let at_worst = refusal(text.len().saturating_mul(json::CONTAINER_VALUES));
+        at_worst.and_then(|_| refusal(json::count_values(text))).map_or(Ok(()), Err)
+    }
+
+    /// Adds to an unfinished message, which grows to no more than a message may be.
+    pub fn extend(&self, message: &mut Vec<u8>, bytes: &[u8]) {
+        let length = message.len() + bytes.len();
+        if length > message.capacity() && !message.is_empty() {
+            let capacity = length.next_power_of_two().min(self.message_size).max(length);
+            message.reserve_exact(capacity - message.len());
+        }
+        message.extend_from_slice(bytes);
+    }
+
+    /// A clause that says which limit `what` passed, such as a line.
+    pub fn passed(&self, what: &str, excess: Excess) -> String {
+        match excess {
+            Excess::Size => {
+                let limit = self.message_size;
+                format!("{what} passed {limit} bytes, the limit of --max-message-size")
+            }
+            Excess::Values => {
+                format!("{what} has over {} JSON values, the most of --limit values", self.values)
+            }
+            Excess::Memory => format!(
+                "{what} would take the memory that is held past {} MiB, the most of --limit memory",
+                self.memory >> 20
+            ),
+        }
+    }
+}
