@@ -11,7 +11,7 @@ use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Outgoing, Setting};
+use mcp_conform_suite::session::{Ending, Outgoing, Setting};
 use mcp_conform_suite::transcript::{Departure, Event};
 
 pub fn check(data: &[u8]) {
@@ -25,7 +25,7 @@ pub fn check(data: &[u8]) {
     for (tick, event) in (0..).zip(events) {
         judge.observe(Duration::from_millis(tick), event, &mut |_| {});
     }
-    judge.abandon(&mut |_| {});
+    judge.end(Ending::Abandoned, &mut |_| {});
     assert_eq!(judge.session.in_flight().count(), 0, "a request outlived its session");
 
     let lead_ups = judge.verdicts.faults.values().filter_map(|fault| fault.lead_up.as_ref());

@@ -1,7 +1,7 @@
 //! The plan of a check: which sessions there are, and what runs in each.
 //!
-//! A launch costs as much as a thousand messages, so there is one for each revision and one for an
-//! unknown version, side by side. The newest revision of each lifecycle gets the full run.
+//! There is a session for each revision and one for an unknown version, side by side. The newest
+//! revision of each lifecycle gets the full run.
 
 use std::time::Duration;
 
@@ -14,10 +14,13 @@ use tokio::sync::SetOnce;
 use super::bench::Bench;
 use super::client::{Client, Role};
 use super::opening::Unopened;
+use super::succession::{self, Known};
 use super::units::{self, Stage, utilities};
 
 /// How long, at least, this instance may still be starting after the other has answered.
 const DISCOVERY_LAG: Duration = Duration::from_millis(300);
+/// From this start-up time on, the brief sessions share one launch.
+const COSTLY_START: Duration = Duration::from_millis(150);
 
 struct Plan<'a> {
     bench: &'a Bench<'a>,
@@ -25,8 +28,16 @@ struct Plan<'a> {
     greeted: SetOnce<bool>,
     /// Whether the server has answered in the stateless lifecycle.
     discovered: SetOnce<bool>,
-    /// The leading session has used everything once, in this revision.
-    surveyed: SetOnce<Option<Revision>>,
+    /// The leading session has used everything once.
+    surveyed: SetOnce<Option<Survey>>,
+    /// Whether the unknown version is left for a session of its own.
+    leaves_unknown: SetOnce<bool>,
+}
+
+struct Survey {
+    known: Known,
+    /// Brief sessions are to follow each other in one process.
+    shares_launch: bool,
 }
 
 pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
@@ -35,9 +46,15 @@ pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
         greeted: SetOnce::new(),
         discovered: SetOnce::new(),
         surveyed: SetOnce::new(),
+        leaves_unknown: SetOnce::new(),
+    };
+    let stateless = async {
+        let outcome = plan.stateless().await;
+        let _ = plan.leaves_unknown.set(false);
+        outcome
     };
     let (handshake, stateless, ()) =
-        tokio::join!(biased; plan.handshake(), plan.stateless(), plan.older());
+        tokio::join!(biased; plan.handshake(), stateless, plan.brief_sessions());
     let spoken: Vec<_> = bench.record.borrow().verdicts.keys().copied().collect();
     match (bench.settings.revision, handshake.and(stateless)) {
         (Some(wanted), _) if !spoken.is_empty() && !spoken.contains(&wanted) => {
@@ -111,12 +128,15 @@ impl<'a> Plan<'a> {
         newest
     }
 
-    /// The full run in the stateless lifecycle, and the run that asks for an unknown version.
-    async fn stateless(&self) -> Result<(), Obstacle> {
+    fn unknown(&self) -> Role {
         // With one revision there are no older sessions, one of which offers nothing.
         let alone = self.bench.settings.revision.is_some();
-        let persona = if alone { Persona::OffersNothing } else { Persona::OffersLittle };
-        let (role, unknown) = (full(self.bench, Revision::NEWEST), brief(UNKNOWN_VERSION, persona));
+        brief(UNKNOWN_VERSION, if alone { Persona::OffersNothing } else { Persona::OffersLittle })
+    }
+
+    /// The full run in the stateless lifecycle or, failing that, the run with an unknown version.
+    async fn stateless(&self) -> Result<(), Obstacle> {
+        let (role, unknown) = (full(self.bench, Revision::NEWEST), self.unknown());
         let mut client = Client::launch(self.bench, &self.bench.target.access, role, false).await?;
         if let Err(obstacle) = self.discover(&mut client).await {
             client.close().await;
@@ -129,6 +149,7 @@ impl<'a> Plan<'a> {
             client.connection.persona = unknown.persona;
             let greeting = client.connection.greet(unknown.version);
             if client.finish_opening(greeting).await.is_ok() && !client.revision().is_stateless() {
+                let _ = self.leaves_unknown.set(false);
                 client.role = unknown;
                 self.drive(client, false).await;
                 return Ok(());
@@ -136,22 +157,18 @@ impl<'a> Plan<'a> {
         }
         let (is_open, died) = (client.session().is_open(), client.connection.is_over());
         let _ = self.discovered.set(is_open);
-        let stateless = async {
-            if is_open && !falls_back {
-                return self.drive(client, false).await;
-            }
-            client.close().await;
-            // It was slow and we confused it, or it died, perhaps only beside the other instance.
-            if is_open || (died && *self.greeted.wait().await) {
-                self.open_and_drive(role).await;
-            }
-        };
-        let unknown = async {
-            if self.surveyed.wait().await.is_some() && (is_open || died) {
-                self.open_and_drive(unknown).await;
-            }
-        };
-        tokio::join!(stateless, unknown);
+        let _ = self.leaves_unknown.set(is_open || died);
+        if is_open && !falls_back {
+            self.drive(client, false).await;
+            return Ok(());
+        }
+        client.close().await;
+        // It was slow and we confused it, or it died, perhaps only beside the other instance.
+        if (is_open || (died && *self.greeted.wait().await))
+            && let Some(client) = self.open_further(role).await
+        {
+            self.drive(client, false).await;
+        }
         Ok(())
     }
 
@@ -187,12 +204,6 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
-    async fn open_and_drive(&self, role: Role) {
-        if let Some(client) = self.open_further(role).await {
-            self.drive(client, false).await;
-        }
-    }
-
     /// Opens one more session with a server that is known to start. A refusal is for the rules
     /// to judge, but any other failure would lose a revision in silence.
     async fn open_further(&self, role: Role) -> Option<Client<'a>> {
@@ -212,27 +223,61 @@ impl<'a> Plan<'a> {
     }
 
     /// A brief run in each older revision, with another kind of client in turn.
-    async fn older(&self) {
-        let Some(newest) = *self.surveyed.wait().await else { return };
+    async fn brief_sessions(&self) {
+        let Some(Survey { known, shares_launch }) = self.surveyed.wait().await else { return };
         let older = Feature::Handshake
             .revisions()
             .iter()
             .rev()
-            .filter(|older| *older < newest && self.wants(*older));
+            .filter(|older| *older < known.newest && self.wants(*older));
         let personas = [Persona::OffersNothing, Persona::Declines, Persona::Fails];
-        join_all(older.zip(personas).map(|(revision, persona)| async move {
-            match self.open_further(brief(revision.as_str(), persona)).await {
-                // A server with one revision meets the client that offers nothing all the same.
-                Some(client)
-                    if client.revision() == revision || persona == Persona::OffersNothing =>
-                {
-                    self.drive(client, false).await
-                }
-                Some(client) => client.close().await,
-                None => {}
+        let mut older: Vec<_> = older.zip(personas).collect();
+        // Batches are what servers most often get wrong here, so they get the fresh process.
+        older.sort_by_key(|(revision, _)| !revision.has(Feature::Batches));
+        let mut roles: Vec<_> = older
+            .into_iter()
+            .map(|(revision, persona)| brief(revision.as_str(), persona))
+            .collect();
+        roles.extend(self.leaves_unknown.wait().await.then(|| self.unknown()));
+        if *shares_launch && roles.len() > 1 {
+            let first = roles.remove(0);
+            if let Some(client) = self.run_briefly(first).await {
+                roles = succession::play_in_turn(client, &roles, known).await;
+            }
+        }
+        join_all(roles.into_iter().map(|role| async move {
+            if let Some(client) = self.run_briefly(role).await {
+                client.close().await;
             }
         }))
         .await;
+    }
+
+    async fn run_briefly(&self, role: Role) -> Option<Client<'a>> {
+        let mut client = self.open_further(role).await?;
+        // A server with one revision meets the client that offers nothing all the same.
+        let is_news = role.version.parse().ok().is_none_or(|asked| client.revision() == asked);
+        if (is_news || role.persona == Persona::OffersNothing) && self.is_wanted(&client) {
+            units::survey(&mut client).await;
+        }
+        Some(client)
+    }
+
+    fn is_wanted(&self, client: &Client) -> bool {
+        self.wants(client.revision()) && client.session().capabilities().is_object()
+    }
+
+    fn survey_of(&self, client: &Client) -> Survey {
+        let judge = &client.connection.judge;
+        let shares_launch = self.bench.setting.transport == Transport::Stdio
+            && self.bench.settings.reset.is_none()
+            && client.connection.start_up() >= COSTLY_START
+            && !succession::is_blurred(judge);
+        let known = Known {
+            newest: client.revision(),
+            faults: judge.verdicts.faults.keys().cloned().collect(),
+        };
+        Survey { known, shares_launch }
     }
 
     /// An instance that has to wait for this one to end counts as opening.
@@ -245,13 +290,9 @@ impl<'a> Plan<'a> {
     }
 
     async fn drive(&self, mut client: Client<'a>, leads: bool) {
-        let wanted = self.wants(client.revision()) && client.session().capabilities().is_object();
+        let wanted = self.is_wanted(&client);
         if wanted {
-            units::list_everything(&mut client).await;
-            if client.role.full {
-                utilities::before_survey(&mut client).await;
-            }
-            units::run(&mut client, Stage::Survey).await;
+            units::survey(&mut client).await;
         }
         if leads {
             let tools = client.session().catalog.tools();
@@ -260,7 +301,7 @@ impl<'a> Plan<'a> {
                 .filter(|tool| client.has_cost_much(tool))
                 .map(|tool| tool.name.clone());
             self.bench.slow_tools.get_or_init(|| slow.collect());
-            let _ = self.surveyed.set(wanted.then_some(client.revision()));
+            let _ = self.surveyed.set(wanted.then(|| self.survey_of(&client)));
         }
         if wanted && client.role.full {
             let is_second =

@@ -118,6 +118,13 @@ impl<'a> Client<'a> {
         self.connection.open(greeting).await
     }
 
+    /// Takes another role with the same process, and returns the session so far.
+    pub async fn start_anew(&mut self, role: Role) -> Judge {
+        self.role = role;
+        self.usage.clear();
+        self.connection.start_anew(role.persona).await
+    }
+
     /// Ends the session and adds it to the record.
     pub async fn close(self) {
         let judge = self.connection.close().await;

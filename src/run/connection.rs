@@ -97,6 +97,7 @@ pub struct Connection<'a> {
     pub started: Instant,
     /// The serial number before which HTTP responses have been waited for.
     pub responses_awaited: u64,
+    earlier_start_up: Duration,
     inbox: Inbox,
     traffic: Traffic,
     last_id: u64,
@@ -119,6 +120,7 @@ impl<'a> Connection<'a> {
             holds_answers: false,
             started: Instant::now(),
             responses_awaited: 0,
+            earlier_start_up: Duration::ZERO,
             inbox: Inbox::default(),
             traffic: Traffic::of_session(bench.sessions.get()),
             last_id: 0,
@@ -212,8 +214,9 @@ impl<'a> Connection<'a> {
         self.forward_orders();
     }
 
+    /// Ends the session with no verdict on whatever is still open.
     pub fn abandon(&mut self) {
-        self.judge.abandon(&mut |seen| self.inbox.take(seen));
+        self.judge.end(Ending::Abandoned, &mut |seen| self.inbox.take(seen));
     }
 
     /// Handles events until `done`, which it then returns, or until the session ends or `limit` passes.
@@ -335,8 +338,8 @@ impl<'a> Connection<'a> {
         if refuses || requests.into_iter().all(allowed) { self.persona } else { Persona::Declines }
     }
 
-    /// Waits for the replies that are owed, ends the session as a host would, and stops the server.
-    pub async fn close(mut self) -> Judge {
+    /// Waits for the replies that are owed.
+    async fn drain(&mut self) {
         if self.session().is_open() {
             self.run_until(None, |this| !this.session().in_flight().any(|sent| sent.is_awaited()))
                 .await;
@@ -349,6 +352,25 @@ impl<'a> Connection<'a> {
             self.run_until(Some(LATE_REFUSAL), |this| !this.session().in_flight().any(is_late))
                 .await;
         }
+    }
+
+    /// Begins another session with the same process. The earlier one is returned, not yet ended.
+    pub async fn start_anew(&mut self, persona: Persona) -> Judge {
+        self.drain().await;
+        (self.earlier_start_up, self.started) = (self.start_up(), Instant::now());
+        (self.persona, self.inbox) = (persona, Inbox::default());
+        std::mem::replace(&mut self.judge, Judge::new(self.bench.setting.clone()))
+    }
+
+    /// How long the process took to give its first reply.
+    pub fn start_up(&self) -> Duration {
+        let opening = self.session().opening.as_ref();
+        self.earlier_start_up.max(opening.map_or(Duration::ZERO, |opening| opening.reply.at))
+    }
+
+    /// Ends the session as a host would, and stops the server.
+    pub async fn close(mut self) -> Judge {
+        self.drain().await;
         if self.http().is_some() {
             self.sign_off().await;
         } else if !self.is_over() {
@@ -383,11 +405,9 @@ impl<'a> Connection<'a> {
     /// How long a server gets to exit. It grows with the time that the server took to start, which
     /// shows how busy the machine is. Only the stateless revision asks for an exit.
     fn exit_grace(&self) -> Duration {
-        let session = self.session();
-        let start_up = session.opening.as_ref().map_or(Duration::ZERO, |opening| opening.reply.at);
-        match session.revision.is_stateless() {
-            true => (4 * start_up).max(Duration::from_secs(2)),
-            false => start_up.max(Duration::from_millis(300)),
+        match self.session().revision.is_stateless() {
+            true => (4 * self.start_up()).max(Duration::from_secs(2)),
+            false => self.start_up().max(Duration::from_millis(300)),
         }
     }
 }

@@ -15,6 +15,7 @@ mod play;
 mod replay;
 mod reset;
 pub mod settings;
+mod succession;
 mod traffic;
 mod units;
 mod usage;

@@ -119,6 +119,15 @@ const UNITS: &[Unit] = &[
 pub use http::knock;
 pub use survey::list_everything;
 
+/// Lists all that the server offers, and uses each thing once.
+pub async fn survey(client: &mut Client<'_>) {
+    list_everything(client).await;
+    if client.role.full {
+        utilities::before_survey(client).await;
+    }
+    run(client, Stage::Survey).await;
+}
+
 pub async fn run(client: &mut Client<'_>, stage: Stage) {
     for Unit(_, name, drive) in UNITS.iter().filter(|unit| unit.0 == stage) {
         match drive {

@@ -70,12 +70,10 @@ impl Judge {
         Context { session: &self.session, verdicts: &mut self.verdicts }
     }
 
-    /// Ends the session with no verdict on whatever is still open.
-    pub fn abandon(&mut self, also: &mut dyn FnMut(&Seen)) {
+    /// Ends the session, unless it is over.
+    pub fn end(&mut self, ending: Ending, also: &mut dyn FnMut(&Seen)) {
         let Self { session, verdicts, watchers } = self;
-        session.end(Ending::Abandoned, &mut |session, seen| {
-            show(&seen, session, verdicts, watchers, also)
-        });
+        session.end(ending, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
     }
 }
 

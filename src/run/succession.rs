@@ -1,0 +1,79 @@
+//! Brief sessions one after another in one process, for a server that is slow to start.
+//!
+//! No host shakes hands twice, so such a session can only confirm what is known. One that is
+//! refused, or that shows anything new, counts for nothing and gets a launch of its own.
+
+use std::collections::BTreeSet;
+
+use mcp_conform_suite::judge::Judge;
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::session::Ending;
+use tokio::time::timeout;
+
+use super::client::{Client, Role};
+use super::investigate::Identity;
+use super::units;
+
+/// After one of these it is unclear which session a piece of output belongs to.
+const BLURRING: [Rule; 4] =
+    [Rule::ReplyIdMismatch, Rule::DuplicateReply, Rule::EnvelopeInvalid, Rule::StdoutNotProtocol];
+
+/// What the leading session knows of the server.
+pub struct Known {
+    pub newest: Revision,
+    pub faults: BTreeSet<Identity>,
+}
+
+pub fn is_blurred(judge: &Judge) -> bool {
+    judge.verdicts.faults.keys().any(|(rule, _)| BLURRING.contains(rule))
+}
+
+/// Plays each of `roles` after that of `client`, and returns those that still have to be played.
+pub async fn play_in_turn(mut client: Client<'_>, roles: &[Role], known: &Known) -> Vec<Role> {
+    let (bench, mut playing, mut left) = (client.bench, client.role, roles.iter().copied());
+    let (mut played, mut again) = (Vec::new(), Vec::new());
+    while !client.connection.is_over()
+        && let Some(role) = left.next()
+    {
+        let ended = client.start_anew(Role { relaunches: 0, ..role }).await;
+        played.push((std::mem::replace(&mut playing, role), ended));
+        let (patience, greeting) =
+            (client.connection.start_up(), client.connection.greet(role.version));
+        let opened = timeout(patience, client.finish_opening(greeting)).await;
+        if !matches!(opened, Ok(Ok(())))
+            || client.revision() != role.version.parse().unwrap_or(known.newest)
+        {
+            again.push(role);
+            break;
+        }
+        units::survey(&mut client).await;
+    }
+    if played.is_empty() {
+        client.close().await;
+        return left.collect();
+    }
+    let last = client.close_apart().await;
+    let ending = last.session.ending.clone().unwrap_or(Ending::Abandoned);
+    let is_sound = matches!(ending, Ending::Orderly(_) | Ending::Lingered)
+        && played.iter().all(|(_, judge)| !is_blurred(judge))
+        && !is_blurred(&last);
+    played.extend(again.is_empty().then_some((playing, last)));
+    let mut faults = known.faults.clone();
+    for (turn, (role, mut judge)) in played.into_iter().enumerate() {
+        judge.end(ending.clone(), &mut |_| {});
+        if turn == 0 {
+            faults.extend(judge.verdicts.faults.keys().cloned());
+        }
+        match is_sound && shows_only(&judge, &faults) {
+            true => bench.record.borrow_mut().add(role.rank, judge),
+            false => again.push(role),
+        }
+    }
+    again.into_iter().chain(left).collect()
+}
+
+fn shows_only(judge: &Judge, known: &BTreeSet<Identity>) -> bool {
+    let counts = |(rule, _): &&Identity| rule.severity(judge.session.revision).is_some();
+    judge.verdicts.faults.keys().filter(counts).all(|identity| known.contains(identity))
+}
