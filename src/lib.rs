@@ -1,7 +1,7 @@
 //! The part of mcp-conform that does I/O. What it knows of the protocol is in `mcp-conform-suite`.
 
 pub mod cli;
-pub mod memory;
+mod memory;
 pub mod render;
 pub mod run;
 pub mod target;

@@ -1,5 +1,5 @@
 #[global_allocator]
-static ALLOCATOR: mcp_conform::memory::Metered = mcp_conform::memory::Metered;
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     mcp_conform::cli::main()

@@ -1,81 +1,40 @@
-//! The allocator, which counts what the heap holds so that a server's output can be bounded by it.
+//! The resident size of this process, by which a server's output is bounded.
 
-use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
-
-use mimalloc::MiMalloc;
-
-/// A thread adds to the shared count in steps of this size, which keeps counting cheap.
-const STEP: usize = 256 << 10;
-/// Freed pages go back to the system once the heap is this far below its peak. The allocator
-/// itself waits a while, in which a few large messages would double the resident size.
-const SLACK: isize = 24 << 20;
-
-static HELD: AtomicIsize = AtomicIsize::new(0);
-static PEAK: AtomicIsize = AtomicIsize::new(0);
-
-thread_local! {
-    static UNCOUNTED: Cell<isize> = const { Cell::new(0) };
-}
+// It is this crate that links the functions below.
+use mimalloc as _;
 
 unsafe extern "C" {
     safe fn mi_collect(force: bool);
+    safe fn mi_process_info(
+        elapsed: Option<&mut usize>,
+        user: Option<&mut usize>,
+        system: Option<&mut usize>,
+        resident: Option<&mut usize>,
+        peak_resident: Option<&mut usize>,
+        committed: Option<&mut usize>,
+        peak_committed: Option<&mut usize>,
+        page_faults: Option<&mut usize>,
+    );
 }
 
-/// About how many bytes of the heap are in use.
-pub fn held() -> usize {
-    HELD.load(Relaxed).try_into().unwrap_or(0)
-}
-
-pub struct Metered;
-
-// SAFETY: each call goes to mimalloc unchanged, and counting neither allocates nor unwinds.
-unsafe impl GlobalAlloc for Metered {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size().cast_signed());
-        unsafe { MiMalloc.alloc(layout) }
-    }
-
-    #[inline]
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        count(layout.size().cast_signed());
-        unsafe { MiMalloc.alloc_zeroed(layout) }
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        unsafe { MiMalloc.dealloc(block, layout) };
-        count(-layout.size().cast_signed());
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // Both blocks are there while the bytes are copied.
-        count(size.cast_signed());
-        let moved = unsafe { MiMalloc.realloc(block, layout, size) };
-        count(-layout.size().cast_signed());
-        moved
-    }
-}
-
-#[inline]
-fn count(change: isize) {
-    let uncounted = UNCOUNTED.get().wrapping_add(change);
-    if uncounted.unsigned_abs() < STEP {
-        UNCOUNTED.set(uncounted);
-    } else {
-        settle(uncounted);
-    }
-}
-
-#[cold]
-fn settle(change: isize) {
-    UNCOUNTED.set(0);
-    let held = HELD.fetch_add(change, Relaxed).wrapping_add(change);
-    if PEAK.fetch_max(held, Relaxed).wrapping_sub(held) > SLACK {
-        PEAK.store(held, Relaxed);
+/// Whether at most `bytes` are resident, if need be once free pages have gone back to the system.
+pub fn is_within(bytes: usize) -> bool {
+    resident() <= bytes || {
         mi_collect(true);
+        resident() <= bytes
     }
+}
+
+fn resident() -> usize {
+    // On Linux the allocator only estimates it.
+    let from_kernel = || {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        let kib = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
+        kib.parse::<usize>().ok()?.checked_mul(1024)
+    };
+    from_kernel().unwrap_or_else(|| {
+        let mut resident = 0;
+        mi_process_info(None, None, None, Some(&mut resident), None, None, None, None);
+        resident
+    })
 }

@@ -13,7 +13,7 @@ pub struct Limits {
     pub message_size: usize,
     /// JSON values of one message, as [`json::count_values`] counts them.
     pub values: usize,
-    /// Bytes of the heap beyond which nothing large is taken in.
+    /// Resident bytes beyond which nothing large is taken in.
     pub memory: usize,
     pub list_items: usize,
     pub list_pages: usize,
@@ -33,8 +33,8 @@ pub struct Limits {
     pub rate_wait: Duration,
     /// Bytes of a server's definitions that a report keeps in full.
     pub definitions: usize,
-    /// How many bytes of the heap are in use now.
-    pub heap: fn() -> usize,
+    /// Whether the process takes at most so many bytes now. It is too slow to ask for each message.
+    pub is_within: fn(usize) -> bool,
 }
 
 impl Default for Limits {
@@ -42,7 +42,7 @@ impl Default for Limits {
         Self {
             message_size: 32 << 20,
             values: 1_000_000,
-            memory: 160 << 20,
+            memory: 192 << 20,
             list_items: 100_000,
             list_pages: 2_000,
             list_time: Duration::from_secs(60),
@@ -55,7 +55,7 @@ impl Default for Limits {
             redirects: 5,
             rate_wait: Duration::from_secs(120),
             definitions: 48 << 20,
-            heap: || 0,
+            is_within: |_| true,
         }
     }
 }
@@ -69,23 +69,28 @@ pub enum Excess {
 }
 
 impl Limits {
-    /// How many more bytes the heap may take.
-    pub fn room(&self) -> usize {
-        self.memory.saturating_sub((self.heap)())
+    /// Whether the memory may grow by so many bytes.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.memory.checked_sub(bytes).is_some_and(self.is_within)
     }
 
     /// Whether the text may be parsed. An ordinary message is never refused for what others hold.
     pub fn admit(&self, text: &[u8]) -> Result<(), Excess> {
-        const ORDINARY: usize = 256 << 10;
-        let refusal = |values: usize| {
-            // A string with escapes is copied twice on its way into a value.
-            let cost = values.saturating_mul(VALUE_BYTES).saturating_add(2 * text.len());
-            (values > self.values)
-                .then_some(Excess::Values)
-                .or_else(|| (cost > ORDINARY && cost > self.room()).then_some(Excess::Memory))
-        };
-        let at_worst = refusal(text.len().saturating_mul(json::CONTAINER_VALUES));
-        at_worst.and_then(|_| refusal(json::count_values(text))).map_or(Ok(()), Err)
+        const ORDINARY: usize = 1 << 20;
+        // A string with escapes is copied twice on its way into a value.
+        let cost =
+            |values: usize| values.saturating_mul(VALUE_BYTES).saturating_add(2 * text.len());
+        let at_worst = text.len().saturating_mul(json::CONTAINER_VALUES);
+        if at_worst <= self.values && cost(at_worst) <= ORDINARY {
+            return Ok(());
+        }
+        match json::count_values(text) {
+            values if values > self.values => Err(Excess::Values),
+            values if cost(values) > ORDINARY && !self.has_room(cost(values)) => {
+                Err(Excess::Memory)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Adds to an unfinished message, which grows to no more than a message may be.
@@ -109,7 +114,7 @@ impl Limits {
                 format!("{what} has over {} JSON values, the most of --limit values", self.values)
             }
             Excess::Memory => format!(
-                "{what} would take the memory that is held past {} MiB, the most of --limit memory",
+                "{what} would take mcp-conform past {} MiB, the most of --limit memory",
                 self.memory >> 20
             ),
         }

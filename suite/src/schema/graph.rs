@@ -63,7 +63,7 @@ pub fn check_size(schema: &Value, limits: &Limits) -> Result<(), SchemaFault> {
     check(schema, 0, 0)?;
     match weight(schema) {
         ..SMALL_SCHEMA_BYTES => Ok(()),
-        bytes if bytes.saturating_mul(COPIES) <= limits.room() => Ok(()),
+        bytes if limits.has_room(bytes.saturating_mul(COPIES)) => Ok(()),
         _ => Err(too_costly(format_args!("is too large for --limit memory"))),
     }
 }

@@ -249,7 +249,7 @@ impl Session {
         let (line, members) = Sent::read(outgoing, self.now, self);
         self.next_serial += 1 + members.len() as u64;
         self.history_bytes += line.message.bytes.len();
-        let most = (self.setting.limits.room() / 8).clamp(HISTORY_BYTES / 16, HISTORY_BYTES);
+        let most = if self.intake.is_tight { HISTORY_BYTES / 4 } else { HISTORY_BYTES };
         while self.history.len() >= HISTORY_MESSAGES || self.history_bytes > most {
             let Some(oldest) = self.history.pop_front() else { break };
             self.history_bytes -= oldest.size();

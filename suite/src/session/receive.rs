@@ -22,7 +22,9 @@ const STDERR_PER_MESSAGE: usize = 64 << 10;
 /// A request of the server counts as this many lines, since it has to be answered.
 const LINES_PER_REQUEST: usize = 10;
 /// A session that has been sent less is not the one that filled the memory.
-const HARMLESS_BYTES: usize = 1 << 20;
+const HARMLESS_BYTES: usize = 4 << 20;
+/// After how many bytes of output the memory is measured again.
+const MEASURE_EVERY: usize = 1 << 20;
 /// Larger replies are kept for reproducers only while memory is plentiful.
 const SMALL_REPLY_BYTES: usize = 8 << 10;
 
@@ -31,6 +33,9 @@ const SMALL_REPLY_BYTES: usize = 8 << 10;
 pub(super) struct Intake {
     lines: usize,
     bytes: usize,
+    unmeasured: usize,
+    /// Over half of the memory was in use when it was last measured.
+    pub is_tight: bool,
     stderr: usize,
     /// Our answers to its requests, which earn it no allowance.
     pub answers: usize,
@@ -99,8 +104,13 @@ impl Session {
     /// Whatever keeps a part of the server's output, here is where the sum is bounded.
     pub(super) fn count_bytes(&mut self, bytes: usize, watch: Watch) {
         self.intake.bytes = self.intake.bytes.saturating_add(bytes);
+        self.intake.unmeasured += bytes;
+        if self.intake.unmeasured < MEASURE_EVERY {
+            return;
+        }
         let limits = &self.setting.limits;
-        if self.intake.bytes > HARMLESS_BYTES && limits.room() == 0 {
+        (self.intake.unmeasured, self.intake.is_tight) = (0, !limits.has_room(limits.memory / 2));
+        if self.intake.is_tight && self.intake.bytes > HARMLESS_BYTES && !limits.has_room(0) {
             self.overflow(limits.passed("more of its output", Excess::Memory), Vec::new(), watch);
         }
     }
@@ -153,9 +163,7 @@ impl Session {
 
     fn keep_reply(&mut self, Exchange { request, reply }: &Exchange) {
         let in_history = self.history.front().is_some_and(|first| first.serial <= request.serial);
-        let limits = &self.setting.limits;
-        let is_roomy = limits.room() > limits.memory / 4 * 3;
-        let most = if is_roomy { HISTORY_REPLY_BYTES } else { SMALL_REPLY_BYTES };
+        let most = if self.intake.is_tight { SMALL_REPLY_BYTES } else { HISTORY_REPLY_BYTES };
         let fits = in_history && !request.message.batched && reply.bytes.len() <= most;
         let bytes: &[u8] = if fits { &reply.bytes } else { &[] };
         if request.answer.set(Answer { bytes: bytes.into(), before: self.next_serial }).is_ok() {
