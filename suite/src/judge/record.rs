@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Fault, Judge, Verdicts, outcomes};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
+use crate::report::quota::{self, Quota};
 use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, Transport};
 use crate::revision::Revision;
 use crate::rules;
@@ -124,21 +125,23 @@ impl Record {
         let spoken = || self.verdicts.keys().filter_map(|revision| self.session_of(*revision));
         let identity = |key| spoken().rev().find_map(|session| session.server_info().text(key));
         let fullest = |kind| spoken().rev().find(|session| session.catalog.listing(kind).is_some());
-        let definitions = |kind| -> Vec<Value> {
+        let limits = self.sessions().next().map(|session| session.setting.limits);
+        let quota = Quota::new(&limits.unwrap_or_default());
+        let definitions = |kind: Kind| -> Vec<Value> {
             let items = fullest(kind).into_iter().flat_map(|session| session.catalog.items(kind));
-            items.map(|item| item.value.clone()).collect()
+            items.map(|item| quota.copy(item.value, kind.key())).collect()
         };
         let tools = fullest(Kind::Tools).map(|session| session.catalog.tools()).unwrap_or_default();
         let mut server = Server {
-            name: identity("name").map(str::to_owned),
-            version: identity("version").map(str::to_owned),
+            name: identity("name").map(quota::name),
+            version: identity("version").map(quota::name),
             transport,
             revisions: spoken()
-                .map(|session| (session.revision, session.capabilities().clone()))
+                .map(|session| (session.revision, quota.copy(session.capabilities(), "")))
                 .collect(),
             tools: tools
                 .iter()
-                .map(|tool| self.tool(&tool.name, &tool.definition, policy))
+                .map(|tool| self.tool(&tool.name, &tool.definition, policy, &quota))
                 .collect(),
             prompts: definitions(Kind::Prompts),
             resources: definitions(Kind::Resources),
@@ -146,6 +149,7 @@ impl Record {
             requirements: outcomes::of_every_requirement(self, transport),
             ..Server::default()
         };
+        server.gaps.extend(quota.gap());
         let mut observations = BTreeMap::new();
         for (revision, verdicts) in &self.verdicts {
             for (probe, reaction) in &verdicts.behaviour {
@@ -167,14 +171,19 @@ impl Record {
         Conclusion { server, findings: self.findings(transport), observations }
     }
 
-    fn tool(&self, name: &str, definition: &Value, policy: &CallPolicy) -> Tool {
+    fn tool(&self, name: &str, definition: &Value, policy: &CallPolicy, quota: &Quota) -> Tool {
         let reached = self.verdicts.values().filter_map(|verdicts| verdicts.tools.get(name)).max();
         let status = reached.copied().unwrap_or(match policy.permission(name, definition) {
             Permission::Never => ToolStatus::NotAllowed,
             _ => ToolStatus::NotReached,
         });
         let coverage = self.coverage.get(name).copied();
-        Tool { name: name.to_owned(), definition: definition.clone(), status, coverage }
+        Tool {
+            name: quota::name(name),
+            definition: quota.copy(definition, "name"),
+            status,
+            coverage,
+        }
     }
 
     /// One finding for each defect, told as the newest revision in which it is worst shows it.

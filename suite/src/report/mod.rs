@@ -5,6 +5,7 @@
 
 pub mod baseline;
 pub mod merge;
+pub mod quota;
 pub mod stored;
 pub mod waiver;
 
@@ -276,7 +277,6 @@ impl Report {
 
     /// Orders the findings and derives the verdict. Call it after any change to them.
     pub fn conclude(&mut self) {
-        self.servers.iter_mut().for_each(stored::keep_readable);
         self.findings.sort_by(|a, b| {
             let rank = |finding: &Finding| (!finding.is_excused(), finding.severity);
             rank(b).cmp(&rank(a)).then_with(|| a.identity().cmp(&b.identity()))

@@ -5,10 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::error::Category;
 
-use super::{FORMAT, Report, Server};
-
-/// Parsers of JSON stop at some depth, ours at 128, and a server's definitions may go past that.
-const DEEPEST_KEPT: usize = 100;
+use super::{FORMAT, Report};
 
 /// Why some bytes are not a report that this release can use. Each reads on from a file's name.
 #[derive(Debug, thiserror::Error)]
@@ -72,22 +69,4 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Unreadable> {
 
 fn numbers(release: &str) -> Vec<u64> {
     release.split(['.', '-']).map_while(|part| part.parse().ok()).collect()
-}
-
-/// Replaces what is nested too deeply to be read back with `…`.
-pub(super) fn keep_readable(server: &mut Server) {
-    let tools = server.tools.iter_mut().map(|tool| &mut tool.definition);
-    let lists = [&mut server.prompts, &mut server.resources, &mut server.resource_templates];
-    for value in tools.chain(lists.into_iter().flatten()).chain(server.revisions.values_mut()) {
-        clip(value, DEEPEST_KEPT);
-    }
-}
-
-fn clip(value: &mut Value, levels: usize) {
-    match value {
-        Value::Array(_) | Value::Object(_) if levels == 0 => *value = "…".into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| clip(item, levels - 1)),
-        Value::Object(members) => members.values_mut().for_each(|member| clip(member, levels - 1)),
-        _ => {}
-    }
 }

@@ -1,3 +1,5 @@
+use mcp_conform_suite::limits::Limits;
+use mcp_conform_suite::report::quota::Quota;
 use mcp_conform_suite::report::stored::parse;
 
 use super::*;
@@ -26,6 +28,7 @@ fn a_snapshot_without_its_run_serves_as_the_older_report() {
 #[test]
 fn a_report_of_a_deeply_nested_definition_opens() {
     let deep = (0..200).fold(json!(1), |inner, _| json!({ "items": [inner] }));
+    let deep = Quota::new(&Limits::default()).copy(&deep, "name");
     let written = changed(report(&[]), |report| report.servers[0].tools[0].definition = deep);
     assert_eq!(parse(&serde_json::to_vec(&written).unwrap()).unwrap(), written);
 }
