@@ -9,8 +9,8 @@ use mcp_conform_suite::ledger::Rule;
 use super::config::Tables;
 use super::signals::INTERRUPTED;
 use super::trials::{TrialOptions, Trials};
+use crate::render::Outputs;
 use crate::render::explain;
-use crate::render::versions::Outputs;
 use crate::versions::bisect::{Ask, Bisection};
 use crate::versions::releases::{self, Choice};
 use crate::versions::{Package, cache};
@@ -45,7 +45,7 @@ pub async fn run(args: BisectArgs, tables: &Tables) -> Result<ExitCode> {
         let suggestion = explain::suggestion(id, Rule::ALL.into_iter().map(Rule::id));
         anyhow::bail!("unknown rule `{id}`; {suggestion}");
     }
-    let outputs = Outputs::prepare(given.format, &given.report)?;
+    let outputs = Outputs::prepare_for_versions(given.format, &given.report)?;
     let versions = span(given.sdk.as_ref(), &versions, good, bad).await?;
     let mut trials = Trials::new(&given, tables)?;
     let ours = tempfile::Builder::new().prefix("run-").tempdir_in(cache::folder("reproducers")?)?;
@@ -57,7 +57,7 @@ pub async fn run(args: BisectArgs, tables: &Tables) -> Result<ExitCode> {
     if chosen.is_none() && found.reproducer.is_some() {
         _ = ours.keep();
     }
-    outputs.write(&found)?;
+    outputs.write_document(&found)?;
     Ok(match found.first_bad {
         Some(_) => ExitCode::SUCCESS,
         None if trials.is_interrupted => INTERRUPTED.into(),

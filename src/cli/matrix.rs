@@ -8,7 +8,7 @@ use clap::Args;
 use super::config::Tables;
 use super::signals::INTERRUPTED;
 use super::trials::{TrialOptions, Trials};
-use crate::render::versions::Outputs;
+use crate::render::Outputs;
 use crate::versions::matrix::Matrix;
 use crate::versions::releases::{self, Choice};
 
@@ -25,7 +25,7 @@ pub struct MatrixArgs {
 pub async fn run(args: MatrixArgs, tables: &Tables) -> Result<ExitCode> {
     let MatrixArgs { versions, given } = args;
     ensure!(!versions.is_empty(), "name the versions, as in --versions 1.20.0,1.30.0 or latest:3");
-    let outputs = Outputs::prepare(given.format, &given.report)?;
+    let outputs = Outputs::prepare_for_versions(given.format, &given.report)?;
     let versions = releases::resolve(&versions, given.sdk.as_ref()).await?;
     let mut trials = Trials::new(&given, tables)?;
     let mut done = Vec::new();
@@ -37,6 +37,6 @@ pub async fn run(args: MatrixArgs, tables: &Tables) -> Result<ExitCode> {
         }
     }
     let matrix = Matrix::of(given.sdk.as_ref(), &done, trials.is_interrupted);
-    outputs.write(&matrix)?;
+    outputs.write_document(&matrix)?;
     Ok(if matrix.interrupted { INTERRUPTED.into() } else { super::exit_code(matrix.verdict) })
 }

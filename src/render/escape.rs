@@ -28,11 +28,11 @@ pub fn lines(text: &str) -> String {
 }
 
 /// The same JSON document, with nothing in its strings that a terminal or a runner would act on.
-pub fn json(document: &str) -> String {
-    let mut safe = String::with_capacity(document.len());
+pub fn json(document: String) -> String {
+    let mut safe = String::new();
     let mut copied = 0;
     for (at, character) in document.char_indices() {
-        if character != '\n' && is_active(document, at, character) {
+        if character != '\n' && is_active(&document, at, character) {
             safe.push_str(&document[copied..at]);
             for unit in character.encode_utf16(&mut [0; 2]) {
                 let _ = write!(safe, "\\u{unit:04x}");
@@ -40,7 +40,7 @@ pub fn json(document: &str) -> String {
             copied = at + character.len_utf8();
         }
     }
-    safe + &document[copied..]
+    if copied == 0 { document } else { safe + &document[copied..] }
 }
 
 /// One line of an excerpt, safe to show behind a label.

@@ -84,5 +84,5 @@ const EXTENSIONS: [(&str, Format); 8] = [
 
 /// Indented JSON that is safe to print.
 pub fn json(value: &impl Serialize) -> Result<String> {
-    Ok(escape::json(&serde_json::to_string_pretty(value)?) + "\n")
+    Ok(escape::json(serde_json::to_string_pretty(value)?) + "\n")
 }

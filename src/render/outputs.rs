@@ -8,7 +8,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use mcp_conform_suite::report::{Report, stored};
 use tempfile::NamedTempFile;
 
-use super::{Format, github, text};
+use super::text::{self, Page};
+use super::{Format, github};
 
 /// The outputs that the user asked for, known to be writable.
 #[derive(Debug)]
@@ -27,19 +28,26 @@ impl Outputs {
         Ok(Self { stdout, files: paths.iter().map(file).collect::<Result<_>>()? })
     }
 
-    /// Writes every output that can be written, and then names each that could not.
     pub fn write(&self, report: &Report) -> Result<()> {
-        let files = self.files.iter();
-        let mut results: Vec<_> =
-            files.map(|(path, format)| write_atomically(path, &format.render(report)?)).collect();
-        results.push(match self.stdout {
-            Format::Text => print(&text::report(report, text::Page::for_stdout())),
-            format => format.render(report).and_then(|rendered| print(&rendered)),
+        let outcome = self.write_each(|format, page| match format {
+            Format::Text => Ok(text::report(report, page)),
+            format => format.render(report),
         });
         if github::is_running_us() {
             github::publish(report, self.stdout != Format::Github);
         }
-        let failures = results.into_iter().filter_map(Result::err);
+        outcome
+    }
+
+    /// Writes every output that can be written, and then names each that could not. The files
+    /// come first, since a reader of stdout may never read on.
+    pub(super) fn write_each(&self, render: impl Fn(Format, Page) -> Result<String>) -> Result<()> {
+        let files = self
+            .files
+            .iter()
+            .map(|(path, format)| write_atomically(path, &render(*format, Page::for_file())?));
+        let stdout = std::iter::once_with(|| print(&render(self.stdout, Page::for_stdout())?));
+        let failures = files.chain(stdout).filter_map(Result::err);
         let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
         if failures.is_empty() { Ok(()) } else { bail!(failures.join("; ")) }
     }

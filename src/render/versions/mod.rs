@@ -6,12 +6,12 @@ mod matrix;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::text::page::{CAUTION, PLAIN};
 use super::text::{self, Page};
-use super::{check_writable, markdown, print, write_atomically};
+use super::{Outputs, markdown};
 use crate::versions::Untested;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -27,45 +27,35 @@ pub trait Document: Serialize {
     fn markdown(&self) -> Vec<String>;
 }
 
-/// The outputs that the user asked for, known to be writable.
-pub struct Outputs {
-    stdout: Format,
-    files: Vec<(PathBuf, Format)>,
-}
-
 impl Outputs {
-    pub fn prepare(stdout: Format, paths: &[PathBuf]) -> Result<Self> {
-        let file = |path: &PathBuf| {
-            let format = match super::Format::of_path(path) {
-                Ok(super::Format::Text) => Format::Text,
-                Ok(super::Format::Json) => Format::Json,
-                Ok(super::Format::Markdown) => Format::Markdown,
-                _ => bail!(
-                    "end {} in .json, .md or .txt; for the other formats, --save each version's \
-                     report and give it to `mcp-conform report`",
-                    path.display()
-                ),
-            };
-            check_writable(path).map(|()| (path.clone(), format))
+    /// As [`Outputs::prepare`], for the formats that a [`Document`] has.
+    pub fn prepare_for_versions(stdout: Format, paths: &[PathBuf]) -> Result<Self> {
+        use super::Format::{self as Any, Json, Markdown, Text};
+        for path in paths {
+            ensure!(
+                matches!(Any::of_path(path), Ok(Text | Json | Markdown)),
+                "end {} in .json, .md or .txt; for the other formats, --save each version's \
+                 report and give it to `mcp-conform report`",
+                path.display()
+            );
+        }
+        let stdout = match stdout {
+            Format::Text => Text,
+            Format::Json => Json,
+            Format::Markdown => Markdown,
         };
-        Ok(Self { stdout, files: paths.iter().map(file).collect::<Result<_>>()? })
+        Self::prepare(stdout, paths)
     }
 
-    /// One output that fails does not keep back the others.
-    pub fn write(&self, document: &impl Document) -> Result<()> {
-        let render = |format, mut page: Page| match format {
-            Format::Json => super::json(document),
-            Format::Markdown => Ok(document.markdown().join("\n\n") + "\n"),
-            Format::Text => {
+    pub fn write_document(&self, document: &impl Document) -> Result<()> {
+        self.write_each(|format, mut page| match format {
+            super::Format::Json => super::json(document),
+            super::Format::Markdown => Ok(document.markdown().join("\n\n") + "\n"),
+            _ => {
                 document.text(&mut page);
                 Ok(page.finish())
             }
-        };
-        let mut outcome = print(&render(self.stdout, Page::for_stdout())?);
-        for (path, format) in &self.files {
-            outcome = outcome.and(write_atomically(path, &render(*format, Page::for_file())?));
-        }
-        outcome
+        })
     }
 }
 
