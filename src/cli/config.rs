@@ -16,6 +16,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use crate::render::explain;
+use crate::target::Launch;
 use crate::text_file;
 
 pub const FILE_NAME: &str = "mcp-conform.toml";
@@ -179,7 +180,7 @@ impl ConfigFile {
                 let items = items.iter().map(scalar).collect::<Result<Vec<_>, _>>()?;
                 match option.get_action() {
                     ArgAction::Append => items,
-                    _ if key == "cmd" || key == "reset" => vec![join_command(&items)],
+                    _ if key == "cmd" || key == "reset" => vec![Launch::join(&items)],
                     _ => return Err("it takes one value, not a list".into()),
                 }
             }
@@ -249,20 +250,6 @@ fn check(option: &Arg, values: &[OsString]) -> Result<(), String> {
 
 fn option_word(key: &str, value: &OsStr) -> OsString {
     [OsStr::new(&format!("--{key}=")), value].into_iter().collect()
-}
-
-/// A command line that [`crate::target::Launch::parse`] splits into `words` again.
-pub fn join_command(words: &[String]) -> String {
-    let for_windows = |word: &String| match word {
-        _ if word.contains('"') => format!("'{word}'"),
-        _ if word.is_empty() || word.contains([' ', '\'']) => format!("\"{word}\""),
-        _ => word.clone(),
-    };
-    if cfg!(windows) {
-        words.iter().map(for_windows).collect::<Vec<_>>().join(" ")
-    } else {
-        shell_words::join(words)
-    }
 }
 
 fn scalar(value: &Value) -> Result<String, String> {

@@ -8,14 +8,16 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Args};
 use mcp_conform_suite::report::{Report, Tool};
 use mcp_conform_suite::safety;
+use mcp_conform_suite::script::Script;
 use toml::Value;
 
-use super::config::{FILE_NAME, Tables, join_command};
+use super::config::{FILE_NAME, Tables};
 use super::options::Options;
 use super::plan::Plan;
 use super::signals::{INTERRUPTED, Interruption};
 use crate::render::{self, Format, Outputs, escape, words};
 use crate::run::Job;
+use crate::target::Launch;
 
 #[derive(Args, Debug)]
 pub struct InitArgs {
@@ -48,7 +50,8 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
 
     let mut plan = Plan::new(&args.options, &Tables::default())?;
     let mut call = std::mem::replace(&mut plan.settings.call, vec!["none".into()]);
-    let report = plan.run(&Job::Check, &mut Interruption::listen()?).await;
+    let listing = Script::parse("steps: [list: tools]").expect("the script is valid");
+    let report = plan.run(&Job::Replay(vec![listing]), &mut Interruption::listen()?).await;
     if report.run.interrupted {
         return Ok(ExitCode::from(INTERRUPTED));
     }
@@ -149,7 +152,7 @@ fn file_text(
     let mut text = String::from(
         "# Any option of `mcp-conform help` can stand here. The command line wins.\n\n",
     );
-    let joined = (!target.words.is_empty()).then(|| join_command(&target.words));
+    let joined = (!target.words.is_empty()).then(|| Launch::join(&target.words));
     let command = target.cmd.clone().or(joined);
     let mut keys: Vec<(String, Value)> = Vec::new();
     keys.extend(command.clone().map(|command| ("cmd".into(), command.into())));

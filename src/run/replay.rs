@@ -53,6 +53,8 @@ pub async fn replay<'a>(bench: &'a Bench<'a>, scripts: &[Script]) -> Result<(), 
             Ok(Outcome::Skipped) => {
                 skipped.push(format!("The script {} is not for this server.", script.name))
             }
+            // `init` has no file to name.
+            Err(own) if script.name.is_empty() => obstacle = Some(own),
             Err(own) => {
                 let cause = format!("the script {} could not run: {}", script.name, own.cause);
                 obstacle.get_or_insert(Obstacle { cause, ..own });

@@ -29,6 +29,11 @@ impl Launch {
         Self::from_words(words.context("the command has a quote that is never closed")?)
     }
 
+    /// A command line that [`Self::parse`] splits into `words` again.
+    pub fn join(words: &[String]) -> String {
+        if cfg!(windows) { join_for_windows(words) } else { shell_words::join(words) }
+    }
+
     pub fn words(&self) -> impl Iterator<Item = &str> {
         std::iter::once(&self.program).chain(&self.args).map(String::as_str)
     }
@@ -41,11 +46,16 @@ impl Launch {
 
     /// The value that the server sees for a variable.
     pub fn variable(&self, name: &str) -> Option<OsString> {
-        let is_named = |key: &str| key == name || cfg!(windows) && key.eq_ignore_ascii_case(name);
-        match self.env.iter().find(|(key, _)| is_named(key)) {
+        match self.env.iter().find(|(key, _)| is_same_variable(key, name)) {
             Some((_, value)) => Some(value.into()),
             None => std::env::var_os(name).filter(|_| self.inherit_env),
         }
+    }
+
+    /// Gives a variable its value, or takes it out of `env`, however it is spelt there.
+    pub fn set_variable(&mut self, name: &str, value: Option<String>) {
+        self.env.retain(|key, _| !is_same_variable(key, name));
+        self.env.extend(value.map(|value| (name.to_owned(), value)));
     }
 
     /// The file that `program` stands for.
@@ -68,6 +78,10 @@ impl fmt::Display for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&shell_words::join(self.words()))
     }
+}
+
+fn is_same_variable(one: &str, other: &str) -> bool {
+    one == other || cfg!(windows) && one.eq_ignore_ascii_case(other)
 }
 
 /// The first `limit` bytes of a regular file, or none if it cannot be read.
@@ -96,8 +110,12 @@ fn split_for_windows(line: &str) -> Option<Vec<String>> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
     let mut quote = None;
-    for character in line.chars() {
+    let mut characters = line.chars().peekable();
+    while let Some(character) = characters.next() {
         match (quote, character) {
+            (Some('"'), '"') if characters.next_if_eq(&'"').is_some() => {
+                word.get_or_insert_default().push('"');
+            }
             (Some(open), _) if character == open => quote = None,
             // An apostrophe inside a word is part of it, as in `C:\Users\O'Neil`.
             (None, '"' | '\'') if character == '"' || word.is_none() => {
@@ -112,6 +130,15 @@ fn split_for_windows(line: &str) -> Option<Vec<String>> {
     quote.is_none().then_some(words)
 }
 
+fn join_for_windows(words: &[String]) -> String {
+    let is_special = |character: char| character.is_whitespace() || "\"'".contains(character);
+    let quote = |word: &String| match word.is_empty() || word.contains(is_special) {
+        true => format!("\"{}\"", word.replace('"', "\"\"")),
+        false => word.clone(),
+    };
+    words.iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,5 +148,15 @@ mod tests {
         let words = split_for_windows(r#""C:\Program Files\py.exe" \\nas\O'Neil\s.py "" 'a b'"#);
         assert_eq!(words.unwrap(), [r"C:\Program Files\py.exe", r"\\nas\O'Neil\s.py", "", "a b"]);
         assert_eq!(split_for_windows(r#"py "C:\open"#), None);
+    }
+
+    #[test]
+    fn any_words_survive_being_joined_for_windows() {
+        let parts = ["", "a", " ", "\t", "\"", "'", "\\"];
+        for (first, second) in parts.iter().flat_map(|a| parts.map(|b| (a, b))) {
+            let words = parts.map(|third| format!("{first}{second}{third}"));
+            let line = join_for_windows(&words);
+            assert_eq!(split_for_windows(&line).unwrap(), words, "{line}");
+        }
     }
 }
