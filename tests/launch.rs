@@ -57,6 +57,7 @@ async fn each_fault_of_a_command_is_named() {
         ("crlf*", "#!/bin/sh\r\nexit 0\r\n"),
         ("crlf-env*", "#!/usr/bin/env sh\r\nexit 0\r\n"),
         ("wrapper*", "#!/bin/sh\nno-such-runner x\n"),
+        ("store*", "#!/bin/sh\necho 'Python was not found; run without arguments' >&2; exit 49"),
         ("src/x", ""),
     ]);
     let directory = folder.path().to_str().unwrap();
@@ -78,6 +79,8 @@ async fn each_fault_of_a_command_is_named() {
         ("KEY=hunter2 sh x", &["`KEY=…`", "--env KEY=VALUE"]),
         ("sh -c false 2>log", &["`2>log`", "without a shell"]),
         ("~/bin/server", &["`~/bin/server`", "in full"]),
+        (r"'%APPDATA%\server'", &["`%APPDATA%", "in full"]),
+        ("./store", &["Microsoft Store", "`py`"]),
         ("sh -c 'kill -KILL $$'", &["SIGKILL"]),
         ("sh -c 'exit 0'", &["status 0", "runs until its input ends"]),
     ] {

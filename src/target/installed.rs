@@ -40,6 +40,8 @@ fn python_package(launch: &Launch, package: &str, output: &str) -> Option<String
             .map(|python| python.path())
             .chain([environment.join("Lib")])
     });
+    // On Windows, outside a virtual environment, the library lies beside the interpreter.
+    let libraries = libraries.chain([interpreter.with_file_name("Lib")]);
     let folders = libraries.map(|library| library.join("site-packages"));
     in_traceback.map(PathBuf::from).into_iter().chain(folders).flat_map(entries).find_map(|entry| {
         let name = entry.file_name().into_string().ok()?;

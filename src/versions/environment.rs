@@ -99,5 +99,5 @@ pub(super) fn prefer(launch: &mut Launch, programs: &Path, is_users_own: impl Fn
     }
     let path = launch.variable("PATH").unwrap_or_default();
     let folders = std::iter::once(programs.to_owned()).chain(std::env::split_paths(&path));
-    launch.env.insert("PATH".into(), text(std::env::join_paths(folders).unwrap_or(path)));
+    launch.set_variable("PATH", Some(text(std::env::join_paths(folders).unwrap_or(path))));
 }

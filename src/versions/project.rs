@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+// The standard one gives `\\?\C:\…` on Windows, which npm cannot use and no other path starts with.
+use dunce::canonicalize;
 
 use super::tool::text;
 use super::{Registry, cache};
@@ -40,7 +42,7 @@ impl Project {
             Registry::Cargo => (&["Cargo.toml"], &[]),
         };
         let directory = launch.directory();
-        let directory = (directory.canonicalize())
+        let directory = canonicalize(&directory)
             .with_context(|| format!("cannot use the directory {}", directory.display()))?;
         let start = named_folder(launch, &directory);
         let is_source = |path: &PathBuf| {
@@ -52,7 +54,7 @@ impl Project {
             _ => paths.find(is_source),
         };
         let near = script.as_ref().and_then(|script| {
-            script.ancestors().find_map(|path| path.canonicalize().ok()).map(|path| {
+            script.ancestors().find_map(|path| canonicalize(path).ok()).map(|path| {
                 if path.is_file() { path.parent().unwrap_or(&path).to_owned() } else { path }
             })
         });
@@ -109,7 +111,7 @@ impl Project {
                 // A linked file is copied too, so that nothing is written through the link.
                 (false, _) => fs::copy(&from, &to).map(drop),
                 (true, false) => fs::create_dir_all(&to),
-                (true, true) => from.canonicalize().and_then(|target| {
+                (true, true) => canonicalize(&from).and_then(|target| {
                     let target = self.place(&target, copy).unwrap_or(target);
                     cfg_select! {
                         unix => std::os::unix::fs::symlink(target, &to),
@@ -139,7 +141,7 @@ impl Project {
     pub fn place(&self, path: &Path, copy: &Path) -> Option<PathBuf> {
         let (real, rest) = path
             .ancestors()
-            .find_map(|up| up.canonicalize().ok().zip(path.strip_prefix(up).ok()))?;
+            .find_map(|up| canonicalize(up).ok().zip(path.strip_prefix(up).ok()))?;
         let inside = real.strip_prefix(&self.root).ok()?;
         Some(copy.iter().chain(inside).chain(rest).collect())
     }
@@ -191,7 +193,7 @@ fn named_folder(launch: &Launch, directory: &Path) -> PathBuf {
         "--manifest-path" => directory.join(pair[1]).parent().map(Path::to_owned),
         _ => None,
     });
-    named.and_then(|folder| folder.canonicalize().ok()).unwrap_or_else(|| directory.to_owned())
+    named.and_then(|folder| canonicalize(folder).ok()).unwrap_or_else(|| directory.to_owned())
 }
 
 /// What is worth copying below `root`, or `None` if that is too much.

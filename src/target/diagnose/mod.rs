@@ -26,6 +26,7 @@ pub fn failed_start(
     let known_cause = match exit {
         Some(_) => program::broken_script(launch)
             .or_else(|| program::shell_syntax(launch))
+            .or_else(|| program::store_shortcut(launch, &output))
             .or_else(|| missing_path(launch, &output))
             .or_else(|| modules::missing(launch, &output))
             .or_else(|| network::port_taken(&output))
@@ -56,7 +57,11 @@ pub fn ending(exit: ExitStatus) -> String {
             Err(_) => format!("was ended by signal {number}"),
         };
     }
-    format!("exited with status {}", exit.code().unwrap_or_default())
+    match exit.code().unwrap_or_default() {
+        // How Windows reports a crash, which its documentation lists in hexadecimal.
+        code @ ..0 => format!("exited with status {code:#X}"),
+        code => format!("exited with status {code}"),
+    }
 }
 
 fn early_exit(launch: &Launch, exit: ExitStatus, stderr: &str) -> Obstacle {

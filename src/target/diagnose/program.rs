@@ -32,7 +32,7 @@ pub fn missing_program(launch: &Launch) -> Obstacle {
             Obstacle::new(format!("`{program}` is a file here, but not a program on PATH"))
                 .fix(format!("Start it as `{start}`."))
         } else if cfg!(windows) {
-            Obstacle::new(format!("Windows cannot run {program} by itself")).fix(NAME_INTERPRETER)
+            not_for_windows(&file)
         } else {
             no_run_bit(&file)
         };
@@ -61,13 +61,15 @@ pub fn refused_program(file: &Path, error: &io::Error) -> Obstacle {
     const BAD_FORMAT: i32 = if cfg!(windows) { 193 } else { 8 };
     let name = file.display();
     let start = file_start(file, 512);
-    if let Some(obstacle) = carriage_return(file) {
+    if let Some(obstacle) = carriage_return(file).filter(|_| cfg!(unix)) {
         return obstacle;
     }
     if error.raw_os_error() == Some(BAD_FORMAT) {
         return if start.contains(&0) {
             Obstacle::new(format!("{name} is not a program for this system and processor"))
                 .fix("Build or download it for this machine.")
+        } else if cfg!(windows) {
+            not_for_windows(file)
         } else if start.starts_with(b"\xef\xbb\xbf#!") {
             Obstacle::new(format!("a byte order mark hides the #! line of {name}"))
                 .fix("Save the file as UTF-8 without a BOM.")
@@ -78,7 +80,7 @@ pub fn refused_program(file: &Path, error: &io::Error) -> Obstacle {
             .fix(NAME_INTERPRETER)
         };
     }
-    let line = shebang(file);
+    let line = shebang(file).filter(|_| cfg!(unix));
     match (error.kind(), line.as_deref().and_then(|line| line.split_whitespace().next())) {
         (io::ErrorKind::NotFound, Some(interpreter)) => {
             bad_interpreter(file, interpreter, "does not exist")
@@ -86,11 +88,11 @@ pub fn refused_program(file: &Path, error: &io::Error) -> Obstacle {
         (io::ErrorKind::PermissionDenied, Some(interpreter)) => {
             bad_interpreter(file, interpreter, "may not be run")
         }
-        (io::ErrorKind::NotFound, None) => {
+        (io::ErrorKind::NotFound, None) if cfg!(unix) => {
             Obstacle::new(format!("{name} needs a dynamic loader that this system lacks"))
                 .fix("Build it on this system: a program for glibc does not run on musl.")
         }
-        (io::ErrorKind::PermissionDenied, None) => {
+        (io::ErrorKind::PermissionDenied, None) if cfg!(unix) => {
             Obstacle::new(format!("the system does not permit running {name}"))
                 .fix("Check that its disk is not mounted noexec, and that you may enter --cwd.")
         }
@@ -119,10 +121,18 @@ pub fn missing_in_script(launch: &Launch, output: &str) -> Option<Obstacle> {
     launch.find(program).is_none().then(|| not_on_path(launch, program))
 }
 
+/// Windows has a `python` and a `python3` on PATH that only point to its store.
+pub fn store_shortcut(launch: &Launch, output: &str) -> Option<Obstacle> {
+    output.contains("Python was not found; run without arguments").then(|| {
+        Obstacle::new(format!("`{}` leads to the Microsoft Store, not to Python", launch.program))
+            .fix(r"Name the interpreter that has the SDK, as in .venv\Scripts\python.exe, or `py`.")
+    })
+}
+
 pub fn shell_syntax(launch: &Launch) -> Option<Obstacle> {
     let program = launch.program.as_str();
     let operator = pattern(r"^(&&?|\|\|?|;|[12&]?>.*|<)$");
-    let expansion = pattern(r"^(~(/|$)|\$\{?[A-Za-z_]\w*\}?(/|$))");
+    let expansion = pattern(r"^(~|\$(env:)?\{?[A-Za-z_]\w*\}?|%[A-Za-z_]\w*%)([/\\]|$)");
     let (word, fix) = if pattern(r"^[A-Za-z_]\w*=").is_match(program) {
         let name = program.split('=').next()?;
         (format!("{name}=…"), format!("Set the variable with --env {name}=VALUE."))
@@ -164,6 +174,11 @@ fn interpreter_for(script: &str) -> Option<&'static str> {
     }
 }
 
+fn not_for_windows(script: &Path) -> Obstacle {
+    Obstacle::new(format!("Windows cannot run {} by itself", script.display()))
+        .fix(NAME_INTERPRETER)
+}
+
 fn no_run_bit(file: &Path) -> Obstacle {
     let file = file.components().collect::<std::path::PathBuf>();
     let name = file.to_string_lossy();
@@ -176,6 +191,7 @@ fn no_run_bit(file: &Path) -> Obstacle {
 fn not_on_path(launch: &Launch, program: &str) -> Obstacle {
     let advice = match program {
         "python" if launch.find("python3").is_some() => "Use `python3`, which is there",
+        "python" | "python3" if launch.find("py").is_some() => "Use `py`, which is there",
         "node" | "npx" | "npm" => "Install Node.js, or give the program's absolute path",
         "uv" | "uvx" => "Install uv, or give the program's absolute path",
         _ => "Install it, or give its absolute path",

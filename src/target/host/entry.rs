@@ -112,23 +112,27 @@ fn set_environment(
         let file = variables.file.workspace.join(variables.expand(file)?);
         let text =
             text_file::read(&file).map_err(|error| Obstacle::new(format!("envFile: {error:#}")))?;
-        variables.secrets.extend(text.lines().filter_map(assignment));
-        launch.env.extend(text.lines().filter_map(assignment));
+        for (name, value) in text.lines().filter_map(assignment) {
+            launch.set_variable(&name, Some(value.clone()));
+            variables.secrets.push((name, value));
+        }
     }
     for (name, value) in own {
-        match (value, launch.variable("PATH")) {
-            (None, _) => launch.env.remove(&name),
+        let value = match (value, launch.variable("PATH")) {
             // VS Code adds to its own PATH, where the others replace it.
             (Some(value), Some(path))
                 if host == Host::VsCode && name.eq_ignore_ascii_case("PATH") =>
             {
                 let separator = if cfg!(windows) { ';' } else { ':' };
-                launch.env.insert(name, format!("{}{separator}{value}", path.display()))
+                Some(format!("{}{separator}{value}", path.display()))
             }
-            (Some(value), _) => launch.env.insert(name, value),
+            (value, _) => value,
         };
+        launch.set_variable(&name, value);
     }
-    launch.env.extend(variables.request.env.clone());
+    for (name, value) in variables.request.env {
+        launch.set_variable(name, Some(value.clone()));
+    }
     Ok(())
 }
 

@@ -4,10 +4,13 @@ use std::cell::RefCell;
 use std::io;
 use std::process::ExitStatus;
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use tokio::process::Command;
 
 use crate::target::process::Pipes;
+
+/// Keeps the console's Ctrl-C from the server, whose death by it would look like a crash.
+const CREATE_NEW_PROCESS_GROUP: CreationFlags = CreationFlags(0x200);
 
 pub struct Tree {
     job: RefCell<Box<dyn ChildWrapper>>,
@@ -15,7 +18,9 @@ pub struct Tree {
 
 impl Tree {
     pub fn spawn(command: Command) -> io::Result<(Self, Pipes)> {
-        let mut job = CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn()?;
+        let mut command = CommandWrap::from(command);
+        let mut job =
+            command.wrap(CREATE_NEW_PROCESS_GROUP).wrap(KillOnDrop).wrap(JobObject).spawn()?;
         let pipes = Pipes::new(job.stdin().take(), job.stdout().take(), job.stderr().take());
         Ok((Self { job: RefCell::new(job) }, pipes))
     }

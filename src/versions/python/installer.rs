@@ -69,7 +69,9 @@ impl Installer {
 pub const NO_PYTHON: &str = "neither python3 nor uv is on PATH";
 
 pub fn system_python() -> Option<PathBuf> {
-    ["python3", "python"].into_iter().find_map(|name| which::which(name).ok())
+    // On Windows `python3` mostly leads to the Microsoft Store, and so may `python`.
+    let names = if cfg!(windows) { ["py", "python"] } else { ["python3", "python"] };
+    names.into_iter().find_map(|name| which::which(name).ok())
 }
 
 fn pip(python: &Path, at: &Path) -> Tool {
