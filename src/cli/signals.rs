@@ -1,12 +1,16 @@
 //! Ctrl-C, SIGTERM and SIGHUP. The first asks the run to end; another ends the program at once.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
 /// What a shell reports for a program that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
+
+/// A launcher such as npx passes on the Ctrl-C that the terminal has given us already.
+const ECHO: Duration = Duration::from_millis(500);
 
 /// While it exists, one signal is held back for it.
 pub struct Interruption(oneshot::Receiver<()>);
@@ -34,7 +38,10 @@ fn watch(listener: oneshot::Sender<()>) -> io::Result<()> {
     std::thread::Builder::new().spawn(move || {
         runtime.block_on(next());
         if listener.send(()).is_ok() {
-            runtime.block_on(next());
+            let first = Instant::now();
+            while first.elapsed() < ECHO {
+                runtime.block_on(next());
+            }
         }
         std::process::exit(INTERRUPTED.into());
     })?;
@@ -62,10 +69,12 @@ fn signals() -> io::Result<impl AsyncFnMut() + Send + use<>> {
 fn signals() -> io::Result<impl AsyncFnMut() + Send + use<>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
     let mut pause = tokio::signal::windows::ctrl_break()?;
+    let mut close = tokio::signal::windows::ctrl_close()?;
     Ok(async move || {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = pause.recv() => {}
+            _ = close.recv() => {}
         }
     })
 }
