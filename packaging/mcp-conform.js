@@ -1,0 +1,37 @@
+#!/usr/bin/env node
+// Starts the program in this platform's package, and ends as it does.
+"use strict";
+
+const { spawn } = require("node:child_process");
+const { signals } = require("node:os").constants;
+
+const isWindows = process.platform === "win32";
+const carrier = `mcp-conform-${process.platform}-${process.arch}`;
+
+/** @param {string} cause */
+function giveUp(cause) {
+  console.error(`error: ${cause}`);
+  process.exit(2);
+}
+
+function locate() {
+  try {
+    return require.resolve(`${carrier}/mcp-conform${isWindows ? ".exe" : ""}`);
+  } catch {
+    return giveUp(
+      carrier in require("./package.json").optionalDependencies
+        ? `the package ${carrier}, which holds the program, is not installed. It is an optional ` +
+            "dependency: install without --omit=optional, or install it beside mcp-conform."
+        : `there is no package for ${process.platform} on ${process.arch}; build it with cargo`,
+    );
+  }
+}
+
+// Handlers run only once this script has, so no signal comes between them and the start.
+for (const signal of ["SIGINT", "SIGHUP", isWindows ? "SIGBREAK" : "SIGTERM"]) {
+  // A Windows console tells the program itself, and `kill` there would cost it its report.
+  process.on(signal, () => isWindows || child.kill(signal));
+}
+const child = spawn(locate(), process.argv.slice(2), { stdio: "inherit" });
+child.on("error", (error) => giveUp(`cannot start the program of ${carrier}: ${error.message}`));
+child.on("exit", (code, signal) => process.exit(code ?? 128 + signals[signal]));
