@@ -10,7 +10,8 @@ from settings import Settings
 # A URL, or the command of a stdio server.
 Target = str | list[str]
 
-REPLY_SECONDS = 5
+# Long enough for a Python server to start on a busy machine.
+REPLY_SECONDS = 20
 OFFICIAL_REVISIONS = ("2025-11-25", "2026-07-28")
 
 

@@ -15,7 +15,7 @@ from peers import REPLY_SECONDS, Target
 from process import run, scratch, served
 from settings import Settings
 
-RUN_SECONDS = 120
+RUN_SECONDS = 300
 
 
 class Complaint(NamedTuple):
@@ -105,7 +105,7 @@ def mcp_fuzzer(settings: Settings, target: Target, folder: Path) -> Iterator[Com
 
 def halflist(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     server = ["--http", target] if isinstance(target, str) else ["--stdio", shlex.join(target)]
-    options = ["--no-auth", "--timeout", str(2 * REPLY_SECONDS), "--format", "json"]
+    options = ["--timeout", str(REPLY_SECONDS), "--format", "json"]
     argv = [packages.HALFLIST.program(settings, "halflist"), "check", *server, *options]
     for suite in printed(argv, folder)["suites"]:
         for check in suite["checks"]:
@@ -119,8 +119,9 @@ def namesake(settings: Settings, target: Target, folder: Path) -> Iterator[Compl
         server = ["--transport", "http", "--url", target.removesuffix("/mcp")]
     else:
         server = ["--command", shlex.join(target)]
+    options = ["--timeout", str(REPLY_SECONDS), "--format", "json"]
     program = packages.NAMESAKE.program(settings, "mcp-conform")
-    report = printed([program, "server", *server, "--format", "json"], folder)
+    report = printed([program, "server", *server, *options], folder)
     if report["fatal_error"]:
         yield Complaint(True, gist(report["fatal_error"]))
     for check in report["checks"]:

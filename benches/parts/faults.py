@@ -70,7 +70,8 @@ class Trial:
 
     def result(self, bugs: list[Fault], seeded: list[Fault]) -> Result:
         correct = {"fixture": [self.settings.fixture], **self.settings.sdk_servers()}
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        # Many runs wait for a time-out, so there are more of them than cores.
+        with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
 
             def found(faults: list[Fault]) -> dict[str, str]:
                 checks = zip(faults, pool.map(self.checks_that_find, faults), strict=True)

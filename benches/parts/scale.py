@@ -22,15 +22,13 @@ def padded(option: str, settings: Settings, transport: str, amount: int) -> Outc
 
 
 def host_file(settings: Settings, transport: str, amount: int) -> Outcome:
+    server = [settings.fixture, "--plain"]
     with scratch() as folder, ExitStack() as running:
 
-        def entry() -> dict[str, str]:
+        def entry() -> dict[str, object]:
             if transport == "stdio":
-                return {"command": settings.fixture}
-            return {
-                "type": "http",
-                "url": running.enter_context(served([settings.fixture], folder)),
-            }
+                return {"command": server[0], "args": server[1:]}
+            return {"type": "http", "url": running.enter_context(served(server, folder))}
 
         servers = {f"notes{number}": entry() for number in range(amount)}
         (folder / ".mcp.json").write_text(json.dumps({"mcpServers": servers}))
