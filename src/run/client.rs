@@ -1,10 +1,10 @@
 //! What drives a server. It outlives a crash by launching the server again, and it is the one
 //! place through which a tool is called, so it is where the user's permissions are enforced.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use hashbrown::HashMap;
 use mcp_conform_suite::client::{self, Persona};
 use mcp_conform_suite::generate::{Generator, Ground};
 use mcp_conform_suite::json::JsonExt;
@@ -293,7 +293,7 @@ impl<'a> Client<'a> {
     }
 
     pub async fn cancel(&mut self, ticket: &Ticket) {
-        let id = ticket.sent().message.value.field("id");
+        let id = ticket.sent().message.value().field("id");
         let cancellation =
             client::message(None, "notifications/cancelled", json!({"requestId": id}));
         self.connection.write(Outgoing::json(cancellation));
@@ -314,7 +314,7 @@ impl<'a> Client<'a> {
 
     /// Whether the user's permission covers one more call.
     pub fn may_call(&self, tool: &Tool) -> bool {
-        match self.bench.policy.permission(&tool.name, &tool.definition) {
+        match self.bench.policy.permission(tool) {
             _ if self.is_trusted => true,
             Permission::Never => false,
             Permission::FewCalls => {
@@ -341,7 +341,7 @@ impl<'a> Client<'a> {
     }
 
     fn usage_of(&mut self, tool: &Tool) -> &mut Usage {
-        self.usage.entry(tool.name.clone()).or_default()
+        self.usage.entry_ref(&tool.name).or_default()
     }
 
     /// The tools that may be called, in the server's order.

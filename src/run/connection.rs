@@ -312,8 +312,8 @@ impl<'a> Connection<'a> {
             if session.revision.is_stateless() || session.input_closed {
                 continue;
             }
-            let persona = self.persona_towards([&request.value], &session.causes_of(&request));
-            let id = request.value.field("id");
+            let persona = self.persona_towards([request.value()], &session.causes_of(&request));
+            let id = request.value().field("id");
             self.write(Outgoing::json(
                 match persona.answer(request.method(), request.params(), &self.bench.scratch()) {
                     Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),

@@ -1,7 +1,8 @@
 //! What a session has learned about how to call the server's tools successfully.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
 use mcp_conform_suite::generate::{Explorer, Pool};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::Coverage;
@@ -53,7 +54,7 @@ impl Knowledge {
     }
 
     pub fn of(&mut self, tool: &Tool) -> &mut Footing {
-        self.tools.entry(tool.name.clone()).or_default()
+        self.tools.entry_ref(&tool.name).or_default()
     }
 
     /// Whether a fault of the reader that is already known would be blamed on these params.

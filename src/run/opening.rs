@@ -107,7 +107,7 @@ impl Connection<'_> {
                     Some(_) => format!(
                         "{}: {}",
                         exchange.reaction(),
-                        exchange.reply.value["error"]["message"].brief()
+                        exchange.reply.value()["error"]["message"].brief()
                     ),
                     None => "a reply that opens no session".to_owned(),
                 };

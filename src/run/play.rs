@@ -239,7 +239,7 @@ impl<'s> Player<'s, '_, '_> {
 
     fn examine(&mut self, number: usize, step: &Step, request: Option<&Message>, reply: &Message) {
         for (name, pointer) in &step.capture {
-            self.captured.extend(script::find(&reply.value, pointer).map(|it| (name.clone(), it)));
+            self.captured.extend(script::find(reply.value(), pointer).map(|it| (name.clone(), it)));
         }
         for (pointer, expected) in &step.expect {
             let expected = match self.fill(|variables| variables.value(expected)) {
@@ -249,7 +249,7 @@ impl<'s> Player<'s, '_, '_> {
                     continue;
                 }
             };
-            let found = script::find(&reply.value, pointer);
+            let found = script::find(reply.value(), pointer);
             if script::meets(found.as_ref(), &expected) {
                 self.client.connection.judge.context().pass(Rule::ExpectationFailed);
                 continue;

@@ -54,10 +54,10 @@ pub fn may_accept(
         return true;
     }
     let form = Form::read(request.field("params"));
-    let names_barred_tool = catalog.tools().iter().any(|tool| {
-        policy.permission(&tool.name, &tool.definition) == Permission::Never
-            && form.text.contains(&tool.name)
-    });
+    let names_barred_tool = catalog
+        .tools()
+        .iter()
+        .any(|tool| policy.permission(tool) == Permission::Never && form.text.contains(&tool.name));
     let allows = |cause: &Rc<Sent>| {
         let named = cause.tool.as_ref().filter(|tool| policy.names(&tool.name));
         form.suits(named.map(|tool| tool.writes))

@@ -1,6 +1,6 @@
 //! Small conveniences for reading JSON of unknown shape.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::evidence::shorten;
 use crate::wire::json::pointer_step;
@@ -10,15 +10,18 @@ pub trait JsonExt {
     fn member(&self, key: &str) -> Option<&Value>;
 
     /// The member `key`, or `null`, so that look-ups chain.
+    #[inline]
     fn field(&self, key: &str) -> &Value {
         self.member(key).unwrap_or(&Value::Null)
     }
 
+    #[inline]
     fn text(&self, key: &str) -> Option<&str> {
         self.field(key).as_str()
     }
 
     /// The elements of the array `key`; none if it is anything else.
+    #[inline]
     fn list(&self, key: &str) -> &[Value] {
         self.field(key).as_array().map_or(&[], Vec::as_slice)
     }
@@ -31,11 +34,13 @@ pub trait JsonExt {
 }
 
 impl JsonExt for Value {
+    // Inlined, the comparison with a literal key takes a few instructions.
+    #[inline]
     fn member(&self, key: &str) -> Option<&Value> {
         let object = self.as_object()?;
         // Comparing a few short keys is several times cheaper than hashing one.
         if object.len() > 12 {
-            return object.get(key);
+            return hashed_member(object, key);
         }
         object.iter().find_map(|(name, value)| (name == key).then_some(value))
     }
@@ -49,6 +54,11 @@ impl JsonExt for Value {
     fn brief(&self) -> String {
         shorten(&self.to_string(), 60)
     }
+}
+
+#[inline(never)]
+fn hashed_member<'v>(object: &'v Map<String, Value>, key: &str) -> Option<&'v Value> {
+    object.get(key)
 }
 
 /// The pointer of the first value that passes a test.

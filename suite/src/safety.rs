@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::json::JsonExt;
+use crate::session::Tool;
 
 /// Verbs that only ever name a change. A tool named with one is not trusted to be read-only.
 const WRITING_VERBS: &[&str] = &[
@@ -51,7 +52,7 @@ const CHINESE_READING_VERBS: &[&str] = &["获取", "查询", "搜索", "读取",
 #[derive(Clone, Debug, Default)]
 pub struct CallPolicy {
     none: bool,
-    globs: Vec<Vec<char>>,
+    globs: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,24 +69,21 @@ impl CallPolicy {
         let globs = choices.iter().filter(|choice| *choice != "none");
         Self {
             none: choices.iter().any(|choice| choice == "none"),
-            globs: globs
-                .map(|glob| if glob == "all" { "*" } else { glob }.chars().collect())
-                .collect(),
+            globs: globs.map(|glob| if glob == "all" { "*" } else { glob }.to_owned()).collect(),
         }
     }
 
     /// Whether the user chose this tool, as opposed to leaving it to the default.
     pub fn names(&self, name: &str) -> bool {
-        let letters: Vec<char> = name.chars().collect();
-        self.globs.iter().any(|glob| glob_matches(glob, &letters))
+        self.globs.iter().any(|glob| glob_matches(glob, name))
     }
 
-    pub fn permission(&self, name: &str, definition: &Value) -> Permission {
-        if self.names(name) {
+    pub fn permission(&self, tool: &Tool) -> Permission {
+        if self.names(&tool.name) {
             Permission::Freely
-        } else if self.none || !is_read_only(name, definition) {
+        } else if self.none || tool.writes {
             Permission::Never
-        } else if definition.field("annotations").field("openWorldHint") == false {
+        } else if tool.definition.field("annotations").field("openWorldHint") == false {
             Permission::Freely
         } else {
             Permission::FewCalls
@@ -158,15 +156,19 @@ pub fn words(name: &str) -> Vec<String> {
 }
 
 /// `*` is any text, `?` any one character, and `\` makes the next one plain.
-fn glob_matches(glob: &[char], name: &[char]) -> bool {
-    match (glob, name) {
-        (['*', rest @ ..], _) => (0..=name.len()).any(|skip| glob_matches(rest, &name[skip..])),
-        (['?', glob @ ..], [_, name @ ..]) => glob_matches(glob, name),
-        (['\\', wanted, glob @ ..] | [wanted, glob @ ..], [letter, name @ ..]) => {
-            wanted == letter && glob_matches(glob, name)
+fn glob_matches(glob: &str, name: &str) -> bool {
+    let (mut glob, mut letters) = (glob.chars(), name.chars());
+    let is_matched = match glob.next() {
+        None => return name.is_empty(),
+        Some('*') => {
+            let mut starts = name.char_indices().map(|(start, _)| start).chain([name.len()]).rev();
+            return starts.any(|start| glob_matches(glob.as_str(), &name[start..]));
         }
-        _ => glob.is_empty() && name.is_empty(),
-    }
+        Some('?') => letters.next().is_some(),
+        Some('\\') => letters.next() == glob.next().or(Some('\\')),
+        wanted => letters.next() == wanted,
+    };
+    is_matched && glob_matches(glob.as_str(), letters.as_str())
 }
 
 #[cfg(test)]
@@ -174,10 +176,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::revision::Revision;
 
     fn permission(choices: &[&str], name: &str, annotations: Value) -> Permission {
         let choices: Vec<String> = choices.iter().map(|&choice| choice.into()).collect();
-        CallPolicy::new(&choices).permission(name, &json!({ "annotations": annotations }))
+        let definition = json!({ "annotations": annotations });
+        CallPolicy::new(&choices).permission(&Tool::new(
+            name,
+            &definition,
+            Revision::NEWEST,
+            &Default::default(),
+        ))
     }
 
     #[test]

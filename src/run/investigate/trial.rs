@@ -89,7 +89,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn is_capped(&self, tool: &Tool) -> bool {
-        let permission = self.bench.policy.permission(&tool.name, &tool.definition);
+        let permission = self.bench.policy.permission(tool);
         !self.is_trusted && permission == Permission::FewCalls
     }
 

@@ -64,8 +64,7 @@ pub async fn missing_prompt_arguments(client: &mut Client<'_>) {
 pub async fn respelled_tool(client: &mut Client<'_>) {
     let catalog = client.session().catalog.clone();
     let harmless = client.tools().into_iter().find(|tool| {
-        let is_free =
-            client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely;
+        let is_free = client.bench.policy.permission(tool) == Permission::Freely;
         is_free
             && !tool.writes
             && !client.is_slow(tool)

@@ -34,8 +34,7 @@ impl Actor {
     pub fn all(client: &mut Client, most_tools: usize) -> Vec<Self> {
         let mut actors = Vec::new();
         for tool in client.tools() {
-            let is_free =
-                client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely;
+            let is_free = client.bench.policy.permission(&tool) == Permission::Freely;
             if actors.len() < most_tools && is_free && is_callable(client, &tool) {
                 let (explorer, may_overlap) =
                     (client.tool_explorer(&tool), client.knowledge.may_overlap(&tool));

@@ -65,8 +65,7 @@ pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
         }
     }
     // A tool with few calls has better uses for them than a repeat.
-    let is_free =
-        client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely;
+    let is_free = client.bench.policy.permission(tool) == Permission::Freely;
     let repeats = tool.writes || (is_free && !client.role.follows);
     let Some(arguments) = client.knowledge.of(tool).arguments.clone().filter(|_| repeats) else {
         return;
@@ -119,7 +118,7 @@ pub async fn cases(client: &mut Client<'_>, mut tools: Vec<Rc<Tool>>) {
     for tool in tools.iter().filter(|tool| !tool.writes) {
         let takes_part = !client.role.follows
             && paired.len() < MOST_PAIRED
-            && client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely
+            && client.bench.policy.permission(tool) == Permission::Freely
             && !client.takes_a_while(tool);
         if takes_part && is_callable(client, tool) {
             paired.push(Course::new(client, tool));

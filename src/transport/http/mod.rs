@@ -238,5 +238,5 @@ impl Drop for Http {
 
 /// An answer to the server must not wait behind the calls that are waiting for it.
 fn is_answer(sent: &Sent) -> bool {
-    sent.is_legal() && sent.message.value.is_object() && sent.message.is_reply()
+    sent.is_legal() && sent.message.value().is_object() && sent.message.is_reply()
 }

@@ -95,7 +95,7 @@ async fn begin<'a>(
         tried += 1;
         if transfer.in_session && matches!(status, 400 | 404) && tried < tries {
             reply.peek(REFUSAL_READ, |_| false).await;
-            if denies_session(status, &reply.peeked, &sent.message.value) {
+            if denies_session(status, &reply.peeked, sent.message.value()) {
                 let respells = tried + 1 == tries && !call.lower_case && !site.loses_sessions.get();
                 retried = Some(if respells { Retry::LowerCase } else { Retry::Unchanged(status) });
                 (call.alone, call.lower_case) = (true, call.lower_case || respells);

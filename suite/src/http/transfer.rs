@@ -69,7 +69,7 @@ impl Transfer {
                     && headers.get(SESSION_ID).is_some_and(|id| Some(id) == proper.get(SESSION_ID))
             }
         };
-        let members = message.value.as_array().map_or(0, Vec::len) as u64;
+        let members = message.value().as_array().map_or(0, Vec::len) as u64;
         let own = session.next_serial..session.next_serial + 1 + members;
         let resumed = headers.get(LAST_EVENT_ID).filter(|_| purpose == Purpose::Resume);
         let (span, delay) =

@@ -12,7 +12,7 @@ use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, Transport};
 use crate::revision::Revision;
 use crate::rules;
 use crate::safety::{CallPolicy, Permission};
-use crate::session::{Kind, Session};
+use crate::session::{self, Kind, Session};
 
 /// How many finished sessions are kept for the rules that compare them.
 const SESSIONS_KEPT: usize = 16;
@@ -139,10 +139,7 @@ impl Record {
             revisions: spoken()
                 .map(|session| (session.revision, quota.copy(session.capabilities(), "")))
                 .collect(),
-            tools: tools
-                .iter()
-                .map(|tool| self.tool(&tool.name, &tool.definition, policy, &quota))
-                .collect(),
+            tools: tools.iter().map(|tool| self.tool(tool, policy, &quota)).collect(),
             prompts: definitions(Kind::Prompts),
             resources: definitions(Kind::Resources),
             resource_templates: definitions(Kind::Templates),
@@ -171,9 +168,10 @@ impl Record {
         Conclusion { server, findings: self.findings(transport), observations }
     }
 
-    fn tool(&self, name: &str, definition: &Value, policy: &CallPolicy, quota: &Quota) -> Tool {
+    fn tool(&self, tool: &session::Tool, policy: &CallPolicy, quota: &Quota) -> Tool {
+        let (name, definition) = (&tool.name, &tool.definition);
         let reached = self.verdicts.values().filter_map(|verdicts| verdicts.tools.get(name)).max();
-        let status = reached.copied().unwrap_or(match policy.permission(name, definition) {
+        let status = reached.copied().unwrap_or(match policy.permission(tool) {
             Permission::Never => ToolStatus::NotAllowed,
             _ => ToolStatus::NotReached,
         });

@@ -125,8 +125,8 @@ impl Answers {
     fn note_answer(&mut self, answer: &Message, cx: &Context) {
         for work in &mut self.work {
             if let Some(question) = work.question.take_if(|question| question.id() == answer.id()) {
-                let result = answer.value.member("result");
-                let kind = Retry::of_answer(&question.value, result, cx.session);
+                let result = answer.value().member("result");
+                let kind = Retry::of_answer(question.value(), result, cx.session);
                 if work.answer.as_ref().is_none_or(|(worst, _)| kind > *worst) {
                     work.answer = Some((kind, answer.excerpt()));
                 }

@@ -72,7 +72,7 @@ fn is_unexpected(session: &Session) -> bool {
 }
 
 fn was_sent_a_batch(session: &Session) -> bool {
-    session.history.iter().any(|sent| sent.message.value.is_array())
+    session.history.iter().any(|sent| sent.message.value().is_array())
 }
 
 fn batch_of(member: &Sent, session: &Session) -> Option<Excerpt> {

@@ -74,7 +74,7 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
 pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context) {
     let Some(schema) = tool.output_schema().filter(|_| !exchange.reply.lossy) else { return };
     let result =
-        pointer.split('/').skip(1).fold(&exchange.reply.value, |value, key| value.field(key));
+        pointer.split('/').skip(1).fold(exchange.reply.value(), |value, key| value.field(key));
     let fault = |message: String, within: &str, label: &str| {
         Fault::new(tool.subject(), message).in_reply(
             exchange,

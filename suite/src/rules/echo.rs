@@ -55,7 +55,7 @@ impl Echo {
         let other =
             recent.find(|other| overlaps(other) && marker_in(&other.message.bytes) == Some(given));
         if let Some(other) = other.filter(|_| self.echoing.contains(&request.subject(cx.session))) {
-            let ids = [request, other].map(|sent| sent.message.value.field("id").brief());
+            let ids = [request, other].map(|sent| sent.message.value().field("id").brief());
             let message = format!(
                 "the reply to request {} repeats the input of request {}, which ran beside it",
                 ids[0], ids[1]

@@ -57,7 +57,7 @@ impl Envelope {
     }
 
     fn call(&mut self, call: &Message, cx: &mut Context) {
-        let (method, has_id) = (call.method(), call.value.member("id").is_some());
+        let (method, has_id) = (call.method(), call.value().member("id").is_some());
         let fault = |message: String, label| Fault::new(method, message).at(call, "/id", label);
         if shape::is_notification(method) {
             cx.check(Rule::NotificationHasId, !has_id, || {
@@ -96,7 +96,7 @@ impl Envelope {
 }
 
 fn members(message: &Message, cx: &mut Context) {
-    let value = &message.value;
+    let value = message.value();
     let fault =
         |text: &str, pointer: &str, label: &str| Fault::of_server(text).at(message, pointer, label);
     let flaw = if value.field("jsonrpc") != "2.0" {
@@ -177,7 +177,7 @@ fn error_flaw(error: &Value) -> Option<(&'static str, &'static str, &'static str
 
 fn is_aftermath(reply: &Message, cx: &Context) -> bool {
     reply.id().is_none()
-        && reply.value.member("error").is_some()
+        && reply.value().member("error").is_some()
         && cx.has_failed(Rule::LegalInputRejected)
 }
 
@@ -186,7 +186,7 @@ fn misaddressed(exchange: &Exchange, cx: &mut Context) {
     if matches!(exchange.request.standing(), Standing::NotJson) {
         return;
     }
-    let asked = exchange.request.message.value.field("id").brief();
+    let asked = exchange.request.message.value().field("id").brief();
     let permitted = exchange.request.standing().is_permitted();
     // A message that a server cannot parse as any request leaves it with no id to repeat.
     if (!permitted || super::arguments::is_unread(exchange))
@@ -195,7 +195,7 @@ fn misaddressed(exchange: &Exchange, cx: &mut Context) {
     {
         return;
     }
-    let message = match exchange.reply.value.member("id") {
+    let message = match exchange.reply.value().member("id") {
         Some(given) => {
             format!("the request with id {asked} was answered with id {}", given.brief())
         }

@@ -69,7 +69,8 @@ fn survived(input: &Sent, answered: bool, cx: &mut Context) {
             fault("an invalid request got no error, so its sender would wait for ever"),
         ),
     };
-    let is_request = input.message.value.member("method").is_some() && input.message.id().is_some();
+    let is_request =
+        input.message.value().member("method").is_some() && input.message.id().is_some();
     if is_request && !input.cancelled.get() && !input.message.batched {
         cx.check(rule, answered, || fault);
     }
@@ -145,7 +146,7 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
         ));
     }
     let (rule, when) = match culprit.standing() {
-        _ if culprit.is_legal() && culprit.message.value.is_array() => {
+        _ if culprit.is_legal() && culprit.message.value().is_array() => {
             (Rule::BatchUnsupported, "after a batch")
         }
         standing if standing.is_permitted() => (on_legal_input, "after a valid message"),
@@ -166,7 +167,7 @@ fn is_unusually_written(sent: &Sent) -> bool {
     let message = &sent.message;
     !sent.split.is_empty()
         || message.bytes.len() > 1024
-        || message.bytes != message.value.to_string().as_bytes()
+        || message.bytes != message.value().to_string().as_bytes()
 }
 
 /// The message that most likely brought the server down. Invalid input is suspected first, since
@@ -181,7 +182,7 @@ fn culprit(session: &Session) -> Option<&Rc<Sent>> {
     let is_suspect = |sent: &&Rc<Sent>| {
         let unanswered = session.is_in_flight(sent.serial)
             || sent.is_notification()
-            || sent.message.value.is_array();
+            || sent.message.value().is_array();
         unanswered
             && (sent.method() != ping_method(session.revision) || is_unusually_written(sent))
             && sent.method() != "notifications/initialized"

@@ -41,8 +41,8 @@ impl References {
             (Seen::Sent(sent), _) if sent.is_work() => self.begin(sent, cx.session),
             // What a feature does after a refusal is its own affair.
             (Seen::Sent(sent), Some(_)) if sent.message.is_reply() => {
-                let action = sent.message.value.field("result").text("action");
-                if sent.message.value.member("error").is_some()
+                let action = sent.message.value().field("result").text("action");
+                if sent.message.value().member("error").is_some()
                     || action.is_some_and(|action| action != "accept")
                 {
                     self.running = None;
@@ -113,7 +113,7 @@ impl Use {
         if let Some(patterns) = reference.asks.get(rounds.len()) {
             let questions: Value = match stateless {
                 true => input_requests(exchange).map(|(_, request)| request.clone()).collect(),
-                false => self.questions.iter().map(|call| call.value.clone()).collect(),
+                false => self.questions.iter().map(|call| call.value().clone()).collect(),
             };
             if stateless && !exchange.asks_for_input() {
                 return Some(format!("gave {} without asking", exchange.reaction()));
@@ -138,7 +138,7 @@ impl Use {
         if !request.message.meta("progressToken").is_null() && self.progress < reference.progress {
             return Some(format!("reported it {} times", self.progress));
         }
-        let part = unmet(&reference.reply, &exchange.reply.value)?;
+        let part = unmet(&reference.reply, exchange.reply.value())?;
         Some(format!("gave {} with nothing like {}", exchange.reaction(), part.brief()))
     }
 }

@@ -87,7 +87,7 @@ fn unknown_method(exchange: &Exchange, cx: &mut Context) {
 
 fn invalid(exchange: &Exchange, cx: &mut Context) {
     let (request, session) = (&exchange.request, cx.session);
-    let value = &request.message.value;
+    let value = request.message.value();
     let (what, subject, codes): (_, _, &[i128]) = match request.standing() {
         Standing::NotJson => {
             ("text that is not JSON", "input that is not JSON", &[PARSE_ERROR, INVALID_REQUEST])

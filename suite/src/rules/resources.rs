@@ -93,7 +93,7 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
     if cx.check(Rule::MissingResourceCode, code == expected, || fault(&read.reaction())) {
         cx.check(
             Rule::MissingResourceUriOmitted,
-            read.reply.value.field("error").field("data").field("uri") == uri,
+            read.reply.value().field("error").field("data").field("uri") == uri,
             || {
                 Fault::new(SUBJECT, "the error does not say which resource is missing").in_reply(
                     read,

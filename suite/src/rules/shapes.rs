@@ -17,7 +17,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     match seen {
         _ if !cx.session.is_open() => {}
         Seen::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
-            let result = exchange.reply.value.member("result");
+            let result = exchange.reply.value().member("result");
             if let Some(result) = result.filter(|_| exchange.error().is_none()) {
                 judge_result(exchange, result, cx);
             }
@@ -140,7 +140,7 @@ fn listed_item<'a>(page: &'a Rc<Exchange>, pointer: &str) -> Option<Item<'a>> {
 
 fn judge_call(call: &Message, cx: &mut Context) {
     let (method, revision) = (call.method(), cx.session.revision);
-    let params = call.value.member("params");
+    let params = call.value().member("params");
     // These break the envelope, or are forbidden whatever their shape.
     if params.is_some_and(|params| !params.is_object())
         || (revision.is_stateless() && !shape::is_notification(method))

@@ -78,7 +78,7 @@ impl<'a> Site<'a> {
         if cx.failed_subjects(rule).count() >= SUBJECTS_PER_RULE {
             return cx.gap(format!("{} is shown only {SUBJECTS_PER_RULE} times", rule.id()));
         }
-        let pointer = pointer_where(&self.message.value, &|other| std::ptr::eq(other, value));
+        let pointer = pointer_where(self.message.value(), &|other| std::ptr::eq(other, value));
         let fault = Fault::new(subject, message)
             .showing(self.request.map(|request| request.message.excerpt()))
             .at(self.message, &pointer.unwrap_or_default(), &label);

@@ -120,7 +120,7 @@ impl LeadUp {
         let follows_opening =
             self.opening.as_ref().is_some_and(|opening| opening.request.serial + 3 > sent.serial);
         (sent.method() == "notifications/initialized" && follows_opening)
-            || (sent.is_legal() && sent.message.value.is_object() && sent.message.is_reply())
+            || (sent.is_legal() && sent.message.value().is_object() && sent.message.is_reply())
             || (self.is_own_ping(sent) && next.is_some())
             || self.is_transport(sent)
     }
@@ -140,7 +140,7 @@ impl LeadUp {
     }
 
     fn counts_from(&self, start: u64, sent: &Sent) -> bool {
-        let id = sent.message.value.field("id").as_u64();
+        let id = sent.message.value().field("id").as_u64();
         id.is_some_and(|id| id > start && id <= start + self.count)
     }
 
@@ -162,14 +162,15 @@ impl LeadUp {
 
     /// The message without what the runner adds, if adding that gives the same message.
     fn short_form(&self, sent: &Sent, scratch: &str) -> Option<Body> {
-        let id = sent.message.value.member("id").cloned();
+        let id = sent.message.value().member("id").cloned();
         let own = if id.is_some() { self.own_params(sent) } else { sent.params().clone() };
         let mut params = own.clone();
         if id.is_some() && self.revision.is_stateless() {
             self.persona.add_meta(&mut params, self.revision);
         }
         let rebuilt = client::message(id.clone(), sent.method(), params);
-        if rebuilt != sent.message.value || !is_spelled_plainly(sent) || id == Some(Value::Null) {
+        if rebuilt != *sent.message.value() || !is_spelled_plainly(sent) || id == Some(Value::Null)
+        {
             return None;
         }
         let (method, params) = (quote(sent.method().as_bytes(), ""), quoted(&own, scratch));
@@ -202,7 +203,7 @@ impl LeadUp {
 /// Whether its reply came before anything else was sent, but for replies and pings.
 fn was_waited_for(sent: &Sent, next: Option<&Rc<Sent>>) -> bool {
     let is_aside = |next: &Sent| {
-        let id = next.message.value.field("id").as_u64();
+        let id = next.message.value().field("id").as_u64();
         next.method().is_empty() || id.is_some_and(|id| id / FIRST_PING_ID == 1)
     };
     next.is_none_or(|next| {
@@ -221,7 +222,7 @@ fn continues(pages: &[Rc<Sent>], sent: &Sent) -> bool {
 
 /// Whether writing its value gives its bytes again, and YAML can hold that value.
 fn is_spelled_plainly(sent: &Sent) -> bool {
-    let plain = || serde_json::to_vec(&sent.message.value).unwrap_or_default();
+    let plain = || serde_json::to_vec(sent.message.value()).unwrap_or_default();
     sent.standing() != Standing::Extreme && plain() == sent.message.bytes
 }
 
@@ -233,7 +234,7 @@ fn head(sent: &Sent) -> Overrides {
 }
 
 fn verbatim(sent: &Sent, scratch: &str) -> Body {
-    match &sent.message.value {
+    match sent.message.value() {
         _ if sent.is_bodiless() => Body::Nothing,
         value if !value.is_null() && is_spelled_plainly(sent) => {
             Body::Message(quoted(value, scratch))

@@ -329,7 +329,12 @@ pub struct Tool {
 }
 
 impl Tool {
-    fn new(name: &str, definition: &Value, revision: Revision, schemas: &Rc<Schemas>) -> Rc<Self> {
+    pub(crate) fn new(
+        name: &str,
+        definition: &Value,
+        revision: Revision,
+        schemas: &Rc<Schemas>,
+    ) -> Rc<Self> {
         Rc::new(Self {
             name: name.to_owned(),
             definition: definition.clone(),

@@ -163,7 +163,7 @@ impl Exchange {
     }
 
     pub fn missing_capabilities(&self) -> &Value {
-        self.reply.value.field("error").field("data").field("requiredCapabilities")
+        self.reply.value().field("error").field("data").field("requiredCapabilities")
     }
 
     /// Whether the outcome may follow from what the client offered or answered, and so says

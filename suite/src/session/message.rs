@@ -1,5 +1,6 @@
 //! One message, in either direction, with the bytes that it came as.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -17,13 +18,14 @@ pub struct Message {
     /// Time since the session began.
     pub at: Duration,
     pub bytes: Vec<u8>,
-    /// `null` when the bytes are not JSON.
-    pub value: Value,
+    value: OnceCell<Value>,
     pub duplicate_key: Option<String>,
     /// `value` only approximates the bytes, so its details prove nothing.
     pub lossy: bool,
     /// It is a member of a batch.
     pub batched: bool,
+    /// Most rules begin by asking for it, so it is found once.
+    method: Box<str>,
 }
 
 /// A request id, compared as JSON values are.
@@ -52,31 +54,53 @@ impl Id {
 impl Message {
     pub fn new(source: Source, at: Duration, bytes: Vec<u8>, json: Json) -> Self {
         let Json { value, duplicate_key, lossy } = json;
-        Self { source, at, bytes, value, duplicate_key, lossy, batched: false }
+        let method = value.text("method").unwrap_or_default().into();
+        Self {
+            source,
+            at,
+            bytes,
+            value: value.into(),
+            duplicate_key,
+            lossy,
+            batched: false,
+            method,
+        }
+    }
+
+    /// `null` when the bytes are not JSON.
+    #[inline]
+    pub fn value(&self) -> &Value {
+        self.value.get_or_init(|| json::parse(&self.bytes).map_or(Value::Null, |json| json.value))
+    }
+
+    /// Frees the value, which takes ten times the room of the bytes, until it is next needed.
+    pub(super) fn pack(&mut self) {
+        self.value.take();
     }
 
     /// The members of a batch, each as a message of its own.
     pub fn members(&self) -> impl Iterator<Item = Self> {
-        self.value.as_array().into_iter().flatten().map(|member| Self {
-            bytes: member.to_string().into_bytes(),
-            value: member.clone(),
-            duplicate_key: None,
-            batched: true,
-            ..*self
+        self.value().as_array().into_iter().flatten().map(|member| {
+            let json = Json { value: member.clone(), duplicate_key: None, lossy: self.lossy };
+            Self {
+                batched: true,
+                ..Self::new(self.source, self.at, member.to_string().into(), json)
+            }
         })
     }
 
     pub fn id(&self) -> Option<Id> {
-        Id::of(self.value.field("id"))
+        Id::of(self.value().field("id"))
     }
 
     /// Empty for a reply.
+    #[inline]
     pub fn method(&self) -> &str {
-        self.value.text("method").unwrap_or_default()
+        &self.method
     }
 
     pub fn params(&self) -> &Value {
-        self.value.field("params")
+        self.value().field("params")
     }
 
     /// The member `key` of `params._meta`, or `null`.
@@ -85,7 +109,7 @@ impl Message {
     }
 
     pub fn is_reply(&self) -> bool {
-        let has = |key| self.value.member(key).is_some();
+        let has = |key| self.value().member(key).is_some();
         !has("method") || has("result") || has("error")
     }
 

@@ -42,6 +42,8 @@ use pairing::Pairing;
 
 /// How much of what the client sent is kept, for blame and for reproducers.
 const HISTORY_MESSAGES: usize = 1024;
+/// Older calls are kept as bytes alone, so that what is in use fits the processor's cache.
+const HISTORY_UNPACKED: usize = 136;
 const HISTORY_BYTES: usize = 16 << 20;
 const HISTORY_REPLY_BYTES: usize = 1 << 20;
 
@@ -240,7 +242,7 @@ impl Session {
         if let Some(sent) = self.pairing.settle(serial, true) {
             self.focus_on(&sent);
             watch(self, Seen::Unanswered(&sent, silence));
-            self.subscriptions.end(sent.message.value.field("id"));
+            self.subscriptions.end(sent.message.value().field("id"));
             self.disconnect(serial, watch);
         }
     }
@@ -253,6 +255,13 @@ impl Session {
         while self.history.len() >= HISTORY_MESSAGES || self.history_bytes > most {
             let Some(oldest) = self.history.pop_front() else { break };
             self.history_bytes -= oldest.size();
+        }
+        let aged = self.history.len().checked_sub(HISTORY_UNPACKED);
+        if let Some(sent) = aged.and_then(|index| Rc::get_mut(&mut self.history[index]))
+            && sent.tool.is_some()
+            && sent.is_legal()
+        {
+            sent.message.pack();
         }
         let line = Rc::new(line);
         self.history.push_back(line.clone());
@@ -269,7 +278,7 @@ impl Session {
                 }
                 "" => {
                     sent.message.id().map(|id| self.asked.remove(&id));
-                    self.intake.answers += usize::from(sent.message.value.member("id").is_some());
+                    self.intake.answers += usize::from(sent.message.value().member("id").is_some());
                 }
                 _ => {}
             }

@@ -26,11 +26,11 @@ impl Exchange {
 
     /// `null` for an error.
     pub fn result(&self) -> &Value {
-        self.reply.value.field("result")
+        self.reply.value().field("result")
     }
 
     pub fn error(&self) -> Option<&Value> {
-        self.reply.value.member("error").filter(|error| !error.is_null())
+        self.reply.value().member("error").filter(|error| !error.is_null())
     }
 
     pub fn code(&self) -> Option<i128> {
@@ -73,11 +73,20 @@ pub(super) enum Match {
     Exact(Rc<Sent>),
     /// The id is wrong or missing, and this is the request that it most likely stands for.
     Guessed(Rc<Sent>),
-    Second(Rc<Sent>),
+    /// The request with this serial number has had its reply.
+    Second(u64),
     Notification(Rc<Sent>),
     /// The proper reply to a request that was already settled in a makeshift way.
     Excused,
     None,
+}
+
+struct Settled {
+    id: Id,
+    serial: u64,
+    cancelled: bool,
+    /// A further reply is no fault.
+    excused: bool,
 }
 
 #[derive(Default)]
@@ -85,8 +94,7 @@ pub(super) struct Pairing {
     /// All that may still get a reply, by serial number.
     open: BTreeMap<u64, Rc<Sent>>,
     serials: HashMap<Id, u64>,
-    /// Each with whether a further reply is excused.
-    settled: VecDeque<(Rc<Sent>, bool)>,
+    settled: VecDeque<Settled>,
     notification: Option<Rc<Sent>>,
     /// The latest message that was answered, which shows that the server had read that far.
     pub answered: Option<u64>,
@@ -141,13 +149,14 @@ impl Pairing {
 
     pub fn settle(&mut self, serial: u64, excused: bool) -> Option<Rc<Sent>> {
         let sent = self.open.remove(&serial)?;
-        if let Some(id) = sent.message.id().filter(|id| self.serials.get(id) == Some(&serial)) {
+        let Some(id) = sent.message.id() else { return Some(sent) };
+        if self.serials.get(&id) == Some(&serial) {
             self.serials.remove(&id);
         }
         if self.settled.len() == REMEMBERED {
             self.settled.pop_front();
         }
-        self.settled.push_back((sent.clone(), excused));
+        self.settled.push_back(Settled { id, serial, cancelled: sent.cancelled.get(), excused });
         Some(sent)
     }
 
@@ -163,7 +172,7 @@ impl Pairing {
         if let Some(request) = self.carrier.and_then(|serial| self.answer_if_open(serial)) {
             // An error that refuses a message as a whole need not repeat its id.
             let is_refusal =
-                !request.standing().is_permitted() && reply.value.member("error").is_some();
+                !request.standing().is_permitted() && reply.value().member("error").is_some();
             let is_exact = is_refusal
                 || request.message.id().is_none()
                 || request.standing() == Standing::Extreme;
@@ -171,15 +180,12 @@ impl Pairing {
         }
         if let Some(id) = &id {
             // A cancellation may cross the reply, and then both get answered. Clients ignore that.
-            let is_crossed = |(sent, _): &(Rc<Sent>, bool)| {
-                sent.cancelled.get() && sent.message.id().as_ref() == Some(id)
-            };
-            if self.settled.iter().any(is_crossed) {
+            if self.settled.iter().any(|settled| settled.cancelled && settled.id == *id) {
                 return Match::Excused;
             }
             // Some servers refuse a cancellation under the id that it names.
             let names_it = |sent: &mut Rc<Sent>| {
-                reply.value.member("error").is_some()
+                reply.value().member("error").is_some()
                     && Id::of(sent.params().field("requestId")).as_ref() == Some(id)
             };
             if let Some(cancellation) = self.notification.take_if(names_it) {
@@ -189,13 +195,11 @@ impl Pairing {
             if let Some(serial) = similar {
                 return self.answer(serial, true).map_or(Match::None, Match::Guessed);
             }
-            let same_id =
-                |(sent, _): &&mut (Rc<Sent>, bool)| sent.message.id().as_ref() == Some(id);
-            if let Some((sent, excused)) = self.settled.iter_mut().rev().find(same_id) {
-                return if std::mem::take(excused) {
+            if let Some(settled) = self.settled.iter_mut().rfind(|settled| settled.id == *id) {
+                return if std::mem::take(&mut settled.excused) {
                     Match::Excused
                 } else {
-                    Match::Second(sent.clone())
+                    Match::Second(settled.serial)
                 };
             }
         }

@@ -129,7 +129,7 @@ impl Session {
     }
 
     pub(super) fn receive(&mut self, message: Message, rescued: bool, watch: Watch) {
-        if message.value.is_array() {
+        if message.value().is_array() {
             for member in message.members() {
                 if self.ending.is_none() {
                     self.receive(member, rescued, watch);
@@ -176,8 +176,12 @@ impl Session {
         let (exchange, exact) = match self.pairing.pair(reply, rescued) {
             Match::Exact(request) => (Rc::new(with(request)), true),
             Match::Guessed(request) => (Rc::new(with(request)), false),
-            Match::Second(request) | Match::Notification(request) => {
-                return watch(self, Seen::Surplus(&with(request)));
+            Match::Notification(request) => return watch(self, Seen::Surplus(&with(request))),
+            Match::Second(serial) => {
+                return match self.history.iter().rfind(|line| line.serial <= serial) {
+                    Some(request) => watch(self, Seen::Surplus(&with(request.clone()))),
+                    None => watch(self, Seen::Unsolicited(reply)),
+                };
             }
             Match::None => return watch(self, Seen::Unsolicited(reply)),
             Match::Excused => return,
@@ -198,7 +202,7 @@ impl Session {
         }
         habits::note_reply(&exchange, self);
         if exchange.method() == "subscriptions/listen" {
-            self.subscriptions.end(exchange.request.message.value.field("id"));
+            self.subscriptions.end(exchange.request.message.value().field("id"));
         }
         self.interplay.note_reply(&exchange);
         watch(self, if exact { Seen::Exchange(&exchange) } else { Seen::Misaddressed(&exchange) });

@@ -21,6 +21,7 @@ use crate::wire::json::{self, Json};
 /// Past these a parser may refuse a message that is otherwise legal.
 const EXTREME_BYTES: usize = 2 << 20;
 const EXTREME_DEPTH: usize = 60;
+const USUAL_BYTES: usize = 448;
 
 /// A line on its way to the server.
 #[derive(Debug)]
@@ -34,7 +35,8 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub fn json(value: Value) -> Self {
-        let bytes = serde_json::to_vec(&value).unwrap_or_default();
+        let mut bytes = Vec::with_capacity(USUAL_BYTES);
+        serde_json::to_writer(&mut bytes, &value).expect("a value is JSON, and memory takes it");
         let json = Some(Json { value, duplicate_key: None, lossy: false });
         Self { bytes, json, split: Vec::new(), http: None }
     }
@@ -196,7 +198,7 @@ impl Sent {
     }
 
     pub fn is_notification(&self) -> bool {
-        !self.method().is_empty() && self.message.value.member("id").is_none()
+        !self.method().is_empty() && self.message.value().member("id").is_none()
     }
 
     /// Whether the arguments of a call satisfy the tool's input schema.
@@ -243,14 +245,14 @@ impl Sent {
             Standing::Legal if self.method() == "notifications/cancelled" => {
                 let id = self.params().field("requestId");
                 let is_target = |sent: &&Rc<Sent>| {
-                    sent.serial < self.serial && sent.message.value.field("id") == id
+                    sent.serial < self.serial && sent.message.value().field("id") == id
                 };
                 match session.history.iter().rfind(is_target) {
                     Some(target) if target.cancelled.get() => "cancellation of a running request",
                     _ => "late cancellation",
                 }
             }
-            _ if self.message.value.is_array() => "batch",
+            _ if self.message.value().is_array() => "batch",
             _ if self.method().is_empty() => "reply to the server's request",
             _ => return item.unwrap_or_else(|| self.method().to_owned()),
         }
@@ -264,7 +266,7 @@ fn called_tool(message: &Message, session: &Session) -> Option<Rc<Tool>> {
 }
 
 fn standing(message: &Message, session: &Session) -> Standing {
-    let (value, method) = (&message.value, message.method());
+    let (value, method) = (message.value(), message.method());
     let takes_batches = session.is_open() && session.revision.has(Feature::Batches);
     if let Some(members) = value.as_array() {
         let legal = takes_batches && !members.is_empty() && members.iter().all(Value::is_object);
@@ -346,5 +348,5 @@ fn is_extreme(message: &Message) -> bool {
     message.lossy
         || message.duplicate_key.is_some()
         || message.bytes.len() > EXTREME_BYTES
-        || deeper_than(&message.value, EXTREME_DEPTH)
+        || deeper_than(message.value(), EXTREME_DEPTH)
 }

@@ -64,9 +64,7 @@ fn ordinary_uses(
     spared.extend(fatal.map(|(_, subject)| subject.clone()));
     let is_slow = |name: &str| bench.slow_tools.get().is_some_and(|slow| slow.contains(name));
     let calls = session.catalog.tools().into_iter().filter_map(|tool| {
-        if is_slow(&tool.name)
-            || bench.policy.permission(&tool.name, &tool.definition) == Permission::Never
-        {
+        if is_slow(&tool.name) || bench.policy.permission(&tool) == Permission::Never {
             return None;
         }
         let ground = Ground::new(bench.scratch(), tool.writes);

@@ -66,7 +66,7 @@ pub async fn late_and_unknown(client: &mut Client<'_>) {
     let list = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()));
     let method = list.map_or(ping_method(session.revision), Kind::method);
     let Some(answered) = client.request(method, Value::Null).await else { return };
-    let late = &answered.request.message.value["id"];
+    let late = &answered.request.message.value()["id"];
     for id in [late.clone(), json!(987_654_321), json!(NEVER_SENT)] {
         notify(client, json!({"requestId": id, "reason": "The user pressed stop."})).await;
         // The second reply shows that the server has also lived through handling it.

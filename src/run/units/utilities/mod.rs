@@ -51,10 +51,8 @@ fn is_quick(tool: &Tool) -> bool {
 /// The params of a plain call, if the tool is among the first that suit a probe and have no cap
 /// on their calls.
 fn plain_call(client: &Client, tool: &Tool, suits: impl Fn(&Tool) -> bool) -> Option<Value> {
-    let is_fit = |tool: &Tool| {
-        suits(tool)
-            && client.bench.policy.permission(&tool.name, &tool.definition) == Permission::Freely
-    };
+    let is_fit =
+        |tool: &Tool| suits(tool) && client.bench.policy.permission(tool) == Permission::Freely;
     let is_chosen = || {
         let fit = client.tools().into_iter().filter(|other| is_fit(other));
         fit.take(TOOLS_PER_PROBE).any(|chosen| chosen.name == tool.name)

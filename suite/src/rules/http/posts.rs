@@ -76,8 +76,8 @@ impl Posts {
 fn is_request(sent: &Sent) -> bool {
     let asks =
         |value: &serde_json::Value| value.get("method").is_some() && value.get("id").is_some();
-    asks(&sent.message.value)
-        || sent.message.value.as_array().is_some_and(|batch| batch.iter().any(asks))
+    asks(sent.message.value())
+        || sent.message.value().as_array().is_some_and(|batch| batch.iter().any(asks))
 }
 
 fn has_wrong_type(case: Case) -> bool {
@@ -195,7 +195,7 @@ fn refusal_rule(case: Case) -> Rule {
 fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     if !transfer.is_served() && case.status() != 0 {
-        if outcome.messages > 0 && outcome.code.is_none() && !sent.message.value.is_array() {
+        if outcome.messages > 0 && outcome.code.is_none() && !sent.message.value().is_array() {
             let message = format!("a result came with HTTP {}, so hosts discard it", case.status());
             let fault = case.fault(&sent.subject(session), message, "", "HTTP", "expected 200");
             cx.fail(
@@ -268,7 +268,7 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     let subject = sent.subject(session);
     let fault = |what| case.wrong_status(&subject, what, "", "a reply");
-    if sent.message.value.is_array() {
+    if sent.message.value().is_array() {
         return cx.fail(Rule::BatchUnsupported, fault("a batch"));
     }
     if case.status() == 500 && session.http.as_ref().is_some_and(|http| http.ended_other.is_some())

@@ -41,7 +41,7 @@ impl Questions {
                 SAMPLING | ELICITATION | ROOTS => {
                     self.remember(call.params());
                     let offered = session.client_capabilities(None);
-                    let (request, pointer) = (&call.value, String::new());
+                    let (request, pointer) = (call.value(), String::new());
                     Question { request, message: call, pointer, offered }.judge(cx);
                 }
                 "notifications/elicitation/complete" => self.judge_completion(call, cx),
@@ -76,7 +76,7 @@ impl Questions {
 
     fn judge_required_elicitations(&mut self, exchange: &Exchange, cx: &mut Context) {
         let session = cx.session;
-        let listed = exchange.reply.value.field("error").field("data").list("elicitations");
+        let listed = exchange.reply.value().field("error").field("data").list("elicitations");
         listed.iter().for_each(|elicitation| self.remember(elicitation));
         let is_flawed = |elicitation: &Value| {
             let mismatches = shape::server_call(ELICITATION, session.revision, Some(elicitation));

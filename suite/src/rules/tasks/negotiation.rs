@@ -153,7 +153,7 @@ pub fn judge_listing(listing: &Exchange, cx: &mut Context) {
 /// An error that speaks of tasks, to a client without them, is the refusal in the wrong form.
 fn judge_refusal_without_extension(call: &Exchange, cx: &mut Context) {
     let message =
-        call.reply.value.field("error").text("message").unwrap_or_default().to_lowercase();
+        call.reply.value().field("error").text("message").unwrap_or_default().to_lowercase();
     let wants_tasks = message.contains("task")
         && ["extension", "capabilit"].iter().any(|word| message.contains(word));
     if wants_tasks && call.code() != Some(-32021) && !declares_extension(&call.request, cx.session)

@@ -155,7 +155,7 @@ fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
 
 fn answered(exchange: &Exchange, cx: &mut Context) {
     let (request, session) = (&exchange.request, cx.session);
-    let id = request.message.value.field("id");
+    let id = request.message.value().field("id");
     let Some(subscription) = session.subscriptions.get(id).filter(|_| request.is_legal()) else {
         return;
     };
@@ -208,7 +208,7 @@ fn refused(subscription: &Subscription, exchange: &Exchange, cx: &mut Context) {
 
 fn unanswered(request: &Sent, cx: &mut Context) {
     let session = cx.session;
-    let subscription = session.subscriptions.get(request.message.value.field("id"));
+    let subscription = session.subscriptions.get(request.message.value().field("id"));
     let Some(subscription) = subscription.filter(|one| one.is_live() && request.is_legal()) else {
         return;
     };

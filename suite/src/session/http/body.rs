@@ -85,7 +85,7 @@ impl Session {
         }
         match self.message_in(&channel.body) {
             Ok(message) if served && owed.is_none() && message.is_reply() => {
-                channel.code = message.value.field("error").field("code").integer();
+                channel.code = message.value().field("error").field("code").integer();
             }
             Ok(message) if served => self.deliver(channel, message, watch),
             Ok(message) => self.read_refusal(channel, message, watch),
@@ -98,7 +98,7 @@ impl Session {
 
     /// An error status may come with anything. It is a reply only if it answers the message itself.
     fn read_refusal(&mut self, channel: &mut Channel, message: Message, watch: Watch) {
-        channel.code = message.value.field("error").field("code").integer();
+        channel.code = message.value().field("error").field("code").integer();
         let Some(request) = self.owed(channel) else { return };
         let has_its_id = message.id().is_some() && message.id() == request.message.id();
         let answers = match request.standing() {
@@ -108,7 +108,8 @@ impl Session {
             }
             standing if standing.is_permitted() => has_its_id,
             _ => {
-                has_its_id || (message.value.member("jsonrpc").is_some() && channel.code.is_some())
+                has_its_id
+                    || (message.value().member("jsonrpc").is_some() && channel.code.is_some())
             }
         };
         if answers
@@ -123,7 +124,7 @@ impl Session {
         let (sent, transfer) = (&channel.sent, channel.sent.transfer());
         transfer.in_session
             && !transfer.is_served()
-            && denies_session(transfer.status(), &channel.body, &sent.message.value)
+            && denies_session(transfer.status(), &channel.body, sent.message.value())
     }
 
     /// The message in `bytes`, or else what is wrong with them.
@@ -165,7 +166,7 @@ impl Session {
         let is_reply = message.is_reply();
         let transfer = channel.sent.transfer();
         if is_reply {
-            channel.code = message.value.field("error").field("code").integer();
+            channel.code = message.value().field("error").field("code").integer();
         } else if self.is_copy(channel, &message, watch) || self.is_overtaken(transfer, &message) {
             return self.count_line(&message.bytes, watch);
         }

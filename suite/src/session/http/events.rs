@@ -105,7 +105,8 @@ impl Session {
     fn rescue(&mut self, channel: &mut Channel, bytes: Option<&[u8]>, why: &str, watch: Watch) {
         let bytes = bytes.filter(|bytes| self.admits(channel, bytes, watch));
         let message = bytes.and_then(|bytes| self.message_in(bytes).ok());
-        if let Some(message) = message.filter(|message| message.value.member("jsonrpc").is_some()) {
+        if let Some(message) = message.filter(|message| message.value().member("jsonrpc").is_some())
+        {
             self.garbage(channel, why, message.excerpt(), watch);
             self.deliver(channel, message, watch);
         }
