@@ -53,6 +53,7 @@ fn help_leads_with_examples_and_names_every_option() {
 #[test]
 fn wrong_usage_is_explained_and_repeats_no_secret() {
     let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("empty.yaml"), "").unwrap();
     let url = ["--url", "http://server.invalid/mcp"];
     for (args, expected) in [
         (vec![], "no server to test"),
@@ -71,6 +72,7 @@ fn wrong_usage_is_explained_and_repeats_no_secret() {
         (vec!["--cmd", "x", "--report", "no/r.json"], "cannot write"),
         (vec!["--cmd", "x", "--config", "absent.toml"], "cannot read absent.toml"),
         (vec!["replay", "absent.yaml", "--cmd", "x"], "cannot read absent.yaml"),
+        (vec!["replay", "empty.yaml", "--cmd", "x"], "empty.yaml has no steps"),
         ([&url[..], &["--header", "Bearer hunter2"]].concat(), "colon"),
         ([&url[..], &["--header", "A: hunter2\nB: 1"]].concat(), "line break"),
         ([&url[..], &["--token-env", "hunter2"]].concat(), "not the secret itself"),
@@ -90,6 +92,15 @@ fn a_mistake_in_the_file_gets_its_line() {
     for (mistake, expected) in [
         ("fail_on = 'warning'", "the nearest is `fail-on`"),
         ("command = 'x'", "the nearest is `cmd`"),
+        ("args = ['server.py']", "go into `cmd`"),
+        (r#"cmd = "C:\Users\python.exe""#, "'single quotes'"),
+        (r#"cmd = ".venv\Scripts\python.exe""#, "'single quotes'"),
+        ("cmd = ''", "empty"),
+        ("url = 'localhost:8000'", "http://"),
+        ("call = true", "names of tools"),
+        ("[server]\ncmd = 'x'", "above the first heading"),
+        ("[examples]\nreport = ['r.json']", "above the first heading"),
+        ("[rule]\nid = 'x'", "[[rule]]"),
         ("fail-on = 'warn'", "error, warning, advice"),
         ("timeout = 'soon'", "500ms"),
         ("timeout = ['1s']", "not a list"),
@@ -193,7 +204,8 @@ fn one_failed_output_loses_no_other() {
 fn init_writes_a_file_with_which_a_bare_command_checks() {
     let folder = tempfile::tempdir().unwrap();
     let (here, file) = (folder.path(), folder.path().join("mcp-conform.toml"));
-    assert_eq!(run(here, &["init", "--cmd", "no-such-program"]).code, 2);
+    let failed = run(here, &["init", "--cmd", "no-such-program"]);
+    assert!(failed.code == 2 && failed.stdout.starts_with("error: the program `no-such"));
     assert!(!file.exists());
 
     let options = ["init", "--call", "save_note", "--env", "KEY=s3cret-value", "--seed", "5"];

@@ -80,6 +80,7 @@ async fn each_fault_of_a_command_is_named() {
         ("sh -c false 2>log", &["`2>log`", "without a shell"]),
         ("~/bin/server", &["`~/bin/server`", "in full"]),
         (r"'%APPDATA%\server'", &["`%APPDATA%", "in full"]),
+        ("sh\u{a0}server.sh", &["U+00A0", "plain spaces"]),
         ("./store", &["Microsoft Store", "`py`"]),
         ("sh -c 'kill -KILL $$'", &["SIGKILL"]),
         ("sh -c 'exit 0'", &["status 0", "runs until its input ends"]),

@@ -61,6 +61,8 @@ pub async fn replay(args: ReplayArgs, tables: &Tables) -> Result<ExitCode> {
         for file in script_files(path)? {
             let script = Script::parse(&text_file::read(&file)?);
             let script = script.map_err(|error| anyhow!("{}: {error}", file.display()))?;
+            let is_empty = script.all_steps().next().is_none() && script.reproduces.is_none();
+            ensure!(!is_empty, "{} has no steps", file.display());
             let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             scripts.push(Script { name, ..script });
         }

@@ -16,8 +16,9 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use crate::render::explain;
-use crate::target::Launch;
+use crate::target::{Endpoint, Launch};
 use crate::text_file;
+use crate::versions::PLACEHOLDER;
 
 pub const FILE_NAME: &str = "mcp-conform.toml";
 
@@ -77,12 +78,17 @@ impl ConfigFile {
         let mut withheld = BTreeSet::new();
         for (spanned, value) in &self.keys {
             let key = spanned.get_ref().as_str();
+            self.check_table(spanned, value, &options)?;
             if TABLES.contains(&key) {
                 continue;
             }
             let Some(option) = options.get(key) else {
                 let nearest = nearest(key, options.keys().copied().chain(TABLES));
-                let message = format!("unknown key `{key}`; the nearest is `{nearest}`");
+                let advice = match key {
+                    "args" => "arguments go into `cmd`".into(),
+                    _ => format!("the nearest is `{nearest}`"),
+                };
+                let message = format!("unknown key `{key}`; {advice}");
                 return Err(self.mistake(spanned.span(), &message));
             };
             let words = self.words(key, option, value).map_err(|problem| {
@@ -156,6 +162,39 @@ impl ConfigFile {
         Ok(tables)
     }
 
+    /// Refuses the mistakes that TOML's headings invite.
+    fn check_table(
+        &self,
+        key: &Spanned<String>,
+        value: &Value,
+        options: &BTreeMap<&str, &Arg>,
+    ) -> Result<()> {
+        let Value::Table(table) = value else { return Ok(()) };
+        let name = key.get_ref().as_str();
+        let stray = (table.iter())
+            .find(|(inner, value)| !value.is_table() && options.contains_key(inner.as_str()));
+        let message = match (name, stray) {
+            ("rule", _) => "write [[rule]], with two pairs of brackets".into(),
+            ("examples", Some((_, Value::Array(list)))) if list.iter().all(Value::is_table) => {
+                return Ok(());
+            }
+            // These may have any name, so it may be meant.
+            ("env" | "header" | "input", Some((inner, _))) => {
+                let path = self.path.display();
+                super::note(&format!(
+                    "{path} has `{inner}` under [{name}]; to be the option, it goes above the \
+                     first heading"
+                ));
+                return Ok(());
+            }
+            (_, Some((inner, _))) => {
+                format!("`{inner}` stands under [{name}], but options go above the first heading")
+            }
+            _ => return Ok(()),
+        };
+        Err(self.mistake(key.span(), &message))
+    }
+
     /// Whether the command line names a URL or a host's file that this file does not.
     fn is_elsewhere(&self, given: &ArgMatches) -> bool {
         let own = |key| self.keys.get(key).and_then(Value::as_str);
@@ -184,8 +223,19 @@ impl ConfigFile {
                     _ => return Err("it takes one value, not a list".into()),
                 }
             }
+            (Value::Boolean(_), _) if key == "call" => {
+                return Err(r#"it takes "all", "none" or names of tools"#.into());
+            }
             _ => vec![scalar(value)?],
         };
+        let usable = |text: &String| match key {
+            "cmd" | "reset" => Launch::parse(text).map(drop),
+            "token-url" => Endpoint::at(text).map(drop),
+            // `matrix` fills in a version first.
+            "url" if !text.contains(PLACEHOLDER) => Endpoint::at(text).map(drop),
+            _ => Ok(()),
+        };
+        texts.iter().try_for_each(usable).map_err(|error| format!("{error:#}"))?;
         let value = |text: String| match option.get_value_hint() {
             ValueHint::FilePath | ValueHint::DirPath => self.resolve(&text).into(),
             _ => OsString::from(text),
@@ -200,8 +250,11 @@ impl ConfigFile {
     }
 
     fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.mistake(error.span().unwrap_or_default(), error.message()))
+        toml::from_str(&self.text).map_err(|error| {
+            let is_escape = ["escape", "unicode"].iter().any(|it| error.message().contains(it));
+            let advice = if is_escape { "; put a Windows path in 'single quotes'" } else { "" };
+            self.mistake(error.span().unwrap_or_default(), &format!("{}{advice}", error.message()))
+        })
     }
 
     /// The line itself is not shown, since it may hold a secret.

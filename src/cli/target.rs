@@ -1,11 +1,12 @@
 //! The options that say which server to test.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
 
+use super::config::FILE_NAME;
 use crate::target::host::{self, HostRequest};
 use crate::target::{Access, ClientCredentials, Endpoint, Launch, Selection, Target};
 
@@ -122,6 +123,10 @@ impl TargetOptions {
                 bail!("the command is a URL; give it with --url")
             }
             (None, Some(launch)) => Access::Stdio(launch),
+            (None, None) if Path::new(FILE_NAME).exists() => bail!(
+                "no server to test: give --cmd or --url, or add a line such as \
+                 cmd = \"python server.py\" at the top of {FILE_NAME}"
+            ),
             (None, None) => bail!(
                 "no server to test\n\n\
                  Name one, as in:\n  \

@@ -23,6 +23,16 @@ pub fn missing_program(launch: &Launch) -> Obstacle {
     if let Some(obstacle) = shell_syntax(launch).filter(|_| !file.exists()) {
         return obstacle;
     }
+    if let Some(pasted) = program.chars().find(|c| "\u{a0}\u{3000}“”‘’".contains(*c))
+        && !file.exists()
+    {
+        let code = u32::from(pasted);
+        return Obstacle::new(format!(
+            "the program `{program}` was not found; its U+{code:04X} only looks like a space or a \
+             quote"
+        ))
+        .fix("Type the command again, with plain spaces and quotes.");
+    }
     if file.is_file() {
         let start = match interpreter_for(program) {
             Some(interpreter) => format!("{interpreter} {}", shell_words::quote(program)),
