@@ -294,7 +294,10 @@ impl<'a> Connection<'a> {
         if self.needs_nudge().is_some_and(|sent| sent.method() != ping) {
             return drop(self.ping());
         }
-        let list = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()));
+        // A first page would start a slow walk through that list over, again and again.
+        let is_idle = |kind: &Kind| session.in_flight().all(|sent| sent.method() != kind.method());
+        let list =
+            Kind::ALL.into_iter().filter(is_idle).find(|kind| session.declares(kind.capability()));
         let nudge = self.send_cheap(list.map_or(ping, Kind::method));
         self.last_nudge = nudge.map(|ticket| ticket.sent().serial);
     }
