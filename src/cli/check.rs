@@ -15,7 +15,7 @@ use super::options::{Options, ReportOptions, duration};
 use super::plan::Plan;
 use super::signals::{INTERRUPTED, Interruption};
 use crate::render::{self, Format, Outputs};
-use crate::run::Job;
+use crate::run::{Job, NO_REPRODUCER};
 use crate::text_file;
 
 #[derive(Args, Debug)]
@@ -97,6 +97,7 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
 
     let mut interruption = Interruption::listen()?;
     let mut report = plan.run(&job, &mut interruption).await;
+    interruption.delay();
     report.fail_on = result.fail_on;
     waiver::apply(&mut report, &tables.overrides);
     if let Some(known) = &known {
@@ -106,18 +107,23 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
         Some(path) if result.update_baseline => update_baseline(path, &mut report),
         _ => Ok(()),
     };
-    if let Err(error) = &updated {
-        super::complain(error);
-    }
+    let failures = [updated.err(), lost_reproducer(&report)];
+    failures.iter().flatten().for_each(super::complain);
     outputs.write(&report)?;
 
-    Ok(if updated.is_err() {
+    Ok(if failures.iter().any(Option::is_some) {
         ExitCode::from(super::TROUBLE)
     } else if report.run.interrupted && !matches!(job, Job::Fuzz { .. }) {
         ExitCode::from(INTERRUPTED)
     } else {
         super::exit_code(report.verdict)
     })
+}
+
+fn lost_reproducer(report: &Report) -> Option<anyhow::Error> {
+    let mut notes = report.findings.iter().flat_map(|finding| &finding.notes);
+    let cause = notes.find_map(|note| note.strip_prefix(NO_REPRODUCER))?;
+    Some(anyhow!("a reproducer is missing: {}", cause.trim_end_matches('.')))
 }
 
 fn read_baseline(options: &ReportOptions) -> Result<Option<Report>> {

@@ -8,6 +8,7 @@ use clap::{Args, ValueHint};
 use mcp_conform_suite::report::{Severity, baseline, merge};
 
 use super::options::severity;
+use super::signals::Interruption;
 use crate::render::{self, Format, Outputs};
 
 #[derive(Args, Debug)]
@@ -42,6 +43,7 @@ pub fn run(args: &ReportArgs) -> Result<ExitCode> {
         baseline::apply(&mut report, &render::load(path)?);
     }
     report.conclude();
+    Interruption::listen()?.delay();
     outputs.write(&report)?;
     Ok(super::exit_code(report.verdict))
 }

@@ -12,6 +12,9 @@ pub const INTERRUPTED: u8 = 130;
 /// A launcher such as npx passes on the Ctrl-C that the terminal has given us already.
 const ECHO: Duration = Duration::from_millis(500);
 
+/// How long results that are being written may hold up a signal.
+const WRITING: Duration = Duration::from_secs(5);
+
 /// While it exists, one signal is held back for it.
 pub struct Interruption(oneshot::Receiver<()>);
 
@@ -25,6 +28,18 @@ impl Interruption {
 
     pub async fn arrival(&mut self) {
         _ = (&mut self.0).await;
+    }
+
+    /// From now on a signal ends the program, once the results have had time to be written.
+    pub fn delay(self) {
+        let wait = move || {
+            if self.0.is_terminated() || self.0.blocking_recv().is_err() {
+                return;
+            }
+            std::thread::sleep(WRITING);
+            std::process::exit(INTERRUPTED.into());
+        };
+        _ = std::thread::Builder::new().spawn(wait);
     }
 }
 
@@ -54,6 +69,8 @@ fn signals() -> io::Result<impl AsyncFnMut() + Send + use<>> {
     use tokio::signal::unix::{SignalKind, signal};
 
     let mut signals = vec![signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    // Caught, it makes a write past the limit on a file's size fail like one to a full disk.
+    drop(signal(SignalKind::from_raw(Signal::SIGXFSZ as i32))?);
     // SAFETY: ignoring a signal runs no code, and no handler of ours is replaced.
     let before = unsafe { nix::sys::signal::signal(Signal::SIGHUP, SigHandler::SigIgn) }?;
     // Under `nohup` it stays ignored.

@@ -34,6 +34,9 @@ use bench::Bench;
 use monitor::Monitor;
 use settings::Settings;
 
+/// How the note begins on a finding whose reproducer could not be written.
+pub const NO_REPRODUCER: &str = "No reproducer was written: ";
+
 pub enum Job {
     Check,
     Fuzz { duration: Duration },

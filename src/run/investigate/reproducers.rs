@@ -10,6 +10,7 @@ use mcp_conform_suite::script::{Reproduces, Script};
 
 use super::Identity;
 use crate::render::write_atomically;
+use crate::run::NO_REPRODUCER;
 use crate::run::bench::Bench;
 use crate::target::Access;
 
@@ -47,7 +48,7 @@ impl Reproducers {
                     let earlier = finding.repeat.replace(replay);
                     finding.notes.extend(earlier.map(|command| format!("By hand: {command}")));
                 }
-                Err(error) => finding.notes.push(format!("No reproducer was written: {error:#}.")),
+                Err(error) => finding.notes.push(format!("{NO_REPRODUCER}{error:#}.")),
             }
         }
     }
