@@ -17,6 +17,9 @@ use crate::run::settings::Settings;
 use crate::run::{self, Job, Tested};
 use crate::target::{Selection, Target, Unusable, host};
 
+/// More servers side by side would not fit the limit on memory, which they share.
+const MOST_AT_ONCE: usize = 4;
+
 pub struct Plan {
     pub selection: Selection,
     pub settings: Settings,
@@ -93,7 +96,8 @@ impl Plan {
         let servers = &self.selection.servers;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // Each server is launched several times side by side, and a starved one looks hung.
-        let at_once = self.settings.jobs.unwrap_or((cores / 2).max(2)).min(servers.len());
+        let at_once =
+            self.settings.jobs.unwrap_or((cores / 2).clamp(2, MOST_AT_ONCE)).min(servers.len());
         let jobs = self.settings.jobs.map(|jobs| jobs / at_once);
         let tests = servers.iter().enumerate().map(|(index, server)| async move {
             (index, self.test_one(server, job, jobs, monitor).await)

@@ -166,8 +166,12 @@ impl<'a> Client<'a> {
 
     async fn relaunch(&mut self) -> bool {
         // A hang costs a whole time-out, so a session gets over fewer of those than of crashes.
-        let hung = matches!(self.session().ending, Some(Ending::Hung));
-        self.role.relaunches = self.role.relaunches.saturating_sub(if hung { 6 } else { 1 });
+        let cost = match self.session().ending {
+            Some(Ending::Hung) => 6,
+            Some(Ending::Overflowed(..)) => 3,
+            _ => 1,
+        };
+        self.role.relaunches = self.role.relaunches.saturating_sub(cost);
         // The old process must be gone first, in case it holds a port or a lock.
         self.connection.stop().await;
         let Ok(fresh) = Connection::new(self.bench, &self.access, self.connection.persona) else {

@@ -1,7 +1,7 @@
 //! What a server offers, gathered from the pages of its lists.
 
 use std::cell::{OnceCell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -263,6 +263,20 @@ impl Catalog {
         matching.max_by_key(|template| start(template))
     }
 
+    /// Drops each long list that `other` has too, and refers to that one. For a session that is over.
+    pub fn share_lists_with(&mut self, other: &Self) {
+        const LONG: usize = 64 << 10;
+        for (own, other) in self.listings.iter_mut().zip(&other.listings) {
+            if let (Some(own), Some(other)) = (own, other)
+                && own.bytes > LONG
+                && own.end == other.end
+                && own.items().map(|item| item.value).eq(other.items().map(|item| item.value))
+            {
+                *own = other.clone();
+            }
+        }
+    }
+
     pub(super) fn store(
         &mut self,
         listing: Rc<Listing>,
@@ -272,7 +286,7 @@ impl Catalog {
         if listing.kind == Kind::Tools {
             let mut tools: HashMap<String, Rc<Tool>> = HashMap::default();
             for (name, item) in listing.items().filter_map(|item| Some((item.key()?, item))) {
-                let known = self.tool(name).filter(|tool| tool.definition == *item.value).cloned();
+                let known = self.tool(name).filter(|tool| *tool.definition == *item.value).cloned();
                 let tool = known.unwrap_or_else(|| Tool::new(name, item.value, revision, schemas));
                 // Of two tools with one name either may run, so the less safe one stands for both.
                 if !tools.contains_key(name) || tool.writes {
@@ -292,6 +306,8 @@ pub type Compiled = Rc<Result<Schema, SchemaFault>>;
 #[derive(Default)]
 pub struct Schemas {
     compiled: RefCell<HashMap<(String, bool), Compiled>>,
+    /// The latest definition of each tool, which sessions share.
+    definitions: RefCell<HashMap<String, Weak<Value>>>,
     limits: Limits,
 }
 
@@ -300,7 +316,20 @@ impl Schemas {
     const CAPACITY: usize = 10_000;
 
     pub fn new(limits: Limits) -> Self {
-        Self { compiled: RefCell::default(), limits }
+        Self { limits, ..Self::default() }
+    }
+
+    fn share(&self, name: &str, definition: &Value) -> Rc<Value> {
+        let mut known = self.definitions.borrow_mut();
+        let same = known.get(name).and_then(Weak::upgrade).filter(|same| **same == *definition);
+        same.unwrap_or_else(|| {
+            if known.len() >= self.limits.list_items {
+                known.clear();
+            }
+            let copy = Rc::new(definition.clone());
+            known.insert(shorten(name, 200), Rc::downgrade(&copy));
+            copy
+        })
     }
 
     pub fn compile(&self, schema: &Value, revision: Revision) -> Compiled {
@@ -318,7 +347,7 @@ impl Schemas {
 
 pub struct Tool {
     pub name: String,
-    pub definition: Value,
+    pub definition: Rc<Value>,
     /// It is not known to be read-only.
     pub writes: bool,
     pub habits: Habits,
@@ -337,7 +366,7 @@ impl Tool {
     ) -> Rc<Self> {
         Rc::new(Self {
             name: name.to_owned(),
-            definition: definition.clone(),
+            definition: schemas.share(name, definition),
             writes: !safety::is_read_only(name, definition),
             habits: Habits::default(),
             revision,

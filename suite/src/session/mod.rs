@@ -288,6 +288,8 @@ impl Session {
         if self.http.is_some() {
             self.open_channel(&line, watch);
         }
+        // A request may repeat a huge name, URI or id that the server gave.
+        self.count_bytes(line.message.bytes.len(), watch);
         if let Some(serial) = self.pairing.surplus() {
             self.give_up(serial, Silence::Unknown, watch);
         }

@@ -21,9 +21,9 @@ const LINES_PER_MESSAGE: usize = 100;
 const STDERR_PER_MESSAGE: usize = 64 << 10;
 /// A request of the server counts as this many lines, since it has to be answered.
 const LINES_PER_REQUEST: usize = 10;
-/// A session that has been sent less is not the one that filled the memory.
+/// A session with less traffic is not the one that filled the memory.
 const HARMLESS_BYTES: usize = 4 << 20;
-/// After how many bytes of output the memory is measured again.
+/// After how many bytes of traffic the memory is measured again.
 const MEASURE_EVERY: usize = 1 << 20;
 /// Larger replies are kept for reproducers only while memory is plentiful.
 const SMALL_REPLY_BYTES: usize = 8 << 10;

@@ -56,7 +56,10 @@ pub fn parse(bytes: &[u8]) -> Result<Json, NotJson> {
 
 /// About how many values [`parse`] would build of the text, found without building any.
 pub fn count_values(bytes: &[u8]) -> usize {
+    // A map this large costs several times its size while it grows.
+    const WIDE: u32 = 50_000;
     let (mut count, mut depth, mut at) = (0, 0_usize, 0);
+    let mut members = [0_u32; DEPTH_LIMIT + 1];
     while let Some(byte) = bytes.get(at) {
         at += 1;
         match byte {
@@ -72,8 +75,13 @@ pub fn count_values(bytes: &[u8]) -> usize {
             b'[' | b'{' => {
                 count += if depth <= DEPTH_LIMIT { CONTAINER_VALUES } else { 0 };
                 depth += 1;
+                members[depth.min(DEPTH_LIMIT)] = 0;
             }
             b']' | b'}' => depth = depth.saturating_sub(1),
+            b':' if depth <= DEPTH_LIMIT => {
+                members[depth] = members[depth].saturating_add(1);
+                count += if members[depth] > WIDE { 2 } else { 0 };
+            }
             b',' => count += usize::from(depth <= DEPTH_LIMIT),
             _ => {}
         }
