@@ -354,7 +354,9 @@ impl<'a> Client<'a> {
     }
 
     pub fn ground(&self, writes: bool) -> Ground {
-        Ground::new(self.bench.scratch(), writes)
+        let mut ground = Ground::new(self.bench.scratch(), writes);
+        ground.limits = self.bench.settings.limits;
+        ground
     }
 
     /// The user's example for a tool, or else the most ordinary arguments that its schema allows.

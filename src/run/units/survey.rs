@@ -1,5 +1,6 @@
 //! One ordinary use of everything that the server offers.
 
+use mcp_conform_suite::generate::Generator;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::ToolStatus;
 use mcp_conform_suite::session::{Kind, Tool};
@@ -23,6 +24,10 @@ pub async fn call_tool(client: &mut Client<'_>, tool: &Tool) {
         return;
     }
     let Some(arguments) = client.plain_arguments(tool) else {
+        let schema = tool.definition.field("inputSchema");
+        if let Some(why) = Generator::new(schema, &client.ground(tool.writes)).obstacle() {
+            client.gap(format!("No arguments were made for {}: its schema {why}.", tool.subject()));
+        }
         return client.connection.judge.verdicts.reach(&tool.name, ToolStatus::Unsatisfiable);
     };
     let meta = json!({"progressToken": format!("progress-{}", tool.name)});

@@ -1,6 +1,7 @@
 //! What keeps generated values away from the user's data and from other hosts.
 
 use super::role::Role;
+use crate::limits::Limits;
 use crate::safety::{looks_like_reader, looks_like_remover};
 
 /// Marks what we invent for a tool that writes, so that it matches nothing of the user's.
@@ -15,6 +16,7 @@ pub struct Ground {
     pub scratch: String,
     /// The tool is not marked read-only.
     pub writes: bool,
+    pub limits: Limits,
     blanks: Blanks,
 }
 
@@ -28,7 +30,7 @@ enum Blanks {
 
 impl Ground {
     pub fn new(scratch: impl Into<String>, writes: bool) -> Self {
-        Self { scratch: scratch.into(), writes, blanks: Blanks::Nowhere }
+        Self { scratch: scratch.into(), writes, limits: Limits::default(), blanks: Blanks::Nowhere }
     }
 
     /// An empty string finds many faults, but to a tool that changes things it may mean "all".

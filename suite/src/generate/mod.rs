@@ -24,6 +24,8 @@ mod slots;
 mod tests;
 mod text;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 pub use proptest::prelude::RngExt;
@@ -42,12 +44,14 @@ pub use self::pool::Pool;
 pub use self::shrink::smaller;
 use self::slots::Slots;
 use crate::revision::Revision;
-use crate::schema::{Schema, Validity};
+use crate::schema::{Cost, Schema, Validity};
 
 /// Makes values for one schema.
 pub struct Generator {
     model: Model,
     checker: Checker,
+    /// Why the schema was set aside.
+    refusal: Option<&'static str>,
     ground: Arc<Ground>,
     slots: OnceLock<Slots>,
 }
@@ -55,8 +59,18 @@ pub struct Generator {
 impl Generator {
     pub fn new(schema: &Value, ground: &Ground) -> Self {
         let ground = Arc::new(ground.clone());
+        let refusal = Cost::of(schema).bars_generation(&ground.limits);
+        let schema = if refusal.is_some() { &Value::Bool(false) } else { schema };
         let model = compile::compile(schema, &ground);
-        Self { model, checker: Checker::new(schema), ground, slots: OnceLock::new() }
+        Self { model, checker: Checker::new(schema), refusal, ground, slots: OnceLock::new() }
+    }
+
+    /// What it is about the schema that leaves no value to give, where that is known.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let has_no_value = self.model.nodes[0].shapes.is_empty();
+        self.refusal.or(has_no_value.then_some(
+            "has a cycle or a contradiction, or demands a value that is too large or could do harm",
+        ))
     }
 
     /// The most ordinary valid value, or `None` if we find no harmless one.
@@ -141,12 +155,24 @@ pub fn pick<'a, T>(rng: &mut TestRng, items: &'a [T]) -> Option<&'a T> {
 }
 
 /// A validator that objects to nothing when it cannot read the schema or cannot decide.
-struct Checker(Option<Schema>);
+#[derive(Clone)]
+struct Checker(Option<Arc<Schema>>);
 
 impl Checker {
     fn new(schema: &Value) -> Self {
+        const KEPT: usize = 32;
+        thread_local!(static HEAVY: RefCell<HashMap<Value, Checker>> = RefCell::default());
         // The oldest revision leaves the dialect open, so both drafts are understood.
-        Self(Schema::compile(schema, Revision::V20241105).ok())
+        let compile = || Self(Schema::compile(schema, Revision::V20241105).ok().map(Arc::new));
+        if !Cost::of(schema).has_heavy_patterns() {
+            return compile();
+        }
+        HEAVY.with_borrow_mut(|known| {
+            if known.len() == KEPT {
+                known.clear();
+            }
+            known.entry(schema.clone()).or_insert_with(compile).clone()
+        })
     }
 
     fn is_blind(&self) -> bool {

@@ -8,7 +8,7 @@ use referencing::{Draft, Resolver};
 use serde_json::Value;
 
 use super::reference::{BASE_URI, registry, unresolved};
-use super::{SCHEMA, SchemaFault, pattern};
+use super::{Cost, SCHEMA, SchemaFault, pattern};
 use crate::json::pointer_where;
 use crate::limits::Limits;
 
@@ -23,9 +23,6 @@ const STEPS_PER_SUBSCHEMA: usize = 200;
 const STACK_LIMIT: usize = 256;
 /// The error of each failed alternative holds a copy of the value.
 const EXPLANATION_BYTES: usize = 16 << 20;
-/// Compiling a schema takes several times the memory of its JSON.
-const COPIES: usize = 8;
-const SMALL_SCHEMA_BYTES: usize = 16 << 10;
 const ERROR_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
@@ -61,11 +58,8 @@ pub fn check_size(schema: &Value, limits: &Limits) -> Result<(), SchemaFault> {
         children(value).try_for_each(|child| check(child, depth + 1, doublings))
     }
     check(schema, 0, 0)?;
-    match weight(schema) {
-        ..SMALL_SCHEMA_BYTES => Ok(()),
-        bytes if limits.has_room(bytes.saturating_mul(COPIES)) => Ok(()),
-        _ => Err(too_costly(format_args!("is too large for --limit memory"))),
-    }
+    let fits = Cost::of(schema).fits_memory(limits);
+    fits.then_some(()).ok_or_else(|| too_costly(format_args!("is too large for --limit memory")))
 }
 
 fn has_unevaluated(schema: &Value) -> bool {
@@ -97,7 +91,7 @@ impl Graph {
             builder.graph.nodes.push(node);
         }
         if builder.patterns.into_iter().map(pattern::weight).sum::<usize>()
-            > most.saturating_mul(pattern::WEIGHT_PER_SUBSCHEMA)
+            > pattern::weight_limit(most)
         {
             return Err(too_costly(format_args!(
                 "has too many large patterns for --limit subschemas"

@@ -3,6 +3,7 @@
 //! A schema is untrusted. Nothing is fetched for it, `format` is not asserted, and what would
 //! take too much time, memory or stack is refused before the validator sees it.
 
+mod cost;
 mod explain;
 mod graph;
 mod pattern;
@@ -16,6 +17,7 @@ use crate::evidence::shorten;
 use crate::limits::Limits;
 use crate::revision::{Feature, Revision};
 use crate::shape::Mismatch;
+pub use cost::Cost;
 use graph::Graph;
 
 const SCHEMA: &str = "the schema";

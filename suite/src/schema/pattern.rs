@@ -9,8 +9,6 @@ use crate::shape::mismatch::quote;
 
 /// How often one match may backtrack.
 pub const BACKTRACK_LIMIT: usize = 5_000;
-/// The [`weight`] that one schema's patterns may have together, for each subschema that it may have.
-pub const WEIGHT_PER_SUBSCHEMA: usize = 100;
 /// About where the engine itself refuses a pattern.
 const HEAVIEST: usize = 100_000;
 
@@ -28,6 +26,11 @@ pub fn may_backtrack(pattern: &str) -> bool {
     pattern.as_bytes().windows(2).any(|pair| {
         matches!(pair, [b'?', b'=' | b'!' | b'<'] | [b'\\', b'1'..=b'9' | b'k' | b'b' | b'B'])
     })
+}
+
+/// The [`weight`] that a schema's patterns may have together, if it may have so many subschemas.
+pub fn weight_limit(subschemas: usize) -> usize {
+    subschemas.saturating_mul(50)
 }
 
 /// A rough measure of the work of compiling it: counted repetitions are unrolled, and Unicode

@@ -202,7 +202,7 @@ impl Session {
             Event::Deadline(serial) if self.has_read_past(serial) => {
                 self.give_up(serial, Silence::TimedOut, watch);
             }
-            Event::Deadline(_) => self.end(Ending::Hung, watch),
+            Event::Deadline(_) => self.time_out(watch),
             Event::Starved(total) => self.starved = total,
             Event::Http(serial, event) => self.read_http(serial, event, watch),
             Event::Halted => self.end(Ending::Abandoned, watch),

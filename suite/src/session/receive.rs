@@ -1,6 +1,7 @@
 //! How a session takes in what the server writes.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -25,6 +26,8 @@ const LINES_PER_REQUEST: usize = 10;
 const HARMLESS_BYTES: usize = 4 << 20;
 /// After how many bytes of traffic the memory is measured again.
 const MEASURE_EVERY: usize = 1 << 20;
+const FLOWING_BYTES: usize = 256 << 10;
+const FLOWING_PAUSE: Duration = Duration::from_secs(1);
 /// Larger replies are kept for reproducers only while memory is plentiful.
 const SMALL_REPLY_BYTES: usize = 8 << 10;
 
@@ -34,6 +37,8 @@ pub(super) struct Intake {
     lines: usize,
     bytes: usize,
     unmeasured: usize,
+    /// When stdout last had bytes.
+    latest: Duration,
     /// Over half of the memory was in use when it was last measured.
     pub is_tight: bool,
     stderr: usize,
@@ -49,6 +54,7 @@ impl Session {
             self.stdout.read(&mut bytes, &self.setting.limits, &awaited, &mut pieces);
             self.take_pieces(&mut pieces, watch);
         }
+        self.intake.latest = self.now;
         self.count_bytes(length, watch);
     }
 
@@ -83,6 +89,16 @@ impl Session {
         let asked = self.in_flight().find(|sent| sent.is_awaited());
         evidence.splice(..0, asked.map(|sent| sent.message.excerpt()));
         self.end(Ending::Overflowed(what, evidence), watch);
+    }
+
+    /// A large message that is still coming in may only be slow, on a busy machine.
+    pub(super) fn time_out(&mut self, watch: Watch) {
+        let is_flowing = self.now.saturating_sub(self.intake.latest) < FLOWING_PAUSE;
+        if !is_flowing || self.stdout.pending() < FLOWING_BYTES {
+            return self.end(Ending::Hung, watch);
+        }
+        let start = Vec::from_iter(self.stdout.take_unfinished());
+        self.overflow("a long line was still arriving when --timeout passed".into(), start, watch);
     }
 
     fn allowance(&self, each: usize) -> usize {

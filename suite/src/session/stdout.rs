@@ -101,6 +101,11 @@ impl Stdout {
         out.push(Piece::Excess(excess, Excerpt::new(Source::Received, line)));
     }
 
+    /// The length of the line so far.
+    pub fn pending(&self) -> usize {
+        self.line.len()
+    }
+
     /// The line so far, if it may yet have become a message.
     pub fn take_unfinished(&mut self) -> Option<Excerpt> {
         let start = self.line.trim_ascii_start();

@@ -1,0 +1,68 @@
+//! What it takes to compile a schema, or to generate values from it, known before either begins.
+
+use serde_json::Value;
+
+use super::pattern;
+use crate::limits::{Limits, VALUE_BYTES};
+use crate::wire::json::CONTAINER_VALUES;
+
+/// Compiled, a value of a schema takes this many times its own memory.
+const COPIES: usize = 6;
+const BYTES_PER_PATTERN_WEIGHT: usize = 100;
+/// A schema that takes less is never refused for what others hold.
+const ORDINARY_BYTES: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Cost {
+    values: usize,
+    /// The weight of its patterns, each time that one stands in it.
+    patterns: usize,
+}
+
+impl Cost {
+    pub fn of(schema: &Value) -> Self {
+        let mut cost = Self::default();
+        cost.add(schema);
+        cost
+    }
+
+    fn add(&mut self, value: &Value) {
+        self.values += if value.is_array() || value.is_object() { CONTAINER_VALUES } else { 1 };
+        value.as_array().into_iter().flatten().for_each(|item| self.add(item));
+        for (key, member) in value.as_object().into_iter().flatten() {
+            self.patterns += match (key.as_str(), member) {
+                ("pattern", Value::String(text)) => pattern::weight(text),
+                ("patternProperties", Value::Object(keyed)) => {
+                    keyed.keys().map(|text| pattern::weight(text)).sum()
+                }
+                _ => 0,
+            };
+            self.add(member);
+        }
+    }
+
+    /// Whether its patterns take long enough to compile that the result is worth keeping.
+    pub fn has_heavy_patterns(&self) -> bool {
+        self.patterns > 5_000
+    }
+
+    /// Whether it leaves a quarter of the memory to the server's messages.
+    pub fn fits_memory(&self, limits: &Limits) -> bool {
+        let patterns = self.patterns.min(pattern::weight_limit(limits.subschemas));
+        let bytes = (self.values.saturating_mul(VALUE_BYTES * COPIES))
+            .saturating_add(patterns.saturating_mul(BYTES_PER_PATTERN_WEIGHT));
+        bytes < ORDINARY_BYTES || limits.has_room(bytes.saturating_add(limits.memory / 4))
+    }
+
+    /// Why no values are generated from it. Each session has generators of its own, and they
+    /// compile each pattern where it stands, so they are given less than the validator.
+    pub fn bars_generation(&self, limits: &Limits) -> Option<&'static str> {
+        if self.values / 2 > limits.subschemas {
+            Some("is too large for --limit subschemas")
+        } else if self.patterns > pattern::weight_limit(limits.subschemas).saturating_mul(2) {
+            Some("has too many large patterns for --limit subschemas")
+        } else {
+            (!self.fits_memory(limits)).then_some("is too large for --limit memory")
+        }
+    }
+}
