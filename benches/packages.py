@@ -39,7 +39,9 @@ class Package:
         else:
             uv, pinned = settings.sdks / "uv/bin/uv", f"{self.name}=={self.version}"
             call(uv, "venv", "-q", "--allow-existing", "--python", sys.executable, home)
-            call(uv, "pip", "install", "-q", "--python", home, pinned, *self.extras)
+            # Or the first launch would compile it, and might miss a tester's time-out.
+            compiled = ("-q", "--compile-bytecode")
+            call(uv, "pip", "install", *compiled, "--python", home, pinned, *self.extras)
         stamp.write_text(repr(self))
 
 

@@ -64,7 +64,14 @@ def started(
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(folder)}
     env |= {"LANG": "C.UTF-8", "FASTMCP_CHECK_FOR_UPDATES": "off"}
     with subprocess.Popen(
-        argv, 0, stdin=stdin, stdout=stdout, stderr=stderr, cwd=folder, env=env, process_group=0
+        argv,
+        0,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        cwd=folder,
+        env=env,
+        start_new_session=True,
     ) as child:
         try:
             yield child

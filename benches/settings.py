@@ -81,7 +81,7 @@ def parse(is_default: dict[str, bool]) -> Settings:
     add("--seconds", type=positive, default=4, help="length of a run that counts calls (4)")
     add("--minutes", type=float, default=60, help="memory: length of the run (60)")
     add("--runs", type=positive, default=100, help="load: number of checks (100)")
-    add("--sample", type=positive, default=30, help="faults: how many of the fixture's (30)")
+    add("--sample", type=positive, default=25, help="faults: how many of the fixture's (25)")
     add("--seed", type=int, default=1, help="faults: which of them (1)")
     again = "faults: measure this tester on the recorded sample, and keep the other rows"
     add("--only", action="append", default=[], metavar="TESTER", help=again)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,10 @@ from peers import REPLY_SECONDS, Target
 from process import run, scratch, served
 from settings import Settings
 
-RUN_SECONDS = 300
+RUN_SECONDS = 180
+
+# wallfacer reports the deeply nested arguments that it sent.
+sys.setrecursionlimit(10_000)
 
 
 class Complaint(NamedTuple):
@@ -84,9 +88,8 @@ def tooltest(settings: Settings, target: Target, folder: Path) -> Iterator[Compl
 def wallfacer(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     # `differential` is its check of results against output schemas.
     for command in ("fuzz", "differential"):
-        for finding in printed(peers.wallfacer(settings, target, folder, command), folder)[
-            "findings"
-        ]:
+        report = printed(peers.wallfacer(settings, target, folder, command), folder)
+        for finding in report["findings"]:
             is_failure = finding["severity"] != "low"
             yield Complaint(is_failure, f"{command} {finding['kind']['type']}", finding["tool"])
 
@@ -160,6 +163,7 @@ class Tester:
                     with served(server, folder) as url:
                         found.update(self.read(settings, url, folder))
             except NoReport:
+                print(f"no report from {self.title} on {shlex.join(server)}", file=sys.stderr)
                 found.add(NO_REPORT)
         return found
 

@@ -3,9 +3,10 @@
 import json
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from threading import Lock
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
 import faulty_servers
 from faulty_servers import Command, Fault
@@ -16,6 +17,8 @@ from testers import TESTERS, Complaint, Tester
 
 RECORD = ROOT / "benches/faults.json"
 CONTROL_RUNS = 2
+
+T = TypeVar("T")
 
 
 class Result(TypedDict):
@@ -68,20 +71,21 @@ class Trial:
         complaints = self.complaints(server, self.spoken(("stdio", "http"))[0])
         return sum(complaint.is_failure for complaint in complaints)
 
-    def result(self, bugs: list[Fault], seeded: list[Fault]) -> Result:
+    def start(self, pool: Executor, bugs: list[Fault], seeded: list[Fault]) -> Callable[[], Result]:
+        """Queues all the runs, and gives a function that waits for them."""
         correct = {"fixture": [self.settings.fixture], **self.settings.sdk_servers()}
-        # Many runs wait for a time-out, so there are more of them than cores.
-        with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as pool:
+        alarms = {name: pool.submit(self.failures, tuple(argv)) for name, argv in correct.items()}
+        in_sdks, in_fixture = (
+            {fault.name: pool.submit(self.checks_that_find, fault) for fault in faults}
+            for faults in (bugs, seeded)
+        )
+        return lambda: Result(
+            sdk_bugs=hits(in_sdks), fixture_faults=hits(in_fixture), false_alarms=hits(alarms)
+        )
 
-            def found(faults: list[Fault]) -> dict[str, str]:
-                checks = zip(faults, pool.map(self.checks_that_find, faults), strict=True)
-                return {fault.name: names for fault, names in checks if names}
 
-            counts = zip(
-                correct, pool.map(self.failures, map(tuple, correct.values())), strict=True
-            )
-            alarms = {name: count for name, count in counts if count}
-            return Result(sdk_bugs=found(bugs), fixture_faults=found(seeded), false_alarms=alarms)
+def hits(futures: dict[str, Future[T]]) -> dict[str, T]:
+    return {name: future.result() for name, future in futures.items() if future.result()}
 
 
 def chosen(settings: Settings) -> list[str]:
@@ -147,10 +151,19 @@ def measure(settings: Settings) -> str:
     )
     if settings.only and RECORD.exists():
         record = json.loads(RECORD.read_bytes())
-    for name in chosen(settings):
-        print(f"running {name}", file=sys.stderr)
-        trial = Trial(settings, TESTERS[name])
-        record["results"][name] = trial.result(bugs, [seeded[fault] for fault in record["sample"]])
-        if settings.write:
-            RECORD.write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n")
+    sampled = [seeded[fault] for fault in record["sample"]]
+    # One more than the cores, because many runs wait for a time-out.
+    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1)
+    try:
+        trials = {
+            name: Trial(settings, TESTERS[name]).start(pool, bugs, sampled)
+            for name in chosen(settings)
+        }
+        for name, result in trials.items():
+            record["results"][name] = result()
+            print(f"{name} is done", file=sys.stderr)
+            if settings.write:
+                RECORD.write_text(json.dumps(record, indent=2, sort_keys=True) + "\n")
+    finally:
+        pool.shutdown(cancel_futures=True)
     return render(record)
