@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::map::Entry;
 use serde_json::{Map, Value, json};
 
+use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::generate::{Generator, Ground};
 use crate::json::JsonExt;
 use crate::revision::{Feature, Revision};
@@ -125,13 +126,13 @@ impl Persona {
 
     /// The result, or else the error, with which it answers a request of the server.
     pub fn answer(self, method: &str, params: &Value, scratch: &str) -> Result<Value, Value> {
-        let error = |code: i32, message: &str| Err(json!({"code": code, "message": message}));
+        let error = |code: i128, message: &str| Err(json!({"code": code, "message": message}));
         match (self, method) {
             (_, "ping") => Ok(json!({})),
             (Self::OffersNothing, _) | (Self::OffersLittle, ROOTS) => {
-                error(-32601, "Method not found")
+                error(METHOD_NOT_FOUND, "Method not found")
             }
-            (Self::Fails, _) => error(-32603, "The client could not do that"),
+            (Self::Fails, _) => error(INTERNAL_ERROR, "The client could not do that"),
             (Self::Declines | Self::Cancels, ROOTS) => Ok(json!({"roots": []})),
             (_, ROOTS) => Ok(json!({"roots": [{"uri": file_uri(scratch), "name": "scratch"}]})),
             (Self::Declines | Self::Cancels, SAMPLING) => error(-1, "The user declined"),
@@ -153,7 +154,7 @@ impl Persona {
                 Some(content) => json!({"action": "accept", "content": content}),
                 None => json!({"action": "cancel"}),
             }),
-            _ => error(-32601, "Method not found"),
+            _ => error(METHOD_NOT_FOUND, "Method not found"),
         }
     }
 

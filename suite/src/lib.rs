@@ -2,6 +2,7 @@
 //! requirements, the rules that judge a transcript, the generators of input, and the report.
 
 pub mod client;
+pub mod codes;
 pub mod consent;
 pub mod diff;
 pub mod evidence;

@@ -91,6 +91,10 @@ impl Family {
                 Some(link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.to_owned())
             })
             .collect();
+        // Reading the tables takes the kernel tens of milliseconds.
+        if sockets.is_empty() {
+            return None;
+        }
         let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
         let rows = tables.iter().flatten().flat_map(|table| table.lines());
         rows.filter_map(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {

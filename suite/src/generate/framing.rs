@@ -93,7 +93,9 @@ impl Spelling {
 fn carrying(request: &Value, json: &str) -> String {
     let mut request = request.clone();
     request["params"]["_meta"][BALLAST] = json!(BALLAST);
-    request.to_string().replacen(&format!(":\"{BALLAST}\""), &format!(":{json}"), 1)
+    let text = request.to_string();
+    let (before, after) = text.split_once(&format!(":\"{BALLAST}\"")).unwrap_or_default();
+    [before, ":", json, after].concat()
 }
 
 fn reversed(value: &Value) -> Value {

@@ -16,6 +16,7 @@ pub use deviation::Deviation;
 pub use show::curl;
 pub use transfer::{Purpose, Transfer};
 
+use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
 
 pub const ACCEPT: &str = "Accept";
@@ -32,8 +33,6 @@ pub const GZIP: &str = "gzip";
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON_OR_STREAM: &str = "application/json, text/event-stream";
-
-pub const HEADER_MISMATCH: i128 = -32020;
 
 /// Where a server is, as far as the rules may know. It holds no credential.
 #[derive(Clone, Debug)]
@@ -145,7 +144,7 @@ pub fn denies_session(status: u16, body: &[u8], request: &Value) -> bool {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     let names_session = || String::from_utf8_lossy(body).to_lowercase().contains("session");
     let answers = reply.member("id").is_some_and(|id| Some(id) == request.member("id"));
-    let is_about_request = [-32601, -32602, -32002].map(Some);
+    let is_about_request = [METHOD_NOT_FOUND, INVALID_PARAMS, RESOURCE_NOT_FOUND].map(Some);
     match status {
         _ if is_about_request.contains(&reply.field("error").field("code").integer()) => false,
         404 => !answers || names_session(),

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::questions::{lacks, undeclared};
 use super::rounds::{Retry, input_requests};
 use crate::client::{ELICITATION, ROOTS, SAMPLING};
+use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -162,7 +163,7 @@ impl Work {
         let text = text_of(exchange);
         let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
         let threw = !went_on && says(EXCEPTIONS);
-        let broke = threw || exchange.code() == Some(-32603);
+        let broke = threw || exchange.code() == Some(INTERNAL_ERROR);
         let finished = went_on && !exchange.asks_for_input();
         // Finishing as it does without an answer shows that the answer was not used.
         let as_if_declined = self.declined.as_ref().is_some_and(|other| text_of(other) == text);
@@ -170,8 +171,9 @@ impl Work {
         let (rule, holds, after) = match kind {
             Retry::Proper => {
                 self.served |= went_on;
-                let blames_retry = matches!(exchange.code(), Some(-32602 | -32600))
-                    && says(&["state", "inputresponses", "input responses"]);
+                let blames_retry =
+                    matches!(exchange.code(), Some(INVALID_PARAMS | INVALID_REQUEST))
+                        && says(&["state", "inputresponses", "input responses"]);
                 if !exchange.request.is_retry() || !(went_on || blames_retry) {
                     return;
                 }
@@ -240,12 +242,13 @@ impl Work {
                 Fault::of_server(message).showing([earlier.reply.excerpt(), exchange.reply.excerpt()])
             });
         }
-        if self.served && !exchange.succeeded() && exchange.code() != Some(-32021) {
+        if self.served && !exchange.succeeded() && exchange.code() != Some(MISSING_CAPABILITY) {
             let message = format!(
                 "it works for a client with `{missing}`, and gives {} to one without",
                 exchange.reaction()
             );
-            let fault = Fault::of(exchange, session, message).expecting(exchange, -32021);
+            let fault =
+                Fault::of(exchange, session, message).expecting(exchange, MISSING_CAPABILITY);
             // A tool's own report of failure may count as doing without the capability.
             let bound =
                 if exchange.error().is_some() { Severity::Error } else { Severity::Warning };

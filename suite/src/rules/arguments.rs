@@ -6,11 +6,13 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::client::ping_method;
+use crate::codes::{
+    INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
+};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::rules::refusals::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR};
 use crate::schema::{Schema, Validity};
 use crate::session::{Exchange, Kind, Seen, Session};
 use crate::shape::Mismatch;
@@ -47,7 +49,9 @@ impl Arguments {
                 cx.pass(Rule::LegalInputRejected);
             }
             // Handlers use these codes for complaints of their own, but a ping has no handler.
-            Some(PARSE_ERROR | -32602..=-32600) if is_ping && self.pings_work => {
+            Some(PARSE_ERROR | INVALID_REQUEST | METHOD_NOT_FOUND | INVALID_PARAMS)
+                if is_ping && self.pings_work =>
+            {
                 rejected(exchange, cx)
             }
             Some(_) => {}

@@ -1,7 +1,7 @@
 //! The outcome of calling a tool.
 
 use super::offerings::says_unknown;
-use super::refusals::{
+use crate::codes::{
     INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
 };
 use crate::json::JsonExt;

@@ -1,7 +1,7 @@
 //! `initialize`, the choice of a version, and `ping`.
 
-use super::refusals::INVALID_PARAMS;
 use crate::client::UNKNOWN_VERSION;
+use crate::codes::INVALID_PARAMS;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;

@@ -1,6 +1,6 @@
 //! Getting a prompt that is not there, or without what it needs.
 
-use super::refusals::INVALID_PARAMS;
+use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
@@ -58,7 +58,7 @@ fn without_optional(get: &Exchange, prompt: &Item, cx: &mut Context) {
         return cx.pass(Rule::OptionalPromptArgumentRequired);
     }
     // An internal error has a rule of its own.
-    let complaint = get.complaint().filter(|_| get.code() != Some(-32603));
+    let complaint = get.complaint().filter(|_| get.code() != Some(INTERNAL_ERROR));
     let Some(complaint) = complaint else { return };
     let lowered = complaint.to_lowercase();
     let words: Vec<_> =

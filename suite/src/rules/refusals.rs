@@ -1,5 +1,10 @@
 //! What a server says to a request that it cannot carry out, and the error codes that it uses.
 
+use crate::codes::{
+    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND,
+    MISSING_CAPABILITY, PARSE_ERROR, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION,
+    URL_ELICITATION_REQUIRED,
+};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -7,17 +12,6 @@ use crate::report::{Severity, Transport};
 use crate::revision::Revision;
 use crate::session::{Exchange, Seen, Sent, Silence, Standing};
 use crate::shape;
-
-pub const PARSE_ERROR: i128 = -32700;
-pub const INVALID_REQUEST: i128 = -32600;
-pub const METHOD_NOT_FOUND: i128 = -32601;
-pub const INVALID_PARAMS: i128 = -32602;
-pub const INTERNAL_ERROR: i128 = -32603;
-pub const RESOURCE_NOT_FOUND: i128 = -32002;
-pub const HEADER_MISMATCH: i128 = -32020;
-pub const MISSING_CAPABILITY: i128 = -32021;
-pub const UNSUPPORTED_VERSION: i128 = -32022;
-pub const URL_ELICITATION_REQUIRED: i128 = -32042;
 
 pub fn watch(seen: &Seen, cx: &mut Context) {
     match seen {

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::refusals::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
 use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION, UNKNOWN_VERSION};
+use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Exchange, Message, Sent, Session, Tool};
 use crate::client::{ELICITATION, META_TASK, ROOTS, SAMPLING, TASKS_EXTENSION};
+use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
 use crate::revision::Feature;
 
@@ -158,7 +159,7 @@ impl Exchange {
 
     /// Whether it was refused for want of the tasks extension.
     pub fn demands_tasks(&self) -> bool {
-        self.code() == Some(-32021)
+        self.code() == Some(MISSING_CAPABILITY)
             && self.missing_capabilities().field("extensions").member(TASKS_EXTENSION).is_some()
     }
 
@@ -171,6 +172,6 @@ impl Exchange {
     pub fn depends_on_client(&self) -> bool {
         self.request.asked.get()
             || self.request.is_retry()
-            || matches!(self.code(), Some(-32021 | -32042))
+            || matches!(self.code(), Some(MISSING_CAPABILITY | URL_ELICITATION_REQUIRED))
     }
 }

@@ -1,5 +1,6 @@
 //! Completes prompt arguments and template variables, whether the server declares that or not.
 
+use mcp_conform_suite::codes::METHOD_NOT_FOUND;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::revision::Feature;
 use mcp_conform_suite::session::Session;
@@ -51,14 +52,15 @@ pub async fn declared(client: &mut Client<'_>) {
 /// What a client must not ask: anything without the capability, or else what does not exist.
 pub async fn undeclared_or_invalid(client: &mut Client<'_>) {
     let mut probes: Vec<Value> = requests(client).into_iter().map(|(params, _)| params).collect();
-    if may_ask(client.session()) {
+    let is_declared = may_ask(client.session());
+    if is_declared {
         probes = probes.iter().take(1).map(|params| json!({"ref": params["ref"]})).collect();
     }
     let unknown = json!({"type": "ref/prompt", "name": "mcp-conform-no-such-prompt"});
     probes.push(json!({"ref": unknown, "argument": {"name": "topic", "value": ""}}));
     for params in probes {
         let reply = client.request(METHOD, params).await;
-        if reply.is_some_and(|exchange| exchange.code() == Some(-32601)) {
+        if !is_declared && reply.is_some_and(|it| it.code() == Some(METHOD_NOT_FOUND)) {
             break;
         }
     }

@@ -1,17 +1,14 @@
 //! The version header, the headers that mirror the body, and the statuses that go with errors.
 
 use super::Case;
-use crate::http::{Deviation, HEADER_MISMATCH, Purpose, SESSION_ID, VERSION, mirror};
+use crate::codes::{HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
+use crate::http::{Deviation, Purpose, SESSION_ID, VERSION, mirror};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault, SERVER};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::rules::refusals::METHOD_NOT_FOUND;
 use crate::schema::Validity;
 use crate::session::{Moment, Outcome, Seen, Standing};
-
-const MISSING_CAPABILITY: i128 = -32021;
-const UNSUPPORTED_VERSION: i128 = -32022;
 
 #[derive(Default)]
 pub struct Headers {

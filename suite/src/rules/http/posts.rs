@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use super::Case;
 use super::lost::{lost_reply, unfinished};
-use crate::http::{
-    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, HEADER_MISMATCH, JSON, Purpose,
-};
+use crate::codes::HEADER_MISMATCH;
+use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON, Purpose};
 use crate::judge::{Context, Fault, SERVER};
 use crate::ledger::Rule;
 use crate::report::Severity;

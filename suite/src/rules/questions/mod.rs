@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::rounds::input_requests;
 use crate::client::{ELICITATION, ROOTS, SAMPLING};
+use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -48,8 +49,8 @@ impl Questions {
                 _ => {}
             },
             Seen::Exchange(exchange) if exchange.error().is_some() => match exchange.code() {
-                Some(-32042) => self.judge_required_elicitations(exchange, cx),
-                Some(-32021) => judge_missing_capabilities(exchange, cx),
+                Some(URL_ELICITATION_REQUIRED) => self.judge_required_elicitations(exchange, cx),
+                Some(MISSING_CAPABILITY) => judge_missing_capabilities(exchange, cx),
                 _ => {}
             },
             Seen::Exchange(exchange) if session.revision.is_stateless() => {

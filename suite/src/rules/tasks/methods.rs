@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::life::Task;
 use super::{Tasks, negotiation};
 use crate::client::META_TASK;
+use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -27,8 +28,9 @@ impl Tasks {
         }
         let task_id = request.params().field("taskId");
         if stateless && method == "tasks/result" {
-            cx.check(Rule::LegacyTasksKept, exchange.code() == Some(-32601), || {
-                got(exchange, "a method that the extension dropped").expecting(exchange, -32601)
+            cx.check(Rule::LegacyTasksKept, exchange.code() == Some(METHOD_NOT_FOUND), || {
+                got(exchange, "a method that the extension dropped")
+                    .expecting(exchange, METHOD_NOT_FOUND)
             });
             return;
         }
@@ -37,7 +39,7 @@ impl Tasks {
         }
         if stateless && !negotiation::declares_extension(request, session) {
             // Of an unknown task from such a client, either fault may be named.
-            if self.task(task_id).is_some() || exchange.code() != Some(-32602) {
+            if self.task(task_id).is_some() || exchange.code() != Some(INVALID_PARAMS) {
                 negotiation::judge_without_extension(exchange, cx);
             }
             return;
@@ -49,13 +51,17 @@ impl Tasks {
         let is_outcome = method == "tasks/result" && self.task(task_id).is_some();
         if !declared
             || !(is_outcome
-                || cx.check(Rule::TasksNotServed, exchange.code() != Some(-32601), || {
-                    got(exchange, "a declared method").in_reply(
-                        exchange,
-                        "/error/code",
-                        "not implemented",
-                    )
-                }))
+                || cx.check(
+                    Rule::TasksNotServed,
+                    exchange.code() != Some(METHOD_NOT_FOUND),
+                    || {
+                        got(exchange, "a declared method").in_reply(
+                            exchange,
+                            "/error/code",
+                            "not implemented",
+                        )
+                    },
+                ))
         {
             return;
         }
@@ -85,9 +91,9 @@ impl Tasks {
             None => self.walk = page.request.serial,
             Some(cursor) if *cursor == self.cursor => {}
             Some(_) => {
-                cx.check(Rule::UnknownTaskMishandled, page.code() == Some(-32602), || {
-                    let fault =
-                        got(page, "a cursor that the server never issued").expecting(page, -32602);
+                cx.check(Rule::UnknownTaskMishandled, page.code() == Some(INVALID_PARAMS), || {
+                    let fault = got(page, "a cursor that the server never issued")
+                        .expecting(page, INVALID_PARAMS);
                     // With no tasks to page through, ignoring the cursor misleads nobody.
                     let is_empty = page.error().is_none() && page.result().list("tasks").is_empty();
                     if is_empty { fault.at_most(Severity::Warning) } else { fault }
@@ -122,8 +128,8 @@ fn judge_unknown(exchange: &Exchange, cx: &mut Context) {
     let lenient = cx.session.revision.is_stateless() && exchange.method() != "tasks/get";
     let rule = if lenient { Rule::UnknownTaskAcknowledged } else { Rule::UnknownTaskMishandled };
     cx.behaves(&format!("{} of an unknown task", exchange.method()), || exchange.reaction());
-    cx.check(rule, exchange.code() == Some(-32602), || {
-        got(exchange, "a task that does not exist").expecting(exchange, -32602)
+    cx.check(rule, exchange.code() == Some(INVALID_PARAMS), || {
+        got(exchange, "a task that does not exist").expecting(exchange, INVALID_PARAMS)
     });
 }
 
@@ -139,7 +145,7 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
         }
     } else if task.must_exist(cx.session)
         // Later polls may be turned away for coming too often.
-        && (is_found || task.found.is_none() || get.code() == Some(-32602) || !is_it)
+        && (is_found || task.found.is_none() || get.code() == Some(INVALID_PARAMS) || !is_it)
     {
         cx.check(Rule::TaskNotRetrievable, is_found, || match is_it {
             true => got(get, "a task that was just created").in_reply(
@@ -163,15 +169,15 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, cx: &mut Context) {
     let rule = Rule::TaskCancellationMishandled;
     let (was_over, must_exist) = (task.had_ended_by(&cancel.request), task.must_exist(cx.session));
     task.cancelled = true;
-    if task.found.is_none() && cancel.code() == Some(-32602) {
+    if task.found.is_none() && cancel.code() == Some(INVALID_PARAMS) {
         // It may have ended already, or have been lost, which `tasks/get` shows.
     } else if cx.session.revision.is_stateless() {
         if must_exist {
             cx.check(rule, is_acknowledgement(cancel), || unacknowledged(cancel));
         }
     } else if was_over {
-        cx.check(rule, cancel.code() == Some(-32602), || {
-            got(cancel, "cancelling a task that had ended").expecting(cancel, -32602)
+        cx.check(rule, cancel.code() == Some(INVALID_PARAMS), || {
+            got(cancel, "cancelling a task that had ended").expecting(cancel, INVALID_PARAMS)
         });
     } else if let Some(status) = cancel.result().member("status") {
         let holds = cx.check(rule, status == "cancelled", || {

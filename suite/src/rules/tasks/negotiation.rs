@@ -1,6 +1,7 @@
 //! A task comes about only where both sides agreed to it, and each misuse gets its refusal.
 
 use crate::client::META_SUBSCRIPTION;
+use crate::codes::{INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -59,22 +60,22 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
     match (support, as_task) {
         _ if stateless => {}
         (TaskSupport::Required, false) => {
-            let holds = matches!(call.code(), Some(-32601 | -32600));
+            let holds = matches!(call.code(), Some(METHOD_NOT_FOUND | INVALID_REQUEST));
             cx.check(Rule::TaskRequirementNotEnforced, holds, || {
                 // A client must not send this, so any refusal is nearly as good.
                 let bound = if call.succeeded() { Severity::Error } else { Severity::Warning };
                 fault("a plain call of a tool that requires a task")
-                    .expecting(call, -32601)
+                    .expecting(call, METHOD_NOT_FOUND)
                     .at_most(bound)
             });
         }
         (TaskSupport::Forbidden, true) => {
-            cx.check(Rule::TaskOnForbiddenTool, call.code() == Some(-32601), || {
+            cx.check(Rule::TaskOnForbiddenTool, call.code() == Some(METHOD_NOT_FOUND), || {
                 let fault = fault("a task call of a tool without task support");
-                Fault { subject: "tools/call".into(), ..fault }.expecting(call, -32601)
+                Fault { subject: "tools/call".into(), ..fault }.expecting(call, METHOD_NOT_FOUND)
             });
         }
-        (_, true) if call.succeeded() || call.code() == Some(-32601) => {
+        (_, true) if call.succeeded() || call.code() == Some(METHOD_NOT_FOUND) => {
             cx.check(
                 Rule::TasksNotServed,
                 is_task || call.result().member("task").is_some(),
@@ -156,10 +157,12 @@ fn judge_refusal_without_extension(call: &Exchange, cx: &mut Context) {
         call.reply.value().field("error").text("message").unwrap_or_default().to_lowercase();
     let wants_tasks = message.contains("task")
         && ["extension", "capabilit"].iter().any(|word| message.contains(word));
-    if wants_tasks && call.code() != Some(-32021) && !declares_extension(&call.request, cx.session)
+    if wants_tasks
+        && call.code() != Some(MISSING_CAPABILITY)
+        && !declares_extension(&call.request, cx.session)
     {
         let message = format!("a call that needs the tasks extension got {}", call.reaction());
-        let fault = Fault::of(call, cx.session, message).expecting(call, -32021);
+        let fault = Fault::of(call, cx.session, message).expecting(call, MISSING_CAPABILITY);
         cx.fail(Rule::TaskRequirementNotEnforced, fault);
     }
 }
@@ -168,7 +171,7 @@ pub fn judge_refused_subscription(listen: &Exchange, cx: &mut Context) {
     let undeclared =
         is_about_tasks(&listen.request) && !declares_extension(&listen.request, cx.session);
     // A server need not have subscriptions at all.
-    if undeclared && listen.code().is_some_and(|code| code != -32601) {
+    if undeclared && listen.code().is_some_and(|code| code != METHOD_NOT_FOUND) {
         judge_without_extension(listen, cx);
     }
 }
@@ -187,8 +190,13 @@ pub fn judge_subscription(acknowledgement: &Message, cx: &mut Context) {
 }
 
 pub fn judge_without_extension(exchange: &Exchange, cx: &mut Context) {
-    cx.check(Rule::TaskMethodWithoutCapability, exchange.code() == Some(-32021), || {
-        let message = format!("a client without the tasks extension got {}", exchange.reaction());
-        Fault::new(exchange.method(), message).expecting(exchange, -32021)
-    });
+    cx.check(
+        Rule::TaskMethodWithoutCapability,
+        exchange.code() == Some(MISSING_CAPABILITY),
+        || {
+            let message =
+                format!("a client without the tasks extension got {}", exchange.reaction());
+            Fault::new(exchange.method(), message).expecting(exchange, MISSING_CAPABILITY)
+        },
+    );
 }

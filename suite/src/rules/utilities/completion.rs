@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{METHOD_NOT_FOUND, expect_invalid_params};
+use super::expect_invalid_params;
+use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;

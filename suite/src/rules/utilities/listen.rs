@@ -4,8 +4,9 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::resource_updates::may_cover;
-use super::{METHOD_NOT_FOUND, has_one_stream, is_working_since};
+use super::{has_one_stream, is_working_since};
 use crate::client::{META_SUBSCRIPTION, SERVER_LAG};
+use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;

@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{METHOD_NOT_FOUND, expect_invalid_params, is_working_since, work_in_flight};
+use super::{expect_invalid_params, is_working_since, work_in_flight};
 use crate::client::{LOG_LEVELS, META_LOG_LEVEL, META_SUBSCRIPTION};
+use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::rules::refusals::INTERNAL_ERROR;
 use crate::session::{Exchange, Message, Seen, Sent, Standing};
 
 const SET_LEVEL: &str = "logging/setLevel";

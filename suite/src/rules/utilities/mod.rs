@@ -11,10 +11,10 @@ mod progress;
 mod resource_updates;
 
 use super::{Watcher, with_memory};
+use crate::codes::INVALID_PARAMS;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Transport;
-use crate::rules::refusals::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::session::{Exchange, Sent, Session};
 
 pub fn watchers() -> [Watcher; 9] {

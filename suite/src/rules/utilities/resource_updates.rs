@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{METHOD_NOT_FOUND, is_working_since};
+use super::is_working_since;
+use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;

@@ -1,7 +1,8 @@
 //! From the body of a response to messages, and to the fate of its request.
 
 use super::*;
-use crate::http::{HEADER_MISMATCH, denies_session};
+use crate::codes::HEADER_MISMATCH;
+use crate::http::denies_session;
 use crate::session::Standing;
 use crate::transcript::Departure;
 use crate::wire::json::{self, NotJsonKind};

@@ -1,0 +1,12 @@
+//! The error codes of JSON-RPC and MCP.
+
+pub const PARSE_ERROR: i128 = -32700;
+pub const INVALID_REQUEST: i128 = -32600;
+pub const METHOD_NOT_FOUND: i128 = -32601;
+pub const INVALID_PARAMS: i128 = -32602;
+pub const INTERNAL_ERROR: i128 = -32603;
+pub const RESOURCE_NOT_FOUND: i128 = -32002;
+pub const HEADER_MISMATCH: i128 = -32020;
+pub const MISSING_CAPABILITY: i128 = -32021;
+pub const UNSUPPORTED_VERSION: i128 = -32022;
+pub const URL_ELICITATION_REQUIRED: i128 = -32042;
