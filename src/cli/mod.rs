@@ -66,7 +66,10 @@ const TROUBLE: u8 = 2;
 
 pub fn main() -> ExitCode {
     let outcome = parse(std::env::args_os().collect()).and_then(|(matches, tables)| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .on_thread_park(crate::run::nap::take)
+            .build()?;
         let tasks = tokio::task::LocalSet::new();
         let outcome = tasks.block_on(&runtime, run(&matches, &tables));
         drop(tasks);

@@ -2,7 +2,7 @@
 //! of pipelined requests, with mixed traffic between turns and illegal input at a session's end.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -15,18 +15,14 @@ use tokio::time::{Instant, timeout};
 
 use super::bench::Bench;
 use super::client::{Client, Role};
-use super::connection::Ticket;
 use super::opening::Unopened;
+use super::pace::Pace;
 use super::units::sequences::{self, Actor, Walk};
 use super::units::{self, Stage, framing, tool_cases};
 use crate::render::escape;
 
 const DEFAULT_WORKERS: usize = 2;
 const LONGEST_SESSION: Duration = Duration::from_secs(60);
-/// The number of requests in a turn adapts, so that each takes about this long.
-const TURN: Duration = Duration::from_millis(100);
-const LONGEST_TURN: usize = 4096;
-const WINDOW: usize = 128;
 const WALK_STEPS: usize = 24;
 /// Mixed traffic waits for each reply, so it gets only one part in this many of the time.
 const WALK_SHARE: u32 = 24;
@@ -170,7 +166,7 @@ impl<'a> Campaign<'a> {
         sequences::overlap(&mut client).await;
         framing::legal(&mut client).await;
         let mut actors = Actor::all(&mut client, usize::MAX);
-        let mut paces = vec![Pace::default(); actors.len()];
+        let mut paces = vec![Pace::FIRST; actors.len()];
         let seed = units::seed(&client, "fuzz").wrapping_add(client.role.rank as u64);
         let mut walk = Walk::new(&client, seed, true);
         let mut walked = Duration::ZERO;
@@ -232,71 +228,5 @@ impl<'a> Campaign<'a> {
             self.last_line.set(Instant::now());
             monitor.say(&status());
         }
-    }
-}
-
-/// How much one tool, prompt or template is given at a time.
-#[derive(Clone, Default)]
-struct Pace {
-    /// A turn has two to the power of this many requests.
-    doublings: u32,
-    /// How often it lost a reply, and the turns that it still sits out for that.
-    strikes: u32,
-    rest: u32,
-}
-
-impl Pace {
-    /// Returns whether anything was sent.
-    async fn take_turn(&mut self, client: &mut Client<'_>, actor: &mut Actor) -> bool {
-        if self.rest > 0 {
-            self.rest -= 1;
-            return false;
-        }
-        if let Some(tool) = &actor.tool {
-            client.knowledge.of(tool).broke = false;
-        }
-        if !actor.is_ready(client) {
-            return false;
-        }
-        let (began, explorer) = (Instant::now(), &mut actor.explorer);
-        let count = (1 << self.doublings).min(LONGEST_TURN);
-        let window = if actor.may_overlap && !client.knowledge.fragile { WINDOW } else { 1 };
-        let mut open: VecDeque<Ticket> = VecDeque::new();
-        let (mut sent, mut lost) = (0, false);
-        while sent < count && !lost && began.elapsed() < 4 * TURN || !open.is_empty() {
-            let room = if lost || began.elapsed() >= 4 * TURN {
-                0
-            } else {
-                (window - open.len()).min(count - sent)
-            };
-            for _ in 0..room {
-                if let Some(params) = explorer
-                    .arguments()
-                    .and_then(|arguments| explorer.params(arguments))
-                    .filter(|params| !client.knowledge.would_trip(params))
-                {
-                    open.extend(client.send(explorer.method(), params).await);
-                }
-            }
-            sent += room;
-            // Half of the window stays with the server, so that it works while we do.
-            for ticket in open.drain(..open.len().div_ceil(2).max(open.len().min(window / 2))) {
-                match client.wait_patiently(&ticket).await {
-                    Some(exchange) => tool_cases::note_novelty(client, explorer, &exchange),
-                    None => lost = true,
-                }
-            }
-        }
-        match began.elapsed() {
-            _ if lost => {
-                // Starting again with one request at a time names the next culprit exactly.
-                (self.doublings, self.strikes) = (0, self.strikes + 1);
-                self.rest = 4_u32.saturating_pow(self.strikes);
-            }
-            took if took < TURN / 2 && count < LONGEST_TURN => self.doublings += 1,
-            took if took > TURN * 2 => self.doublings = self.doublings.saturating_sub(1),
-            _ => {}
-        }
-        true
     }
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use mcp_conform_suite::generate::{Explorer, Pool};
 use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::names::{word_in, words};
 use mcp_conform_suite::report::Coverage;
-use mcp_conform_suite::safety::{looks_like_reader, looks_like_writer, words};
+use mcp_conform_suite::safety::{looks_like_reader, looks_like_writer};
 use mcp_conform_suite::session::{Exchange, Kind, Tool};
 use serde_json::Value;
 
@@ -91,8 +92,7 @@ impl Knowledge {
         const ACTIONS: [&str; 9] =
             ["add", "mark", "change", "run", "exec", "execute", "make", "new", "apply"];
         let marks = tool.definition.field("annotations");
-        let words = words(&tool.name);
-        let acts = words.len() > 1 && words.iter().any(|word| ACTIONS.contains(&word.as_str()));
+        let acts = words(&tool.name).len() > 1 && word_in(&tool.name, &ACTIONS).is_some();
         let marked = marks.field("readOnlyHint") == false || marks.field("destructiveHint") == true;
         let seems_pure = looks_like_reader(&tool.name)
             || self.of(tool).steady && !acts && !looks_like_writer(&tool.name);

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::client::ELICITATION;
 use crate::json::JsonExt;
-use crate::safety::{CallPolicy, Permission, looks_like_writer, words};
+use crate::names::words;
+use crate::safety::{CallPolicy, Permission, looks_like_writer};
 use crate::session::{Catalog, Sent};
 
 /// The starts of words that speak of a change, beyond the verbs that name a writing tool.

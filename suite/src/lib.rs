@@ -12,6 +12,7 @@ pub mod json;
 pub mod judge;
 pub mod ledger;
 pub mod limits;
+pub mod names;
 pub mod reference;
 pub mod report;
 pub mod revision;

@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use crate::json::JsonExt;
+use crate::names::{word_in, words};
 use crate::session::Tool;
 
-/// Verbs that only ever name a change. A tool named with one is not trusted to be read-only.
-const WRITING_VERBS: &[&str] = &[
+/// Verbs that name a loss of data.
+pub const DESTROYING_VERBS: &[&str] = &[
     "delete",
     "remove",
     "destroy",
@@ -16,6 +17,15 @@ const WRITING_VERBS: &[&str] = &[
     "wipe",
     "truncate",
     "overwrite",
+    "rm",
+    "unlink",
+    "kill",
+    "删除",
+    "清空",
+    "覆盖",
+];
+/// The other verbs that only ever name a change. A tool named with one is not trusted to be read-only.
+const WRITING_VERBS: &[&str] = &[
     "write",
     "send",
     "save",
@@ -25,15 +35,20 @@ const WRITING_VERBS: &[&str] = &[
     "upsert",
     "modify",
     "rename",
-    "unlink",
-    "rm",
     "del",
-    "kill",
     "terminate",
     "revoke",
     "publish",
     "upload",
     "submit",
+    "移除",
+    "写入",
+    "发送",
+    "保存",
+    "创建",
+    "更新",
+    "修改",
+    "添加",
 ];
 /// Words that name a change when they lead, as in `post_message`, but not in `get_post`.
 const LEADING_WRITING_VERBS: &[&str] = &[
@@ -44,8 +59,6 @@ const READING_VERBS: &[&str] = &[
     "get", "list", "read", "search", "find", "lookup", "fetch", "show", "describe", "view",
     "count", "inspect", "status", "info", "stat", "diff",
 ];
-const CHINESE_WRITING_VERBS: &[&str] =
-    &["删除", "移除", "清空", "覆盖", "写入", "发送", "保存", "创建", "更新", "修改", "添加"];
 const CHINESE_READING_VERBS: &[&str] = &["获取", "查询", "搜索", "读取", "列出", "查找", "查看"];
 
 /// What the user allowed with `--call`.
@@ -97,20 +110,14 @@ pub fn is_read_only(name: &str, definition: &Value) -> bool {
 }
 
 pub fn looks_like_writer(name: &str) -> bool {
-    let words = words(name);
-    words.iter().any(|word| WRITING_VERBS.contains(&word.as_str()))
-        || words.first().is_some_and(|word| LEADING_WRITING_VERBS.contains(&word.as_str()))
-        || CHINESE_WRITING_VERBS.iter().any(|verb| name.contains(verb))
+    word_in(name, DESTROYING_VERBS).or_else(|| word_in(name, WRITING_VERBS)).is_some()
+        || words(name).first().is_some_and(|word| LEADING_WRITING_VERBS.contains(&word.as_str()))
 }
 
 /// Whether the name says that the tool takes something away, or puts something else in its place.
 pub fn looks_like_remover(name: &str) -> bool {
-    const VERBS: &[&str] = &[
-        "delete", "remove", "destroy", "drop", "clear", "purge", "reset", "close", "erase", "wipe",
-        "replace",
-    ];
-    words(name).iter().any(|word| VERBS.contains(&word.as_str()))
-        || ["删除", "移除", "清空"].iter().any(|verb| name.contains(verb))
+    const ALSO: &[&str] = &["clear", "reset", "close", "replace", "移除"];
+    word_in(name, DESTROYING_VERBS).or_else(|| word_in(name, ALSO)).is_some()
 }
 
 /// Whether the name alone suggests that the tool only reads. It is offered to the user as a guess.
@@ -138,21 +145,6 @@ pub fn glob_for(name: &str) -> String {
         glob.push(letter);
     }
     glob
-}
-
-/// The lower-case words of a name in snake, kebab, dotted or camel case.
-pub fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut previous = ' ';
-    for letter in name.chars() {
-        if letter.is_uppercase() && !previous.is_uppercase() {
-            spaced.push(' ');
-        }
-        spaced.extend(letter.to_lowercase());
-        previous = letter;
-    }
-    let parts = spaced.split(|letter: char| !letter.is_alphabetic());
-    parts.filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
 /// `*` is any text, `?` any one character, and `\` makes the next one plain.

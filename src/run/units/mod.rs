@@ -129,18 +129,25 @@ pub async fn survey(client: &mut Client<'_>) {
 }
 
 pub async fn run(client: &mut Client<'_>, stage: Stage) {
+    let doing = match stage {
+        Stage::Survey => "using everything once",
+        Stage::Features => "trying each feature",
+        Stage::Generated => "sending generated input",
+        Stage::Invalid => "sending invalid input",
+    };
+    client.bench.monitor.status(|| format!("{}: {doing}", client.revision()));
     for Unit(_, name, drive) in UNITS.iter().filter(|unit| unit.0 == stage) {
         match drive {
-            Drive::Once(drive) if begins(client, name, name) => drive(client).await,
+            Drive::Once(drive) if is_ours(client, name) => drive(client).await,
             Drive::Once(_) => {}
             Drive::AllTools(drive) => {
                 let mut tools = client.tools();
-                tools.retain(|tool| begins(client, name, &tool.name));
+                tools.retain(|tool| is_ours(client, &tool.name));
                 drive(client, tools).await;
             }
             Drive::PerTool(drive) => {
                 for tool in client.tools() {
-                    if begins(client, name, &tool.name) {
+                    if is_ours(client, &tool.name) {
                         drive(client, &tool).await;
                     }
                 }
@@ -149,15 +156,14 @@ pub async fn run(client: &mut Client<'_>, stage: Stage) {
     }
     for (name, script) in &client.bench.scripts {
         let its_stage = if script.invalid { Stage::Invalid } else { Stage::Features };
-        if its_stage == stage && script.applies_to(client.session()) && begins(client, name, name) {
+        if its_stage == stage && script.applies_to(client.session()) && is_ours(client, name) {
             client.play(script).await;
         }
     }
 }
 
 /// Whether this shard runs a unit. All units of one tool have one `key`, and so one shard.
-fn begins(client: &Client, name: &str, key: &str) -> bool {
-    client.bench.monitor.status(|| format!("{}: {name}", client.revision()));
+fn is_ours(client: &Client, key: &str) -> bool {
     let shard = client.bench.settings.shard;
     shard.is_none_or(|shard| hash(key) % u64::from(shard.count) + 1 == u64::from(shard.index))
 }

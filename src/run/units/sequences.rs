@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use mcp_conform_suite::client::{META_LOG_LEVEL, ping_method};
+use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, ping_method};
 use mcp_conform_suite::generate::{Explorer, RngExt, Spelling, TestRng, WIDE_TEXT, pick, seeded};
+use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::rules::marker;
 use mcp_conform_suite::safety::Permission;
-use mcp_conform_suite::session::{Kind, Outgoing, Tool};
+use mcp_conform_suite::session::{Kind, Outgoing, RUNNING_CANCELLED, Tool};
 use serde_json::{Value, json};
 
 use super::item_cases::{self, completion};
@@ -20,8 +21,6 @@ const WINDOW: usize = 4;
 /// How many tools and prompts a check takes part with, and how many are tried for overlap.
 const MOST_ACTORS: usize = 40;
 const MOST_OVERLAPPED: usize = 12;
-const LEVELS: [&str; 8] =
-    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 
 /// A tool, prompt or template.
 pub struct Actor {
@@ -192,7 +191,7 @@ impl Walk {
         let params = params.filter(|params| !client.knowledge.would_trip(params));
         let Some(mut params) = params.filter(|_| actor.is_ready(client)) else { return };
         if client.revision().is_stateless() && self.rng.random_ratio(1, 4) {
-            params["_meta"] = json!({META_LOG_LEVEL: pick(&mut self.rng, &LEVELS)});
+            params["_meta"] = json!({META_LOG_LEVEL: pick(&mut self.rng, &LOG_LEVELS)});
         }
         let alone = !actor.may_overlap;
         if alone {
@@ -215,7 +214,13 @@ impl Walk {
     }
 
     async fn cancel(&mut self, client: &mut Client<'_>) {
-        if !self.wild {
+        // Once that is known to bring the server down, doing it again would only cost launches.
+        let is_fatal = || {
+            let identity = (Rule::ServerCrash, RUNNING_CANCELLED.to_owned());
+            let record = client.bench.record.borrow();
+            record.verdicts.values().any(|verdicts| verdicts.faults.contains_key(&identity))
+        };
+        if !self.wild || is_fatal() {
             settle(client, &mut self.open, 0).await;
         }
         if let Some(ticket) = self.last.take() {
@@ -232,7 +237,7 @@ impl Walk {
         let errand = match rng.random_range(0..6) {
             0 | 1 => resource.map(|uri| ("resources/read", json!({"uri": uri}))),
             2 if keeps_state && session.declares("logging") => {
-                Some(("logging/setLevel", json!({"level": pick(rng, &LEVELS)})))
+                Some(("logging/setLevel", json!({"level": pick(rng, &LOG_LEVELS)})))
             }
             3 if keeps_state && session.declares("resources.subscribe") => {
                 match self.subscribed.take() {

@@ -11,9 +11,10 @@ use super::branch::{Branch, allows_type, list, type_of, types, unfold};
 use super::ground::Ground;
 use super::model::{Model, Node, NodeId, Shape};
 use super::number::Number;
-use super::role::{Role, may_be_path, words};
+use super::role::{Role, may_be_path};
 use super::samples::{LONGEST, quoted_examples};
 use super::text::Text;
+use crate::names::terms;
 
 /// Bounds the work on one schema. Places that are not reached within it get no value.
 const FUEL: usize = 400_000;
@@ -141,7 +142,7 @@ impl<'s> Compiler<'s> {
 
     fn shapes(&mut self, branch: &Branch<'s>, name: &str, role: Role, is_root: bool) -> Vec<Shape> {
         let refused = |value: &Value| {
-            let sweeps = value == true && words(name).iter().any(|word| word == "all");
+            let sweeps = value == true && terms(name).iter().any(|word| word == "all");
             let harmful = |text| self.ground.writes && !self.ground.allows(Role::Other, text);
             let mut nots = branch.all("not");
             self.ground.writes && sweeps

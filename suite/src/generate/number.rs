@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::branch::Branch;
 use super::ground::{Ground, UNUSED_ID};
 use super::pick;
-use super::role::{Role, words};
+use super::role::Role;
+use crate::names::terms;
 
 const SAFE: i128 = (1 << 53) - 1;
 
@@ -38,7 +39,7 @@ impl Number {
         let (low, high) = (number.low, number.high);
         let room = number.step.unwrap_or(if integer { 1.0 } else { 0.01 });
         let least = (low / room).ceil() * room + 1e-9;
-        let last_word = words(name).pop().unwrap_or_default();
+        let last_word = terms(name).pop().unwrap_or_default();
         let unused = (UNUSED_ID as f64).min((high / room).floor() * room - 1e-9);
         // As in `issue_number`; a bare `number` is something to calculate with.
         let numbers_a_thing = last_word == "number" && name.len() > last_word.len();

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::role::{singular, words};
+use super::role::singular;
+use crate::names::terms;
 
 const MOST_NAMES: usize = 2_048;
 const MOST_PER_NAME: usize = 12;
@@ -148,7 +149,7 @@ fn stems(name: &str) -> Vec<String> {
             word.strip_suffix("ie").map_or_else(|| word.to_owned(), |start| format!("{start}y"))
         }
     };
-    words(name).iter().map(stem).filter(|stem| !stem.is_empty()).collect()
+    terms(name).iter().map(stem).filter(|stem| !stem.is_empty()).collect()
 }
 
 /// What a tool makes, if its name says so: `note` for `create_note` and `add_note_to_board`.

@@ -1,5 +1,7 @@
 //! What a property is for, guessed from its name, format and description.
 
+use crate::names::terms;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     File,
@@ -24,7 +26,7 @@ pub(super) enum Role {
 
 impl Role {
     pub fn of(name: &str, format: &str, description: &str) -> Self {
-        let words = words(name);
+        let words = terms(name);
         let by_format = match format {
             "uri" | "url" | "iri" | "uri-reference" | "iri-reference" => Some(Self::Url),
             "hostname" | "idn-hostname" | "ipv4" | "ipv6" => Some(Self::Host),
@@ -92,7 +94,7 @@ impl Role {
     /// Only the opening words count: later ones tend to speak of other things.
     fn by_description(description: &str) -> Option<Self> {
         let opening: String = description.chars().take(60).collect();
-        words(&opening).iter().take(6).find_map(|word| match word.as_str() {
+        terms(&opening).iter().take(6).find_map(|word| match word.as_str() {
             "path" => Some(if opening.contains("directory") || opening.contains("folder") {
                 Self::Folder
             } else {
@@ -128,22 +130,8 @@ pub(super) fn may_be_path(name: &str, description: &str) -> bool {
     let places = ["source", "destination", "target", "output", "out", "input", "location"];
     let on_disk = ["file", "path", "folder", "director"];
     let description = description.to_lowercase();
-    words(name).last().is_some_and(|word| places.contains(&singular(word)))
+    terms(name).last().is_some_and(|word| places.contains(&singular(word)))
         && (description.is_empty() || on_disk.iter().any(|word| description.contains(word)))
-}
-
-/// The lower-case words of `snake_case`, `camelCase` or prose.
-pub(super) fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::with_capacity(name.len() + 4);
-    let mut after_lower = false;
-    for c in name.chars() {
-        if c.is_uppercase() && after_lower {
-            spaced.push(' ');
-        }
-        after_lower = c.is_lowercase();
-        spaced.extend(c.to_lowercase());
-    }
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(Into::into).collect()
 }
 
 pub(super) fn singular(word: &str) -> &str {

@@ -6,7 +6,8 @@ use proptest::prelude::RngExt;
 use proptest::test_runner::TestRng;
 
 use super::ground::STEM;
-use super::role::{singular, words};
+use super::role::singular;
+use crate::names::terms;
 
 /// The longest string that we make, in characters.
 pub(super) const LONGEST: usize = 1 << 17;
@@ -116,7 +117,7 @@ pub(super) fn random_of_format(format: &str, rng: &mut TestRng) -> Option<String
 
 /// What a model would put in a property of this name, where any text would be refused.
 pub(super) fn believable(name: &str, description: &str) -> &'static [&'static str] {
-    let words = words(name);
+    let words = terms(name);
     let by_name = match singular(words.last().map_or("", String::as_str)) {
         "timezone" | "tz" | "zone" => &["UTC", "Asia/Kathmandu", "America/New_York"],
         "date" | "day" | "birthday" | "deadline" | "due" => of_format("date"),

@@ -8,8 +8,8 @@ use crate::client::ping_method;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::names::words;
 use crate::report::Excerpt;
-use crate::safety::words;
 use crate::session::{Ending, Seen, Sent, Session, Silence, Standing};
 use crate::transcript::Departure;
 
@@ -138,7 +138,15 @@ fn ended(ending: &Ending, cx: &mut Context) {
 
 fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Context) {
     let Some(culprit) = culprit(cx.session) else { return };
-    let subject = culprit.subject(cx.session);
+    // Which request a fatal cancellation hits is chance, and it is one defect for all of them.
+    let stops_it = |sent: &&Rc<Sent>| {
+        sent.serial > culprit.serial
+            && sent.method() == "notifications/cancelled"
+            && sent.params().field("requestId") == culprit.message.value().field("id")
+    };
+    let is_raced = on_legal_input == Rule::ServerCrash && !asks_for_long_work(culprit);
+    let cancellation = cx.session.history.iter().find(stops_it).filter(|_| is_raced);
+    let subject = cancellation.unwrap_or(culprit).subject(cx.session);
     if on_legal_input == Rule::NoReply && (culprit.progressed.get() || asks_for_long_work(culprit))
     {
         return cx.gap(format!(
@@ -153,8 +161,8 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
         Standing::Extreme => (Rule::ExtremeInputMishandled, "after a message beyond its limits"),
         _ => (on_invalid_input, "after invalid input"),
     };
-    let mut fault =
-        Fault::new(subject, format!("{what} {when}")).showing([culprit.message.excerpt()]);
+    let suspects = [culprit].into_iter().chain(cancellation).map(|sent| sent.message.excerpt());
+    let mut fault = Fault::new(subject, format!("{what} {when}")).showing(suspects);
     if let Some(begun) = &cx.session.unfinished {
         fault = fault
             .showing([begun.clone()])

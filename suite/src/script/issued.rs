@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::pointer::inside;
 use super::{Body, Step};
 use crate::json::JsonExt;
-use crate::safety::words;
+use crate::names::words;
 use crate::session::{Kind, Sent};
 
 /// The params that can only hold what the server issued, and those that may.

@@ -27,7 +27,7 @@ pub use interplay::{Interplay, TaskSupport, is_final_status};
 pub use message::{Id, Message};
 pub use pairing::Exchange;
 pub use seen::{Ending, Seen, Silence};
-pub use sent::{Answer, Outgoing, Sent, Standing, capability_for};
+pub use sent::{Answer, Outgoing, RUNNING_CANCELLED, Sent, Standing, capability_for};
 pub use stdout::{Piece, Stdout, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
 

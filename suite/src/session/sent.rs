@@ -21,6 +21,8 @@ use crate::wire::json::{self, Json};
 /// Past these a parser may refuse a message that is otherwise legal.
 const EXTREME_BYTES: usize = 2 << 20;
 const EXTREME_DEPTH: usize = 60;
+/// The subject of a finding about that.
+pub const RUNNING_CANCELLED: &str = "cancellation of a running request";
 const USUAL_BYTES: usize = 448;
 
 /// A line on its way to the server.
@@ -248,7 +250,7 @@ impl Sent {
                     sent.serial < self.serial && sent.message.value().field("id") == id
                 };
                 match session.history.iter().rfind(is_target) {
-                    Some(target) if target.cancelled.get() => "cancellation of a running request",
+                    Some(target) if target.cancelled.get() => RUNNING_CANCELLED,
                     _ => "late cancellation",
                 }
             }

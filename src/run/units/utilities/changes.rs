@@ -2,7 +2,7 @@
 
 use mcp_conform_suite::client::{META_CLIENT, SERVER_LAG};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::safety::words;
+use mcp_conform_suite::names::words;
 use mcp_conform_suite::session::{Kind, Outgoing, Session, Tool};
 use serde_json::{Value, json};
 

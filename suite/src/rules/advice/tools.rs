@@ -8,27 +8,11 @@ use super::{limits, schemas, tokens};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::names::{word_in, words};
 use crate::rules::site::{Flaw, Site};
-use crate::safety::{looks_like_reader, words};
+use crate::safety::{DESTROYING_VERBS, looks_like_reader};
 use crate::session::Listing;
 
-const DESTRUCTIVE: [&str; 15] = [
-    "delete",
-    "remove",
-    "destroy",
-    "drop",
-    "erase",
-    "purge",
-    "wipe",
-    "truncate",
-    "overwrite",
-    "rm",
-    "unlink",
-    "kill",
-    "删除",
-    "清空",
-    "覆盖",
-];
 /// With one of these in its name, a tool only looks at what would happen.
 const REHEARSING: [&str; 8] =
     ["preview", "dry", "plan", "check", "can", "validate", "simulate", "预览"];
@@ -118,13 +102,10 @@ fn marked_safe(tool: &Value) -> Option<Flaw<'_>> {
     let (name, annotations) = (tool.text("name")?, tool.field("annotations"));
     let words = words(name);
     // Chinese has no spaces between its words.
-    let has = |word: &&&str| {
-        words.iter().any(|w| w == **word) || (!word.is_ascii() && name.contains(**word))
-    };
-    let verb = DESTRUCTIVE.iter().find(has)?;
+    let verb = word_in(name, DESTROYING_VERBS)?;
     let only_reads =
         looks_like_reader(&words.join("_").replace(verb, "x")) && !words[0].starts_with(verb);
-    if only_reads || REHEARSING.iter().any(|word| has(&word)) {
+    if only_reads || word_in(name, &REHEARSING).is_some() {
         return None;
     }
     let hints = [("readOnlyHint", true), ("destructiveHint", false)];

@@ -6,8 +6,8 @@ use super::subschemas::{properties, subschemas, types};
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
+use crate::names::words;
 use crate::rules::site::{Flaw, Site};
-use crate::safety::words;
 
 const KEYWORD: &str = "x-mcp-header";
 const SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;

@@ -8,7 +8,7 @@ use crate::client::ELICITATION;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
-use crate::safety::words;
+use crate::names::words;
 use crate::session::Message;
 
 /// The last words of a field's name or title, run together, that stand for a secret.

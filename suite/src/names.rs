@@ -1,0 +1,44 @@
+//! The words of a name in snake, kebab, dotted or camel case, or of prose.
+
+/// In lower case and without digits, so that none can hide a verb.
+pub fn words(name: &str) -> Vec<String> {
+    split(name, char::is_alphabetic)
+}
+
+/// Like [`words`], but `base64` stays whole.
+pub fn terms(name: &str) -> Vec<String> {
+    split(name, char::is_alphanumeric)
+}
+
+/// The first of `wanted` that is a word of the name. Chinese has no breaks between its words.
+pub fn word_in<'w>(name: &str, wanted: &[&'w str]) -> Option<&'w str> {
+    let words = words(name);
+    let has = |word: &&str| {
+        words.iter().any(|own| own == word) || !word.is_ascii() && name.contains(word)
+    };
+    wanted.iter().copied().find(has)
+}
+
+fn split(name: &str, belongs: fn(char) -> bool) -> Vec<String> {
+    let (mut spaced, mut previous) = (String::with_capacity(name.len() + 4), ' ');
+    for letter in name.chars() {
+        if letter.is_uppercase() && !previous.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.extend(letter.to_lowercase());
+        previous = letter;
+    }
+    let parts = spaced.split(|letter| !belongs(letter));
+    parts.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_part_words_but_not_terms() {
+        assert_eq!(words("s3Delete2.byID"), ["s", "delete", "by", "id"]);
+        assert_eq!(terms("base64Data_v2"), ["base64", "data", "v2"]);
+    }
+}
