@@ -1,6 +1,6 @@
 //! Cancels a running call, an answered request, one that was never made, and nothing at all.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mcp_conform_suite::client::ping_method;
 use mcp_conform_suite::report::Transport;
@@ -12,6 +12,8 @@ use crate::run::client::Client;
 
 /// A quicker call is over before a cancellation can reach it.
 const CANCELLABLE: Duration = Duration::from_millis(30);
+const CONFIRMING_CALLS: usize = 6;
+const CONFIRMING_TIME: Duration = Duration::from_millis(400);
 const NEVER_SENT: &str = "never-sent";
 
 /// Sends a cancellation, except where closing the request's stream is the only way to cancel.
@@ -36,7 +38,13 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
         notify(client, stray.clone()).await;
         client.wait_patiently(&bystander).await;
     }
-    // The first call may have been slow only because it was the first.
+    // A cold start or a busy machine makes any call slow, and findings must not depend on those.
+    let began = Instant::now();
+    for _ in 0..CONFIRMING_CALLS {
+        if suits(tool) && is_quick(tool) && !tool.writes && began.elapsed() < CONFIRMING_TIME {
+            client.attempt("tools/call", params.clone()).await;
+        }
+    }
     if !suits(tool) {
         return;
     }
