@@ -13,7 +13,7 @@ use mcp_conform_suite::report::Obstacle;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::rules::asks_for_long_work;
 use mcp_conform_suite::safety::Permission;
-use mcp_conform_suite::session::{Ending, Exchange, Kind, Outgoing, Sent, Session, Tool};
+use mcp_conform_suite::session::{Ending, Exchange, Kind, Mould, Outgoing, Sent, Session, Tool};
 use serde_json::{Value, json};
 use tokio::sync::{MutexGuard, SemaphorePermit};
 use tokio::time::Instant;
@@ -221,6 +221,13 @@ impl<'a> Client<'a> {
         self.is_alive().await;
         let request = self.connection.request(None, method, params);
         self.write(Outgoing::json(request)).await
+    }
+
+    /// Like `send`, for a request of which only the arguments are new.
+    pub async fn send_like(&mut self, mould: &Rc<Mould>, arguments: Value) -> Option<Ticket> {
+        self.is_alive().await;
+        let outgoing = mould.fill(self.connection.next_id(), arguments);
+        self.write(outgoing).await
     }
 
     pub async fn notify(&mut self, method: &str, params: Value) -> Option<Ticket> {

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use mcp_conform_suite::session::Mould;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::client::Client;
@@ -46,6 +48,9 @@ impl Pace {
         }
         let (began, explorer) = (Instant::now(), &mut actor.explorer);
         let window = if actor.may_overlap && !client.knowledge.fragile { WINDOW } else { 1 };
+        let mould = explorer.params(json!({})).and_then(|params| {
+            Mould::new(client.connection.request(Some(0.into()), explorer.method(), params))
+        });
         let mut open: VecDeque<Ticket> = VecDeque::new();
         let (mut sent, mut received, mut lost) = (0, 0, false);
         loop {
@@ -55,11 +60,11 @@ impl Pace {
                 break;
             }
             for _ in 0..room {
-                if let Some(params) = explorer
-                    .arguments()
-                    .and_then(|arguments| explorer.params(arguments))
-                    .filter(|params| !client.knowledge.would_trip(params))
-                {
+                let is_fit = |it: &Value| it.is_object() && !client.knowledge.would_trip(it);
+                let Some(arguments) = explorer.arguments().filter(is_fit) else { continue };
+                if let Some(mould) = &mould {
+                    open.extend(client.send_like(mould, arguments).await);
+                } else if let Some(params) = explorer.params(arguments) {
                     open.extend(client.send(explorer.method(), params).await);
                 }
             }

@@ -15,7 +15,6 @@ pub use stdio::Stdio;
 
 use crate::target::Access;
 
-#[expect(clippy::large_enum_variant, reason = "there is one value for each session")]
 pub enum Link {
     Stdio(Stdio),
     Http(Http),

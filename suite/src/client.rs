@@ -1,14 +1,11 @@
 //! The client that we play: what it declares, and how it answers a server that asks for something.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use iri_string::percent_encode::PercentEncoded;
 use iri_string::spec::UriSpec;
 use serde::{Deserialize, Serialize};
-use serde_json::map::Entry;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::generate::{Generator, Ground};
@@ -42,11 +39,7 @@ pub const FIRST_PING_ID: u64 = 1_000_000_000;
 /// A protocol version of the right form that no server can have.
 pub const UNKNOWN_VERSION: &str = "1999-01-01";
 
-thread_local! {
-    static ROUTINE_META: RefCell<BTreeMap<(Persona, Revision), Map<String, Value>>> = const { RefCell::new(BTreeMap::new()) };
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Persona {
     /// Offers sampling, elicitation and roots, and grants what is asked.
@@ -99,29 +92,12 @@ impl Persona {
         if params.is_null() {
             *params = json!({});
         }
-        let Some(params) = params.as_object_mut() else { return };
-        // Copying an object is several times cheaper than building it.
-        let routine = ROUTINE_META.with_borrow_mut(|known| {
-            known.entry((self, revision)).or_insert_with(|| self.meta(revision)).clone()
-        });
-        match params.entry("_meta") {
-            Entry::Vacant(place) => drop(place.insert(routine.into())),
-            Entry::Occupied(given) => {
-                if let Value::Object(meta) = given.into_mut() {
-                    routine
-                        .into_iter()
-                        .for_each(|(key, value)| _ = meta.entry(key).or_insert(value));
-                }
-            }
+        let meta = params.as_object_mut().map(|params| params.entry("_meta").or_insert(json!({})));
+        if let Some(Value::Object(meta)) = meta {
+            meta.entry(META_VERSION).or_insert_with(|| revision.as_str().into());
+            meta.entry(META_CAPABILITIES).or_insert_with(|| self.capabilities(revision));
+            meta.entry(META_CLIENT).or_insert_with(identity);
         }
-    }
-
-    fn meta(self, revision: Revision) -> Map<String, Value> {
-        Map::from_iter([
-            (META_VERSION.into(), revision.as_str().into()),
-            (META_CAPABILITIES.into(), self.capabilities(revision)),
-            (META_CLIENT.into(), identity()),
-        ])
     }
 
     /// The result, or else the error, with which it answers a request of the server.

@@ -45,6 +45,7 @@ impl JsonExt for Value {
         object.iter().find_map(|(name, value)| (name == key).then_some(value))
     }
 
+    #[inline]
     fn integer(&self) -> Option<i128> {
         let number = self.as_number()?;
         let whole = || number.as_f64().filter(|float| float.fract() == 0.0);

@@ -52,9 +52,9 @@ pub struct Context<'a> {
 impl Judge {
     pub fn new(setting: Setting) -> Self {
         Self {
+            watchers: rules::watchers(setting.transport),
             session: Session::new(setting),
             verdicts: Verdicts::default(),
-            watchers: rules::watchers(),
         }
     }
 

@@ -34,6 +34,7 @@ pub use liveness::asks_for_long_work;
 
 use crate::judge::Context;
 use crate::ledger::Rule;
+use crate::report::Transport;
 use crate::session::{Seen, Session};
 
 /// Rules, each with another that reports the same defect more exactly or more gravely.
@@ -55,7 +56,7 @@ pub const MISSING: &str = "mcp-conform-missing";
 /// The rules of one area, with whatever they remember of one session.
 pub type Watcher = Box<dyn FnMut(&Seen, &mut Context)>;
 
-pub fn watchers() -> Vec<Watcher> {
+pub fn watchers(transport: Transport) -> Vec<Watcher> {
     let mut watchers: Vec<Watcher> = vec![
         with_memory(stdout::Stdout::watch),
         with_memory(envelope::Envelope::watch),
@@ -82,8 +83,10 @@ pub fn watchers() -> Vec<Watcher> {
         with_memory(reference::References::watch),
     ];
     watchers.extend(utilities::watchers());
-    watchers.extend(http::watchers());
-    watchers.push(with_memory(authorization::Authorization::watch));
+    if transport != Transport::Stdio {
+        watchers.extend(http::watchers());
+        watchers.push(with_memory(authorization::Authorization::watch));
+    }
     watchers
 }
 
@@ -95,7 +98,9 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     http::compare(all, cx);
 }
 
-fn with_memory<M: Default + 'static>(watch: fn(&mut M, &Seen, &mut Context)) -> Watcher {
+fn with_memory<M: Default + 'static>(
+    watch: impl Fn(&mut M, &Seen, &mut Context) + 'static,
+) -> Watcher {
     let mut memory = M::default();
     Box::new(move |seen, cx| watch(&mut memory, seen, cx))
 }

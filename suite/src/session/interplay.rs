@@ -81,7 +81,10 @@ impl Session {
 
     /// Whether a call of `tool` may have the `task` parameter of 2025-11-25.
     pub fn task_support(&self, tool: &Tool) -> TaskSupport {
-        if !self.revision.has(Feature::CoreTasks) || !self.declares("tasks.requests.tools.call") {
+        let declared = self.revision.has(Feature::CoreTasks)
+            && self.capabilities().member("tasks").is_some()
+            && self.declares("tasks.requests.tools.call");
+        if !declared {
             return TaskSupport::Undeclared;
         }
         match tool.definition.field("execution").text("taskSupport") {

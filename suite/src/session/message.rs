@@ -11,6 +11,7 @@ use crate::json::JsonExt;
 use crate::report::{Excerpt, Source};
 use crate::revision::Revision;
 use crate::wire::json::{self, Json};
+use crate::wire::ordinary;
 
 #[derive(Debug)]
 pub struct Message {
@@ -36,6 +37,7 @@ pub enum Id {
 }
 
 impl Id {
+    #[inline]
     pub fn of(value: &Value) -> Option<Self> {
         let text = || value.as_str().map(|text| Self::Text(text.to_owned()));
         value.integer().map(Self::Integer).or_else(text)
@@ -47,6 +49,14 @@ impl Id {
             (Self::Integer(number), Self::Text(text))
             | (Self::Text(text), Self::Integer(number)) => text.parse() == Ok(*number),
             _ => self == other,
+        }
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        if let Some(value) = self.pack().filter(|_| self.source == Source::Received) {
+            ordinary::recycle(value, self.bytes.len());
         }
     }
 }
@@ -73,22 +83,22 @@ impl Message {
         self.value.get_or_init(|| json::parse(&self.bytes).map_or(Value::Null, |json| json.value))
     }
 
-    /// Frees the value, which takes ten times the room of the bytes, until it is next needed.
-    pub(super) fn pack(&mut self) {
-        self.value.take();
+    /// Gives up the value, which takes ten times the room of the bytes, until it is next needed.
+    pub(super) fn pack(&mut self) -> Option<Value> {
+        self.value.take()
     }
 
     /// The members of a batch, each as a message of its own.
     pub fn members(&self) -> impl Iterator<Item = Self> {
         self.value().as_array().into_iter().flatten().map(|member| {
             let json = Json { value: member.clone(), duplicate_key: None, lossy: self.lossy };
-            Self {
-                batched: true,
-                ..Self::new(self.source, self.at, member.to_string().into(), json)
-            }
+            let mut member = Self::new(self.source, self.at, member.to_string().into(), json);
+            member.batched = true;
+            member
         })
     }
 
+    #[inline]
     pub fn id(&self) -> Option<Id> {
         Id::of(self.value().field("id"))
     }
@@ -99,11 +109,13 @@ impl Message {
         &self.method
     }
 
+    #[inline]
     pub fn params(&self) -> &Value {
         self.value().field("params")
     }
 
     /// The member `key` of `params._meta`, or `null`.
+    #[inline]
     pub fn meta(&self, key: &str) -> &Value {
         self.params().field("_meta").field(key)
     }

@@ -6,6 +6,7 @@ mod habits;
 mod http;
 mod interplay;
 mod message;
+mod mould;
 mod pairing;
 mod receive;
 mod seen;
@@ -25,6 +26,7 @@ pub use habits::Habits;
 pub use http::{Http, Moment, Order, Outcome};
 pub use interplay::{Interplay, TaskSupport, is_final_status};
 pub use message::{Id, Message};
+pub use mould::Mould;
 pub use pairing::Exchange;
 pub use seen::{Ending, Seen, Silence};
 pub use sent::{Answer, Outgoing, RUNNING_CANCELLED, Sent, Standing, capability_for};
@@ -257,11 +259,8 @@ impl Session {
             self.history_bytes -= oldest.size();
         }
         let aged = self.history.len().checked_sub(HISTORY_UNPACKED);
-        if let Some(sent) = aged.and_then(|index| Rc::get_mut(&mut self.history[index]))
-            && sent.tool.is_some()
-            && sent.is_legal()
-        {
-            sent.message.pack();
+        if let Some(sent) = aged.and_then(|index| Rc::get_mut(&mut self.history[index])) {
+            sent.pack();
         }
         let line = Rc::new(line);
         self.history.push_back(line.clone());

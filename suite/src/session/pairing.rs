@@ -25,10 +25,12 @@ impl Exchange {
     }
 
     /// `null` for an error.
+    #[inline]
     pub fn result(&self) -> &Value {
         self.reply.value().field("result")
     }
 
+    #[inline]
     pub fn error(&self) -> Option<&Value> {
         self.reply.value().member("error").filter(|error| !error.is_null())
     }

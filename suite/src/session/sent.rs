@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::interplay::misuses_task;
-use super::{Kind, Message, Session, Tool};
+use super::{Kind, Message, Mould, Session, Tool};
 use crate::client::META_VERSION;
 use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
@@ -23,13 +23,13 @@ const EXTREME_BYTES: usize = 2 << 20;
 const EXTREME_DEPTH: usize = 60;
 /// The subject of a finding about that.
 pub const RUNNING_CANCELLED: &str = "cancellation of a running request";
-const USUAL_BYTES: usize = 448;
 
 /// A line on its way to the server.
 #[derive(Debug)]
 pub struct Outgoing {
     pub bytes: Vec<u8>,
-    json: Option<Json>,
+    pub(super) json: Option<Json>,
+    pub(super) mould: Option<Rc<Mould>>,
     /// The offsets at which it is cut into separate writes.
     pub split: Vec<usize>,
     pub http: Option<Box<Overrides>>,
@@ -37,14 +37,20 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub fn json(value: Value) -> Self {
-        let mut bytes = Vec::with_capacity(USUAL_BYTES);
-        serde_json::to_writer(&mut bytes, &value).expect("a value is JSON, and memory takes it");
-        let json = Some(Json { value, duplicate_key: None, lossy: false });
-        Self { bytes, json, split: Vec::new(), http: None }
+        let bytes = serde_json::to_vec(&value).unwrap_or_default();
+        Self::written(value, bytes)
+    }
+
+    pub(super) fn written(value: Value, bytes: Vec<u8>) -> Self {
+        Self::new(Some(Json { value, duplicate_key: None, lossy: false }), bytes)
+    }
+
+    fn new(json: Option<Json>, bytes: Vec<u8>) -> Self {
+        Self { bytes, json, mould: None, split: Vec::new(), http: None }
     }
 
     pub fn raw(bytes: Vec<u8>) -> Self {
-        Self { json: json::parse(&bytes).ok(), bytes, split: Vec::new(), http: None }
+        Self::new(json::parse(&bytes).ok(), bytes)
     }
 
     /// An HTTP request that holds no message, such as a GET.
@@ -120,6 +126,7 @@ pub struct Sent {
     pub answer: OnceCell<Answer>,
     pub(super) standing: Cell<Standing>,
     arguments: OnceCell<Validity>,
+    mould: Option<Rc<Mould>>,
 }
 
 #[derive(Debug)]
@@ -154,9 +161,11 @@ impl Sent {
                 Standing::NotJson
             }),
             arguments: OnceCell::new(),
+            mould: None,
             message,
         };
         let mut whole = sent(message, outgoing.split);
+        whole.mould = outgoing.mould;
         if let Some(http) = &session.http {
             let overrides = outgoing.http.map(|overrides| *overrides).unwrap_or_default();
             let transfer =
@@ -170,6 +179,18 @@ impl Sent {
         }
         let members = whole.message.members().map(|member| sent(member, Vec::new())).collect();
         (whole, members)
+    }
+
+    /// Keeps an ordinary call as its bytes alone.
+    pub(super) fn pack(&mut self) {
+        if self.is_work() && self.is_legal() {
+            let value = self.message.pack();
+            self.mould
+                .take()
+                .zip(value)
+                .into_iter()
+                .for_each(|(mould, value)| mould.take_back(value));
+        }
     }
 
     pub fn standing(&self) -> Standing {

@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 pub use mismatch::Mismatch;
 use model::{Field, OBJECT, Shape, in_revision};
 
+use crate::json::JsonExt;
 use crate::revision::Revision;
 
 const RESULT: &str = "the result";
@@ -25,7 +26,7 @@ const PARAMS: &str = "`params`";
 
 /// Judges the server's result for a request, as the variant that its `resultType` names.
 pub fn result(method: &str, revision: Revision, result: &Value) -> Vec<Mismatch> {
-    let result_type = revision.is_stateless().then(|| result["resultType"].as_str()).flatten();
+    let result_type = revision.is_stateless().then(|| result.text("resultType")).flatten();
     let shape = match result_type {
         None | Some("complete") => find(results::COMPLETE, method, revision).unwrap_or(OBJECT),
         Some(other) => results::incomplete(method, other),

@@ -92,6 +92,7 @@ impl Shape {
     }
 
     /// Whether the value is right in itself, whatever it contains.
+    #[inline]
     pub fn admits(&self, value: &Value, revision: Revision) -> bool {
         let number = |test: fn(f64) -> bool| value.as_f64().is_some_and(test);
         match self {

@@ -1,12 +1,11 @@
 //! Parses a message without hiding what ordinary parsers hide, and finds a value in its bytes.
 
-use std::fmt;
 use std::ops::Range;
 
 use memchr::memchr2;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::ordinary;
 use super::scan::{Kind, Scanner, unquote};
 
 /// Containers nested deeper than this are left empty.
@@ -46,9 +45,7 @@ pub enum NotJsonKind {
 pub fn parse(bytes: &[u8]) -> Result<Json, NotJson> {
     let text = str::from_utf8(bytes)
         .map_err(|error| NotJson { kind: NotJsonKind::NotUtf8, offset: error.valid_up_to() })?;
-    let mut reader = serde_json::Deserializer::from_str(text);
-    let ordinary = Ordinary.deserialize(&mut reader).ok();
-    match ordinary.filter(|_| reader.end().is_ok()) {
+    match ordinary::parse(text) {
         Some(value) => Ok(Json { value, duplicate_key: None, lossy: false }),
         None => parse_unusual(text),
     }
@@ -128,57 +125,6 @@ pub fn locate(bytes: &[u8], pointer: &str) -> Option<Range<usize>> {
 /// A key as it is written in a JSON pointer.
 pub fn pointer_step(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
-}
-
-/// Builds a value, and gives up at a repeated key.
-struct Ordinary;
-
-impl<'de> DeserializeSeed<'de> for Ordinary {
-    type Value = Value;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
-        reader.deserialize_any(self)
-    }
-}
-
-macro_rules! visit_scalars {
-    ($($method:ident: $scalar:ty),*) => {$(
-        fn $method<E>(self, scalar: $scalar) -> Result<Value, E> {
-            Ok(scalar.into())
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Ordinary {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = reader.next_element_seed(Ordinary)? {
-            items.push(item);
-        }
-        Ok(Value::Array(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
-        let mut members = Map::new();
-        while let Some(key) = reader.next_key()? {
-            if members.insert(key, reader.next_value_seed(Ordinary)?).is_some() {
-                return Err(de::Error::custom("a repeated key"));
-            }
-        }
-        Ok(Value::Object(members))
-    }
 }
 
 /// A container that is being filled.

@@ -138,9 +138,7 @@ fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
 fn reads_as_failure(text: &str) -> bool {
     let starts =
         |start: &&str| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
-    let may_state = || {
-        text.starts_with('{') && ["rror", "false", "fail"].iter().any(|sign| text.contains(sign))
-    };
+    let may_state = || text.starts_with('{') && (text.contains("rror") || text.contains("false"));
     // As in 查询失败：…, where the action comes first.
     let failed_action = || {
         text.split([':', '：'])
@@ -148,8 +146,8 @@ fn reads_as_failure(text: &str) -> bool {
             .is_some_and(|head| head.len() <= 30 && head.ends_with("失败"))
     };
     text.len() <= LONGEST_FAILURE
-        && (FAILURE_STARTS.iter().any(starts)
-            || failed_action()
+        && (!text.starts_with('{') && FAILURE_STARTS.iter().any(starts)
+            || !text.is_ascii() && failed_action()
             || may_state()
                 && json::parse(text.as_bytes()).is_ok_and(|json| states_failure(&json.value)))
 }

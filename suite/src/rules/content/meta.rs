@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::client::META_SERVER;
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::Context;
@@ -34,7 +35,11 @@ pub fn judge(site: Site, holder: &Value, cx: &mut Context) {
     let is_echo = |key: &str| site.request.is_some_and(|sent| !sent.message.meta(key).is_null());
     let site = site.of_server();
     for (key, value) in meta {
-        if let Some(format) = trace_format(key) {
+        if key == META_SERVER && !is_echo(key) {
+            // It stands in every stateless result, so its spelling is not examined each time.
+            cx.pass(Rule::MetaKeyInvalid);
+            cx.pass(Rule::MetaPrefixNotReverseDns);
+        } else if let Some(format) = trace_format(key) {
             let flaw = (!value.as_str().is_some_and(|text| format.is_match(text))).then(|| {
                 Flaw::new(value, format!("`{key}` is {}", value.brief()), "not in W3C format")
             });
