@@ -25,6 +25,13 @@ fn percent_encoded(text: &str) -> String {
 }
 
 #[test]
+fn only_a_long_secret_is_seen_in_another_case() {
+    let secrets = secrets(&[("API_KEY", "nk-5f1e9c2a7b3d"), ("PASSWORD", "hunter")], &[]);
+    assert_eq!(secrets.mask("NK-5F1E9C2A7B3D HUNTER"), "${API_KEY} HUNTER");
+    assert_eq!(secrets.mask("NK-5F1E9C2A7…"), "${API_KEY}…");
+}
+
+#[test]
 fn sees_a_secret_in_any_two_spellings() {
     let secrets = secrets(&[("API_KEY", SECRET)], &[]);
     let broken = |text: &str| text.replacen("56", "5\r\n  6", 1);

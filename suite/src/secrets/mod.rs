@@ -15,6 +15,7 @@ use choose::Secret;
 
 /// A shorter secret is masked only where it stands as a word of its own.
 const SHORTEST_INSIDE_WORDS: usize = 6;
+const SHORTEST_IN_ANY_CASE: usize = 12;
 /// The least of a secret that is masked next to a cut.
 const SHORTEST_PIECE: usize = 4;
 /// A cut through an escape leaves a stump of it, at most of a surrogate pair, beside the piece.
@@ -134,7 +135,9 @@ impl Matcher {
 
     fn of(forms: Vec<Form>) -> Self {
         let searcher = (!forms.is_empty()).then(|| {
-            AhoCorasick::new(forms.iter().map(|form| &form.bytes))
+            AhoCorasick::builder()
+                .ascii_case_insensitive(true)
+                .build(forms.iter().map(|form| &form.bytes))
                 .expect("an environment is far smaller than the searcher's limit of 2 GiB")
         });
         Self { forms, searcher }
@@ -168,7 +171,8 @@ impl Matcher {
         let in_word = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
         let matches = searcher.find_overlapping_iter(text).filter(|found| {
             let alone = !in_word(found.start().wrapping_sub(1)) && !in_word(found.end());
-            alone || found.len() >= SHORTEST_INSIDE_WORDS
+            (alone || found.len() >= SHORTEST_INSIDE_WORDS)
+                && is_same(&text[found.range()], &self.forms[found.pattern()].bytes)
         });
         matches.map(|found| (&*self.forms[found.pattern()].name, found.range())).collect()
     }
@@ -182,10 +186,14 @@ impl Matcher {
             let stump_after = longest_stump(text[end..].iter());
             for Form { name, bytes } in &self.forms {
                 let before = longest_piece(bytes.len(), stump_before, |stump, length| {
-                    text[..cut - stump].ends_with(&bytes[..length])
+                    (cut - stump)
+                        .checked_sub(length)
+                        .is_some_and(|start| is_same(&text[start..cut - stump], &bytes[..length]))
                 });
                 let after = longest_piece(bytes.len(), stump_after, |stump, length| {
-                    text[end + stump..].starts_with(&bytes[bytes.len() - length..])
+                    text[end + stump..]
+                        .get(..length)
+                        .is_some_and(|piece| is_same(piece, &bytes[bytes.len() - length..]))
                 });
                 let between = last_cut_end.map(|start| start..cut).filter(|between| {
                     between.len() >= SHORTEST_PIECE
@@ -198,6 +206,11 @@ impl Matcher {
         }
         places
     }
+}
+
+/// A long secret is no less given away in capitals, as when a tool's name is probed in them.
+fn is_same(text: &[u8], secret: &[u8]) -> bool {
+    text == secret || text.len() >= SHORTEST_IN_ANY_CASE && text.eq_ignore_ascii_case(secret)
 }
 
 fn longest_stump<'a>(from_cut: impl Iterator<Item = &'a u8>) -> usize {
