@@ -30,6 +30,9 @@ pub use site::Site;
 /// How many requests a server is given at once, and how long a slow one counts among them.
 const SEATS: usize = 8;
 const SEAT_HELD: Duration = Duration::from_secs(2);
+/// Fewer once a response has been this large, or those that are under way would fill the memory.
+const LARGE_RESPONSE: usize = 1 << 20;
+const SEATS_FOR_LARGE: usize = 2;
 /// How long later requests wait for a notification to be accepted, and for a GET stream to begin.
 const NOTIFICATION_WAIT: Duration = Duration::from_secs(2);
 const LISTEN_WAIT: Duration = Duration::from_millis(300);
@@ -47,6 +50,7 @@ pub struct Http {
     queue: VecDeque<Rc<Sent>>,
     running: BTreeMap<u64, (Rc<Sent>, JoinHandle<()>)>,
     seats: Vec<Seat>,
+    most_seats: usize,
     sender: Sender<Event>,
     events: Receiver<Event>,
     /// The sessions that the server has opened for us, and that we have not asked it to end.
@@ -63,6 +67,7 @@ struct Seat {
     exclusive: bool,
     taken: Instant,
     limit: Duration,
+    received: usize,
 }
 
 impl Http {
@@ -78,6 +83,7 @@ impl Http {
             queue: VecDeque::new(),
             running: BTreeMap::new(),
             seats: Vec::new(),
+            most_seats: SEATS,
             sender,
             events,
             sessions: BTreeSet::new(),
@@ -135,6 +141,14 @@ impl Http {
                     _ => {}
                 }
             }
+            Event::Http(serial, HttpEvent::Body(bytes)) => {
+                if let Some(seat) = self.seats.iter_mut().find(|seat| seat.serial == *serial) {
+                    seat.received += bytes.len();
+                    if seat.received > LARGE_RESPONSE {
+                        self.most_seats = SEATS_FOR_LARGE;
+                    }
+                }
+            }
             Event::Gone(_) => {
                 self.failed = true;
                 if let Some(launched) = &self.site.launched {
@@ -157,7 +171,7 @@ impl Http {
             if self.post_url.is_none() && !sent.is_bodiless() {
                 return None;
             }
-            if self.seats.len() >= SEATS || self.seats.iter().any(|seat| seat.exclusive) {
+            if self.seats.len() >= self.most_seats || self.seats.iter().any(|seat| seat.exclusive) {
                 return self.seats.iter().map(expiry).min();
             }
             let (exclusive, limit) = match sent.method() {
@@ -167,7 +181,13 @@ impl Http {
                 _ if sent.is_bodiless() => (true, LISTEN_WAIT),
                 _ => (false, SEAT_HELD.min(self.site.timeout / 8)),
             };
-            self.seats.push(Seat { serial: sent.serial, exclusive, taken: now, limit });
+            self.seats.push(Seat {
+                serial: sent.serial,
+                exclusive,
+                taken: now,
+                limit,
+                received: 0,
+            });
             self.queue.pop_front();
             self.start(sent);
         }

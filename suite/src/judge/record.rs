@@ -51,7 +51,6 @@ impl Record {
         }
         kept.merge(verdicts);
         session.history.clear();
-        self.sessions().for_each(|kept| session.catalog.share_lists_with(&kept.catalog));
         let place = self.sessions.partition_point(|(other, _)| *other <= rank);
         if self.sessions.len() < SESSIONS_KEPT
             || !self.sessions().any(|kept| kept.revision == session.revision)

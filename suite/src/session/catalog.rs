@@ -1,20 +1,21 @@
 //! What a server offers, gathered from the pages of its lists.
 
-use std::cell::{OnceCell, RefCell};
-use std::rc::{Rc, Weak};
+use std::cell::OnceCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
+use super::shared::{Compiled, Schemas};
 use super::{Exchange, Habits};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::limits::Limits;
 use crate::report::Excerpt;
-use crate::revision::{Feature, Revision};
+use crate::revision::Revision;
 use crate::safety;
-use crate::schema::{Schema, SchemaFault};
+use crate::schema::Schema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -263,26 +264,15 @@ impl Catalog {
         matching.max_by_key(|template| start(template))
     }
 
-    /// Drops each long list that `other` has too, and refers to that one. For a session that is over.
-    pub fn share_lists_with(&mut self, other: &Self) {
-        const LONG: usize = 64 << 10;
-        for (own, other) in self.listings.iter_mut().zip(&other.listings) {
-            if let (Some(own), Some(other)) = (own, other)
-                && own.bytes > LONG
-                && own.end == other.end
-                && own.items().map(|item| item.value).eq(other.items().map(|item| item.value))
-            {
-                *own = other.clone();
-            }
-        }
-    }
-
     pub(super) fn store(
         &mut self,
-        listing: Rc<Listing>,
+        mut listing: Rc<Listing>,
         revision: Revision,
         schemas: &Rc<Schemas>,
     ) {
+        if let Some(listing) = Rc::get_mut(&mut listing) {
+            listing.pages.iter_mut().for_each(|page| schemas.share_page(page));
+        }
         if listing.kind == Kind::Tools {
             let mut tools: HashMap<String, Rc<Tool>> = HashMap::default();
             for (name, item) in listing.items().filter_map(|item| Some((item.key()?, item))) {
@@ -297,51 +287,6 @@ impl Catalog {
         }
         let kind = listing.kind;
         self.listings[kind as usize] = Some(listing);
-    }
-}
-
-pub type Compiled = Rc<Result<Schema, SchemaFault>>;
-
-/// The schemas of a run, each compiled once however many sessions list it.
-#[derive(Default)]
-pub struct Schemas {
-    compiled: RefCell<HashMap<(String, bool), Compiled>>,
-    /// The latest definition of each tool, which sessions share.
-    definitions: RefCell<HashMap<String, Weak<Value>>>,
-    limits: Limits,
-}
-
-impl Schemas {
-    /// A server that invents schemas without end must not fill the memory.
-    const CAPACITY: usize = 10_000;
-
-    pub fn new(limits: Limits) -> Self {
-        Self { limits, ..Self::default() }
-    }
-
-    fn share(&self, name: &str, definition: &Value) -> Rc<Value> {
-        let mut known = self.definitions.borrow_mut();
-        let same = known.get(name).and_then(Weak::upgrade).filter(|same| **same == *definition);
-        same.unwrap_or_else(|| {
-            if known.len() >= self.limits.list_items {
-                known.clear();
-            }
-            let copy = Rc::new(definition.clone());
-            known.insert(shorten(name, 200), Rc::downgrade(&copy));
-            copy
-        })
-    }
-
-    pub fn compile(&self, schema: &Value, revision: Revision) -> Compiled {
-        let mut compiled = self.compiled.borrow_mut();
-        if compiled.len() >= Self::CAPACITY {
-            compiled.clear();
-        }
-        let key = (schema.to_string(), revision.has(Feature::DefaultDialect));
-        compiled
-            .entry(key)
-            .or_insert_with(|| Rc::new(Schema::compile_within(schema, revision, &self.limits)))
-            .clone()
     }
 }
 

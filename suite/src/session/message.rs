@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -20,6 +21,8 @@ pub struct Message {
     pub at: Duration,
     pub bytes: Vec<u8>,
     value: OnceCell<Value>,
+    /// A reply with the same result, whose value stands in for this one's.
+    twin: Option<Rc<Message>>,
     pub duplicate_key: Option<String>,
     /// `value` only approximates the bytes, so its details prove nothing.
     pub lossy: bool,
@@ -70,6 +73,7 @@ impl Message {
             at,
             bytes,
             value: value.into(),
+            twin: None,
             duplicate_key,
             lossy,
             batched: false,
@@ -80,12 +84,25 @@ impl Message {
     /// `null` when the bytes are not JSON.
     #[inline]
     pub fn value(&self) -> &Value {
-        self.value.get_or_init(|| json::parse(&self.bytes).map_or(Value::Null, |json| json.value))
+        let cell = self.twin.as_ref().map_or(&self.value, |twin| &twin.value);
+        cell.get_or_init(|| json::parse(&self.bytes).map_or(Value::Null, |json| json.value))
     }
 
     /// Gives up the value, which takes ten times the room of the bytes, until it is next needed.
     pub(super) fn pack(&mut self) -> Option<Value> {
         self.value.take()
+    }
+
+    /// A copy of a reply that holds no value of its own, since `twin` has the same result.
+    pub(super) fn sharing(&self, twin: &Rc<Self>) -> Self {
+        Self {
+            bytes: self.bytes.clone(),
+            value: OnceCell::new(),
+            twin: Some(twin.twin.as_ref().unwrap_or(twin).clone()),
+            duplicate_key: self.duplicate_key.clone(),
+            method: self.method.clone(),
+            ..*self
+        }
     }
 
     /// The members of a batch, each as a message of its own.

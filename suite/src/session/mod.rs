@@ -11,6 +11,7 @@ mod pairing;
 mod receive;
 mod seen;
 mod sent;
+mod shared;
 mod stdout;
 mod subscriptions;
 
@@ -21,7 +22,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use serde_json::Value;
 
-pub use catalog::{Catalog, Item, Kind, ListEnd, Listing, Schemas, Tool};
+pub use catalog::{Catalog, Item, Kind, ListEnd, Listing, Tool};
 pub use habits::Habits;
 pub use http::{Http, Moment, Order, Outcome};
 pub use interplay::{Interplay, TaskSupport, is_final_status};
@@ -30,6 +31,7 @@ pub use mould::Mould;
 pub use pairing::Exchange;
 pub use seen::{Ending, Seen, Silence};
 pub use sent::{Answer, Outgoing, RUNNING_CANCELLED, Sent, Standing, capability_for};
+pub use shared::Schemas;
 pub use stdout::{Piece, Stdout, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
 

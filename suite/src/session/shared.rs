@@ -1,0 +1,86 @@
+//! What the sessions of a run hold only once, however many of them the server lists it to.
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::{Exchange, Message};
+use crate::evidence::shorten;
+use crate::json::JsonExt;
+use crate::limits::Limits;
+use crate::revision::{Feature, Revision};
+use crate::schema::{Schema, SchemaFault};
+
+pub type Compiled = Rc<Result<Schema, SchemaFault>>;
+
+/// The schemas of a run, each compiled once however many sessions list it.
+#[derive(Default)]
+pub struct Schemas {
+    compiled: RefCell<HashMap<(String, bool), Compiled>>,
+    /// The latest definition of each tool, which sessions share.
+    definitions: RefCell<HashMap<String, Weak<Value>>>,
+    /// The long pages of lists, by their length less that of the id.
+    pages: RefCell<HashMap<usize, Vec<Weak<Message>>>>,
+    limits: Limits,
+}
+
+impl Schemas {
+    /// A server that invents schemas without end must not fill the memory.
+    const CAPACITY: usize = 10_000;
+
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, ..Self::default() }
+    }
+
+    pub(super) fn share(&self, name: &str, definition: &Value) -> Rc<Value> {
+        let mut known = self.definitions.borrow_mut();
+        let same = known.get(name).and_then(Weak::upgrade).filter(|same| **same == *definition);
+        same.unwrap_or_else(|| {
+            if known.len() >= self.limits.list_items {
+                known.clear();
+            }
+            let copy = Rc::new(definition.clone());
+            known.insert(shorten(name, 200), Rc::downgrade(&copy));
+            copy
+        })
+    }
+
+    /// Lets a page that has been judged give up its value, if an earlier page has the same result.
+    pub(super) fn share_page(&self, page: &mut Rc<Exchange>) {
+        const LONG: usize = 4 << 10;
+        const COMPARED: usize = 64;
+        let Exchange { request, reply } = &**page;
+        if reply.bytes.len() < LONG {
+            return;
+        }
+        let mut pages = self.pages.borrow_mut();
+        if pages.len() >= Self::CAPACITY {
+            pages.clear();
+        }
+        let id = reply.value().field("id").to_string();
+        let alike = pages.entry(reply.bytes.len().saturating_sub(id.len())).or_default();
+        alike.retain(|other| other.strong_count() > 0);
+        let is_twin = |other: &Rc<Message>| other.value().field("result") == page.result();
+        match alike.iter().take(COMPARED).filter_map(Weak::upgrade).find(is_twin) {
+            Some(twin) => {
+                let reply = Rc::new(reply.sharing(&twin));
+                *page = Rc::new(Exchange { request: request.clone(), reply });
+            }
+            None => alike.push(Rc::downgrade(reply)),
+        }
+    }
+
+    pub fn compile(&self, schema: &Value, revision: Revision) -> Compiled {
+        let mut compiled = self.compiled.borrow_mut();
+        if compiled.len() >= Self::CAPACITY {
+            compiled.clear();
+        }
+        let key = (schema.to_string(), revision.has(Feature::DefaultDialect));
+        compiled
+            .entry(key)
+            .or_insert_with(|| Rc::new(Schema::compile_within(schema, revision, &self.limits)))
+            .clone()
+    }
+}
