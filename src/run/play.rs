@@ -9,7 +9,7 @@ use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Fault;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::script::{self, Body, PING, SCRATCH, Script, Step, Variables};
-use mcp_conform_suite::session::{Kind, Message, Outgoing, Sent};
+use mcp_conform_suite::session::{Ending, Kind, Message, Outgoing, Sent};
 use serde_json::{Value, json};
 
 use super::client::{Client, PATIENCE};
@@ -230,6 +230,7 @@ impl<'s> Player<'s, '_, '_> {
             match ticket.reply() {
                 Some(exchange) => self.examine(number, step, Some(request), &exchange.reply),
                 None if step.expect.is_empty() => {}
+                None if matches!(self.client.session().ending, Some(Ending::Overflowed(..))) => {}
                 None => self.disappoint(number, "no reply came".into(), |fault| {
                     fault.showing([request.excerpt()])
                 }),

@@ -127,6 +127,9 @@ fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, Obstacle> 
     if has_failed || (script.reproduces.is_some() && !found.is_empty()) {
         return Ok(found);
     }
+    if let Some(Ending::Overflowed(what, evidence)) = &trial.judge.session.ending {
+        return Err(Obstacle { evidence: evidence.clone(), ..Obstacle::new(what) });
+    }
     if let Some(problem) = &trial.played.problem {
         return Err(Obstacle::new(problem).fix(
             "A variable gets its value from a `capture` of an earlier step, from --env or from the \
@@ -165,7 +168,7 @@ fn is_same(wanted: &Reproduces, (rule, subject): &Identity) -> bool {
 /// Why the absence of a fault does not show that it is fixed, if it does not.
 fn missed(wanted: &Reproduces, script: &Script, trial: &Trial) -> Option<String> {
     let (session, turns, subject) = (&trial.judge.session, &trial.played.steps, &wanted.subject);
-    if turns.len() < script.steps.len() || matches!(session.ending, Some(Ending::Overflowed(..))) {
+    if turns.len() < script.steps.len() {
         return Some("the session ended before the script did".to_owned());
     }
     let lost = trial.judge.verdicts.faults.keys().find(|(rule, _)| *rule == Rule::NoReply);
