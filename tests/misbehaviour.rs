@@ -59,7 +59,6 @@ const CASES: &str = "
 ";
 
 /// Runs the product in `folder`, where it leaves `out` and `err`. Returns its peak memory in MiB.
-#[expect(clippy::zombie_processes, reason = "only `wait4` tells the peak of one process")]
 fn run(folder: &Path, server: &str, options: &str) -> i64 {
     SCRIPTS.iter().for_each(|(name, script)| fs::write(folder.join(name), script).unwrap());
     let switches: Vec<_> = server.split(' ').collect();
