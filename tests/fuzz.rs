@@ -38,3 +38,10 @@ fn a_failed_reset_stops_the_run() {
     let cause = report["servers"][0]["untested"]["cause"].as_str().unwrap();
     assert!(cause.contains("--reset"), "{cause}");
 }
+
+#[test]
+fn a_fatal_cancellation_is_one_finding_whatever_it_cancels() {
+    let options = ["--call", "none", "--call", "scan_links"];
+    let report = check_fixture(&options, &["--fault", "cancel-crashes"]);
+    assert_eq!(errors(&report), ["error server-crash: cancellation of a running request"]);
+}

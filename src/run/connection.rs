@@ -360,6 +360,8 @@ impl<'a> Connection<'a> {
     /// Begins another session with the same process. The earlier one is returned, not yet ended.
     pub async fn start_anew(&mut self, persona: Persona) -> Judge {
         self.drain().await;
+        self.bench.sessions.update(|count| count + 1);
+        self.traffic = Traffic::of_session(self.bench.sessions.get());
         (self.earlier_start_up, self.started) = (self.start_up(), Instant::now());
         (self.persona, self.inbox) = (persona, Inbox::default());
         std::mem::replace(&mut self.judge, Judge::new(self.bench.setting.clone()))
