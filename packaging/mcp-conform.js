@@ -22,7 +22,7 @@ function locate() {
       carrier in require("./package.json").optionalDependencies
         ? `the package ${carrier}, which holds the program, is not installed. It is an optional ` +
             "dependency: install without --omit=optional, or install it beside mcp-conform."
-        : `there is no package for ${process.platform} on ${process.arch}; build it with cargo`,
+        : `this package has no program for ${process.platform} on ${process.arch}`,
     );
   }
 }

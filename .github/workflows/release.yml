@@ -42,7 +42,7 @@ jobs:
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y musl-tools
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TRIPLE"
-      - run: python packaging/build --target "$TRIPLE"
+      - run: python packaging/build --target "$TRIPLE" --for-registry
 
       - name: Install the wheel and the npm packages
         run: |

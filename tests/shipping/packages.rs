@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,7 @@ fn each_package_runs_the_check() {
     let here = folder.path();
     let mut build = Command::new(source("packaging/build"));
     build.args(["--binary", PRODUCT, "--compression=0", "--out"]).arg(here.join("dist"));
-    let built: Vec<_> = succeed(&mut build).lines().map(PathBuf::from).collect();
+    let built: Vec<_> = succeed(&mut build).lines().map(String::from).collect();
     let [wheel, launcher, carrier, archive] = &built[..] else { panic!("{built:?}") };
 
     let listed = succeed(Command::new("tar").arg("-tf").arg(archive));
@@ -39,16 +39,17 @@ fn each_package_runs_the_check() {
         uvx
     });
 
-    let install = |package: &Path| {
-        let options = ["install", "--offline", "--no-audit", "--cache=npm-cache", "--prefix=."];
-        succeed(Command::new("npm").args(options).arg(package).current_dir(here));
+    let npm = |words: &[&str]| {
+        let options = ["--offline", "--no-audit", "--cache=npm-cache", "--prefix=."];
+        succeed(Command::new("npm").args(words).args(options).current_dir(here));
     };
     let installed = || Command::new(here.join("node_modules/.bin/mcp-conform"));
-    install(launcher);
+    npm(&["install", launcher]);
     let alone = installed().output().unwrap();
     assert_eq!(alone.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&alone.stderr).contains("is not installed"));
-    install(carrier);
+    npm(&["install", carrier]);
+    npm(&["ci", "--dry-run"]);
     behaves_as_the_program(here, installed);
 }
 
