@@ -35,3 +35,13 @@ for (const signal of ["SIGINT", "SIGHUP", isWindows ? "SIGBREAK" : "SIGTERM"]) {
 const child = spawn(locate(), process.argv.slice(2), { stdio: "inherit" });
 child.on("error", (error) => giveUp(`cannot start the program of ${carrier}: ${error.message}`));
 child.on("exit", (code, signal) => process.exit(code ?? 128 + signals[signal]));
+
+// npx starts this through a shell, which may die of a SIGTERM without passing it on.
+if (process.env.npm_lifecycle_event && !isWindows) {
+  const parent = process.ppid;
+  const watch = setInterval(() => {
+    if (process.ppid === parent) return;
+    clearInterval(watch);
+    child.kill("SIGTERM");
+  }, 200).unref();
+}

@@ -77,7 +77,11 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     render::write_atomically(&path, &text)?;
     let option = args.options.run.config.map(|path| format!(" --config {}", path.display()));
     let next = format!("Run `mcp-conform{}` to check the server.", option.unwrap_or_default());
-    render::print(&format!("\nWrote {}. {next}\n", path.display()))?;
+    let advice = match call.is_empty() && !others.is_empty() {
+        true => "\nNone of the numbered tools is allowed yet; `call` in that file allows them.",
+        false => "",
+    };
+    render::print(&format!("\nWrote {}. {next}{advice}\n", path.display()))?;
     Ok(ExitCode::SUCCESS)
 }
 
