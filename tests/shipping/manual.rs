@@ -60,7 +60,12 @@ fn each_command_works_as_shown() {
             shell.env("NO_PROXY", "*").output().unwrap()
         };
         assert!(shell(PROJECT).status.success());
-        for shown in commands(&page) {
+        let commands = commands(&page);
+        if !commands.iter().any(|line| line.contains(" init ")) {
+            // One revision is enough here, and costs half.
+            fs::write(folder.path().join("mcp-conform.toml"), "revision = '2025-11-25'").unwrap();
+        }
+        for shown in commands {
             let line = if ONLY_PARSED.iter().any(|word| shown.contains(word)) {
                 let (options, _) = shown.split_once(" -- ").unwrap_or((&shown, ""));
                 format!("{} --help", options.split(" #").next().unwrap())
