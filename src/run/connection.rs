@@ -105,6 +105,8 @@ pub struct Connection<'a> {
     /// The serial number of the latest nudge that was no ping.
     last_nudge: Option<u64>,
     last_output: Instant,
+    /// When the oldest request was last answered. The wait behind it is not the next one's.
+    queue_moved: Instant,
 }
 
 impl<'a> Connection<'a> {
@@ -127,6 +129,7 @@ impl<'a> Connection<'a> {
             last_ping_id: FIRST_PING_ID,
             last_nudge: None,
             last_output: Instant::now(),
+            queue_moved: Instant::now(),
         };
         connection.judge.session.http =
             bench.site.as_ref().map(|site| Http::new(site.address.clone()));
@@ -242,7 +245,8 @@ impl<'a> Connection<'a> {
         let timeout = self.bench.settings.timeout;
         let oldest =
             self.session().in_flight().find(|sent| sent.is_awaited() || !self.session().is_open());
-        let deadline = oldest.map(|sent| (sent.serial, due(sent, timeout)));
+        let deadline =
+            oldest.map(|sent| (sent.serial, due(sent, timeout).max(self.queue_moved + timeout)));
         let nudge = self.needs_nudge().map(|sent| match Some(sent.serial) == self.last_nudge {
             true => due(sent, NUDGE_AGAIN_AFTER),
             false => due(sent, NUDGE_AFTER.min(timeout / 4)),
@@ -262,6 +266,9 @@ impl<'a> Connection<'a> {
             event = self.link.next() => {
                 self.account_for_silence(&event);
                 self.observe(event);
+                if deadline.is_some_and(|(serial, _)| !self.session().is_in_flight(serial)) {
+                    self.queue_moved = Instant::now();
+                }
                 self.answer_server();
                 self.resume_streams();
             }

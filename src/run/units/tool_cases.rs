@@ -1,22 +1,24 @@
 //! Generated calls of each tool: first to find arguments that work, then to vary them.
-//! One call runs at a time, so that a crash has one suspect.
+//! One tool runs at a time on a pipe, so that a crash has one suspect.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::safety::{Permission, looks_like_remover};
 use mcp_conform_suite::schema::Validity;
-use mcp_conform_suite::session::{Exchange, Kind, Tool};
+use mcp_conform_suite::session::{Exchange, Kind, TaskSupport, Tool};
 use serde_json::{Value, json};
 
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
 
 const GUESSES: usize = 5;
-/// Calls that overlap where a round trip may cross a network.
-const HTTP_WINDOW: usize = 6;
+/// How many calls of a reader overlap, and how quick it must have been for that on a pipe.
+const WINDOW: usize = 6;
+const QUICK: Duration = Duration::from_millis(20);
 /// How many readers take turns so that each follows each other one.
 const MOST_PAIRED: usize = 10;
 
@@ -135,7 +137,9 @@ pub async fn cases(client: &mut Client<'_>, mut tools: Vec<Rc<Tool>>) {
             course.step(client, &mut open).await;
         }
     }
-    wait_for_all(client, open).await;
+    for ticket in open {
+        client.wait_patiently(&ticket).await;
+    }
     for tool in &tools {
         let begun = paired.iter().position(|course| course.tool.name == tool.name);
         let course = begun.map_or_else(|| Course::new(client, tool), |at| paired.swap_remove(at));
@@ -151,6 +155,7 @@ struct Course<'t> {
     queue: Vec<Value>,
     quota: usize,
     sent: usize,
+    overlaps: bool,
 }
 
 impl<'t> Course<'t> {
@@ -163,7 +168,8 @@ impl<'t> Course<'t> {
             queue.truncate(quota / 12);
             quota /= 3;
         }
-        Self { tool, explorer, queue, quota, sent: 0 }
+        let overlaps = client.bench.setting.transport != Transport::Stdio && !tool.writes;
+        Self { tool, explorer, queue, quota, sent: 0, overlaps }
     }
 
     /// Makes the next call, if there is one. `open` holds those that are still running.
@@ -182,10 +188,10 @@ impl<'t> Course<'t> {
         if self.sent % 4 == 2 {
             params["_meta"] = json!({"progressToken": progress_token(client)});
         }
-        if client.bench.setting.transport != Transport::Stdio && !self.tool.writes {
+        if self.overlaps {
             open.extend(client.send("tools/call", params).await);
-            if open.len() == HTTP_WINDOW {
-                client.wait_patiently(&open.remove(0)).await;
+            if open.len() >= WINDOW {
+                self.collect(client, open.drain(..WINDOW / 2)).await;
             }
         } else if let Some(exchange) = client.complete("tools/call", params).await {
             note_novelty(client, &mut self.explorer, &exchange);
@@ -193,10 +199,28 @@ impl<'t> Course<'t> {
         true
     }
 
+    async fn collect(
+        &mut self,
+        client: &mut Client<'_>,
+        tickets: impl IntoIterator<Item = Ticket>,
+    ) {
+        for ticket in tickets {
+            let Some(exchange) = client.wait_patiently(&ticket).await else { continue };
+            if exchange.request.target().1 == self.tool.name.as_str() {
+                client.knowledge.note(&exchange);
+                note_novelty(client, &mut self.explorer, &exchange);
+            }
+            if let Some(retry) = client.retry_of(&exchange) {
+                client.complete("tools/call", retry).await;
+            }
+        }
+    }
+
     async fn finish(mut self, client: &mut Client<'_>) {
+        self.overlaps |= is_plain_reader(client, self.tool);
         let mut open = Vec::new();
         while self.step(client, &mut open).await {}
-        wait_for_all(client, open).await;
+        self.collect(client, open).await;
         if client.is_slow(self.tool) {
             client.gap(format!("{} is slow, so it got few generated calls.", self.tool.subject()));
         }
@@ -207,10 +231,16 @@ impl<'t> Course<'t> {
     }
 }
 
-async fn wait_for_all(client: &mut Client<'_>, tickets: Vec<Ticket>) {
-    for ticket in tickets {
-        client.wait_patiently(&ticket).await;
-    }
+/// Whether the tool changes nothing, and has answered at once with no question and no task.
+fn is_plain_reader(client: &Client, tool: &Tool) -> bool {
+    let session = client.session();
+    !tool.writes
+        && !client.knowledge.fragile
+        && tool.habits.quickest.get().is_some_and(|time| time < QUICK)
+        && !client.takes_a_while(tool)
+        && session.task_support(tool) != TaskSupport::Required
+        && !session.interplay.has_made_task(tool)
+        && session.interplay.askers.iter().all(|asker| asker.target().1 != tool.name.as_str())
 }
 
 pub fn note_novelty(client: &mut Client, explorer: &mut Explorer, exchange: &Exchange) {
