@@ -89,6 +89,7 @@ pub async fn test(
     let sdk = Sdk::identify(&record, &installed);
     let Conclusion { mut server, mut findings, observations } =
         record.conclude(bench.setting.transport, &bench.policy);
+    drop(record);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
     reproducers.write(&bench, &mut findings);
     bench.disguise_scratch(&mut findings);

@@ -175,7 +175,7 @@ mod tests {
         let definition = json!({ "annotations": annotations });
         CallPolicy::new(&choices).permission(&Tool::new(
             name,
-            &definition,
+            definition.into(),
             Revision::NEWEST,
             &Default::default(),
         ))

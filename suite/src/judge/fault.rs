@@ -1,5 +1,6 @@
 //! What a rule says when it is broken.
 
+use crate::evidence::shorten;
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Finding, Severity};
 use crate::revision::Revision;
@@ -8,6 +9,9 @@ use crate::session::{Exchange, Message, Session};
 
 /// The subject of a fault that belongs to no one tool or method.
 pub const SERVER: &str = "server";
+
+/// Characters of a message or a note, which may quote the server at any length.
+const LONGEST_TEXT: usize = 4_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Fault {
@@ -87,7 +91,7 @@ impl Fault {
             rule: info.id.to_owned(),
             severity: self.severity(rule, revision)?,
             subject: self.subject.clone(),
-            message: self.message.clone(),
+            message: shorten(&self.message, LONGEST_TEXT),
             server: None,
             revisions: vec![revision],
             evidence: self.evidence.clone(),
@@ -95,7 +99,7 @@ impl Fault {
             fix: self.fix.clone().unwrap_or_else(|| info.fix.to_owned()),
             link: rule.link(revision),
             sdk: None,
-            notes: self.notes.clone(),
+            notes: self.notes.iter().map(|note| shorten(note, LONGEST_TEXT)).collect(),
             repeat: self.repeat.clone(),
             known: false,
             waiver: None,

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::shared::{Compiled, Schemas};
-use super::{Exchange, Habits};
+use super::{Exchange, Habits, Message};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::limits::Limits;
@@ -70,6 +70,8 @@ pub struct Listing {
     pub kind: Kind,
     pub pages: Vec<Rc<Exchange>>,
     pub end: ListEnd,
+    /// The limit that ended it, in words that can follow "after".
+    pub limit: String,
     keys: HashSet<String>,
     cursors: HashSet<String>,
     items: usize,
@@ -144,8 +146,10 @@ impl Listing {
             .or_else(|| redefined().map(|item| (item, "was redefined")))
     }
 
-    /// The limit that its pages have reached, in words that can follow "after".
-    pub fn limit_passed(&self, limits: &Limits) -> Option<String> {
+    fn limit_passed(&self, limits: &Limits) -> Option<String> {
+        // What the catalog, the rules and the report will add for each entry.
+        const ENTRY_BYTES: usize = 1 << 10;
+        const ORDINARY_ITEMS: usize = 2_000;
         let taken = self.pages.last()?.reply.at.saturating_sub(self.began());
         Some(if self.items >= limits.list_items {
             format!("{} entries, the limit of --max-list-items", limits.list_items)
@@ -155,6 +159,8 @@ impl Listing {
             format!("{} pages, the most of --limit list-pages", limits.list_pages)
         } else if taken > limits.list_time {
             format!("{:?}, the most of --limit list-time", limits.list_time)
+        } else if self.items > ORDINARY_ITEMS && !limits.has_room(self.items * ENTRY_BYTES) {
+            "as many entries as fit --limit memory".to_owned()
         } else {
             return None;
         })
@@ -189,6 +195,7 @@ impl Walks {
                 kind,
                 pages: Vec::new(),
                 end: ListEnd::Complete,
+                limit: String::new(),
                 keys: HashSet::default(),
                 cursors: HashSet::default(),
                 items: 0,
@@ -208,7 +215,10 @@ impl Walks {
             Some(cursor) if !walk.cursors.insert(cursor.to_owned()) => ListEnd::Loop,
             // The cursors are new each time, but the entries are not.
             Some(_) if repeats => ListEnd::Loop,
-            Some(_) if walk.limit_passed(&limits).is_some() => ListEnd::Limit,
+            Some(_) if let Some(limit) = walk.limit_passed(&limits) => {
+                walk.limit = limit;
+                ListEnd::Limit
+            }
             Some(_) => {
                 self.0[kind as usize] = Some(walk);
                 return None;
@@ -275,9 +285,11 @@ impl Catalog {
         }
         if listing.kind == Kind::Tools {
             let mut tools: HashMap<String, Rc<Tool>> = HashMap::default();
-            for (name, item) in listing.items().filter_map(|item| Some((item.key()?, item))) {
+            let named = listing.items().filter_map(|item| Some((item.key()?, item)));
+            for (name, item) in named.filter(|(name, _)| name.len() <= Tool::LONGEST_NAME) {
                 let known = self.tool(name).filter(|tool| *tool.definition == *item.value).cloned();
-                let tool = known.unwrap_or_else(|| Tool::new(name, item.value, revision, schemas));
+                let definition = Definition { page: item.page.reply.clone(), index: item.index };
+                let tool = known.unwrap_or_else(|| Tool::new(name, definition, revision, schemas));
                 // Of two tools with one name either may run, so the less safe one stands for both.
                 if !tools.contains_key(name) || tool.writes {
                     tools.insert(name.to_owned(), tool);
@@ -290,9 +302,33 @@ impl Catalog {
     }
 }
 
+/// A tool's entry, where it stands in its page. A copy would double the memory of a long list.
+pub struct Definition {
+    page: Rc<Message>,
+    index: usize,
+}
+
+impl std::ops::Deref for Definition {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.page.value().field("result").field(Kind::Tools.field())[self.index]
+    }
+}
+
+#[cfg(test)]
+impl From<Value> for Definition {
+    fn from(entry: Value) -> Self {
+        let page = serde_json::json!({"result": {"tools": [entry]}}).to_string().into_bytes();
+        let json = crate::wire::json::parse(&page).unwrap();
+        let page = Message::new(crate::report::Source::Received, Duration::ZERO, page, json);
+        Self { page: page.into(), index: 0 }
+    }
+}
+
 pub struct Tool {
     pub name: String,
-    pub definition: Rc<Value>,
+    pub definition: Definition,
     /// It is not known to be read-only.
     pub writes: bool,
     pub habits: Habits,
@@ -303,16 +339,19 @@ pub struct Tool {
 }
 
 impl Tool {
+    /// A longer name would be copied into each call, and no host takes one.
+    pub const LONGEST_NAME: usize = 4 << 10;
+
     pub(crate) fn new(
         name: &str,
-        definition: &Value,
+        definition: Definition,
         revision: Revision,
         schemas: &Rc<Schemas>,
     ) -> Rc<Self> {
         Rc::new(Self {
             name: name.to_owned(),
-            definition: schemas.share(name, definition),
-            writes: !safety::is_read_only(name, definition),
+            writes: !safety::is_read_only(name, &definition),
+            definition,
             habits: Habits::default(),
             revision,
             schemas: schemas.clone(),

@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{Exchange, Message};
-use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::limits::Limits;
 use crate::revision::{Feature, Revision};
@@ -19,8 +18,6 @@ pub type Compiled = Rc<Result<Schema, SchemaFault>>;
 #[derive(Default)]
 pub struct Schemas {
     compiled: RefCell<HashMap<(String, bool), Compiled>>,
-    /// The latest definition of each tool, which sessions share.
-    definitions: RefCell<HashMap<String, Weak<Value>>>,
     /// The long pages of lists, by their length less that of the id.
     pages: RefCell<HashMap<usize, Vec<Weak<Message>>>>,
     limits: Limits,
@@ -32,19 +29,6 @@ impl Schemas {
 
     pub fn new(limits: Limits) -> Self {
         Self { limits, ..Self::default() }
-    }
-
-    pub(super) fn share(&self, name: &str, definition: &Value) -> Rc<Value> {
-        let mut known = self.definitions.borrow_mut();
-        let same = known.get(name).and_then(Weak::upgrade).filter(|same| **same == *definition);
-        same.unwrap_or_else(|| {
-            if known.len() >= self.limits.list_items {
-                known.clear();
-            }
-            let copy = Rc::new(definition.clone());
-            known.insert(shorten(name, 200), Rc::downgrade(&copy));
-            copy
-        })
     }
 
     /// Lets a page that has been judged give up its value, if an earlier page has the same result.

@@ -241,7 +241,9 @@ fn rescue(line: &[u8], limits: &Limits, awaited: Awaited) -> Vec<(Range<usize>, 
     if !ENVELOPE.is_match(line) {
         return found;
     }
-    for start in memchr::memchr_iter(b'{', line).take(RESCUE_ATTEMPTS) {
+    // Each attempt may read to the end of the line.
+    let attempts = (limits.message_size / line.len()).clamp(2, RESCUE_ATTEMPTS);
+    for start in memchr::memchr_iter(b'{', line).take(attempts) {
         if found.last().is_some_and(|(span, _)| start < span.end) {
             continue;
         }

@@ -12,7 +12,7 @@ use super::{advice, content};
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
-use crate::session::{Kind, ListEnd, Listing, Seen};
+use crate::session::{Kind, ListEnd, Listing, Seen, Tool};
 
 pub fn watch(seen: &Seen, cx: &mut Context) {
     let Seen::Listed(listing) = seen else { return };
@@ -39,6 +39,10 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     }
     if listing.kind == Kind::Tools {
         advice::tools::judge(listing, cx);
+        if listing.keys().iter().any(|name| name.len() > Tool::LONGEST_NAME) {
+            let most = Tool::LONGEST_NAME;
+            cx.gap(format!("A tool whose name has over {most} bytes was not called."));
+        }
     }
 }
 

@@ -96,7 +96,7 @@ impl Pagination {
                 cx.gap(cut_short("its pages run in a circle"));
             }
             ListEnd::Limit => {
-                let limit = listing.limit_passed(&cx.session.setting.limits).unwrap_or_default();
+                let limit = &listing.limit;
                 let fault = fault(format!("the list had not ended after {limit}"));
                 cx.fail(Rule::OutputLimit, fault.in_reply(last, "/result/nextCursor", "yet more"));
                 cx.gap(cut_short(&format!("it goes on past {limit}")));
