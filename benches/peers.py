@@ -10,8 +10,8 @@ from settings import Settings
 # A URL, or the command of a stdio server.
 Target = str | list[str]
 
-# Long enough for a Python server to start on a busy machine.
-REPLY_SECONDS = 20
+# Its deeply nested arguments get no reply from most SDKs, so it waits this long for each tool.
+WALLFACER_CALL_MS = 2000
 OFFICIAL_REVISIONS = ("2025-11-25", "2026-07-28")
 
 
@@ -22,7 +22,7 @@ def wallfacer(settings: Settings, target: Target, folder: Path, *options: str) -
         command, arguments = json.dumps(target[0]), json.dumps(target[1:])
         server = f'kind = "stdio"\ncommand = {command}\nargs = {arguments}'
     (folder / "wallfacer.toml").write_text(
-        f"[target]\n{server}\ntimeout_ms = {REPLY_SECONDS * 1000}\n"
+        f"[target]\n{server}\ntimeout_ms = {WALLFACER_CALL_MS}\n"
         '[allow_destructive]\ntools = [".*"]\n'
     )
     return [WALLFACER.program(settings, "wallfacer"), *options, "--seed", "1", "--format", "json"]
@@ -44,7 +44,7 @@ def mcp_fuzzer(settings: Settings, target: Target, *options: str) -> list[str]:
     else:
         server = ["--protocol", "stdio", "--endpoint", shlex.join(target)]
     program = MCP_FUZZER.program(settings, "mcp-fuzzer")
-    return [program, *server, "--seed", "1", "--timeout", str(REPLY_SECONDS), *options]
+    return [program, *server, "--seed", "1", "--timeout", str(settings.timeout), *options]
 
 
 def official(settings: Settings, url: str, revision: str, *options: str) -> list[str]:

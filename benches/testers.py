@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import packages
 import peers
 from packages import Package
-from peers import REPLY_SECONDS, Target
+from peers import Target
 from process import run, scratch, served
 from settings import Settings
 
-RUN_SECONDS = 180
+# A whole run may last this many time-outs.
+TIMEOUTS_IN_A_RUN = 20
 
 # wallfacer reports the deeply nested arguments that it sent.
 sys.setrecursionlimit(10_000)
@@ -42,8 +43,12 @@ def parsed(text: bytes) -> Any:
         raise NoReport from problem
 
 
-def printed(argv: list[str], folder: Path) -> Any:
-    return parsed(run(argv, folder, RUN_SECONDS).stdout)
+def output(settings: Settings, argv: list[str], folder: Path) -> bytes:
+    return run(argv, folder, TIMEOUTS_IN_A_RUN * settings.timeout).stdout
+
+
+def printed(settings: Settings, argv: list[str], folder: Path) -> Any:
+    return parsed(output(settings, argv, folder))
 
 
 def gist(message: str) -> str:
@@ -53,8 +58,8 @@ def gist(message: str) -> str:
 
 def mcp_conform(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     server = ["--url", target] if isinstance(target, str) else ["--", *target]
-    options = ["--call", "all", "--timeout", f"{REPLY_SECONDS}s", "--format", "json"]
-    report = printed([settings.ours, *options, *server], folder)
+    options = ["--call", "all", "--timeout", f"{settings.timeout}s", "--format", "json"]
+    report = printed(settings, [settings.ours, *options, *server], folder)
     for finding in report["findings"]:
         if finding["severity"] != "advice":
             yield Complaint(finding["severity"] == "error", finding["rule"], finding["subject"])
@@ -64,8 +69,8 @@ def mcp_conform(settings: Settings, target: Target, folder: Path) -> Iterator[Co
 
 def official(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     for revision in peers.OFFICIAL_REVISIONS:
-        options = ("--output-dir", revision, "--timeout", str(REPLY_SECONDS * 1000))
-        run(peers.official(settings, str(target), revision, *options), folder, RUN_SECONDS)
+        options = ("--output-dir", revision, "--timeout", str(settings.timeout * 1000))
+        output(settings, peers.official(settings, str(target), revision, *options), folder)
         results = list(folder.glob(f"{revision}/*/checks.json"))
         if not results:
             raise NoReport
@@ -78,7 +83,7 @@ def official(settings: Settings, target: Target, folder: Path) -> Iterator[Compl
 
 
 def tooltest(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
-    report = printed(peers.tooltest(settings, target), folder)
+    report = printed(settings, peers.tooltest(settings, target), folder)
     if (outcome := report["outcome"])["status"] == "failure":
         yield Complaint(True, outcome.get("code") or gist(outcome["reason"]))
     for warning in report["warnings"]:
@@ -88,7 +93,7 @@ def tooltest(settings: Settings, target: Target, folder: Path) -> Iterator[Compl
 def wallfacer(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     # `differential` is its check of results against output schemas.
     for command in ("fuzz", "differential"):
-        report = printed(peers.wallfacer(settings, target, folder, command), folder)
+        report = printed(settings, peers.wallfacer(settings, target, folder, command), folder)
         for finding in report["findings"]:
             is_failure = finding["severity"] != "low"
             yield Complaint(is_failure, f"{command} {finding['kind']['type']}", finding["tool"])
@@ -96,7 +101,7 @@ def wallfacer(settings: Settings, target: Target, folder: Path) -> Iterator[Comp
 
 def mcp_fuzzer(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     argv = peers.mcp_fuzzer(settings, target, "--mode", "all", "--phase", "both")
-    run(argv, folder, RUN_SECONDS)
+    output(settings, argv, folder)
     report = folder / "reports/findings.json"
     if not report.exists():
         raise NoReport
@@ -108,9 +113,9 @@ def mcp_fuzzer(settings: Settings, target: Target, folder: Path) -> Iterator[Com
 
 def halflist(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     server = ["--http", target] if isinstance(target, str) else ["--stdio", shlex.join(target)]
-    options = ["--timeout", str(REPLY_SECONDS), "--format", "json"]
+    options = ["--timeout", str(settings.timeout), "--format", "json"]
     argv = [packages.HALFLIST.program(settings, "halflist"), "check", *server, *options]
-    for suite in printed(argv, folder)["suites"]:
+    for suite in printed(settings, argv, folder)["suites"]:
         for check in suite["checks"]:
             if check["status"] in ("FAIL", "WARN"):
                 yield Complaint(check["status"] == "FAIL", gist(check["name"]))
@@ -122,9 +127,9 @@ def namesake(settings: Settings, target: Target, folder: Path) -> Iterator[Compl
         server = ["--transport", "http", "--url", target.removesuffix("/mcp")]
     else:
         server = ["--command", shlex.join(target)]
-    options = ["--timeout", str(REPLY_SECONDS), "--format", "json"]
+    options = ["--timeout", str(settings.timeout), "--format", "json"]
     program = packages.NAMESAKE.program(settings, "mcp-conform")
-    report = printed([program, "server", *server, *options], folder)
+    report = printed(settings, [program, "server", *server, *options], folder)
     if report["fatal_error"]:
         yield Complaint(True, gist(report["fatal_error"]))
     for check in report["checks"]:
@@ -134,8 +139,8 @@ def namesake(settings: Settings, target: Target, folder: Path) -> Iterator[Compl
 
 def mcp_tester(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
     program = packages.MCP_TESTER.program(settings, "mcp-tester")
-    options = ["--timeout", str(REPLY_SECONDS), "--format", "json"]
-    for test in printed([program, "conformance", str(target), *options], folder)["tests"]:
+    options = ["--timeout", str(settings.timeout), "--format", "json"]
+    for test in printed(settings, [program, "conformance", str(target), *options], folder)["tests"]:
         if test["status"] in ("Failed", "Warning"):
             yield Complaint(test["status"] == "Failed", gist(test["name"].replace(":", "")))
 

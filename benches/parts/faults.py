@@ -17,6 +17,7 @@ from testers import TESTERS, Complaint, Tester
 
 RECORD = ROOT / "benches/faults.json"
 CONTROL_RUNS = 2
+CHECKS_SHOWN = 4
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ class Trial:
         except NotServing:
             # A release from before Streamable HTTP.
             return ""
-        return ", ".join(sorted({complaint.check for complaint in new}))
+        return abridged(sorted({complaint.check for complaint in new}))
 
     def failures(self, server: Command) -> int:
         complaints = self.complaints(server, self.spoken(("stdio", "http"))[0])
@@ -82,6 +83,11 @@ class Trial:
         return lambda: Result(
             sdk_bugs=hits(in_sdks), fixture_faults=hits(in_fixture), false_alarms=hits(alarms)
         )
+
+
+def abridged(checks: list[str]) -> str:
+    shown, others = ", ".join(checks[:CHECKS_SHOWN]), checks[CHECKS_SHOWN:]
+    return f"{shown} and {len(others)} more" if others else shown
 
 
 def hits(futures: dict[str, Future[T]]) -> dict[str, T]:
