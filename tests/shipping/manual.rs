@@ -61,9 +61,12 @@ fn each_command_works_as_shown() {
         };
         assert!(shell(PROJECT).status.success());
         let commands = commands(&page);
-        if !commands.iter().any(|line| line.contains(" init ")) {
-            // One revision is enough here, and costs half.
-            fs::write(folder.path().join("mcp-conform.toml"), "revision = '2025-11-25'").unwrap();
+        let shows = |word| commands.iter().any(|line| line.contains(word));
+        if !shows(" init ") {
+            // A part of the check shows that a command works, but a baseline takes all of it.
+            let part = if shows("--baseline") { "" } else { "shard = '1/20'" };
+            let options = format!("revision = '2025-11-25'\n{part}");
+            fs::write(folder.path().join("mcp-conform.toml"), options).unwrap();
         }
         for shown in commands {
             let line = if ONLY_PARSED.iter().any(|word| shown.contains(word)) {
