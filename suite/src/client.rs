@@ -32,6 +32,7 @@ pub const SERVER_LAG: Duration = Duration::from_secs(2);
 pub const SAMPLING: &str = "sampling/createMessage";
 pub const ELICITATION: &str = "elicitation/create";
 pub const ROOTS: &str = "roots/list";
+pub const QUESTIONS: [&str; 3] = [SAMPLING, ELICITATION, ROOTS];
 
 /// Our own pings take their ids from here, so that their number does not shift the others.
 pub const FIRST_PING_ID: u64 = 1_000_000_000;
@@ -138,7 +139,7 @@ impl Persona {
     fn fill_in(self, schema: &Value, scratch: &str) -> Option<Value> {
         let ground = Ground::new(scratch, true);
         let mut content = Generator::new(schema, &ground).plain().filter(Value::is_object)?;
-        for (name, field) in schema.field("properties").as_object().into_iter().flatten() {
+        for (name, field) in schema.entries("properties") {
             content[name] = match (self, field.text("type")) {
                 (Self::Misanswers, Some("boolean")) => json!(0),
                 (Self::Misanswers, Some("string")) => match field.field("maxLength").as_u64() {
@@ -165,7 +166,7 @@ impl Persona {
     /// The params with which a request is sent again, if its result asks for input that we give.
     pub fn retry(self, exchange: &Exchange, scratch: &str) -> Option<Value> {
         let result = exchange.result();
-        if result.field("resultType") != "input_required" {
+        if !exchange.asks_for_input() {
             return None;
         }
         let mut params = exchange.request.params().as_object()?.clone();
@@ -188,6 +189,11 @@ fn file_uri(path: &str) -> String {
 fn identity() -> Value {
     // A fixed version keeps the evidence in a stored report the same across our releases.
     json!({"name": "mcp-conform", "version": "1"})
+}
+
+/// The place of a log level in [`LOG_LEVELS`].
+pub fn log_rank(level: &Value) -> Option<usize> {
+    LOG_LEVELS.iter().position(|known| level == known)
 }
 
 /// The cheapest request that every server of a revision answers.

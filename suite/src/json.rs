@@ -5,6 +5,9 @@ use serde_json::{Map, Value};
 use crate::evidence::shorten;
 use crate::wire::json::pointer_step;
 
+/// The largest integer that a double, and so JavaScript, tells from the next.
+pub const SAFE_INTEGER: i128 = (1 << 53) - 1;
+
 pub trait JsonExt {
     /// The member `key`, which tells an absent one from `null`.
     fn member(&self, key: &str) -> Option<&Value>;
@@ -24,6 +27,12 @@ pub trait JsonExt {
     #[inline]
     fn list(&self, key: &str) -> &[Value] {
         self.field(key).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// The members of the object `key`; none if it is anything else.
+    #[inline]
+    fn entries(&self, key: &'static str) -> impl Iterator<Item = (&String, &Value)> {
+        self.field(key).as_object().into_iter().flatten()
     }
 
     /// The number, if it is whole. `1.0` is as good an integer as `1`.

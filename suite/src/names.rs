@@ -19,6 +19,10 @@ pub fn word_in<'w>(name: &str, wanted: &[&'w str]) -> Option<&'w str> {
     wanted.iter().copied().find(has)
 }
 
+pub(crate) fn starts_in_any_case(text: &str, start: &str) -> bool {
+    text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
+}
+
 fn split(name: &str, belongs: fn(char) -> bool) -> Vec<String> {
     let (mut spaced, mut previous) = (String::with_capacity(name.len() + 4), ' ');
     for letter in name.chars() {

@@ -104,7 +104,7 @@ impl CallPolicy {
     }
 }
 
-/// Whether a tool is marked read-only, and neither its name nor another mark says otherwise.
+/// Whether a tool is marked read-only, and its name does not say otherwise.
 pub fn is_read_only(name: &str, definition: &Value) -> bool {
     definition.field("annotations").field("readOnlyHint") == true && !looks_like_writer(name)
 }

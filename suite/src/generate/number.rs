@@ -8,9 +8,8 @@ use super::branch::Branch;
 use super::ground::{Ground, UNUSED_ID};
 use super::pick;
 use super::role::Role;
+use crate::json::SAFE_INTEGER;
 use crate::names::terms;
-
-const SAFE: i128 = (1 << 53) - 1;
 
 pub(super) struct Number {
     pub integer: bool,
@@ -116,11 +115,26 @@ impl Number {
             .chain(wholes(&[1 << 31]))
             .chain([respelled.clone(), middle.is_finite().then(|| self.near(middle)).flatten()])
             .chain(floats(&[f64::MIN]))
-            .chain(wholes(&[1, SAFE + 2, 100, 3]))
+            .chain(wholes(&[1, SAFE_INTEGER + 2, 100, 3]))
             .chain(declared.map(|(_, whole, inward)| from_whole(whole.saturating_add(inward))))
             .chain(floats(&[5e-324, -2.5, 0.1, 1e21, 1e-7, -0.0]))
-            .chain(wholes(&[1_001, i64::MAX as i128, -SAFE, 10, 256, 65_536, 1_000_000, 101]))
-            .chain(wholes(&[i32::MAX as i128, -(1 << 31) - 1, SAFE, 1 << 63, i64::MIN as i128]))
+            .chain(wholes(&[
+                1_001,
+                i64::MAX as i128,
+                -SAFE_INTEGER,
+                10,
+                256,
+                65_536,
+                1_000_000,
+                101,
+            ]))
+            .chain(wholes(&[
+                i32::MAX as i128,
+                -(1 << 31) - 1,
+                SAFE_INTEGER,
+                1 << 63,
+                i64::MIN as i128,
+            ]))
             .chain([0.01, 7.0, -7.0, middle].map(|x| self.near(x)));
         awkward.for_each(|value| _ = add(value));
         (edges, mild)

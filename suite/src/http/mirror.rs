@@ -4,13 +4,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::{Headers, is_token};
-use crate::json::JsonExt;
+use crate::json::{JsonExt, SAFE_INTEGER};
+use crate::names::starts_in_any_case;
 use crate::session::{Message, Tool};
 
 pub const METHOD: &str = "Mcp-Method";
 pub const NAME: &str = "Mcp-Name";
 const PARAMETER: &str = "Mcp-Param-";
-const SAFE_INTEGER: i128 = (1 << 53) - 1;
 
 /// An argument that its tool wants in a header.
 #[derive(Debug)]
@@ -28,7 +28,7 @@ impl Parameter<'_> {
 
 pub fn parameters(tool: &Tool) -> Vec<Parameter<'_>> {
     fn collect<'a>(schema: &'a Value, path: &mut Vec<&'a str>, found: &mut Vec<Parameter<'a>>) {
-        for (key, schema) in schema.field("properties").as_object().into_iter().flatten() {
+        for (key, schema) in schema.entries("properties") {
             path.push(key);
             if let Some(name) = schema.text("x-mcp-header").filter(|name| is_token(name)) {
                 let header = format!("{PARAMETER}{name}");
@@ -44,7 +44,7 @@ pub fn parameters(tool: &Tool) -> Vec<Parameter<'_>> {
 }
 
 pub fn is_parameter(header: &str) -> bool {
-    header.get(..PARAMETER.len()).is_some_and(|start| start.eq_ignore_ascii_case(PARAMETER))
+    starts_in_any_case(header, PARAMETER)
 }
 
 pub(super) fn add(headers: &mut Headers, message: &Message, tool: Option<&Tool>) {

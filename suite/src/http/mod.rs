@@ -98,7 +98,8 @@ fn is_media_type(value: &str, essence: &str) -> bool {
     value.split(';').next().is_some_and(|bare| bare.trim().eq_ignore_ascii_case(essence))
 }
 
-fn is_token(name: &str) -> bool {
+/// Whether it may name a method or a header.
+pub(crate) fn is_token(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
     !name.is_empty() && name.chars().all(allowed)
 }

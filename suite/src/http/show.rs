@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::*;
 use crate::evidence::shorten;
+use crate::names::starts_in_any_case;
 use crate::report::{Excerpt, Source, Transport};
 use crate::secrets::Secrets;
 use crate::session::{Sent, Session};
@@ -55,9 +56,7 @@ fn head(source: Source, lines: &[String], marked: &str, label: &str) -> Excerpt 
         if !text.is_empty() {
             text.push('\n');
         }
-        let starts =
-            line.get(..marked.len()).is_some_and(|start| start.eq_ignore_ascii_case(marked));
-        if starts && !marked.is_empty() {
+        if starts_in_any_case(line, marked) && !marked.is_empty() {
             mark.get_or_insert(text.len()..text.len() + line.len());
         }
         text.push_str(line);

@@ -108,7 +108,7 @@ impl Default for Verdicts {
 
 impl Verdicts {
     fn merge(&mut self, other: Self) {
-        self.passed.iter_mut().zip(other.passed).for_each(|(sum, count)| *sum += count);
+        self.add_passes(&other);
         for (identity, fault) in
             other.faults.into_iter().take(MAX_FAULTS.saturating_sub(self.faults.len()))
         {
@@ -127,6 +127,15 @@ impl Verdicts {
 
     pub fn has_held(&self, rule: Rule) -> bool {
         self.passed[rule as usize] > 0
+    }
+
+    fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &str> {
+        let later = self.faults.range((rule, String::new())..);
+        later.map_while(move |((other, subject), _)| (*other == rule).then_some(&**subject))
+    }
+
+    fn add_passes(&mut self, other: &Self) {
+        self.passed.iter_mut().zip(&other.passed).for_each(|(sum, count)| *sum += count);
     }
 
     /// Forgets the faults that are not `kept`. Their rules then count as not observed.
@@ -179,8 +188,7 @@ impl Context<'_> {
     }
 
     pub fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &str> {
-        let later = self.verdicts.faults.range((rule, String::new())..);
-        later.map_while(move |((other, subject), _)| (*other == rule).then_some(&**subject))
+        self.verdicts.failed_subjects(rule)
     }
 
     /// Passes or fails the rule, and returns whether it `holds`.

@@ -56,11 +56,7 @@ fn of_rule(
     transport: Transport,
 ) -> (Outcome, Option<String>) {
     let info = rule.info();
-    let failed = verdicts
-        .faults
-        .range((rule, String::new())..)
-        .next()
-        .is_some_and(|((first, _), _)| *first == rule);
+    let failed = verdicts.failed_subjects(rule).next().is_some();
     let is_met = |need: &&str| {
         verdicts.conditions.contains(need)
             || record.session_of(revision).is_some_and(|session| session.declares(need))
@@ -71,10 +67,10 @@ fn of_rule(
         (Outcome::Failed, None)
     } else if let Some(need) = info.needs.filter(|need| !is_met(need)) {
         (Outcome::NotApplicable, Some(format!("The server has no `{need}`.")))
-    } else if verdicts.passed[rule as usize] > 0 {
+    } else if verdicts.has_held(rule) {
         (Outcome::Passed, None)
     } else {
-        let seen_elsewhere = record.verdicts.values().any(|other| other.passed[rule as usize] > 0);
+        let seen_elsewhere = record.verdicts.values().any(|other| other.has_held(rule));
         let why = match info.reach {
             _ if seen_elsewhere => {
                 "Observed in another revision; give this one the full run with --revision."

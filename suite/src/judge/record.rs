@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Fault, Judge, Verdicts, outcomes};
+use super::{Judge, Verdicts, outcomes};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::quota::{self, Quota};
@@ -94,11 +94,7 @@ impl Record {
         }
         for (revision, verdicts) in &mut self.verdicts {
             verdicts.faults.retain(|(rule, _), _| rule.severity(*revision).is_some());
-            verdicts
-                .passed
-                .iter_mut()
-                .zip(&self.unopened.passed)
-                .for_each(|(sum, count)| *sum += count);
+            verdicts.add_passes(&self.unopened);
             verdicts.conditions.extend(&self.unopened.conditions);
             verdicts.gaps.extend(self.unopened.gaps.iter().cloned());
         }
@@ -109,11 +105,6 @@ impl Record {
         let unopened = (Revision::NEWEST_HANDSHAKE, &mut self.unopened);
         let unopened = self.verdicts.is_empty().then_some(unopened);
         self.verdicts.iter_mut().map(|(revision, verdicts)| (*revision, verdicts)).chain(unopened)
-    }
-
-    pub fn faults_mut(&mut self) -> impl Iterator<Item = (Rule, &mut Fault)> {
-        let all = self.verdicts.values_mut().chain([&mut self.unopened]);
-        all.flat_map(|verdicts| &mut verdicts.faults).map(|((rule, _), fault)| (*rule, fault))
     }
 
     /// The session that says most about a revision.

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::questions::{lacks, undeclared};
 use super::rounds::{Retry, input_requests};
-use crate::client::{ELICITATION, ROOTS, SAMPLING};
+use crate::client::QUESTIONS;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
@@ -67,7 +67,7 @@ struct Work {
 impl Answers {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
         match seen {
-            Seen::Call(call) if [SAMPLING, ELICITATION, ROOTS].contains(&call.method()) => {
+            Seen::Call(call) if QUESTIONS.contains(&call.method()) => {
                 if let [cause] = &cx.session.causes_of(call)[..] {
                     self.work_of(cause).question = Some(Rc::clone(call));
                 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
+use super::prompts::missing_argument;
 use crate::client::ping_method;
 use crate::codes::{
     INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
@@ -108,16 +109,11 @@ fn internal_error(exchange: &Exchange, cx: &mut Context) {
 fn asks_for_what_is_offered(exchange: &Exchange, session: &Session) -> bool {
     let (request, catalog) = (&exchange.request, &session.catalog);
     let params = request.params();
-    let issued = ["requestState", "inputResponses"];
     let prompt = |holder: &Value| catalog.find(Kind::Prompts, holder.text("name")?);
     let offered = match request.method() {
-        "prompts/get" => prompt(params).is_some_and(|prompt| {
-            let required =
-                prompt.value.list("arguments").iter().filter(|a| a.field("required") == true);
-            required
-                .filter_map(|a| a.text("name"))
-                .all(|name| params.field("arguments").member(name).is_some())
-        }),
+        "prompts/get" => {
+            prompt(params).is_some_and(|prompt| missing_argument(&prompt, params).is_none())
+        }
         "completion/complete" => {
             let template = params.field("ref").text("uri");
             prompt(params.field("ref")).is_some()
@@ -125,10 +121,7 @@ fn asks_for_what_is_offered(exchange: &Exchange, session: &Session) -> bool {
         }
         _ => false,
     };
-    offered
-        && !exchange.depends_on_client()
-        && !request.cancelled.get()
-        && issued.iter().all(|key| params.member(key).is_none())
+    offered && !exchange.depends_on_client() && !request.cancelled.get()
 }
 
 fn validation(exchange: &Exchange, cx: &mut Context) {
@@ -200,8 +193,7 @@ fn refused_though_valid(exchange: &Exchange, cx: &mut Context) {
     let complaint = exchange.complaint().unwrap_or_default();
     let of_form = exchange.code() == Some(INVALID_PARAMS) && OF_FORM.is_match(complaint);
     let params = exchange.request.params();
-    let is_plain_call =
-        ["task", "requestState", "inputResponses"].iter().all(|key| params.member(key).is_none());
+    let is_plain_call = params.member("task").is_none() && !exchange.request.is_retry();
     if (of_form || BY_VALIDATOR.is_match(complaint))
         && is_plain_call
         && !complaint.contains("utput validation")

@@ -127,13 +127,7 @@ fn offline_access<'a>(case: Case, scopes: impl Iterator<Item = &'a str>, cx: &mu
     let scopes: Vec<_> = scopes.collect();
     if !scopes.is_empty() {
         cx.check(Rule::OfflineAccessAdvertised, !scopes.contains(&"offline_access"), || {
-            case.fault(
-                SERVER,
-                "`offline_access` is among the scopes that the server asks for",
-                "",
-                "",
-                "",
-            )
+            case.server_fault("`offline_access` is among the scopes that the server asks for")
         });
     }
 }
@@ -189,7 +183,7 @@ fn metadata(
     cx: &mut Context,
 ) {
     let document: Value = serde_json::from_slice(body).unwrap_or_default();
-    let fault = |message: String| case.fault(SERVER, message, "", "", "");
+    let fault = |message: String| case.server_fault(message);
     let listed = document.list("authorization_servers");
     let issuers: Vec<_> =
         listed.iter().filter_map(|issuer| Url::parse(issuer.as_str()?).ok()).collect();
@@ -217,10 +211,7 @@ fn metadata(
         }
         Some(Ok(_)) => None,
     };
-    match flaw {
-        Some(fault) => cx.fail(Rule::ResourceMetadataInvalid, fault),
-        None => cx.pass(Rule::ResourceMetadataInvalid),
-    }
+    cx.judge(Rule::ResourceMetadataInvalid, flaw);
     for issuer in &issuers {
         cx.check(
             Rule::AuthorizationWithoutHttps,

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::recent::Recent;
 use crate::report::{Excerpt, Severity};
 use crate::session::{Exchange, Id, Message, Seen, Standing};
 use crate::shape;
@@ -88,10 +89,7 @@ impl Envelope {
                 "used before",
             )
         });
-        if self.server_ids.len() == REMEMBERED_IDS {
-            self.server_ids.pop_front();
-        }
-        self.server_ids.push_back(id);
+        self.server_ids.remember(id, REMEMBERED_IDS);
     }
 }
 
@@ -110,10 +108,7 @@ fn members(message: &Message, cx: &mut Context) {
     } else {
         None
     };
-    match flaw {
-        Some((text, pointer, label)) => cx.fail(Rule::EnvelopeInvalid, fault(text, pointer, label)),
-        None => cx.pass(Rule::EnvelopeInvalid),
-    }
+    cx.judge(Rule::EnvelopeInvalid, flaw.map(|(text, pointer, label)| fault(text, pointer, label)));
     cx.check(Rule::DuplicateJsonKey, message.duplicate_key.is_none(), || {
         let pointer = message.duplicate_key.as_deref().unwrap_or_default();
         fault(
@@ -139,12 +134,8 @@ fn members(message: &Message, cx: &mut Context) {
         None => fault("a reply has neither `result` nor `error`", "", "no outcome"),
     });
     if let Some(error) = error.filter(|error| !error.is_null() || result.is_none()) {
-        match error_flaw(error) {
-            Some((text, pointer, label)) => {
-                cx.fail(Rule::ErrorObjectInvalid, fault(text, pointer, label))
-            }
-            None => cx.pass(Rule::ErrorObjectInvalid),
-        }
+        let flaw = error_flaw(error).map(|(text, pointer, label)| fault(text, pointer, label));
+        cx.judge(Rule::ErrorObjectInvalid, flaw);
     }
 }
 

@@ -49,10 +49,9 @@ pub fn asks_for_long_work(call: &Sent) -> bool {
             _ => false,
         }
     }
-    let arguments = call.params().field("arguments").as_object().into_iter().flatten();
+    let mut arguments = call.params().entries("arguments");
     let tool = call.tool.as_ref().map_or("", |tool| &tool.name);
-    call.tool.is_some()
-        && arguments.into_iter().any(|(name, value)| asks(&format!("{tool} {name}"), value))
+    call.tool.is_some() && arguments.any(|(name, value)| asks(&format!("{tool} {name}"), value))
 }
 
 /// The server lived through input that a client must not send.

@@ -30,7 +30,7 @@ impl Offerings {
                 self.current.push(listing.kind)
             }
             Seen::Call(call) if call.method().ends_with("/list_changed") => self.current.clear(),
-            Seen::Sent(sent) if sent.tool.as_ref().is_some_and(|tool| tool.writes) => {
+            Seen::Sent(sent) if sent.writes() => {
                 self.current.retain(|kind| *kind == Kind::Tools);
             }
             _ => {}

@@ -1,5 +1,7 @@
 //! Getting a prompt that is not there, or without what it needs.
 
+use serde_json::Value;
+
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
@@ -28,11 +30,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
         }
         return;
     };
-    let required =
-        prompt.value.list("arguments").iter().filter(|argument| argument.field("required") == true);
-    let mut required = required.filter_map(|argument| argument.text("name"));
-    let Some(missing) = required.find(|name| params.field("arguments").member(name).is_none())
-    else {
+    let Some(missing) = missing_argument(&prompt, params) else {
         return without_optional(get, &prompt, cx);
     };
     // The server may ask for the argument in place of refusing.
@@ -47,6 +45,14 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
             format!("`{name}` without its required argument `{missing}` got {}", get.reaction());
         Fault::new(subject, message).expecting(get, INVALID_PARAMS)
     });
+}
+
+/// The first required argument of a prompt that `params` leaves out.
+pub(super) fn missing_argument<'a>(prompt: &Item<'a>, params: &Value) -> Option<&'a str> {
+    let arguments = prompt.value.list("arguments").iter();
+    let required = arguments.filter(|argument| argument.field("required") == true);
+    let mut names = required.filter_map(|argument| argument.text("name"));
+    names.find(|name| params.field("arguments").member(name).is_none())
 }
 
 /// A prompt may refuse any value, so only a refusal that names an absent argument as needed counts.

@@ -86,9 +86,7 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         Standing::NotJson => {
             ("text that is not JSON", "input that is not JSON", &[PARSE_ERROR, INVALID_REQUEST])
         }
-        Standing::BadParams
-            if ["tools/call", "resources/read", "prompts/get"].contains(&request.method()) =>
-        {
+        Standing::BadParams if request.is_work() => {
             ("a request with invalid params", "invalid params", &[INVALID_PARAMS, INVALID_REQUEST])
         }
         Standing::BadParams

@@ -91,16 +91,12 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
         return;
     }
     if cx.check(Rule::MissingResourceCode, code == expected, || fault(&read.reaction())) {
-        cx.check(
-            Rule::MissingResourceUriOmitted,
-            read.reply.value().field("error").field("data").field("uri") == uri,
-            || {
-                Fault::new(SUBJECT, "the error does not say which resource is missing").in_reply(
-                    read,
-                    "/error/data/uri",
-                    "no `data.uri`",
-                )
-            },
-        );
+        cx.check(Rule::MissingResourceUriOmitted, read.error_data().field("uri") == uri, || {
+            Fault::new(SUBJECT, "the error does not say which resource is missing").in_reply(
+                read,
+                "/error/data/uri",
+                "no `data.uri`",
+            )
+        });
     }
 }

@@ -9,7 +9,7 @@ use crate::session::{Exchange, Sent, Session, Standing};
 
 /// The keys and requests of an `input_required` result, or of a task that waits for input.
 pub fn input_requests(exchange: &Exchange) -> impl Iterator<Item = (&String, &Value)> {
-    exchange.result().field("inputRequests").as_object().into_iter().flatten()
+    exchange.result().entries("inputRequests")
 }
 
 /// How the client took up what it was asked.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use crate::client::{ELICITATION, SAMPLING};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
@@ -184,9 +185,9 @@ fn judge_unknown_call(call: &Message, cx: &mut Context) {
 
 fn owner_of_call(method: &str, params: &Value) -> Rule {
     match method {
-        "sampling/createMessage" => Rule::SamplingRequestInvalid,
-        "elicitation/create" if params.field("mode") == "url" => Rule::UrlElicitationInvalid,
-        "elicitation/create" => Rule::ElicitationRequestInvalid,
+        SAMPLING => Rule::SamplingRequestInvalid,
+        ELICITATION if params.field("mode") == "url" => Rule::UrlElicitationInvalid,
+        ELICITATION => Rule::ElicitationRequestInvalid,
         "notifications/tasks" | "notifications/tasks/status" => Rule::TaskObjectInvalid,
         _ => Rule::MessageShape,
     }

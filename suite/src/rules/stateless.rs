@@ -105,7 +105,7 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
         return;
     }
     cx.behaves("unsupported version", || exchange.reaction());
-    let data = exchange.reply.value().field("error").field("data");
+    let data = exchange.error_data();
     let supported = data.list("supported");
     let fault = |message: String| Fault::new("unsupported version", message);
     let flaw = if exchange.code() != Some(UNSUPPORTED_VERSION) {

@@ -11,6 +11,7 @@ use super::{Body, Step};
 use crate::json::JsonExt;
 use crate::names::words;
 use crate::session::{Kind, Sent};
+use crate::wire::json::pointer_step;
 
 /// The params that can only hold what the server issued, and those that may.
 const ISSUED: [&str; 3] = ["cursor", "requestState", "taskId"];
@@ -30,13 +31,12 @@ pub(super) fn capture_anew(steps: &mut [Step], sent: &[Vec<Rc<Sent>>]) {
     let (mut invented, mut variables) = (HashSet::new(), 0);
     for (index, request) in sent.iter().map(|pages| &pages[0]).enumerate() {
         let mut captures = Vec::new();
-        let writes = |sent: &Sent| sent.tool.as_ref().is_some_and(|tool| tool.writes);
         let mut replace = |key: &str, value: &mut Value| {
             let origin = origins.get_mut(&value.to_string());
             // The same place in a list may hold the user's own data next time.
             let is_safe = |origin: &&mut Origin| {
-                let created = writes(&sent[origin.step][0]) && !is_within_list(&origin.pointer);
-                created || !writes(request) || ISSUED.contains(&key)
+                let created = sent[origin.step][0].writes() && !is_within_list(&origin.pointer);
+                created || !request.writes() || ISSUED.contains(&key)
             };
             match origin.filter(|_| ISSUED.contains(&key) || is_id(key, value)).filter(is_safe) {
                 Some(Origin { step, pointer, variable }) => {
@@ -120,11 +120,8 @@ fn given_by(request: &Sent) -> Vec<(String, String)> {
                     .enumerate()
                     .map(|(i, item)| below(&i.to_string(), item)),
             ),
-            Value::Object(members) => pending.extend(
-                members
-                    .into_iter()
-                    .map(|(key, item)| below(&key.replace('~', "~0").replace('/', "~1"), item)),
-            ),
+            Value::Object(members) => pending
+                .extend(members.into_iter().map(|(key, item)| below(&pointer_step(&key), item))),
             Value::String(ref text) => {
                 if key == "text" && !in_text {
                     pending.push_back((pointer.clone(), inside(text), true));

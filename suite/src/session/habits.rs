@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::{Exchange, Kind, Message, Session};
-use crate::client::LOG_LEVELS;
+use crate::client::log_rank;
 use crate::json::JsonExt;
 
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ pub(super) fn note_call(call: &Message, session: &Session) {
     match call.method() {
         "notifications/message" => {
             habits.logs.set(true);
-            let level = LOG_LEVELS.iter().position(|level| call.params().field("level") == level);
+            let level = log_rank(call.params().field("level"));
             habits.lowest_level.update(|lowest| lowest.into_iter().chain(level).min());
         }
         "notifications/progress" => habits.reports_progress.set(true),

@@ -6,9 +6,10 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::{Exchange, Message, Sent, Session, Tool};
-use crate::client::{ELICITATION, META_TASK, ROOTS, SAMPLING, TASKS_EXTENSION};
+use crate::client::{META_TASK, QUESTIONS, TASKS_EXTENSION};
 use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
+use crate::recent::Recent;
 use crate::revision::Feature;
 
 const ASKERS_KEPT: usize = 32;
@@ -37,10 +38,7 @@ impl Interplay {
         if exchange.asks_for_input() {
             self.note_asker(&exchange.request);
         } else if exchange.task().text("taskId").is_some() {
-            if self.tasks.len() == TASKS_KEPT {
-                self.tasks.pop_front();
-            }
-            self.tasks.push_back(exchange.clone());
+            self.tasks.remember(exchange.clone(), TASKS_KEPT);
         }
     }
 
@@ -71,7 +69,7 @@ impl Session {
     }
 
     pub(super) fn note_question(&mut self, call: &Message) {
-        if [SAMPLING, ELICITATION, ROOTS].contains(&call.method()) {
+        if QUESTIONS.contains(&call.method()) {
             for cause in self.causes_of(call) {
                 cause.asked.set(true);
                 self.interplay.note_asker(&cause);
@@ -127,6 +125,12 @@ impl Sent {
         matches!(self.method(), "tools/call" | "prompts/get" | "resources/read")
     }
 
+    /// Whether it calls a tool that is not known to be read-only.
+    #[inline]
+    pub fn writes(&self) -> bool {
+        self.tool.as_ref().is_some_and(|tool| tool.writes)
+    }
+
     /// Its method, and the name or URI that it addresses.
     pub fn target(&self) -> (&str, &Value) {
         let params = self.params();
@@ -167,7 +171,7 @@ impl Exchange {
     }
 
     pub fn missing_capabilities(&self) -> &Value {
-        self.reply.value().field("error").field("data").field("requiredCapabilities")
+        self.error_data().field("requiredCapabilities")
     }
 
     /// Whether the outcome may follow from what the client offered or answered, and so says

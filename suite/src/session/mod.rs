@@ -12,6 +12,7 @@ mod receive;
 mod seen;
 mod sent;
 mod shared;
+mod standing;
 mod stdout;
 mod subscriptions;
 
@@ -30,8 +31,9 @@ pub use message::{Id, Message};
 pub use mould::Mould;
 pub use pairing::Exchange;
 pub use seen::{Ending, Seen, Silence};
-pub use sent::{Answer, Outgoing, RUNNING_CANCELLED, Sent, Standing, capability_for};
+pub use sent::{Answer, Outgoing, RUNNING_CANCELLED, Sent};
 pub use shared::Schemas;
+pub use standing::{Standing, capability_for};
 pub use stdout::{Piece, Stdout, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
 
@@ -142,6 +144,10 @@ impl Session {
         self.opening.is_some()
     }
 
+    pub fn was_opened_by(&self, request: &Sent) -> bool {
+        self.opening.as_ref().is_some_and(|opening| opening.request.serial == request.serial)
+    }
+
     fn opening_result(&self) -> &Value {
         self.opening.as_ref().map_or(&Value::Null, |opening| opening.result())
     }
@@ -234,7 +240,7 @@ impl Session {
         self.take_pieces(&mut pieces, watch);
         self.ending = Some(ending.clone());
         watch(self, Seen::Ending(&ending));
-        let in_order = matches!(ending, Ending::Orderly(_) | Ending::Lingered);
+        let in_order = ending.is_in_order();
         for serial in self.in_flight().map(|sent| sent.serial).collect::<Vec<_>>() {
             let ignored = in_order && self.has_read_past(serial);
             self.give_up(serial, if ignored { Silence::Ignored } else { Silence::Unknown }, watch);

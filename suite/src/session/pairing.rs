@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Id, Message, Sent, Standing};
 use crate::json::JsonExt;
+use crate::recent::Recent;
 
 /// How many settled requests are remembered, to know a second reply when it comes.
 const REMEMBERED: usize = 256;
@@ -37,6 +38,11 @@ impl Exchange {
 
     pub fn code(&self) -> Option<i128> {
         self.error()?.field("code").integer()
+    }
+
+    /// The `data` of its error, or `null`.
+    pub fn error_data(&self) -> &Value {
+        self.reply.value().field("error").field("data")
     }
 
     /// Whether it is a result, and not a tool's report of failure.
@@ -155,10 +161,8 @@ impl Pairing {
         if self.serials.get(&id) == Some(&serial) {
             self.serials.remove(&id);
         }
-        if self.settled.len() == REMEMBERED {
-            self.settled.pop_front();
-        }
-        self.settled.push_back(Settled { id, serial, cancelled: sent.cancelled.get(), excused });
+        let cancelled = sent.cancelled.get();
+        self.settled.remember(Settled { id, serial, cancelled, excused }, REMEMBERED);
         Some(sent)
     }
 

@@ -57,3 +57,10 @@ pub enum Ending {
     /// We stopped without waiting for anything.
     Abandoned,
 }
+
+impl Ending {
+    /// Whether the server was still there when we closed its input.
+    pub fn is_in_order(&self) -> bool {
+        matches!(self, Self::Orderly(_) | Self::Lingered)
+    }
+}

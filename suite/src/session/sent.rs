@@ -1,5 +1,4 @@
-//! What the client sent, and whether it was entitled to. That is derived from the message itself,
-//! never from a label: shrinking a script must not turn our own bad request into a server's fault.
+//! What the client sent, and what a finding about it is called.
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -7,21 +6,15 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::interplay::misuses_task;
+use super::standing::{EXTREME_BYTES, Standing, standing};
 use super::{Kind, Message, Mould, Session, Tool};
-use crate::client::META_VERSION;
 use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
 use crate::report::Source;
-use crate::revision::{Feature, Revision};
 use crate::schema::Validity;
-use crate::shape;
 use crate::wire::json::{self, Json};
 
-/// Past these a parser may refuse a message that is otherwise legal.
-const EXTREME_BYTES: usize = 2 << 20;
-const EXTREME_DEPTH: usize = 60;
-/// The subject of a finding about that.
+/// The subject of a finding about a cancellation whose request had not been answered.
 pub const RUNNING_CANCELLED: &str = "cancellation of a running request";
 
 /// A line on its way to the server.
@@ -68,39 +61,6 @@ impl Outgoing {
             Some(Value::Array(members)) => members,
             single => single.map_or(&[], std::slice::from_ref),
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Legal,
-    /// Well-formed, but the revision does not define it. A client may send that.
-    UnknownMethod,
-    /// A tool call that is a task where it may not be one, or is none where it must be. The
-    /// specification prescribes the reaction.
-    TaskMisuse,
-    /// Legal in form, but past what a parser has to take.
-    Extreme,
-    /// A member of a batch, in the revision that has batches. Most servers ignore those, so no
-    /// time-out is spent on it.
-    Batched,
-    /// Sent before the session was open.
-    Premature,
-    /// It uses a capability that the server did not declare.
-    Undeclared,
-    UnsupportedVersion,
-    MissingMeta,
-    BadParams,
-    BadEnvelope,
-    NotJson,
-    /// Its HTTP method or headers are not what a client may send.
-    BadHead,
-}
-
-impl Standing {
-    /// Whether a server has to cope with it and, if it is a request, to answer.
-    pub fn is_permitted(self) -> bool {
-        matches!(self, Self::Legal | Self::UnknownMethod | Self::TaskMisuse)
     }
 }
 
@@ -185,11 +145,9 @@ impl Sent {
     pub(super) fn pack(&mut self) {
         if self.is_work() && self.is_legal() {
             let value = self.message.pack();
-            self.mould
-                .take()
-                .zip(value)
-                .into_iter()
-                .for_each(|(mould, value)| mould.take_back(value));
+            if let (Some(mould), Some(value)) = (self.mould.take(), value) {
+                mould.take_back(value);
+            }
         }
     }
 
@@ -286,90 +244,4 @@ impl Sent {
 fn called_tool(message: &Message, session: &Session) -> Option<Rc<Tool>> {
     let name = (message.method() == "tools/call").then(|| message.params().text("name"))??;
     session.catalog.tool(name).cloned()
-}
-
-fn standing(message: &Message, session: &Session) -> Standing {
-    let (value, method) = (message.value(), message.method());
-    let takes_batches = session.is_open() && session.revision.has(Feature::Batches);
-    if let Some(members) = value.as_array() {
-        let legal = takes_batches && !members.is_empty() && members.iter().all(Value::is_object);
-        return if legal { Standing::Legal } else { Standing::BadEnvelope };
-    }
-    let well_formed = value.field("jsonrpc") == "2.0"
-        && (takes_batches || !message.batched)
-        && value.member("id").is_none_or(|_| message.id().is_some());
-    if well_formed && value.member("method").is_none() {
-        let answers = message.id().is_some_and(|id| session.asked.contains(&id));
-        return if answers { Standing::Legal } else { Standing::BadEnvelope };
-    }
-    let params = value.member("params");
-    if !well_formed || method.is_empty() || params.is_some_and(|params| !params.is_object()) {
-        return Standing::BadEnvelope;
-    }
-    if message.batched {
-        return Standing::Batched;
-    }
-    let is_ready = (session.initialized && !session.starts_over) || session.revision.is_stateless();
-    if !is_ready && !["initialize", "notifications/initialized"].contains(&method) {
-        return Standing::Premature;
-    }
-    let version = message.meta(META_VERSION).as_str();
-    if session.revision.is_stateless()
-        && version.is_some_and(|asked| asked != session.revision.as_str())
-    {
-        return Standing::UnsupportedVersion;
-    }
-    let Some(mismatches) = shape::client_call(method, session.revision, params) else {
-        return Standing::UnknownMethod;
-    };
-    if let Some(mismatch) = mismatches.first() {
-        let in_meta = mismatch.pointer.is_empty() || mismatch.pointer.starts_with("/_meta");
-        let lacks_meta = session.revision.is_stateless() && mismatch.missing && in_meta;
-        return if lacks_meta { Standing::MissingMeta } else { Standing::BadParams };
-    }
-    if shape::is_notification(method) == value.member("id").is_some() {
-        Standing::BadEnvelope
-    } else if method == "initialize" && session.is_open() {
-        Standing::BadParams
-    } else if capability_for(method, session.revision).is_some_and(|path| !session.declares(path)) {
-        Standing::Undeclared
-    } else if misuses_task(message, session) {
-        Standing::TaskMisuse
-    } else if is_extreme(message) {
-        Standing::Extreme
-    } else {
-        Standing::Legal
-    }
-}
-
-/// The capability that a server declares before a client may use `method`.
-pub fn capability_for(method: &str, revision: Revision) -> Option<&'static str> {
-    match method.split_once('/')? {
-        ("resources", "subscribe" | "unsubscribe") => Some("resources.subscribe"),
-        ("resources", _) => Some("resources"),
-        ("tools", _) => Some("tools"),
-        ("prompts", _) => Some("prompts"),
-        ("logging", _) => Some("logging"),
-        ("tasks", _) => Some("tasks"),
-        ("completion", _) if revision.has(Feature::CompletionsCapability) => Some("completions"),
-        _ => None,
-    }
-}
-
-fn is_extreme(message: &Message) -> bool {
-    fn deeper_than(value: &Value, depth: usize) -> bool {
-        match value {
-            Value::Array(items) => {
-                depth == 0 || items.iter().any(|item| deeper_than(item, depth - 1))
-            }
-            Value::Object(map) => {
-                depth == 0 || map.values().any(|item| deeper_than(item, depth - 1))
-            }
-            _ => false,
-        }
-    }
-    message.lossy
-        || message.duplicate_key.is_some()
-        || message.bytes.len() > EXTREME_BYTES
-        || deeper_than(message.value(), EXTREME_DEPTH)
 }

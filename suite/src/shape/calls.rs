@@ -6,20 +6,21 @@ use super::input::{ELICITATION, ELICITATION_ID, INPUT_RESPONSES, SAMPLING};
 use super::model::Shape::*;
 use super::model::*;
 use super::tasks::{AS_TASK, TASK_ID, TASK_STATE};
-use crate::client::LOG_LEVELS;
+use crate::client::{
+    LOG_LEVELS, META_CAPABILITIES, META_CLIENT, META_LOG_LEVEL, META_SUBSCRIPTION, META_VERSION,
+};
 use crate::revision::Revision::*;
 
 const ID: Shape = AnyOf(&[Text, Integer]);
-pub const SUBSCRIPTION_ID: Field =
-    required("io.modelcontextprotocol/subscriptionId", ID).since(V20260728);
+pub const SUBSCRIPTION_ID: Field = required(META_SUBSCRIPTION, ID).since(V20260728);
 const LOG_LEVEL: Shape = Word(&LOG_LEVELS);
 
 const PROGRESS_TOKEN: Field = optional("progressToken", ID);
 const STATELESS_META: Shape = Object(&[
-    required("io.modelcontextprotocol/protocolVersion", Text),
-    required("io.modelcontextprotocol/clientCapabilities", CLIENT_CAPABILITIES),
-    optional("io.modelcontextprotocol/clientInfo", IMPLEMENTATION),
-    optional("io.modelcontextprotocol/logLevel", LOG_LEVEL),
+    required(META_VERSION, Text),
+    required(META_CAPABILITIES, CLIENT_CAPABILITIES),
+    optional(META_CLIENT, IMPLEMENTATION),
+    optional(META_LOG_LEVEL, LOG_LEVEL),
     PROGRESS_TOKEN,
 ]);
 pub const EVERY_REQUEST: Shape = Object(&[

@@ -7,10 +7,10 @@ use super::input::INPUT_REQUESTS;
 use super::model::Shape::*;
 use super::model::*;
 use super::tasks::{TASK, TASK_CREATED, TASK_STATE};
+use crate::client::META_SERVER;
 use crate::revision::Revision::*;
 
-const SERVER_INFO: Field =
-    optional("io.modelcontextprotocol/serverInfo", IMPLEMENTATION).since(V20260728);
+const SERVER_INFO: Field = optional(META_SERVER, IMPLEMENTATION).since(V20260728);
 pub const EVERY_RESULT: Shape = Object(&[
     required("resultType", Text).since(V20260728),
     optional("_meta", Object(&[SERVER_INFO])),

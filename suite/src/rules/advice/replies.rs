@@ -9,6 +9,7 @@ use super::{limits, tokens};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::names::starts_in_any_case;
 use crate::report::Excerpt;
 use crate::rules::asks_for_long_work;
 use crate::rules::site::{Flaw, Site};
@@ -43,7 +44,7 @@ pub struct Replies {
 impl Replies {
     pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
         match seen {
-            Seen::Sent(sent) if sent.tool.as_ref().is_some_and(|tool| tool.writes) => {
+            Seen::Sent(sent) if sent.writes() => {
                 self.written += sent.message.bytes.len();
             }
             Seen::Call(call) => secret(call, None, cx),
@@ -122,7 +123,7 @@ fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
     let structured = result.member("structuredContent").filter(|data| states_failure(data));
     let Some(failure) = text.or(structured) else { return false };
     // A tool may only be repeating what it was given, or be asked for such a text.
-    let arguments = exchange.request.params().field("arguments").as_object().into_iter().flatten();
+    let arguments = exchange.request.params().entries("arguments");
     if arguments
         .filter_map(|(_, value)| value.as_str())
         .any(|text| text.eq_ignore_ascii_case("error") || reads_as_failure(text))
@@ -136,8 +137,7 @@ fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
 }
 
 fn reads_as_failure(text: &str) -> bool {
-    let starts =
-        |start: &&str| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start));
+    let starts = |start: &&str| starts_in_any_case(text, start);
     let may_state = || text.starts_with('{') && (text.contains("rror") || text.contains("false"));
     // As in 查询失败：…, where the action comes first.
     let failed_action = || {

@@ -29,8 +29,7 @@ impl Timing {
         let end = exchange.reply.at.saturating_sub(starved);
         // The wait behind other requests is not this one's.
         let took = end.saturating_sub(request.message.at.max(self.last_reply));
-        if session.opening.as_ref().is_some_and(|opening| opening.request.serial == request.serial)
-        {
+        if session.was_opened_by(request) {
             cx.check(Rule::SlowStart, took <= limits::START, || {
                 Fault::new("start-up", format!("the first reply came after {} s", took.as_secs()))
             });

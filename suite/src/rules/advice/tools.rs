@@ -101,7 +101,6 @@ fn long_description(description: &Value) -> Option<Flaw<'_>> {
 fn marked_safe(tool: &Value) -> Option<Flaw<'_>> {
     let (name, annotations) = (tool.text("name")?, tool.field("annotations"));
     let words = words(name);
-    // Chinese has no spaces between its words.
     let verb = word_in(name, DESTROYING_VERBS)?;
     let only_reads =
         looks_like_reader(&words.join("_").replace(verb, "x")) && !words[0].starts_with(verb);

@@ -56,7 +56,7 @@ pub fn judge(site: Site, holder: &Value, cx: &mut Context) {
 }
 
 pub fn extensions(site: Site, capabilities: &Value, cx: &mut Context) {
-    for (id, value) in capabilities.field("extensions").as_object().into_iter().flatten() {
+    for (id, value) in capabilities.entries("extensions") {
         let unprefixed = (!id.contains('/')).then(|| {
             let message = format!("the extension `{}` has no prefix", shorten(id, 60));
             Flaw::new(value, message, "declared under that name")
@@ -98,7 +98,7 @@ fn key_flaw<'a>(noun: &str, key: &str, value: &'a Value) -> Option<Flaw<'a>> {
 fn trespass<'a>(key: &str, value: &'a Value, capabilities: &Value) -> Option<Flaw<'a>> {
     let (prefix, name) = key.split_once('/')?;
     let is_reserved = matches!(prefix.split('.').nth(1), Some("modelcontextprotocol" | "mcp"));
-    let mut extensions = capabilities.field("extensions").as_object().into_iter().flatten();
+    let mut extensions = capabilities.entries("extensions");
     let is_defined = DEFINED_NAMES.contains(&name) || extensions.any(|(id, _)| key.starts_with(id));
     (is_reserved && !is_defined).then(|| {
         let message =

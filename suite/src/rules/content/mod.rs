@@ -179,7 +179,7 @@ fn resource_contents(
     let (uri, mime_type) = (contents.field("uri"), contents.field("mimeType"));
     // A URI that the request holds is either ours, or was judged where the server gave it.
     let is_repeated = site.request.is_some_and(|request| {
-        let mut arguments = request.params().field("arguments").as_object().into_iter().flatten();
+        let mut arguments = request.params().entries("arguments");
         request.params().field("uri") == uri || arguments.any(|(_, value)| value == uri)
     });
     if uri.is_string() && !is_repeated {

@@ -3,14 +3,15 @@
 use serde_json::Value;
 
 use super::subschemas::{properties, subschemas, types};
-use crate::json::JsonExt;
+use crate::http::is_token;
+use crate::json::{JsonExt, SAFE_INTEGER};
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::names::words;
 use crate::rules::site::{Flaw, Site};
 
 const KEYWORD: &str = "x-mcp-header";
-const SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
+
 /// A name is sensitive when it ends in one of these, so `token_count` is not.
 const SENSITIVE: [&str; 16] = [
     "password",
@@ -67,17 +68,12 @@ pub fn judge(site: Site, schema: &Value, cx: &mut Context) {
     }
 }
 
-fn is_token(text: &str) -> bool {
-    let is_tchar = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
-    !text.is_empty() && text.chars().all(is_tchar)
-}
-
 /// The complaint, and whether the text leaves room for doubt.
 fn type_flaw(parameter: &Value) -> Option<(&'static str, bool)> {
     let branches = ["anyOf", "oneOf"].into_iter().flat_map(|keyword| parameter.list(keyword));
     let mut all = std::iter::once(parameter).chain(branches).flat_map(types);
     let is_unsafe =
-        |key| parameter.field(key).as_f64().is_some_and(|n| n.abs() > SAFE_INTEGER + 1.0);
+        |key| parameter.field(key).as_f64().is_some_and(|n| n.abs() > (SAFE_INTEGER + 1) as f64);
     if all.any(|name| matches!(name, "number" | "array" | "object")) {
         Some(("is on a parameter that is not a string, an integer or a boolean", false))
     } else if is_unsafe("minimum") || is_unsafe("maximum") {

@@ -17,7 +17,7 @@ pub fn subschemas(schema: &Value) -> Vec<&Value> {
 }
 
 pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema.field("properties").as_object().into_iter().flatten()
+    schema.entries("properties")
 }
 
 /// What `type` names, alone or in a list.

@@ -81,6 +81,11 @@ impl<'a> Case<'a> {
             .showing(self.transfer.response_excerpts(answered, label))
     }
 
+    /// A fault of the server as a whole, with nothing marked.
+    pub fn server_fault(self, message: impl Into<String>) -> Fault {
+        self.fault(SERVER, message, "", "", "")
+    }
+
     /// A fault whose status should have been `expected`, because of the header `asked`.
     pub fn wrong_status(self, subject: &str, what: &str, asked: &str, expected: &str) -> Fault {
         let message = format!("{what} got HTTP {}", self.status());

@@ -31,7 +31,7 @@ impl OldSse {
         let Some(http) = &case.session.http else { return };
         match moment {
             Moment::Head if case.transfer.purpose == Purpose::Listen && http.endpoint.is_none() => {
-                let fault = case.fault(SERVER, "the stream gave no `endpoint` event", "", "", "");
+                let fault = case.server_fault("the stream gave no `endpoint` event");
                 self.suspicion = Some((Rule::SseEndpointInvalid, fault));
             }
             Moment::Event { event, .. } if event.kind == b"endpoint" => {
@@ -50,7 +50,7 @@ impl OldSse {
                 if memchr::memmem::find(outcome.body, b"\"result\"").is_some() {
                     let message = "the reply came in the response to the POST, and not as an event";
                     let fault = case
-                        .fault(SERVER, message, "", "", "")
+                        .server_fault(message)
                         .fix("Send each reply as a `message` event on the stream.");
                     self.suspicion = Some((Rule::HttpBodyNotProtocol, fault));
                 }

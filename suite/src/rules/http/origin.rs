@@ -49,13 +49,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
                 case.wrong_status(SERVER, "a request for a foreign host", "Host", "a refusal")
             });
         }
-        None if !case.session.is_open()
-            || case
-                .session
-                .opening
-                .as_ref()
-                .is_some_and(|opening| opening.request.serial == case.sent.serial) =>
-        {
+        None if !case.session.is_open() || case.session.was_opened_by(case.sent) => {
             cx.check(Rule::EndpointRedirects, address.redirected_from.is_none(), || {
                 let from = address.redirected_from.as_ref().map_or("", |url| url.path());
                 Fault::of_server(format!(

@@ -36,7 +36,7 @@ impl Posts {
         let Some((case, moment)) = Case::of(seen, cx) else { return };
         match moment {
             Moment::Garbage(why, excerpt) if !has_wrong_type(case) => {
-                let mut fault = case.fault(SERVER, *why, "", "", "");
+                let mut fault = case.server_fault(*why);
                 fault.evidence.pop();
                 cx.fail(Rule::HttpBodyNotProtocol, fault.showing([excerpt.clone()]));
             }
@@ -147,9 +147,7 @@ fn malformed(case: Case, outcome: &Outcome, cx: &mut Context) {
     }
     cx.check(Rule::InvalidBodyStatus, was_answered || (400..500).contains(&case.status()), || {
         match outcome.broken {
-            Some(why) => {
-                case.fault(SERVER, format!("{what} got no complete response: {why}"), "", "", "")
-            }
+            Some(why) => case.server_fault(format!("{what} got no complete response: {why}")),
             None => case.wrong_status(SERVER, what, "", "400"),
         }
     });
@@ -172,9 +170,7 @@ fn notification(case: Case, outcome: &Outcome, cx: &mut Context) {
     let is_empty = case.transfer.body.borrow().is_empty();
     cx.check(Rule::NotificationStatusInvalid, status >= 400 || (status == 202 && is_empty), || {
         match (status, outcome.broken) {
-            (0, Some(why)) => {
-                case.fault(SERVER, format!("{what} got no response: {why}"), "", "", "")
-            }
+            (0, Some(why)) => case.server_fault(format!("{what} got no response: {why}")),
             (202, _) => case.fault(
                 SERVER,
                 format!("{what} got HTTP 202 with a body"),
@@ -223,8 +219,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
         }
         let is_readable = cx.check(
             Rule::ResponseContentTypeInvalid,
-            !has_wrong_type(case) && case.status() != 202
-                || outcome.messages > 0 && !has_wrong_type(case),
+            !has_wrong_type(case) && (case.status() != 202 || outcome.messages > 0),
             || match transfer.response_header(CONTENT_TYPE).filter(|_| case.status() != 202) {
                 Some(kind) => case.fault(
                     SERVER,

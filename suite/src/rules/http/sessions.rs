@@ -113,13 +113,9 @@ impl Sessions {
                 Rule::SessionDeleteFailed,
                 transfer.is_served() || case.status() == 405,
                 || match outcome.broken {
-                    Some(why) => case.fault(
-                        SERVER,
-                        format!("ending the session got no complete response: {why}"),
-                        "",
-                        "",
-                        "",
-                    ),
+                    Some(why) => case.server_fault(format!(
+                        "ending the session got no complete response: {why}"
+                    )),
                     None => case.wrong_status(SERVER, "ending the session", "", "200, 204 or 405"),
                 },
             );

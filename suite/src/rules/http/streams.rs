@@ -94,20 +94,13 @@ impl Streams {
             Moment::Suspended { retry: false } => {
                 let message =
                     "a stream was closed before its reply, with an event id but no `retry`";
-                self.without_retry =
-                    Some((case.sent.serial, case.fault(SERVER, message, "", "", "")));
+                self.without_retry = Some((case.sent.serial, case.server_fault(message)));
             }
             Moment::Closed { lingered: None } => cx.pass(Rule::StreamLeftOpen),
             Moment::Closed { lingered: Some(time) } if *time >= LINGER_LIMIT => {
                 cx.fail(
                     Rule::StreamLeftOpen,
-                    case.fault(
-                        SERVER,
-                        "a stream was still open a second after its reply",
-                        "",
-                        "",
-                        "",
-                    ),
+                    case.server_fault("a stream was still open a second after its reply"),
                 );
             }
             Moment::Outcome(outcome) if case.transfer.purpose == Purpose::Listen => {
@@ -125,19 +118,13 @@ impl Streams {
         if outcome.session_denied && cx.has_failed(Rule::SessionLost) {
             return;
         }
-        let is_stream = case
-            .transfer
-            .response
-            .get()
-            .is_some_and(|response| response.is_success() && response.is_stream());
+        let is_stream = case.transfer.is_served() && case.has_stream();
         cx.behaves("GET", || {
             if is_stream { "an event stream".into() } else { format!("HTTP {}", case.status()) }
         });
         cx.check(Rule::GetResponseInvalid, is_stream || case.status() == 405, || {
             match outcome.broken {
-                Some(why) => {
-                    case.fault(SERVER, format!("a GET got no complete response: {why}"), "", "", "")
-                }
+                Some(why) => case.server_fault(format!("a GET got no complete response: {why}")),
                 None if case.transfer.is_served() => case.fault(
                     SERVER,
                     "a GET got something other than an event stream",
@@ -173,7 +160,7 @@ impl Streams {
                  once, with the reply",
                 flow.reports
             );
-            cx.fail(Rule::StreamBuffered, case.fault(SERVER, message, "", "", ""));
+            cx.fail(Rule::StreamBuffered, case.server_fault(message));
         }
     }
 }
@@ -251,13 +238,7 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
         let primes = event.id.is_some() && !has_data;
         if primes || !cx.has_failed(Rule::StreamNotPrimed) {
             cx.check(Rule::StreamNotPrimed, primes, || {
-                case.fault(
-                    SERVER,
-                    "a stream begins without an event that has an id and no data",
-                    "",
-                    "",
-                    "",
-                )
+                case.server_fault("a stream begins without an event that has an id and no data")
             });
         }
     }
@@ -267,15 +248,16 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
 fn placement(case: Case, message: &Message, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     let listens = transfer.purpose == Purpose::Listen;
+    let has_get_stream = session.http.as_ref().is_some_and(|http| http.is_listening());
     let fault = |text: &str| showing(case, text, &message.bytes);
     if listens {
         cx.check(Rule::ReplyOnGetStream, !message.is_reply(), || {
             fault("a reply came on the GET stream")
         });
-    } else if message.is_reply() && session.http.as_ref().is_some_and(|http| http.is_listening()) {
+    } else if message.is_reply() && has_get_stream {
         cx.pass(Rule::ReplyOnGetStream);
     }
-    if !message.is_reply() && session.http.as_ref().is_some_and(|http| http.is_listening()) {
+    if !message.is_reply() && has_get_stream {
         cx.pass(Rule::MessageBroadcast);
     }
     let token = message.params().member("progressToken");

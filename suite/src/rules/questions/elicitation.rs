@@ -38,7 +38,7 @@ impl Question<'_> {
     pub(super) fn judge_form(&self, params: &Value, cx: &mut Context) {
         let schema = params.field("requestedSchema");
         cx.pass(Rule::ElicitationRequestInvalid);
-        let fields = || schema.field("properties").as_object().into_iter().flatten();
+        let fields = || schema.entries("properties");
         let secret = fields().find(|(name, field)| {
             let is_free_text = field.field("type") == "string" && field.member("enum").is_none();
             is_free_text

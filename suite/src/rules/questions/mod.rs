@@ -14,9 +14,11 @@ use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::recent::Recent;
 use crate::revision::Feature;
 use crate::session::{Exchange, Message, Seen};
 use crate::shape;
+use crate::wire::json::pointer_step;
 use elicitation::judge_url;
 
 const IDS_KEPT: usize = 256;
@@ -62,8 +64,7 @@ impl Questions {
 
     fn remember(&mut self, elicitation: &Value) {
         if let Some(id) = elicitation.member("elicitationId") {
-            self.elicitation_ids.truncate(IDS_KEPT - 1);
-            self.elicitation_ids.push_front(id.clone());
+            self.elicitation_ids.remember(id.clone(), IDS_KEPT);
         }
     }
 
@@ -77,7 +78,7 @@ impl Questions {
 
     fn judge_required_elicitations(&mut self, exchange: &Exchange, cx: &mut Context) {
         let session = cx.session;
-        let listed = exchange.reply.value().field("error").field("data").list("elicitations");
+        let listed = exchange.error_data().list("elicitations");
         listed.iter().for_each(|elicitation| self.remember(elicitation));
         let is_flawed = |elicitation: &Value| {
             let mismatches = shape::server_call(ELICITATION, session.revision, Some(elicitation));
@@ -127,8 +128,7 @@ fn judge_round(exchange: &Exchange, cx: &mut Context) {
         });
     }
     for (key, request) in input_requests(exchange) {
-        let pointer =
-            format!("/result/inputRequests/{}", key.replace('~', "~0").replace('/', "~1"));
+        let pointer = format!("/result/inputRequests/{}", pointer_step(key));
         let offered = session.client_capabilities(Some(&exchange.request));
         Question { request, message: &exchange.reply, pointer, offered }.judge(cx);
     }

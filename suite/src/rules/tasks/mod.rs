@@ -14,7 +14,7 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::{Severity, Transport};
-use crate::session::{Exchange, Id, Message, Seen};
+use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Seen};
 use life::Task;
 
 const TASKS_KEPT: usize = 64;
@@ -106,7 +106,7 @@ impl Tasks {
                     task.notified(call, cx);
                 }
             }
-            "notifications/subscriptions/acknowledged" => negotiation::judge_subscription(call, cx),
+            ACKNOWLEDGED => negotiation::judge_subscription(call, cx),
             "notifications/progress" | "notifications/message" if stateless => {
                 judge_on_subscription(call, cx);
             }

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
+use crate::recent::Recent;
 use crate::session::{Exchange, Id, Message, Seen, Sent, Standing};
 
 const CANCELLED: &str = "notifications/cancelled";
@@ -61,11 +62,9 @@ impl Cancellation {
         let Some(request) = id.and_then(|id| cx.session.request(&id)) else {
             return self.stray = Some(cancellation.clone());
         };
-        if self.stopped.len() == REMEMBERED {
-            self.stopped.pop_front();
-        }
         let (request, cancellation) = (request.clone(), cancellation.clone());
-        self.stopped.push_back(Stopped { request, cancellation, reports: 0, latest: None });
+        let stopped = Stopped { request, cancellation, reports: 0, latest: None };
+        self.stopped.remember(stopped, REMEMBERED);
     }
 
     fn take_stopped(&mut self, request: &Sent) -> Option<Stopped> {
@@ -147,10 +146,8 @@ impl Cancellation {
                 }
             }
             (_, Some(id)) => {
-                if self.server_requests.len() == REMEMBERED {
-                    self.server_requests.pop_front();
-                }
-                self.server_requests.push_back((id, call.params().member("task").is_some()));
+                let is_task = call.params().member("task").is_some();
+                self.server_requests.remember((id, is_task), REMEMBERED);
             }
             _ => {}
         }

@@ -8,7 +8,7 @@ use crate::evidence::shorten;
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Ending, Kind, ListEnd, Listing, Message, Seen};
+use crate::session::{Kind, ListEnd, Listing, Message, Seen};
 
 #[derive(Default)]
 pub struct ListChanges {
@@ -35,14 +35,14 @@ impl ListChanges {
         match seen {
             Seen::Sent(sent) if sent.method() == "tools/call" => {
                 self.last_call = Some(sent.message.at);
-                if sent.tool.as_ref().is_some_and(|tool| tool.writes) {
+                if sent.writes() {
                     self.last_write = self.last_call;
                 }
             }
             Seen::Call(call) if cx.session.is_open() => judge_declaration(call, cx),
             Seen::Listed(listing) => self.listed(listing, cx),
             Seen::Ending(ending) => {
-                let in_order = matches!(ending, Ending::Orderly(_) | Ending::Lingered);
+                let in_order = ending.is_in_order();
                 for kind in Kind::ALL {
                     let found = self.pending[kind as usize].as_ref().map(|change| change.found);
                     if in_order || found.is_some_and(|found| cx.session.now >= found + SERVER_LAG) {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::{expect_invalid_params, is_working_since, work_in_flight};
-use crate::client::{LOG_LEVELS, META_LOG_LEVEL, META_SUBSCRIPTION};
+use crate::client::{META_LOG_LEVEL, META_SUBSCRIPTION, log_rank};
 use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::judge::{Context, Fault};
@@ -88,7 +88,7 @@ impl Logging {
         judge_unknown_level(level, exchange, cx);
         if exchange.succeeded() && request.tool.as_ref().is_some_and(|tool| tool.habits.logs.get())
         {
-            match rank(level) {
+            match log_rank(level) {
                 None => cx.pass(Rule::LogNotRequested),
                 Some(0) => {}
                 Some(_) => cx.pass(Rule::LogLevelIgnored),
@@ -119,7 +119,7 @@ impl Logging {
             return cx.fail(Rule::LogNotRequested, fault);
         }
         let asking = session.in_flight().filter(|sent| asks_for_logs(sent));
-        match asking.min_by_key(|sent| rank(sent.message.meta(META_LOG_LEVEL))) {
+        match asking.min_by_key(|sent| log_rank(sent.message.meta(META_LOG_LEVEL))) {
             _ if self.abandoned => {}
             Some(request) => judge_level(log, request, request.message.meta(META_LOG_LEVEL), cx),
             None => self.unrequested(log, cx),
@@ -146,14 +146,10 @@ fn asks_for_logs(request: &Sent) -> bool {
     !request.message.meta(META_LOG_LEVEL).is_null() && request.method() != "subscriptions/listen"
 }
 
-fn rank(level: &Value) -> Option<usize> {
-    LOG_LEVELS.iter().position(|known| level == known)
-}
-
 fn judge_unknown_level(level: &Value, exchange: &Exchange, cx: &mut Context) {
     if exchange.request.standing() == Standing::BadParams
         && level.is_string()
-        && rank(level).is_none()
+        && log_rank(level).is_none()
         && cx.session.declares("logging")
     {
         expect_invalid_params(
@@ -193,7 +189,7 @@ fn judge_declaration(log: &Message, cx: &mut Context) -> bool {
 
 fn judge_level(log: &Message, request: &Sent, wanted: &Value, cx: &mut Context) {
     let given = log.params().field("level");
-    let (Some(floor @ 1..), Some(level)) = (rank(wanted), rank(given)) else { return };
+    let (Some(floor @ 1..), Some(level)) = (log_rank(wanted), log_rank(given)) else { return };
     cx.check(Rule::LogLevelIgnored, level >= floor, || {
         let (given, wanted) = (given.brief(), wanted.brief());
         Fault::of_server(format!("a log message of level {given} came, though {wanted} was set"))

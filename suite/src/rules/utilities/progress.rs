@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::{has_one_stream, work_in_flight};
-use crate::json::JsonExt;
+use crate::json::{JsonExt, SAFE_INTEGER};
 use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::session::{Exchange, Id, Message, Moment, Seen, Sent};
@@ -14,8 +14,6 @@ use crate::session::{Exchange, Id, Message, Moment, Seen, Sent};
 const TOKEN: &str = "progressToken";
 /// How many tokens are remembered after their request has been settled.
 const REMEMBERED: usize = 256;
-/// JavaScript rounds integers from here on.
-const INEXACT: u128 = 1 << 53;
 
 struct Track {
     request: Rc<Sent>,
@@ -118,7 +116,7 @@ impl Progress {
         let (session, given) = (cx.session, report.params().member(TOKEN));
         let echoes = |sent: &Rc<Sent>| given == sent.params().field("_meta").member(TOKEN);
         let is_rounded =
-            matches!(token, Some(Id::Integer(number)) if number.unsigned_abs() >= INEXACT);
+            matches!(token, Some(Id::Integer(number)) if number.saturating_abs() > SAFE_INTEGER);
         if self.forgot || is_rounded || (given.is_some() && session.history.iter().any(echoes)) {
             return;
         }
