@@ -201,6 +201,20 @@ impl Context<'_> {
         holds
     }
 
+    /// Like `check`, for one of many parts of a message. Quoting a part reads the whole message,
+    /// so the fault is not built if the rule has already failed on its `subject`.
+    pub fn check_part(
+        &mut self,
+        subject: &str,
+        rule: Rule,
+        holds: bool,
+        fault: impl FnOnce() -> Fault,
+    ) {
+        if holds || !self.verdicts.faults.contains_key(&(rule, subject.to_owned())) {
+            self.check(rule, holds, fault);
+        }
+    }
+
     /// Fails the rule with the `flaw`, or passes it if there is none.
     pub fn judge(&mut self, rule: Rule, flaw: Option<Fault>) {
         match flaw {
@@ -238,5 +252,27 @@ impl Context<'_> {
     /// Notes that a `needs` of the ledger that is not a capability is met.
     pub fn meets(&mut self, condition: &'static str) {
         self.verdicts.conditions.insert(condition);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Transport;
+
+    #[test]
+    fn the_fault_of_a_part_is_built_once_for_each_subject() {
+        let (limits, secrets, schemas) = Default::default();
+        let mut judge =
+            Judge::new(Setting { transport: Transport::Stdio, limits, secrets, schemas });
+        let mut built = Vec::new();
+        for (subject, holds) in [("a", false), ("a", false), ("b", false), ("a", true)] {
+            judge.context().check_part(subject, Rule::MessageShape, holds, || {
+                built.push(subject);
+                Fault::new(subject, "")
+            });
+        }
+        assert_eq!(built, ["a", "b"]);
+        assert!(judge.verdicts.has_held(Rule::MessageShape));
     }
 }

@@ -1,5 +1,6 @@
 //! Getting a prompt that is not there, or without what it needs.
 
+use foldhash::HashSet;
 use serde_json::Value;
 
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
@@ -67,9 +68,9 @@ fn without_optional(get: &Exchange, prompt: &Item, cx: &mut Context) {
     let complaint = get.complaint().filter(|_| get.code() != Some(INTERNAL_ERROR));
     let Some(complaint) = complaint else { return };
     let lowered = complaint.to_lowercase();
-    let words: Vec<_> =
+    let words: HashSet<&str> =
         lowered.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).collect();
-    let says = |any: &[&str]| any.iter().any(|word| words.contains(word));
+    let says = |any: &[&str]| any.iter().any(|word| words.contains(*word));
     // A list of arguments cannot express a need that depends on the others.
     let is_needed = says(&["required", "missing"])
         && !says(&["or", "either", "one", "when", "if", "unless", "optional"]);

@@ -107,12 +107,27 @@ impl Message {
 
     /// The members of a batch, each as a message of its own.
     pub fn members(&self) -> impl Iterator<Item = Self> {
-        self.value().as_array().into_iter().flatten().map(|member| {
-            let json = Json { value: member.clone(), duplicate_key: None, lossy: self.lossy };
-            let mut member = Self::new(self.source, self.at, member.to_string().into(), json);
-            member.batched = true;
-            member
+        self.value().as_array().into_iter().flatten().map(|member| self.part(member))
+    }
+
+    /// The messages in a batch, however deep its arrays are nested. Only they are copied.
+    pub(super) fn innermost_members(&self) -> impl Iterator<Item = Self> {
+        let mut pending = vec![self.value()];
+        std::iter::from_fn(move || {
+            loop {
+                match pending.pop()? {
+                    Value::Array(members) => pending.extend(members.iter().rev()),
+                    member => return Some(self.part(member)),
+                }
+            }
         })
+    }
+
+    fn part(&self, value: &Value) -> Self {
+        let json = Json { value: value.clone(), duplicate_key: None, lossy: self.lossy };
+        let mut part = Self::new(self.source, self.at, value.to_string().into(), json);
+        part.batched = true;
+        part
     }
 
     #[inline]
@@ -174,5 +189,20 @@ impl Message {
             let Some((parent, _)) = pointer.rsplit_once('/') else { return self.excerpt() };
             (pointer, absent) = (parent, true);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nested_batch_gives_its_messages_in_order() {
+        let bytes = br#"[[[{"id":1}],[],{"id":2}],{"id":3}]"#;
+        let json = json::parse(bytes).unwrap();
+        let batch = Message::new(Source::Received, Duration::ZERO, bytes.to_vec(), json);
+        let members: Vec<_> =
+            batch.innermost_members().map(|one| (one.id(), one.batched)).collect();
+        assert_eq!(members, [1, 2, 3].map(|id| (Some(Id::Integer(id)), true)));
     }
 }

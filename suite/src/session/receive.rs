@@ -146,7 +146,7 @@ impl Session {
 
     pub(super) fn receive(&mut self, message: Message, rescued: bool, watch: Watch) {
         if message.value().is_array() {
-            for member in message.members() {
+            for member in message.innermost_members() {
                 if self.ending.is_none() {
                     self.receive(member, rescued, watch);
                 }

@@ -99,8 +99,9 @@ fn trespass<'a>(key: &str, value: &'a Value, capabilities: &Value) -> Option<Fla
     let (prefix, name) = key.split_once('/')?;
     let is_reserved = matches!(prefix.split('.').nth(1), Some("modelcontextprotocol" | "mcp"));
     let mut extensions = capabilities.entries("extensions");
-    let is_defined = DEFINED_NAMES.contains(&name) || extensions.any(|(id, _)| key.starts_with(id));
-    (is_reserved && !is_defined).then(|| {
+    let mut is_defined =
+        || DEFINED_NAMES.contains(&name) || extensions.any(|(id, _)| key.starts_with(id));
+    (is_reserved && !is_defined()).then(|| {
         let message =
             format!("the `_meta` key `{}` has a prefix reserved for MCP", shorten(key, 60));
         // An extension that we do not know may define it.

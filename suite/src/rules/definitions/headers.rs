@@ -1,5 +1,6 @@
 //! `x-mcp-header`, which mirrors a parameter into an HTTP header.
 
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::subschemas::{properties, subschemas, types};
@@ -40,17 +41,21 @@ pub fn judge(site: Site, schema: &Value, cx: &mut Context) {
         reachable.extend(properties(parameter));
         next += 1;
     }
-    let mut taken: Vec<&str> = Vec::new();
+    let names: HashMap<*const Value, &String> = reachable
+        .into_iter()
+        .map(|(name, parameter)| (std::ptr::from_ref(parameter), name))
+        .collect();
+    let mut taken = HashSet::default();
     for parameter in subschemas(schema) {
         let Some(header) = parameter.member(KEYWORD) else { continue };
-        let name = reachable.iter().find(|(_, other)| std::ptr::eq(*other, parameter));
+        let name = names.get(&std::ptr::from_ref(parameter));
         let flaw = |complaint: &str| {
             Flaw::new(header, format!("`{KEYWORD}` {} {complaint}", header.brief()), "not allowed")
         };
         let text = header.as_str().unwrap_or_default();
         let broken = if !is_token(text) {
             Some(flaw("is not an HTTP token"))
-        } else if taken.iter().any(|other| other.eq_ignore_ascii_case(text)) {
+        } else if !taken.insert(text.to_ascii_lowercase()) {
             Some(flaw("is used twice, if letter case is ignored"))
         } else if name.is_none() {
             Some(flaw("is not reached from the root through `properties` alone"))
@@ -58,10 +63,8 @@ pub fn judge(site: Site, schema: &Value, cx: &mut Context) {
             type_flaw(parameter).map(|(complaint, mild)| flaw(complaint).mild_if(mild))
         };
         site.judge(Rule::HeaderAnnotationInvalid, broken, cx);
-        taken.push(text);
-        let sensitive =
-            name.filter(|(name, _)| is_sensitive(name) || parameter["format"] == "password");
-        let exposed = sensitive.map(|(name, _)| {
+        let sensitive = name.filter(|name| is_sensitive(name) || parameter["format"] == "password");
+        let exposed = sensitive.map(|name| {
             Flaw::new(header, format!("`{name}` is mirrored into a header"), "proxies can read it")
         });
         site.judge(Rule::SensitiveParameterInHeader, exposed, cx);

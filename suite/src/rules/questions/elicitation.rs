@@ -10,6 +10,7 @@ use crate::judge::{Context, Fault};
 use crate::ledger::Rule;
 use crate::names::words;
 use crate::session::Message;
+use crate::wire::json::pointer_step;
 
 /// The last words of a field's name or title, run together, that stand for a secret.
 const SECRETS: &[&str] = &[
@@ -47,9 +48,9 @@ impl Question<'_> {
                     .flatten()
                     .any(names_secret)
         });
-        cx.check(Rule::ElicitationAsksForSecret, secret.is_none(), || {
+        cx.check_part(ELICITATION, Rule::ElicitationAsksForSecret, secret.is_none(), || {
             let name = secret.map_or("", |(name, _)| name);
-            let place = format!("/params/requestedSchema/properties/{name}");
+            let place = format!("/params/requestedSchema/properties/{}", pointer_step(name));
             self.fault(
                 format!("a form has the field {}", Value::from(name).brief()),
                 &place,
@@ -62,12 +63,13 @@ impl Question<'_> {
         // The description of a field for an address may well give an example.
         let described = fields().filter(|(_, field)| field.field("format") != "uri");
         let mut places = described.map(|(name, field)| {
-            (field.text("description"), format!("/requestedSchema/properties/{name}/description"))
+            let step = pointer_step(name);
+            (field.text("description"), format!("/requestedSchema/properties/{step}/description"))
         });
         let place = has_link(params.text("message")).then(|| "/message".to_owned());
         let place =
             place.or_else(|| places.find(|(text, _)| has_link(*text)).map(|(_, place)| place));
-        cx.check(Rule::ElicitationFormHasLink, place.is_none(), || {
+        cx.check_part(ELICITATION, Rule::ElicitationFormHasLink, place.is_none(), || {
             let place = format!("/params{}", place.unwrap_or_default());
             self.fault("a form shows the user a link".into(), &place, "holds a URL")
         });
@@ -88,14 +90,14 @@ pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut
     };
     // Browsers take more than RFC 3986 does, so only the part before the query is held to it.
     let url = IriStr::new(text.split(['?', '#']).next().unwrap_or_default());
-    cx.check(Rule::UrlElicitationInvalid, url.is_ok(), || {
+    cx.check_part(ELICITATION, Rule::UrlElicitationInvalid, url.is_ok(), || {
         fault("is not a URL", "must be absolute")
     });
     let mut pairs = text.split(['?', '#', '&']).skip(1).filter_map(|pair| pair.split_once('='));
     // A bare `token` may well be a nonce that ties the page to this elicitation.
     let has_secret =
         pairs.any(|(name, value)| !value.is_empty() && names_secret(name) && name != "token");
-    cx.check(Rule::ElicitationUrlHasSecret, !has_secret, || {
+    cx.check_part(ELICITATION, Rule::ElicitationUrlHasSecret, !has_secret, || {
         Fault::new(ELICITATION, "the elicitation's URL has a credential among its parameters").at(
             message,
             pointer,
@@ -108,7 +110,7 @@ pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut
             || host.ends_with(".localhost")
             || host.parse::<std::net::Ipv4Addr>().is_ok_and(|address| address.is_loopback());
         let is_plain = url.scheme_str().eq_ignore_ascii_case("http");
-        cx.check(Rule::ElicitationUrlNotHttps, !is_plain || is_local, || {
+        cx.check_part(ELICITATION, Rule::ElicitationUrlNotHttps, !is_plain || is_local, || {
             fault("is not encrypted", "should be https")
         });
     }

@@ -210,7 +210,8 @@ impl Question<'_> {
         }
         self.judge_capabilities(cx);
         if self.method() != ROOTS {
-            cx.check(
+            cx.check_part(
+                self.method(),
                 Rule::ClientTaskUndeclared,
                 params.member("task").is_none() || self.offered.member("tasks").is_some(),
                 || {
@@ -243,7 +244,8 @@ impl Question<'_> {
         };
         let message =
             format!("the server asked for this, though the client did not declare `{missing}`");
-        let fault = self.fault(message, place, &format!("needs `{missing}`"));
-        cx.fail(rule, fault);
+        cx.check_part(self.method(), rule, false, || {
+            self.fault(message, place, &format!("needs `{missing}`"))
+        });
     }
 }

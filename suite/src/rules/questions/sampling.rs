@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Question;
+use crate::client::SAMPLING;
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
@@ -11,7 +12,8 @@ impl Question<'_> {
     pub(super) fn judge_sampling(&self, params: &Value, cx: &mut Context) {
         cx.pass(Rule::SamplingRequestInvalid);
         let context = params.field("includeContext");
-        cx.check(
+        cx.check_part(
+            SAMPLING,
             Rule::SamplingContextDeprecated,
             context != "thisServer" && context != "allServers",
             || {
@@ -29,7 +31,7 @@ impl Question<'_> {
         }
         let flaw =
             (0..=messages.len()).find_map(|index| Some((index, imbalance(messages, index)?)));
-        cx.check(Rule::SamplingToolResultsUnbalanced, flaw.is_none(), || {
+        cx.check_part(SAMPLING, Rule::SamplingToolResultsUnbalanced, flaw.is_none(), || {
             let (index, message) = flaw.unwrap_or_default();
             let place = format!("/params/messages/{}", index.min(messages.len() - 1));
             self.fault(message.into(), &place, "unbalanced")
