@@ -44,8 +44,9 @@ pub struct Bench<'a> {
     pub someone_waits: SetOnce<()>,
     pub sessions: Cell<u64>,
     pub requests: Cell<u64>,
+    /// How many sessions may be open at once.
+    pub jobs: u32,
     seats: Semaphore,
-    jobs: u32,
     scratch: TempDir,
 }
 

@@ -26,6 +26,8 @@ struct Plan<'a> {
     bench: &'a Bench<'a>,
     /// The handshake has been answered, one way or the other: `true` if it opened a session.
     greeted: SetOnce<bool>,
+    /// The newest handshake was refused, so older ones are tried, each on a launch of its own.
+    refused: SetOnce<()>,
     /// Whether the server has answered in the stateless lifecycle.
     discovered: SetOnce<bool>,
     /// The leading session has used everything once.
@@ -44,6 +46,7 @@ pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
     let plan = Plan {
         bench,
         greeted: SetOnce::new(),
+        refused: SetOnce::new(),
         discovered: SetOnce::new(),
         surveyed: SetOnce::new(),
         leaves_unknown: SetOnce::new(),
@@ -116,6 +119,7 @@ impl<'a> Plan<'a> {
         let newest = self.open(full(self.bench, only.unwrap_or(Revision::NEWEST_HANDSHAKE))).await;
         // A server should offer a revision of its own, but some only refuse those they lack.
         if only.is_none() && matches!(newest, Err(Unopened::Refused(_))) {
+            let _ = self.refused.set(());
             for older in Feature::Handshake.revisions().iter().rev().skip(1) {
                 if self.discovered.get() == Some(&true) {
                     break;
@@ -280,10 +284,12 @@ impl<'a> Plan<'a> {
         Survey { known, shares_launch }
     }
 
-    /// An instance that has to wait for this one to end counts as opening.
+    /// The handshake may need this session's seat, so its outcome cannot always be waited for. An
+    /// instance that has to run alone counts as opening, and a second try after a refusal does not.
     async fn other_lifecycle_opens(&self) -> bool {
         tokio::select! {
             biased;
+            _ = self.refused.wait() => false,
             opened = self.greeted.wait() => *opened,
             _ = self.bench.someone_waits.wait() => true,
         }

@@ -1,6 +1,7 @@
 //! What drives a server. It outlives a crash by launching the server again, and it is the one
 //! place through which a tool is called, so it is where the user's permissions are enforced.
 
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -70,6 +71,7 @@ impl<'a> Client<'a> {
         alone: bool,
     ) -> Result<Self, Obstacle> {
         let _seat = bench.seat(alone).await;
+        bench.monitor.may_go_on()?;
         if let Some(command) = &bench.settings.reset {
             super::reset::reset(command, bench.settings.timeout).await?;
         }
@@ -211,9 +213,16 @@ impl<'a> Client<'a> {
 
     /// Waits until no other session may write, and keeps it so until this one ends.
     pub async fn become_writer(&mut self) {
-        if self.writer.is_none() {
-            self.writer = Some(self.bench.writer.lock().await);
+        if self.writer.is_some() {
+            return;
         }
+        let mut turn = pin!(self.bench.writer.lock());
+        // The wait can outlast the time-out, and a reply that lay unread would then count as lost.
+        self.writer = Some(tokio::select! {
+            biased;
+            guard = &mut turn => guard,
+            _ = self.connection.run_until(None, |_| false) => turn.await,
+        });
     }
 
     /// Queues a request. `null` params are left out.
@@ -310,17 +319,21 @@ impl<'a> Client<'a> {
         self.connection.write(Outgoing::json(cancellation));
     }
 
-    /// Walks through all pages of a list, which puts it in the session's catalog.
-    pub async fn list(&mut self, kind: Kind) {
-        let mut params = Value::Null;
-        while let Some(page) = self.request(kind.method(), params).await {
-            params = match self.session().next_cursor(kind) {
+    /// Walks through all pages of a list, which puts it in the session's catalog. Returns the
+    /// ticket of the first request.
+    pub async fn list(&mut self, kind: Kind) -> Option<Ticket> {
+        let first = self.send(kind.method(), Value::Null).await?;
+        let mut reply = self.wait(&first).await;
+        while let Some(page) = reply {
+            let params = match self.session().next_cursor(kind) {
                 Some(cursor) => json!({"cursor": cursor}),
                 // Some servers insist on params, which must not keep us from all that they list.
                 None if page.error().is_some() && page.request.params().is_null() => json!({}),
-                None => return,
+                None => break,
             };
+            reply = self.request(kind.method(), params).await;
         }
+        Some(first)
     }
 
     /// Whether the user's permission covers one more call.

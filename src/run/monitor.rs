@@ -4,6 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use mcp_conform_suite::report::Obstacle;
 use tokio::sync::SetOnce;
 
 pub struct Monitor {
@@ -49,9 +50,17 @@ impl Monitor {
         self.interrupted.initialized()
     }
 
+    pub fn may_go_on(&self) -> Result<(), Obstacle> {
+        if self.is_interrupted() { Err(interruption()) } else { Ok(()) }
+    }
+
     pub async fn interrupted(&self) {
         self.interrupted.wait().await;
     }
+}
+
+pub(super) fn interruption() -> Obstacle {
+    Obstacle::new("the run was interrupted")
 }
 
 impl Drop for Monitor {

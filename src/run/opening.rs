@@ -10,6 +10,7 @@ use mcp_conform_suite::session::{Ending, Outgoing};
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Ticket};
+use super::monitor::interruption;
 
 /// How often a silent server is examined for signs that it serves HTTP, and how many times in a
 /// row it must show them. A stdio server may well open a port on its way up.
@@ -119,7 +120,7 @@ impl Connection<'_> {
                 Unopened::Unreachable(Obstacle::new("the server's first reply is not valid JSON"))
             }
             (None, Some(Ending::Abandoned)) => {
-                Unopened::Unreachable(Obstacle::new("the run was interrupted"))
+                Unopened::Unreachable(interruption())
             }
             (None, Some(Ending::Overflowed(what, evidence))) => Unopened::Unreachable(Obstacle {
                 evidence: evidence.clone(),

@@ -11,6 +11,7 @@ use mcp_conform_suite::transcript::{Departure, Event};
 
 use super::bench::Bench;
 use super::connection::{Connection, Ticket};
+use super::monitor::interruption;
 use super::opening::Unopened;
 use super::units;
 use crate::target::Access;
@@ -35,7 +36,7 @@ impl Bench<'_> {
         };
         let site = tokio::select! {
             site = reaching => site?,
-            () = self.monitor.interrupted() => return Err(Obstacle::new("the run was interrupted")),
+            () = self.monitor.interrupted() => return Err(interruption()),
         };
         if let Some(token) = &site.token {
             self.setting.secrets = Rc::new(self.setting.secrets.with("ACCESS_TOKEN", token));

@@ -9,8 +9,8 @@ use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Fault;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::script::{self, Body, PING, SCRATCH, Script, Step, Variables};
-use mcp_conform_suite::session::{Ending, Kind, Message, Outgoing, Sent};
-use serde_json::{Value, json};
+use mcp_conform_suite::session::{Ending, Message, Outgoing, Sent};
+use serde_json::Value;
 
 use super::client::{Client, PATIENCE};
 use super::connection::Ticket;
@@ -74,7 +74,7 @@ impl<'s> Player<'s, '_, '_> {
         for kind in script.needed_lists() {
             let session = self.client.session();
             if session.declares(kind.capability()) && session.catalog.listing(kind).is_none() {
-                self.walk(kind).await;
+                self.client.list(kind).await;
             }
         }
         for (number, step) in (opening.len() + 1..).zip(&script.steps) {
@@ -136,7 +136,7 @@ impl<'s> Player<'s, '_, '_> {
                 return Err("an HTTP request needs a server over HTTP".into());
             }
             Body::Nothing => Outgoing::raw(Vec::new()),
-            Body::List(kind) => return Ok(self.walk(*kind).await),
+            Body::List(kind) => return Ok(self.client.list(*kind).await),
             Body::Await(what) => return Ok(self.await_either(number, step, what).await),
             Body::Pause(time) => {
                 self.client.connection.run_until(Some(*time), |_| false).await;
@@ -182,17 +182,6 @@ impl<'s> Player<'s, '_, '_> {
                 given.or_else(|| std::env::var(name).ok()).map(Value::from)
             }
         }))
-    }
-
-    /// Walks through a list, and returns the ticket of its first page.
-    async fn walk(&mut self, kind: Kind) -> Option<Ticket> {
-        let first = self.client.send(kind.method(), Value::Null).await?;
-        let mut page = self.client.wait(&first).await;
-        while let Some(cursor) = page.and(self.client.session().next_cursor(kind)) {
-            let params = json!({"cursor": cursor});
-            page = self.client.request(kind.method(), params).await;
-        }
-        Some(first)
     }
 
     /// Waits for the reply to the step named `what`, or else for the server to send that method.

@@ -23,6 +23,14 @@ fn a_conforming_server_has_no_finding_on_either_transport() {
 }
 
 #[test]
+fn a_server_without_a_handshake_is_tested_in_one_session_at_a_time() {
+    let served = Served::fixture("--http", &["--oddity", "stateless-only"], &[]);
+    let report = report(&["--url", &served.url, "--call", "none"]);
+    assert_eq!(report["verdict"], "pass");
+    assert_eq!(report["servers"][0]["revisions"].as_object().unwrap().len(), 1);
+}
+
+#[test]
 fn a_closed_port_is_named() {
     let url = format!("http://127.0.0.1:{}/mcp", free_port());
     assert_has(&obstacle(&check_briefly(&url, &[])), "nothing listens on 127.0.0.1");

@@ -94,11 +94,7 @@ impl<'a> Lab<'a> {
     }
 
     pub async fn perform(&self, access: &Access, script: &Script) -> Result<Trial, Obstacle> {
-        let interrupted = || match self.bench.monitor.is_interrupted() {
-            true => Err(Obstacle::new("the run was interrupted")),
-            false => Ok(()),
-        };
-        interrupted()?;
+        self.bench.monitor.may_go_on()?;
         let mut client = self.open(access, script).await?;
         client.is_trusted = self.is_trusted;
         let applies = script.opening.is_some() || script.applies_to(client.session());
@@ -108,7 +104,7 @@ impl<'a> Lab<'a> {
             client.finish_opening(None).await?;
         }
         let judge = client.close_apart().await;
-        interrupted().map(|()| Trial { judge, played })
+        self.bench.monitor.may_go_on().map(|()| Trial { judge, played })
     }
 
     /// Opens a session in the newest revision with a handshake that the script allows, or else
