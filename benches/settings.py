@@ -84,7 +84,7 @@ def parse(is_default: dict[str, bool]) -> Settings:
     add("--runs", type=positive, default=100, help="load: number of checks (100)")
     add("--sample", type=positive, default=25, help="faults: how many of the fixture's (25)")
     add("--seed", type=int, default=1, help="faults: which of them (1)")
-    add("--timeout", type=positive, default=5, help="faults: seconds to wait for a reply (5)")
+    add("--timeout", type=positive, default=10, help="faults: seconds to wait for a reply (10)")
     again = "faults: measure this tester on the recorded sample, and keep the other rows"
     add("--only", action="append", default=[], metavar="TESTER", help=again)
 

@@ -17,7 +17,7 @@ from process import run, scratch, served
 from settings import Settings
 
 # A whole run may last this many time-outs.
-TIMEOUTS_IN_A_RUN = 20
+TIMEOUTS_IN_A_RUN = 30
 
 # wallfacer reports the deeply nested arguments that it sent.
 sys.setrecursionlimit(10_000)
@@ -91,9 +91,12 @@ def tooltest(settings: Settings, target: Target, folder: Path) -> Iterator[Compl
 
 
 def wallfacer(settings: Settings, target: Target, folder: Path) -> Iterator[Complaint]:
-    # `differential` is its check of results against output schemas.
-    for command in ("fuzz", "differential"):
-        report = printed(settings, peers.wallfacer(settings, target, folder, command), folder)
+    # `differential` checks results against output schemas. With the default of 200 iterations,
+    # two tools that take a second each would outlast the run.
+    for command, *options in (("fuzz", "--iterations", "50"), ("differential",)):
+        report = printed(
+            settings, peers.wallfacer(settings, target, folder, command, *options), folder
+        )
         for finding in report["findings"]:
             is_failure = finding["severity"] != "low"
             yield Complaint(is_failure, f"{command} {finding['kind']['type']}", finding["tool"])

@@ -1,7 +1,6 @@
 """Faults found and false alarms of each tester, by one rule for all."""
 
 import json
-import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -10,6 +9,7 @@ from typing import TypedDict, TypeVar
 
 import faulty_servers
 from faulty_servers import Command, Fault
+from gate import Gate
 from page import table
 from process import NotServing
 from settings import ORDINARY, ROOT, Settings
@@ -18,6 +18,9 @@ from testers import TESTERS, Complaint, Tester
 RECORD = ROOT / "benches/faults.json"
 CONTROL_RUNS = 2
 CHECKS_SHOWN = 4
+# Some peers wait minutes for a slow tool, or for replies that never come.
+MOST_RUNS_AT_ONCE = 24
+GATE = Gate()
 
 T = TypeVar("T")
 
@@ -50,7 +53,8 @@ class Trial:
         key = (server, transport, attempt)
         with self.locks.setdefault(key, Lock()):
             if key not in self.runs:
-                self.runs[key] = self.tester.complaints(self.settings, list(server), transport)
+                with GATE.entered():
+                    self.runs[key] = self.tester.complaints(self.settings, list(server), transport)
         return self.runs[key]
 
     def spoken(self, transports: tuple[str, ...]) -> list[str]:
@@ -146,7 +150,9 @@ def render(record: Record) -> str:
         for title, result in titled.items()
     ]
     sample = f"{len(record['sample'])} of {record['population']}, drawn with seed {record['seed']}"
-    return f"{table(header, rows)}\n\nThe fixture faults are a sample: {sample}."
+    missing = ", ".join(tester.title for name, tester in TESTERS.items() if name not in results)
+    gap = f" Not measured: {missing}." if missing else ""
+    return f"{table(header, rows)}\n\nThe fixture faults are a sample: {sample}.{gap}"
 
 
 def measure(settings: Settings) -> str:
@@ -158,8 +164,7 @@ def measure(settings: Settings) -> str:
     if settings.only and RECORD.exists():
         record = json.loads(RECORD.read_bytes())
     sampled = [seeded[fault] for fault in record["sample"]]
-    # One more than the cores, because many runs wait for a time-out.
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1)
+    pool = ThreadPoolExecutor(MOST_RUNS_AT_ONCE)
     try:
         trials = {
             name: Trial(settings, TESTERS[name]).start(pool, bugs, sampled)

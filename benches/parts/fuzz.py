@@ -64,7 +64,8 @@ def amount_that_fills_a_run(settings: Settings, fuzzer: Fuzzer) -> int:
     amount = 50
     while (seconds := calls_and_seconds(settings, fuzzer, amount)[1]) < settings.seconds / 2:
         amount *= 3
-    return round(amount * settings.seconds / seconds) + 1
+    # Never less: on a busy machine the launch alone may fill a run.
+    return max(amount, round(amount * settings.seconds / seconds))
 
 
 def measure(settings: Settings) -> str:
