@@ -4,14 +4,17 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use mcp_conform_suite::generate::{Generator, Ground};
+use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Record;
 use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Schemas, Setting};
+use mcp_conform_suite::session::{Schemas, Setting, Tool};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit, SetOnce};
 
@@ -98,6 +101,21 @@ impl<'a> Bench<'a> {
     /// The only folder that generated paths point into.
     pub fn scratch(&self) -> String {
         self.scratch.path().to_string_lossy().into_owned()
+    }
+
+    pub fn ground(&self, writes: bool) -> Ground {
+        let mut ground = Ground::new(self.scratch(), writes);
+        ground.limits = self.settings.limits;
+        ground
+    }
+
+    /// The user's example for a tool, or else the most ordinary arguments that its schema allows.
+    pub fn plain_arguments(&self, tool: &Tool) -> Option<Value> {
+        let example = self.settings.examples.get(&tool.name).and_then(|examples| examples.first());
+        let generated = || {
+            Generator::new(tool.definition.field("inputSchema"), &self.ground(tool.writes)).plain()
+        };
+        example.cloned().or_else(generated)
     }
 
     /// Replaces the random part of the scratch folder's name, so that two runs give the same

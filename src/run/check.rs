@@ -152,7 +152,7 @@ impl<'a> Plan<'a> {
         if falls_back {
             client.connection.persona = unknown.persona;
             let greeting = client.connection.greet(unknown.version);
-            if client.finish_opening(greeting).await.is_ok() && !client.revision().is_stateless() {
+            if client.connection.open(greeting).await.is_ok() && !client.revision().is_stateless() {
                 let _ = self.leaves_unknown.set(false);
                 client.role = unknown;
                 self.drive(client, false).await;
@@ -194,7 +194,7 @@ impl<'a> Plan<'a> {
             tokio::time::sleep(DISCOVERY_LAG.max(began.elapsed())).await;
         };
         tokio::select! {
-            opened = client.finish_opening(discovery) => match opened {
+            opened = client.connection.open(discovery) => match opened {
                 Err(Unopened::Unreachable(obstacle)) if !client.connection.is_over() => return Err(obstacle),
                 Err(Unopened::Refused(_)) => {}
                 _ => return Ok(()),

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use mcp_conform_suite::client::{self, Persona};
-use mcp_conform_suite::generate::{Generator, Ground};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::Obstacle;
@@ -100,7 +99,7 @@ impl<'a> Client<'a> {
             let mut client =
                 Self::launch(bench, access, role, alone).await.map_err(Unopened::Unreachable)?;
             let greeting = client.connection.greet(role.version);
-            match client.finish_opening(greeting).await {
+            match client.connection.open(greeting).await {
                 Ok(()) => {
                     bench.one_at_a_time.update(|known| known || alone);
                     bench.has_opened.set(true);
@@ -114,10 +113,6 @@ impl<'a> Client<'a> {
                 }
             }
         }
-    }
-
-    pub async fn finish_opening(&mut self, greeting: Option<Ticket>) -> Result<(), Unopened> {
-        self.connection.open(greeting).await
     }
 
     /// Takes another role with the same process, and returns the session so far.
@@ -183,7 +178,7 @@ impl<'a> Client<'a> {
         self.connection.judge.session.catalog = judge.session.catalog.clone();
         self.bench.record.borrow_mut().add(self.role.rank, judge);
         let greeting = self.connection.greet(self.role.version);
-        self.finish_opening(greeting).await.is_ok()
+        self.connection.open(greeting).await.is_ok()
     }
 
     /// Queues a message as it stands. `None` if the server is lost, or the message calls a tool
@@ -373,19 +368,13 @@ impl<'a> Client<'a> {
         self.session().catalog.tools().into_iter().filter(|tool| self.may_call(tool)).collect()
     }
 
-    pub fn ground(&self, writes: bool) -> Ground {
-        let mut ground = Ground::new(self.bench.scratch(), writes);
-        ground.limits = self.bench.settings.limits;
-        ground
+    /// The params of a call with the tool's plain arguments.
+    pub fn plain_call(&self, tool: &Tool) -> Option<Value> {
+        Some(json!({"name": tool.name, "arguments": self.bench.plain_arguments(tool)?}))
     }
 
-    /// The user's example for a tool, or else the most ordinary arguments that its schema allows.
-    pub fn plain_arguments(&self, tool: &Tool) -> Option<Value> {
-        let example =
-            self.bench.settings.examples.get(&tool.name).and_then(|examples| examples.first());
-        let generated = || {
-            Generator::new(tool.definition.field("inputSchema"), &self.ground(tool.writes)).plain()
-        };
-        example.cloned().or_else(generated)
+    /// The first list that the server declares.
+    pub fn first_list(&self) -> Option<Kind> {
+        Kind::ALL.into_iter().find(|kind| self.session().declares(kind.capability()))
     }
 }

@@ -1,8 +1,7 @@
 //! One session: a link to the server, with the judge listening in.
 
-use std::cell::OnceCell;
-use std::collections::{BTreeMap, VecDeque};
-use std::rc::{Rc, Weak};
+use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::client::{self, FIRST_PING_ID, Persona, ping_method};
@@ -10,14 +9,14 @@ use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::{Obstacle, Transport};
-use mcp_conform_suite::session::{
-    Ending, Exchange, Http, Kind, Message, Outgoing, Seen, Sent, Session, Standing,
-};
+use mcp_conform_suite::session::{Ending, Http, Kind, Message, Outgoing, Sent, Session, Standing};
 use mcp_conform_suite::transcript::Event;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use super::bench::Bench;
+use super::inbox::Inbox;
+pub use super::inbox::Ticket;
 use super::traffic::Traffic;
 use crate::target::Access;
 use crate::transport::Link;
@@ -28,62 +27,6 @@ const LONG_SILENCE: Duration = Duration::from_millis(900);
 /// A dying server often lingers until its reader gets another line.
 const NUDGE_AGAIN_AFTER: Duration = Duration::from_secs(2);
 const LATE_REFUSAL: Duration = Duration::from_millis(400);
-const CALLS_KEPT: usize = 256;
-
-/// A claim on the reply to something that was sent.
-#[derive(Clone)]
-pub struct Ticket(Rc<Claim>);
-
-struct Claim {
-    sent: Rc<Sent>,
-    reply: OnceCell<Option<Rc<Exchange>>>,
-}
-
-impl Ticket {
-    pub fn sent(&self) -> &Rc<Sent> {
-        &self.0.sent
-    }
-
-    /// Whether the reply has come, or is no longer expected.
-    pub fn is_settled(&self) -> bool {
-        self.0.reply.get().is_some()
-    }
-
-    pub fn reply(&self) -> Option<Rc<Exchange>> {
-        self.0.reply.get()?.clone()
-    }
-}
-
-#[derive(Default)]
-struct Inbox {
-    claims: BTreeMap<u64, Weak<Claim>>,
-    sent: Option<Rc<Sent>>,
-    unanswered: Vec<Rc<Message>>,
-    calls: VecDeque<Rc<Message>>,
-}
-
-impl Inbox {
-    fn take(&mut self, seen: &Seen) {
-        let (serial, reply) = match *seen {
-            Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
-                (exchange.request.serial, Some(exchange.clone()))
-            }
-            Seen::Unanswered(request, _) => (request.serial, None),
-            Seen::Sent(sent) => return self.sent = self.sent.take().or_else(|| Some(sent.clone())),
-            Seen::Call(call) => {
-                self.unanswered.extend(call.id().map(|_| call.clone()));
-                if self.calls.len() == CALLS_KEPT {
-                    self.calls.pop_front();
-                }
-                return self.calls.extend((call.bytes.len() < 64 << 10).then(|| call.clone()));
-            }
-            _ => return,
-        };
-        if let Some(claim) = self.claims.remove(&serial).and_then(|claim| claim.upgrade()) {
-            claim.reply.get_or_init(|| reply);
-        }
-    }
-}
 
 pub struct Connection<'a> {
     bench: &'a Bench<'a>,
@@ -188,14 +131,9 @@ impl<'a> Connection<'a> {
         }
         self.link.send(&outgoing);
         self.observe(Event::Sent(outgoing));
-        let claim = Rc::new(Claim { sent: self.inbox.sent.take()?, reply: OnceCell::new() });
-        if self.session().is_in_flight(claim.sent.serial) {
-            self.bench.requests.update(|count| count + 1);
-            self.inbox.claims.insert(claim.sent.serial, Rc::downgrade(&claim));
-        } else {
-            claim.reply.get_or_init(|| None);
-        }
-        Some(Ticket(claim))
+        let ticket = self.inbox.ticket(&self.judge.session)?;
+        self.bench.requests.update(|count| count + u64::from(!ticket.is_settled()));
+        Some(ticket)
     }
 
     pub fn ping(&mut self) -> Option<Ticket> {

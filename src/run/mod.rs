@@ -6,6 +6,7 @@ mod client;
 mod complete;
 mod connection;
 mod fuzz;
+mod inbox;
 mod investigate;
 mod knowledge;
 pub mod monitor;

@@ -40,7 +40,7 @@ pub async fn play_in_turn(mut client: Client<'_>, roles: &[Role], known: &Known)
         played.push((std::mem::replace(&mut playing, role), ended));
         let (patience, greeting) =
             (client.connection.start_up(), client.connection.greet(role.version));
-        let opened = timeout(patience, client.finish_opening(greeting)).await;
+        let opened = timeout(patience, client.connection.open(greeting)).await;
         if !matches!(opened, Ok(Ok(())))
             || client.revision() != role.version.parse().unwrap_or(known.newest)
         {

@@ -154,12 +154,12 @@ impl Bisection {
             (None, None) => regression.is_dead = true,
         }
         let mark = regression.judge(bad);
-        let has_rule = before.findings.iter().any(|f| Some(&f.rule) == self.rule.as_ref());
-        let is_old = has_rule && mark != Mark::Bad;
-        self.record(good, if is_old { Mark::Bad } else { Mark::Good });
-        let has_it =
+        let has_rule =
             |report: &Report| report.findings.iter().any(|f| Some(&f.rule) == self.rule.as_ref());
-        self.record(bad, if is_old && bad.tested().is_some_and(has_it) { Mark::Bad } else { mark });
+        let is_old = has_rule(before) && mark != Mark::Bad;
+        let is_at_both_ends = is_old && bad.tested().is_some_and(has_rule);
+        self.record(good, if is_old { Mark::Bad } else { Mark::Good });
+        self.record(bad, if is_at_both_ends { Mark::Bad } else { mark });
         let (good, bad) = (&good.version, &bad.version);
         ensure!(mark != Mark::Skipped, "the bad end, {bad}, could not be tested");
         match &self.rule {

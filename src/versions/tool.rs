@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use mcp_conform_suite::evidence::shorten;
 use mcp_conform_suite::report::{Excerpt, Obstacle, Source};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -101,10 +102,7 @@ fn failure(name: &str, said: &str) -> Obstacle {
     let continued = shown.iter().skip(1).take_while(|line| name == "uv" && line.starts_with(' '));
     let words = shown.first().into_iter().chain(continued).flat_map(|line| line.split_whitespace());
     let cause = format!("{name} failed: {}", words.collect::<Vec<_>>().join(" "));
-    let cause = match cause.char_indices().nth(LONGEST_CAUSE) {
-        Some((end, _)) => format!("{}…", &cause[..end]),
-        None => cause,
-    };
+    let cause = shorten(&cause, LONGEST_CAUSE);
     let excerpt = |line: &&str| Excerpt {
         source: Source::Stderr,
         text: (*line).to_owned(),

@@ -101,7 +101,7 @@ impl<'a> Lab<'a> {
         let played = if applies { client.play(script).await } else { Played::default() };
         let was_heard = client.session().history.iter().any(|sent| sent.answer.get().is_some());
         if !was_heard && client.connection.is_over() {
-            client.finish_opening(None).await?;
+            client.connection.open(None).await?;
         }
         let judge = client.close_apart().await;
         self.bench.monitor.may_go_on().map(|()| Trial { judge, played })

@@ -181,9 +181,7 @@ pub async fn authorization(client: &mut Client<'_>) {
         return;
     }
     // A server may check the token only where a session begins.
-    let session = client.session();
-    let list = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()));
-    let method = list.map_or(ping_method(session.revision), Kind::method);
+    let method = client.first_list().map_or(ping_method(client.revision()), Kind::method);
     for overrides in [made_up_token(), Overrides::default().without(AUTHORIZATION)] {
         let request = Outgoing::json(client.connection.request(None, method, Value::Null));
         client.connection.probe(request.over_http(overrides)).await;

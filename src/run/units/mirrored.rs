@@ -65,10 +65,11 @@ pub async fn standard_headers(client: &mut Client<'_>) {
 /// One harmless request of each kind that has a name, with the key of that name.
 fn named_requests(client: &Client) -> Vec<(&'static str, &'static str, Value)> {
     let catalog = &client.session().catalog;
-    let call =
-        client.tools().into_iter().filter(|tool| !tool.writes && !client.is_slow(tool)).find_map(
-            |tool| Some(json!({"name": tool.name, "arguments": client.plain_arguments(&tool)?})),
-        );
+    let call = client
+        .tools()
+        .into_iter()
+        .filter(|tool| !tool.writes && !client.is_slow(tool))
+        .find_map(|tool| client.plain_call(&tool));
     let read = catalog.items(Kind::Resources).find_map(|item| Some(json!({"uri": item.key()?})));
     let get = catalog.items(Kind::Prompts).find_map(|item| {
         Some(json!({"name": item.key()?, "arguments": prompt_arguments(item.value)}))
@@ -84,7 +85,7 @@ fn named_requests(client: &Client) -> Vec<(&'static str, &'static str, Value)> {
 pub async fn parameter_headers(client: &mut Client<'_>, tool: &Tool) {
     let parameters = if mirrors(client) { mirror::parameters(tool) } else { Vec::new() };
     for parameter in parameters.iter().take(PARAMETERS_PROBED) {
-        let Some(plain) = client.plain_arguments(tool) else { return };
+        let Some(plain) = client.bench.plain_arguments(tool) else { return };
         let call = |value: Option<Value>| {
             let arguments = with_value(plain.clone(), parameter, value)?;
             let is_valid = matches!(tool.input_schema()?.check(&arguments), Validity::Valid);

@@ -71,7 +71,7 @@ pub async fn respelled_tool(client: &mut Client<'_>) {
             && catalog.lacks(Kind::Tools, &tool.name.to_ascii_uppercase())
     });
     let Some(tool) = harmless else { return };
-    let Some(arguments) = client.plain_arguments(&tool) else { return };
+    let Some(arguments) = client.bench.plain_arguments(&tool) else { return };
     client
         .complete(
             "tools/call",

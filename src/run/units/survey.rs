@@ -23,9 +23,9 @@ pub async fn call_tool(client: &mut Client<'_>, tool: &Tool) {
     if client.is_slow(tool) {
         return;
     }
-    let Some(arguments) = client.plain_arguments(tool) else {
+    let Some(arguments) = client.bench.plain_arguments(tool) else {
         let schema = tool.definition.field("inputSchema");
-        if let Some(why) = Generator::new(schema, &client.ground(tool.writes)).obstacle() {
+        if let Some(why) = Generator::new(schema, &client.bench.ground(tool.writes)).obstacle() {
             client.gap(format!("No arguments were made for {}: its schema {why}.", tool.subject()));
         }
         return client.connection.judge.verdicts.reach(&tool.name, ToolStatus::Unsatisfiable);

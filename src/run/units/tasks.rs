@@ -17,10 +17,6 @@ const TASK_TOOLS: usize = 6;
 const TOOLS_TRIED: usize = 64;
 const LIST_PAGES: usize = 20;
 
-fn plain_call(client: &Client, tool: &Tool) -> Option<Value> {
-    Some(json!({"name": tool.name, "arguments": client.plain_arguments(tool)?}))
-}
-
 async fn create(client: &mut Client<'_>, mut params: Value, role: &str) -> Option<Rc<Exchange>> {
     params["_meta"] = json!({"progressToken": format!("{role}-task-{}", params.text("name")?)});
     client.allow_task(&mut params);
@@ -30,7 +26,7 @@ async fn create(client: &mut Client<'_>, mut params: Value, role: &str) -> Optio
 
 /// A valid call that is likely to fail, since each text in it names nothing.
 fn hopeless_call(client: &Client, tool: &Tool) -> Option<Value> {
-    let plain = plain_call(client, tool).filter(|_| !tool.writes && !client.is_slow(tool))?;
+    let plain = client.plain_call(tool).filter(|_| !tool.writes && !client.is_slow(tool))?;
     let mut params = plain.clone();
     for (name, _) in tool.definition.field("inputSchema").field("properties").as_object()? {
         let mut arguments = params.field("arguments").as_object()?.clone();
@@ -58,7 +54,7 @@ pub async fn run_tasks(client: &mut Client<'_>) {
     tools.sort_by_key(|tool| !client.is_slow(tool));
     let (mut found, mut cancelled) = (0, Vec::new());
     for tool in tools.iter().take(TOOLS_TRIED) {
-        let Some(params) = plain_call(client, tool) else { continue };
+        let Some(params) = client.plain_call(tool) else { continue };
         let Some(creation) = create(client, params.clone(), "plain").await else { continue };
         let task = client.about_task(creation.task().field("taskId"));
         client.request("tasks/get", task.clone()).await;
@@ -174,10 +170,10 @@ pub async fn misuse_tasks(client: &mut Client<'_>) {
         let hints = tool.definition.field("execution").text("taskSupport");
         !client.session().interplay.has_made_task(tool) && hints.is_none_or(|it| it == "forbidden")
     });
-    if let Some(params) = needs_task.and_then(|tool| plain_call(client, tool)) {
+    if let Some(params) = needs_task.and_then(|tool| client.plain_call(tool)) {
         client.attempt("tools/call", params).await;
     }
-    let Some(mut params) = takes_none.and_then(|tool| plain_call(client, tool)) else { return };
+    let Some(mut params) = takes_none.and_then(|tool| client.plain_call(tool)) else { return };
     client.attempt("tools/call", params.clone()).await;
     params["task"] = json!({"ttl": 60_000});
     if revision.is_stateless() {

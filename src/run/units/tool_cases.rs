@@ -44,8 +44,9 @@ pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
     if !is_callable(client, tool) {
         return;
     }
-    let mut explorer = Explorer::new(Kind::Tools, &tool.definition, &client.ground(tool.writes), 0);
-    let mut tried = Vec::from_iter(client.plain_arguments(tool));
+    let mut explorer =
+        Explorer::new(Kind::Tools, &tool.definition, &client.bench.ground(tool.writes), 0);
+    let mut tried = Vec::from_iter(client.bench.plain_arguments(tool));
     let learned = explorer.generator.learn(&tool.name, &client.knowledge.pool);
     let examples = client.bench.settings.examples.get(&tool.name).map_or(&[][..], Vec::as_slice);
     for example in examples.iter().skip(1) {
@@ -281,7 +282,7 @@ pub async fn invalid_cases(client: &mut Client<'_>, tool: &Tool) {
 pub async fn without_arguments(client: &mut Client<'_>) {
     let tools = client.tools().into_iter();
     let (bare, others): (Vec<_>, Vec<_>) =
-        tools.take(50).partition(|tool| client.plain_arguments(tool) == Some(json!({})));
+        tools.take(50).partition(|tool| client.bench.plain_arguments(tool) == Some(json!({})));
     let reader = others.iter().find(|tool| !tool.writes);
     for tool in bare.iter().take(12).chain(reader) {
         if is_callable(client, tool)

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use mcp_conform_suite::generate::{Generator, Ground};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Record;
 use mcp_conform_suite::safety::Permission;
@@ -67,10 +66,7 @@ fn ordinary_uses(
         if is_slow(&tool.name) || bench.policy.permission(&tool) == Permission::Never {
             return None;
         }
-        let ground = Ground::new(bench.scratch(), tool.writes);
-        let example = bench.settings.examples.get(&tool.name).and_then(|all| all.first().cloned());
-        let arguments = example
-            .or_else(|| Generator::new(tool.definition.field("inputSchema"), &ground).plain())?;
+        let arguments = bench.plain_arguments(&tool)?;
         Some((tool.subject(), "tools/call", json!({"name": tool.name, "arguments": arguments})))
     });
     let prompts = session.catalog.items(Kind::Prompts).map(|prompt| {

@@ -70,9 +70,7 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
 }
 
 pub async fn late_and_unknown(client: &mut Client<'_>) {
-    let session = client.session();
-    let list = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()));
-    let method = list.map_or(ping_method(session.revision), Kind::method);
+    let method = client.first_list().map_or(ping_method(client.revision()), Kind::method);
     let Some(answered) = client.request(method, Value::Null).await else { return };
     let late = &answered.request.message.value()["id"];
     for id in [late.clone(), json!(987_654_321), json!(NEVER_SENT)] {

@@ -1,7 +1,7 @@
 //! Asks for every log message, and then for few or none.
 
 use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL};
-use mcp_conform_suite::session::{Kind, Tool};
+use mcp_conform_suite::session::Tool;
 use serde_json::{Value, json};
 
 use super::{is_quick, plain_call, with_meta};
@@ -52,7 +52,7 @@ pub async fn unknown_level(client: &mut Client<'_>) {
     if !session.revision.is_stateless() {
         set_level(client, UNKNOWN_LEVEL).await;
     } else if session.declares("logging")
-        && let Some(kind) = Kind::ALL.into_iter().find(|kind| session.declares(kind.capability()))
+        && let Some(kind) = client.first_list()
     {
         let params = with_meta(&Value::Null, META_LOG_LEVEL, UNKNOWN_LEVEL.into());
         client.request(kind.method(), params).await;

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use mcp_conform_suite::safety::Permission;
 use mcp_conform_suite::session::Tool;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::run::client::Client;
 
@@ -57,8 +57,7 @@ fn plain_call(client: &Client, tool: &Tool, suits: impl Fn(&Tool) -> bool) -> Op
         let fit = client.tools().into_iter().filter(|other| is_fit(other));
         fit.take(TOOLS_PER_PROBE).any(|chosen| chosen.name == tool.name)
     };
-    let arguments = (is_fit(tool) && is_chosen()).then(|| client.plain_arguments(tool))??;
-    Some(json!({"name": tool.name, "arguments": arguments}))
+    (is_fit(tool) && is_chosen()).then(|| client.plain_call(tool))?
 }
 
 /// `params` with one member of `_meta`, unless its value is `null`.

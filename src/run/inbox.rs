@@ -1,0 +1,75 @@
+//! Hands each reply to whoever waits for it, and keeps what the server sent unasked.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::{Rc, Weak};
+
+use mcp_conform_suite::session::{Exchange, Message, Seen, Sent, Session};
+
+const CALLS_KEPT: usize = 256;
+
+/// A claim on the reply to something that was sent.
+#[derive(Clone)]
+pub struct Ticket(Rc<Claim>);
+
+struct Claim {
+    sent: Rc<Sent>,
+    reply: OnceCell<Option<Rc<Exchange>>>,
+}
+
+impl Ticket {
+    pub fn sent(&self) -> &Rc<Sent> {
+        &self.0.sent
+    }
+
+    /// Whether the reply has come, or is no longer expected.
+    pub fn is_settled(&self) -> bool {
+        self.0.reply.get().is_some()
+    }
+
+    pub fn reply(&self) -> Option<Rc<Exchange>> {
+        self.0.reply.get()?.clone()
+    }
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    claims: BTreeMap<u64, Weak<Claim>>,
+    sent: Option<Rc<Sent>>,
+    pub unanswered: Vec<Rc<Message>>,
+    pub calls: VecDeque<Rc<Message>>,
+}
+
+impl Inbox {
+    /// The ticket for the message that the session has just sent.
+    pub fn ticket(&mut self, session: &Session) -> Option<Ticket> {
+        let claim = Rc::new(Claim { sent: self.sent.take()?, reply: OnceCell::new() });
+        if session.is_in_flight(claim.sent.serial) {
+            self.claims.insert(claim.sent.serial, Rc::downgrade(&claim));
+        } else {
+            claim.reply.get_or_init(|| None);
+        }
+        Some(Ticket(claim))
+    }
+
+    pub fn take(&mut self, seen: &Seen) {
+        let (serial, reply) = match *seen {
+            Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
+                (exchange.request.serial, Some(exchange.clone()))
+            }
+            Seen::Unanswered(request, _) => (request.serial, None),
+            Seen::Sent(sent) => return self.sent = self.sent.take().or_else(|| Some(sent.clone())),
+            Seen::Call(call) => {
+                self.unanswered.extend(call.id().map(|_| call.clone()));
+                if self.calls.len() == CALLS_KEPT {
+                    self.calls.pop_front();
+                }
+                return self.calls.extend((call.bytes.len() < 64 << 10).then(|| call.clone()));
+            }
+            _ => return,
+        };
+        if let Some(claim) = self.claims.remove(&serial).and_then(|claim| claim.upgrade()) {
+            claim.reply.get_or_init(|| reply);
+        }
+    }
+}
