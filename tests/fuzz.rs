@@ -45,3 +45,11 @@ fn a_fatal_cancellation_is_one_finding_whatever_it_cancels() {
     let report = check_fixture(&options, &["--fault", "cancel-crashes"]);
     assert_eq!(errors(&report), ["error server-crash: cancellation of a running request"]);
 }
+
+#[test]
+fn fuzz_over_http_takes_the_lifecycles_in_turn() {
+    let served = Served::fixture("--http", &["--plain"], &[]);
+    let report = report(&["fuzz", "--duration", "4s", "--seed", "1", "--url", &served.url]);
+    assert_eq!(findings(&report), [""; 0]);
+    assert_eq!(report["servers"][0]["revisions"].as_object().unwrap().len(), 2);
+}

@@ -54,16 +54,13 @@ pub async fn fuzz<'a>(bench: &'a Bench<'a>, duration: Duration) -> Result<(), Ob
     let revision = first.revision();
     // Sessions that write never overlap, so then one worker takes the lifecycles in turn.
     let writes = first.tools().iter().any(|tool| tool.writes);
-    let workers = if writes || bench.settings.reset.is_some() {
-        1
-    } else {
-        bench.settings.jobs.unwrap_or(DEFAULT_WORKERS)
-    };
+    let most = if writes { 1 } else { bench.jobs as usize };
+    let workers = bench.settings.jobs.unwrap_or(DEFAULT_WORKERS).clamp(1, most);
     let may_be_dual = bench.settings.revision.is_none() && !revision.is_stateless();
     let length =
         LONGEST_SESSION.min(if workers == 1 && may_be_dual { duration / 2 } else { duration });
     let mut first = Some(first);
-    let work = (0..workers.max(1)).map(|worker| {
+    let work = (0..workers).map(|worker| {
         let (campaign, mut next) = (&campaign, first.take());
         async move {
             let mut is_dual = may_be_dual;

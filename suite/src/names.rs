@@ -25,8 +25,11 @@ pub(crate) fn starts_in_any_case(text: &str, start: &str) -> bool {
 
 fn split(name: &str, belongs: fn(char) -> bool) -> Vec<String> {
     let (mut spaced, mut previous) = (String::with_capacity(name.len() + 4), ' ');
-    for letter in name.chars() {
-        if letter.is_uppercase() && !previous.is_uppercase() {
+    for (at, letter) in name.char_indices() {
+        // The capital that ends an acronym begins a word, as in `DBDelete` but not in `userIDs`.
+        let begins_word =
+            || name[at..].chars().skip(1).take(2).filter(|c| c.is_lowercase()).count() == 2;
+        if letter.is_uppercase() && (!previous.is_uppercase() || begins_word()) {
             spaced.push(' ');
         }
         spaced.extend(letter.to_lowercase());
@@ -39,6 +42,11 @@ fn split(name: &str, belongs: fn(char) -> bool) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_acronym_hides_no_verb() {
+        assert_eq!(words("DBDelete_userIDs"), ["db", "delete", "user", "ids"]);
+    }
 
     #[test]
     fn digits_part_words_but_not_terms() {

@@ -88,7 +88,10 @@ pub async fn overlap(client: &mut Client<'_>) {
 
 /// Other requests while the slowest tool is at work, which gives a race time to happen.
 pub async fn beside_slow_call(client: &mut Client<'_>) {
-    let unhurried = client.tools().into_iter().filter(|tool| client.takes_a_while(tool));
+    let unhurried = client
+        .tools()
+        .into_iter()
+        .filter(|tool| client.takes_a_while(tool) || tool.habits.is_unhurried());
     let Some(slow) = unhurried.min_by_key(|tool| tool.writes) else { return };
     let footing = client.knowledge.of(&slow).clone();
     let Some(arguments) = footing.arguments.filter(|_| !footing.broke && !client.role.follows)

@@ -16,6 +16,7 @@ use crate::run::client::Client;
 use crate::run::connection::Ticket;
 
 const GUESSES: usize = 5;
+const BREACHES_SEARCHED: usize = 24;
 /// How many calls of a reader overlap, and how quick it must have been for that on a pipe.
 const WINDOW: usize = 6;
 const QUICK: Duration = Duration::from_millis(20);
@@ -270,7 +271,12 @@ pub async fn invalid_cases(client: &mut Client<'_>, tool: &Tool) {
     let explorer = client.tool_explorer(tool);
     let count = quota(client) / if client.role.follows { 16 } else { 6 };
     let mut sent = false;
-    for invalid in explorer.generator.invalid().take(count.max(1)) {
+    for (turn, invalid) in explorer.generator.invalid().take(BREACHES_SEARCHED).enumerate() {
+        // A validator tends to lack a keyword for all tools, so each is broken at least once.
+        let is_new = client.knowledge.broken_keywords.insert(invalid.keyword);
+        if turn >= count.max(1) && !is_new {
+            continue;
+        }
         let exchange = call(client, tool, explorer.params(invalid.value)).await;
         sent |= exchange.is_some_and(|e| matches!(e.request.arguments(), Validity::Invalid(_)));
     }

@@ -100,7 +100,9 @@ pub(super) fn is_nowhere(address: &str) -> bool {
     let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
     let host = authority.rsplit('@').next().unwrap_or(authority);
     let name = host.split(':').next().unwrap_or(host);
-    name.ends_with(".invalid") || name.starts_with("192.0.2.") || host.starts_with("2001:db8:")
+    let is_for_examples =
+        name.strip_prefix("192.0.2.").is_some_and(|end| end.parse::<u8>().is_ok());
+    name.ends_with(".invalid") || is_for_examples || host.starts_with("2001:db8:")
 }
 
 /// A server's own scheme, as in `notes://readme`, leads to no host.
@@ -112,4 +114,14 @@ pub(super) fn names_real_host(text: &str) -> bool {
             || host == "localhost";
         networked && !is_nowhere(text)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_nowhere;
+
+    #[test]
+    fn a_name_that_starts_like_an_example_address_is_a_real_host() {
+        assert!(is_nowhere("http://192.0.2.7:80/") && !is_nowhere("http://192.0.2.example.com/"));
+    }
 }

@@ -109,14 +109,17 @@ fn members(message: &Message, cx: &mut Context) {
         None
     };
     cx.judge(Rule::EnvelopeInvalid, flaw.map(|(text, pointer, label)| fault(text, pointer, label)));
-    cx.check(Rule::DuplicateJsonKey, message.duplicate_key.is_none(), || {
-        let pointer = message.duplicate_key.as_deref().unwrap_or_default();
-        fault(
-            &format!("the key at {pointer} is given twice"),
-            pointer,
-            "parsers disagree on which counts",
-        )
-    });
+    // The members of a batch are copies, in which no key repeats.
+    if !message.batched {
+        cx.check(Rule::DuplicateJsonKey, message.duplicate_key.is_none(), || {
+            let pointer = message.duplicate_key.as_deref().unwrap_or_default();
+            fault(
+                &format!("the key at {pointer} is given twice"),
+                pointer,
+                "parsers disagree on which counts",
+            )
+        });
+    }
     if !message.is_reply() {
         return;
     }

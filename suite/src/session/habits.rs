@@ -21,6 +21,13 @@ pub struct Habits {
     pub quickest: Cell<Option<Duration>>,
 }
 
+impl Habits {
+    /// Whether each call lasted long enough for another message to reach the server meanwhile.
+    pub fn is_unhurried(&self) -> bool {
+        self.quickest.get().is_some_and(|time| time >= Duration::from_millis(30))
+    }
+}
+
 /// Credits a notification to the tool that is running, if only one is.
 pub(super) fn note_call(call: &Message, session: &Session) {
     let awaited = session.in_flight().filter(|sent| sent.is_awaited());

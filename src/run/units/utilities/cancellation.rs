@@ -10,8 +10,6 @@ use serde_json::{Value, json};
 use super::{is_quick, plain_call, with_meta};
 use crate::run::client::Client;
 
-/// A quicker call is over before a cancellation can reach it.
-const CANCELLABLE: Duration = Duration::from_millis(30);
 const CONFIRMING_CALLS: usize = 6;
 const CONFIRMING_TIME: Duration = Duration::from_millis(400);
 const NEVER_SENT: &str = "never-sent";
@@ -28,7 +26,7 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
     let suits = |tool: &Tool| {
         // A tool that blocks the server has finished by the time the cancellation is read.
         let may_yield = is_quick(tool) || tool.habits.yields.get();
-        may_yield && tool.habits.quickest.get().is_some_and(|time| time >= CANCELLABLE)
+        may_yield && tool.habits.is_unhurried()
     };
     let Some(params) = plain_call(client, tool, suits) else { return };
     let stray = json!({"requestId": NEVER_SENT});

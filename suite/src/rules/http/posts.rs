@@ -265,7 +265,9 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
     if sent.message.value().is_array() {
         return cx.fail(Rule::BatchUnsupported, fault("a batch"));
     }
-    if case.status() == 500 && session.http.as_ref().is_some_and(|http| http.ended_other.is_some())
+    if case.status() == 500
+        && session.http.as_ref().is_some_and(|http| http.ended_other.is_some())
+        && !cx.failed_subjects(Rule::ValidPostRefused).any(|failed| failed == subject)
     {
         let what = "after another client had ended its session, a valid request";
         return cx.fail(Rule::SessionLost, case.wrong_status(SERVER, what, "", "a reply"));

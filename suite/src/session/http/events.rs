@@ -108,7 +108,12 @@ impl Session {
         if let Some(message) = message.filter(|message| message.value().member("jsonrpc").is_some())
         {
             self.garbage(channel, why, message.excerpt(), watch);
-            self.deliver(channel, message, watch);
+            // A resumed stream may repeat what was rescued before, and no id tells.
+            let is_owed =
+                message.is_reply() && message.id().is_some_and(|id| self.request(&id).is_some());
+            if is_owed || channel.sent.transfer().purpose != Purpose::Resume {
+                self.deliver(channel, message, watch);
+            }
         }
     }
 
