@@ -20,6 +20,7 @@ use tokio::time::Instant;
 
 use super::bench::Bench;
 use super::connection::{Connection, Ticket};
+use super::inbox::is_ping;
 use super::knowledge::Knowledge;
 use super::opening::Unopened;
 use super::usage::Usage;
@@ -244,12 +245,18 @@ impl<'a> Client<'a> {
         if ticket.sent().is_awaited()
             && !ticket.sent().message.is_reply()
             && !ticket.sent().is_notification()
+            && !self.is_in_vain(ticket)
         {
             self.connection.run_until(None, |_| ticket.is_settled()).await;
         } else if ticket.reply().is_none() {
             self.fence().await;
         }
         ticket.reply()
+    }
+
+    /// Whether it is a ping to a server that ignores those.
+    pub fn is_in_vain(&self, ticket: &Ticket) -> bool {
+        is_ping(ticket.sent()) && self.connection.ignores_pings()
     }
 
     /// Waits until the server has read all that was sent. Replies may still be on their way.

@@ -136,8 +136,23 @@ impl<'a> Connection<'a> {
         Some(ticket)
     }
 
+    /// Sends the cheapest request that the server answers.
     pub fn ping(&mut self) -> Option<Ticket> {
-        self.send_cheap(ping_method(self.session().revision))
+        let list = self.ignores_pings().then(|| self.idle_list()).flatten();
+        self.send_cheap(list.unwrap_or(ping_method(self.session().revision)))
+    }
+
+    /// Whether waiting for one more ping would only cost another time-out.
+    pub fn ignores_pings(&self) -> bool {
+        self.inbox.lost_pings >= 2
+    }
+
+    /// The method of a list that is not under way. A first page would start a slow walk over.
+    fn idle_list(&self) -> Option<&'static str> {
+        let session = self.session();
+        let is_idle = |kind: &Kind| session.in_flight().all(|sent| sent.method() != kind.method());
+        let mut idle = Kind::ALL.into_iter().filter(is_idle);
+        idle.find(|kind| session.declares(kind.capability())).map(Kind::method)
     }
 
     fn send_cheap(&mut self, method: &str) -> Option<Ticket> {
@@ -234,16 +249,11 @@ impl<'a> Connection<'a> {
 
     /// Pings. If a ping is what goes unanswered, tries one other method, in case only pings are lost.
     fn nudge(&mut self) {
-        let session = self.session();
-        let ping = ping_method(session.revision);
+        let ping = ping_method(self.session().revision);
         if self.needs_nudge().is_some_and(|sent| sent.method() != ping) {
             return drop(self.ping());
         }
-        // A first page would start a slow walk through that list over, again and again.
-        let is_idle = |kind: &Kind| session.in_flight().all(|sent| sent.method() != kind.method());
-        let list =
-            Kind::ALL.into_iter().filter(is_idle).find(|kind| session.declares(kind.capability()));
-        let nudge = self.send_cheap(list.map_or(ping, Kind::method));
+        let nudge = self.send_cheap(self.idle_list().unwrap_or(ping));
         self.last_nudge = nudge.map(|ticket| ticket.sent().serial);
     }
 

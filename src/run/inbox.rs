@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
-use mcp_conform_suite::session::{Exchange, Message, Seen, Sent, Session};
+use mcp_conform_suite::session::{Exchange, Message, Seen, Sent, Session, Silence};
 
 const CALLS_KEPT: usize = 256;
 
@@ -38,6 +38,8 @@ pub struct Inbox {
     sent: Option<Rc<Sent>>,
     pub unanswered: Vec<Rc<Message>>,
     pub calls: VecDeque<Rc<Message>>,
+    /// Pings that have timed out since the last was answered.
+    pub lost_pings: u32,
 }
 
 impl Inbox {
@@ -55,9 +57,13 @@ impl Inbox {
     pub fn take(&mut self, seen: &Seen) {
         let (serial, reply) = match *seen {
             Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
+                self.lost_pings *= u32::from(!is_ping(&exchange.request));
                 (exchange.request.serial, Some(exchange.clone()))
             }
-            Seen::Unanswered(request, _) => (request.serial, None),
+            Seen::Unanswered(request, silence) => {
+                self.lost_pings += u32::from(silence == Silence::TimedOut && is_ping(request));
+                (request.serial, None)
+            }
             Seen::Sent(sent) => return self.sent = self.sent.take().or_else(|| Some(sent.clone())),
             Seen::Call(call) => {
                 self.unanswered.extend(call.id().map(|_| call.clone()));
@@ -72,4 +78,8 @@ impl Inbox {
             claim.reply.get_or_init(|| reply);
         }
     }
+}
+
+pub fn is_ping(sent: &Sent) -> bool {
+    matches!(sent.method(), "ping" | "server/discover")
 }
