@@ -255,7 +255,7 @@ impl<'a> Client<'a> {
     }
 
     /// Whether it is a ping to a server that ignores those.
-    pub fn is_in_vain(&self, ticket: &Ticket) -> bool {
+    fn is_in_vain(&self, ticket: &Ticket) -> bool {
         is_ping(ticket.sent()) && self.connection.ignores_pings()
     }
 
@@ -278,7 +278,7 @@ impl<'a> Client<'a> {
     /// Waits for work that may take long, but not for long. A reply that comes later is still judged.
     pub async fn wait_patiently(&mut self, ticket: &Ticket) -> Option<Rc<Exchange>> {
         let (sent, began) = (ticket.sent(), Instant::now());
-        if !sent.is_awaited() {
+        if !sent.is_awaited() || self.is_in_vain(ticket) {
             return self.wait(ticket).await;
         }
         if !self.connection.run_until(Some(PATIENCE), |_| ticket.is_settled()).await {

@@ -205,9 +205,6 @@ impl<'s> Player<'s, '_, '_> {
 
     /// A reply that is not owed may never come, so it does not get the full time-out.
     async fn wait_fully(&mut self, ticket: &Ticket) {
-        if self.client.is_in_vain(ticket) {
-            return self.client.fence().await;
-        }
         let is_owed = ticket.sent().is_awaited() || !self.client.session().is_open();
         let limit = (!is_owed).then_some(PATIENCE);
         self.client.connection.run_until(limit, |_| ticket.is_settled()).await;

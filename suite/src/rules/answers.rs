@@ -37,7 +37,7 @@ const EXCEPTIONS: &[&str] = &[
     "panicked",
 ];
 const COMPLAINTS: &[&str] = &[
-    "valid", "error", "fail", "wrong", "must", "expect", "match", "not ", "no ", "cannot",
+    "valid", "error", "fail", "wrong", "must", "expect", "mismatch", "not ", "no ", "cannot",
     "declin", "cancel", "reject", "无效", "错误", "失败",
 ];
 
