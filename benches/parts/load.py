@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import cycle, islice, product
 
@@ -12,7 +13,7 @@ from page import measured, table
 from process import scratch, started
 from settings import Settings
 
-BUSY_LOOPS_PER_CORE = 2
+CHECKS_PER_CORE = 2
 
 
 def findings(settings: Settings, server: list[str], transport: str) -> set[str]:
@@ -27,17 +28,19 @@ def measure(settings: Settings) -> str:
     runs = Counter(plan)
     idle = {(name, how): findings(settings, servers[name], how) for name, how in runs}
     extra: dict[tuple[str, str], Counter[str]] = {case: Counter() for case in runs}
-    loops = BUSY_LOOPS_PER_CORE * len(os.sched_getaffinity(0))
-    with scratch() as folder, ExitStack() as busy:
+    loops = len(os.sched_getaffinity(0))
+    at_once = CHECKS_PER_CORE * loops
+    with scratch() as folder, ExitStack() as busy, ThreadPoolExecutor(at_once) as pool:
         for _ in range(loops):
             busy.enter_context(started([sys.executable, "-c", "while True: pass"], folder))
-        for name, how in plan:
-            extra[name, how].update(findings(settings, servers[name], how) - idle[name, how])
+        loaded = pool.map(lambda case: findings(settings, servers[case[0]], case[1]), plan)
+        for case, found in zip(plan, loaded, strict=True):
+            extra[case].update(found - idle[case])
     rows = [
         (*case, runs[case], ", ".join(f"{what} ({n})" for what, n in found.items()) or "none")
         for case, found in extra.items()
     ]
     header = ["Server", "Transport", "Runs", "Findings that the idle run lacks"]
     total = sum(found.total() for found in extra.values())
-    summary = f"{total} such findings in {settings.runs} runs beside {loops} busy loops"
+    summary = f"{total} such findings in {settings.runs} runs, {at_once} at a time"
     return table(header, rows) + measured(summary)

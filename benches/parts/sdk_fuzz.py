@@ -9,7 +9,7 @@ from settings import Settings
 
 INSTANCES = 2
 # Ours has to be long enough to dwarf the launches and the opening probes.
-LONGER = 3
+LONGER = 4
 
 
 def row(settings: Settings, name: str, server: list[str]) -> list[str]:
@@ -18,15 +18,15 @@ def row(settings: Settings, name: str, server: list[str]) -> list[str]:
     options = ["fuzz", "--seed", "1", "--jobs", str(INSTANCES), "--format", "json"]
     options += ["--duration", f"{LONGER * settings.seconds}s"]
     outcome = ours.test(settings, server, *options).expect(*ours.TESTED)
-    run, seconds = json.loads(outcome.stdout)["run"], outcome.seconds - launch
-    # This rule is observed once for each answered `tools/call`.
-    calls = sum(observed["slow-call"] for observed in run["observations"])
-    rates = (ceiling, run["requests"] / seconds, calls / seconds)
-    return [name, *(f"{rate:,.0f}" for rate in rates), f"{calls / seconds / ceiling:.0%}"]
+    run = json.loads(outcome.stdout)["run"]
+    # Confirming a finding comes after the duration, and is no fuzzing.
+    rate = run["requests"] / (LONGER * settings.seconds - launch)
+    our_cores = outcome.own_cpu_seconds / outcome.seconds
+    return [name, f"{ceiling:,.0f}", f"{rate:,.0f}", f"{rate / ceiling:.0%}", f"{our_cores:.2f}"]
 
 
 def measure(settings: Settings) -> str:
-    header = ["Server", "Bare client, calls/s", "`fuzz`, requests/s", "`fuzz`, calls/s", "Share"]
+    header = ["Server", "Bare client, calls/s", "`fuzz`, requests/s", "Share", "Cores that we use"]
     rows = [row(settings, name, server) for name, server in settings.sdk_servers().items()]
     how = f"{settings.seconds} s of the bare client and {LONGER * settings.seconds} s of `fuzz`"
     return table(header, rows) + measured(how)

@@ -26,7 +26,7 @@ impl Document for Matrix {
         for ((Reverse(severity), rule), found) in
             in_all.filter(|((s, _), _)| s.0 > Severity::Advice)
         {
-            let lead = format!("in every version: {severity}[{rule}]: ");
+            let lead = format!("in every version tested: {severity}[{rule}]: ");
             page.line(&[
                 (text::page::severity_style(severity), &lead),
                 (text::page::PLAIN, &subjects(&found)),
