@@ -1,6 +1,6 @@
 //! What a session has learned about how to call the server's tools successfully.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use mcp_conform_suite::generate::{Explorer, Pool};
@@ -23,8 +23,6 @@ pub struct Knowledge {
     tools: HashMap<String, Footing>,
     /// A method and params whose reply repeats the marker in them.
     pub echo: Option<(&'static str, Value)>,
-    /// The keywords of JSON Schema that some call has broken.
-    pub broken_keywords: BTreeSet<&'static str>,
     /// Counts the markers and tokens that were made, so that each is new.
     pub markers: u64,
     /// The server's reader failed on a legal message, and would on more of the kind.

@@ -1,6 +1,7 @@
 //! Generated calls of each tool: first to find arguments that work, then to vary them.
 //! One tool runs at a time on a pipe, so that a crash has one suspect.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -270,10 +271,10 @@ pub async fn invalid_cases(client: &mut Client<'_>, tool: &Tool) {
     }
     let explorer = client.tool_explorer(tool);
     let count = quota(client) / if client.role.follows { 16 } else { 6 };
-    let mut sent = false;
+    let (mut sent, mut keywords) = (false, HashSet::new());
     for (turn, invalid) in explorer.generator.invalid().take(BREACHES_SEARCHED).enumerate() {
-        // A validator tends to lack a keyword for all tools, so each is broken at least once.
-        let is_new = client.knowledge.broken_keywords.insert(invalid.keyword);
+        // A validator tends to lack whole keywords, so each is broken at least once.
+        let is_new = !client.role.follows && keywords.insert(invalid.keyword);
         if turn >= count.max(1) && !is_new {
             continue;
         }
