@@ -22,6 +22,19 @@ async fn notify(client: &mut Client<'_>, params: Value) {
     }
 }
 
+/// Whether the tool's time is its own. On a busy machine pings take longer too.
+async fn outlasts_pings(client: &mut Client<'_>, tool: &Tool) -> bool {
+    const PINGS: u32 = 4;
+    const TIMES_A_PING: u32 = 6;
+    let mut quickest = Duration::MAX;
+    for _ in 0..PINGS {
+        let began = Instant::now();
+        client.fence().await;
+        quickest = quickest.min(began.elapsed());
+    }
+    tool.habits.quickest.get() >= Some(quickest * TIMES_A_PING)
+}
+
 pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
     let suits = |tool: &Tool| {
         // A tool that blocks the server has finished by the time the cancellation is read.
@@ -29,6 +42,9 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
         may_yield && tool.habits.is_unhurried()
     };
     let Some(params) = plain_call(client, tool, suits) else { return };
+    if is_quick(tool) && !outlasts_pings(client, tool).await {
+        return;
+    }
     let stray = json!({"requestId": NEVER_SENT});
     if is_quick(tool)
         && let Some(bystander) = client.send("tools/call", params.clone()).await
