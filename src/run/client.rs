@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use mcp_conform_suite::client::{self, Persona};
+use mcp_conform_suite::client;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::Obstacle;
@@ -20,32 +20,14 @@ use tokio::time::Instant;
 
 use super::bench::Bench;
 use super::connection::{Connection, Ticket};
-use super::inbox::is_ping;
 use super::knowledge::Knowledge;
 use super::opening::Unopened;
+use super::role::Role;
 use super::usage::Usage;
 use crate::target::Access;
 
 /// How long a tool call holds up the run before we go on without its reply.
 pub const PATIENCE: Duration = Duration::from_secs(2);
-
-/// The part that a session plays in a run.
-#[derive(Clone, Copy, Debug)]
-pub struct Role {
-    /// The protocol version that it asks for.
-    pub version: &'static str,
-    pub persona: Persona,
-    /// Its place in the plan, which decides whose evidence is quoted.
-    pub rank: usize,
-    /// Whether it runs every unit, or only those that differ between revisions and clients.
-    pub full: bool,
-    /// The calls that a read-only tool gets if it may reach the outside world.
-    pub few_calls: u32,
-    /// A full session in the other lifecycle tests the same handlers, so this one takes up where
-    /// that one ends.
-    pub follows: bool,
-    pub relaunches: u32,
-}
 
 pub struct Client<'a> {
     pub bench: &'a Bench<'a>,
@@ -256,7 +238,7 @@ impl<'a> Client<'a> {
 
     /// Whether it is a ping to a server that ignores those.
     fn is_in_vain(&self, ticket: &Ticket) -> bool {
-        is_ping(ticket.sent()) && self.connection.ignores_pings()
+        ticket.sent().is_ping() && self.connection.ignores_pings()
     }
 
     /// Waits until the server has read all that was sent. Replies may still be on their way.
@@ -350,6 +332,11 @@ impl<'a> Client<'a> {
         }
     }
 
+    /// Whether there is no cap on the tool's calls.
+    pub fn is_free(&self, tool: &Tool) -> bool {
+        self.bench.policy.permission(tool) == Permission::Freely
+    }
+
     pub fn is_slow(&self, tool: &Tool) -> bool {
         let here = self.usage.get(&tool.name).copied().unwrap_or_default();
         let elsewhere = self.bench.slow_tools.get().filter(|_| !self.role.full);
@@ -372,7 +359,7 @@ impl<'a> Client<'a> {
 
     /// The tools that may be called, in the server's order.
     pub fn tools(&self) -> Vec<Rc<Tool>> {
-        self.session().catalog.tools().into_iter().filter(|tool| self.may_call(tool)).collect()
+        self.session().catalog.tools().iter().filter(|tool| self.may_call(tool)).cloned().collect()
     }
 
     /// The params of a call with the tool's plain arguments.

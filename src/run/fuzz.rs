@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcp_conform_suite::client::Persona;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Obstacle, Severity};
 use mcp_conform_suite::revision::Revision;
@@ -14,9 +13,10 @@ use mcp_conform_suite::session::Kind;
 use tokio::time::{Instant, timeout};
 
 use super::bench::Bench;
-use super::client::{Client, Role};
-use super::opening::Unopened;
+use super::client::Client;
+use super::opening::{Unopened, not_spoken};
 use super::pace::Pace;
+use super::role::Role;
 use super::units::sequences::{self, Actor, Walk};
 use super::units::{self, Stage, framing, tool_cases};
 use crate::render::escape;
@@ -109,15 +109,8 @@ impl<'a> Campaign<'a> {
 
     async fn open(&self, revision: Revision) -> Result<Client<'a>, Unopened> {
         let rank = self.rounds.replace(self.rounds.get() + 1);
-        let role = Role {
-            version: revision.as_str(),
-            persona: Persona::Accepts,
-            rank,
-            full: true,
-            few_calls: if rank == 0 { 3 } else { 0 },
-            follows: false,
-            relaunches: u32::MAX,
-        };
+        let mut role = Role { rank, ..Role::full(revision, u32::MAX) };
+        role.few_calls *= u32::from(rank == 0);
         Client::open(self.bench, &self.bench.target.access, role).await
     }
 
@@ -138,12 +131,9 @@ impl<'a> Campaign<'a> {
         }
         match (first?, wanted) {
             (client, Some(wanted)) if client.revision() != wanted => {
-                let cause = format!(
-                    "the server does not speak {wanted}; it answered in {}",
-                    client.revision()
-                );
+                let obstacle = not_spoken(wanted, &[client.revision()]);
                 client.close().await;
-                Err(Obstacle::new(cause))
+                Err(obstacle)
             }
             (client, _) => Ok(client),
         }

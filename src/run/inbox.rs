@@ -4,9 +4,11 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
+use mcp_conform_suite::recent::Recent;
 use mcp_conform_suite::session::{Exchange, Message, Seen, Sent, Session, Silence};
 
 const CALLS_KEPT: usize = 256;
+const LARGEST_CALL_KEPT: usize = 64 << 10;
 
 /// A claim on the reply to something that was sent.
 #[derive(Clone)]
@@ -57,20 +59,20 @@ impl Inbox {
     pub fn take(&mut self, seen: &Seen) {
         let (serial, reply) = match *seen {
             Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
-                self.lost_pings *= u32::from(!is_ping(&exchange.request));
+                self.lost_pings *= u32::from(!exchange.request.is_ping());
                 (exchange.request.serial, Some(exchange.clone()))
             }
             Seen::Unanswered(request, silence) => {
-                self.lost_pings += u32::from(silence == Silence::TimedOut && is_ping(request));
+                self.lost_pings += u32::from(silence == Silence::TimedOut && request.is_ping());
                 (request.serial, None)
             }
             Seen::Sent(sent) => return self.sent = self.sent.take().or_else(|| Some(sent.clone())),
             Seen::Call(call) => {
                 self.unanswered.extend(call.id().map(|_| call.clone()));
-                if self.calls.len() == CALLS_KEPT {
-                    self.calls.pop_front();
+                if call.bytes.len() < LARGEST_CALL_KEPT {
+                    self.calls.remember(call.clone(), CALLS_KEPT);
                 }
-                return self.calls.extend((call.bytes.len() < 64 << 10).then(|| call.clone()));
+                return;
             }
             _ => return,
         };
@@ -78,8 +80,4 @@ impl Inbox {
             claim.reply.get_or_init(|| reply);
         }
     }
-}
-
-pub fn is_ping(sent: &Sent) -> bool {
-    matches!(sent.method(), "ping" | "server/discover")
 }

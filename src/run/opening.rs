@@ -38,6 +38,14 @@ impl From<Unopened> for Obstacle {
     }
 }
 
+/// The server answered in other revisions than the one that the user chose.
+pub fn not_spoken(wanted: Revision, spoken: &[Revision]) -> Obstacle {
+    let spoken: Vec<_> = spoken.iter().map(|revision| revision.as_str()).collect();
+    let spoken = spoken.join(" and ");
+    Obstacle::new(format!("the server does not speak {wanted}; it answered in {spoken}"))
+        .fix("Leave out --revision to test each revision that it speaks.")
+}
+
 impl Connection<'_> {
     /// Sends the first request of a session that is to run in `version`.
     pub fn greet(&mut self, version: &str) -> Option<Ticket> {

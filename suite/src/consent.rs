@@ -69,7 +69,8 @@ pub fn may_accept(
 struct Form {
     /// Its message, and the names and descriptions of its fields and their values.
     text: String,
-    only_boxes: bool,
+    changes: bool,
+    approves: bool,
     offers_values: bool,
 }
 
@@ -81,28 +82,27 @@ impl Form {
         let offers = |field: &Value| {
             ["enum", "oneOf", "items", "default"].iter().any(|key| field.member(key).is_some())
         };
-        let text = format!("{} {properties}", params.field("message"));
+        let text = format!("{} {properties}", params.field("message")).replace("\\n", " ");
+        let words = words(&text);
+        let says = |starts: &[&str]| {
+            words.iter().any(|word| starts.iter().any(|start| word.starts_with(start)))
+        };
         Self {
-            text: text.replace("\\n", " "),
-            only_boxes: fields().all(is_box),
+            changes: looks_like_writer(&text) || says(CHANGES),
+            approves: fields().all(is_box)
+                || says(APPROVALS)
+                || CHINESE_APPROVALS.iter().any(|word| text.contains(word)),
             offers_values: fields().any(|field| !is_box(field) && offers(field)),
+            text,
         }
     }
 
     /// `named_writer` says whether the tool writes, if `--call` names it.
     fn suits(&self, named_writer: Option<bool>) -> bool {
-        let words = words(&self.text);
-        let says = |starts: &[&str]| {
-            words.iter().any(|word| starts.iter().any(|start| word.starts_with(start)))
-        };
-        let changes = looks_like_writer(&self.text) || says(CHANGES);
-        let approves = self.only_boxes
-            || says(APPROVALS)
-            || CHINESE_APPROVALS.iter().any(|word| self.text.contains(word));
         match named_writer {
-            Some(true) => !(changes && self.offers_values),
-            Some(false) => !changes,
-            None => !changes && !approves,
+            Some(true) => !(self.changes && self.offers_values),
+            Some(false) => !self.changes,
+            None => !self.changes && !self.approves,
         }
     }
 }

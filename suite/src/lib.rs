@@ -13,7 +13,7 @@ pub mod judge;
 pub mod ledger;
 pub mod limits;
 pub mod names;
-mod recent;
+pub mod recent;
 pub mod reference;
 pub mod report;
 pub mod revision;

@@ -12,7 +12,11 @@ pub fn terms(name: &str) -> Vec<String> {
 
 /// The first of `wanted` that is a word of the name. Chinese has no breaks between its words.
 pub fn word_in<'w>(name: &str, wanted: &[&'w str]) -> Option<&'w str> {
-    let words = words(name);
+    word_among(&words(name), name, wanted)
+}
+
+/// Like [`word_in`], for a name whose `words` are at hand.
+pub fn word_among<'w>(words: &[String], name: &str, wanted: &[&'w str]) -> Option<&'w str> {
     let has = |word: &&str| {
         words.iter().any(|own| own == word) || !word.is_ascii() && name.contains(word)
     };

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::names::{word_in, words};
+use crate::names::{word_among, word_in, words};
 use crate::session::Tool;
 
 /// Verbs that name a loss of data.
@@ -110,8 +110,9 @@ pub fn is_read_only(name: &str, definition: &Value) -> bool {
 }
 
 pub fn looks_like_writer(name: &str) -> bool {
-    word_in(name, DESTROYING_VERBS).or_else(|| word_in(name, WRITING_VERBS)).is_some()
-        || words(name).first().is_some_and(|word| LEADING_WRITING_VERBS.contains(&word.as_str()))
+    let words = words(name);
+    [DESTROYING_VERBS, WRITING_VERBS].iter().any(|verbs| word_among(&words, name, verbs).is_some())
+        || words.first().is_some_and(|word| LEADING_WRITING_VERBS.contains(&word.as_str()))
 }
 
 /// Whether the name says that the tool takes something away, or puts something else in its place.

@@ -7,7 +7,7 @@ use mcp_conform_suite::judge::Fault;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Excerpt, Source};
 use mcp_conform_suite::script::{Body, LeadUp, Recalled, Script, Step};
-use mcp_conform_suite::session::Sent;
+use mcp_conform_suite::session::{RUNNING_CANCELLED, Sent};
 use memchr::memmem;
 
 use super::shrink::Search;
@@ -87,7 +87,8 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
     let mut tools: Vec<_> =
         tools.filter(|it| !lab.is_capped(it) && (thorough || !it.writes)).collect();
     tools.dedup_by(|a, b| Rc::ptr_eq(a, b));
-    if shrinks {
+    // A race has its subject already, and would need the most launches to shrink.
+    if shrinks && (thorough || fault.subject != RUNNING_CANCELLED) {
         search.budget = budget.steps;
         if is_fatal {
             search.try_lists_alone().await;

@@ -14,14 +14,14 @@ use mcp_conform_suite::session::{Sent, Standing, Tool};
 use tokio::sync::OnceCell;
 
 use crate::run::bench::Bench;
-use crate::run::client::{Client, Role};
+use crate::run::client::Client;
 use crate::run::play::Played;
+use crate::run::role::Role;
 use crate::target::Access;
 
 /// The most launches of a whole investigation.
 const LAUNCHES: u32 = 1000;
-/// The calls that a tool with a cap gets in one trial, and after how many in all it gets no more.
-const FEW_CALLS: u32 = 3;
+/// After how many calls in all trials a tool with a cap gets no more.
 const FEW_CALLS_IN_ALL: u32 = 12;
 
 /// The rules that blame some input for a server's going down or silent.
@@ -110,15 +110,7 @@ impl<'a> Lab<'a> {
     /// Opens a session in the newest revision with a handshake that the script allows, or else
     /// without one. A server may ignore what precedes a handshake, so that order never waits.
     async fn open(&self, access: &Access, script: &Script) -> Result<Client<'a>, Obstacle> {
-        let role = |revision: Revision| Role {
-            version: revision.as_str(),
-            persona: script.client,
-            rank: 0,
-            full: true,
-            few_calls: FEW_CALLS,
-            follows: false,
-            relaunches: 0,
-        };
+        let role = |revision| Role { persona: script.client, ..Role::full(revision, 0) };
         if script.opening.is_some() {
             return Client::launch(self.bench, access, role(Revision::NEWEST_HANDSHAKE), false)
                 .await;

@@ -4,7 +4,6 @@ use mcp_conform_suite::client;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::revision::Feature;
 use mcp_conform_suite::rules::MISSING;
-use mcp_conform_suite::safety::Permission;
 use mcp_conform_suite::session::{Kind, Outgoing};
 use serde_json::{Value, json};
 
@@ -64,8 +63,7 @@ pub async fn missing_prompt_arguments(client: &mut Client<'_>) {
 pub async fn respelled_tool(client: &mut Client<'_>) {
     let catalog = client.session().catalog.clone();
     let harmless = client.tools().into_iter().find(|tool| {
-        let is_free = client.bench.policy.permission(tool) == Permission::Freely;
-        is_free
+        client.is_free(tool)
             && !tool.writes
             && !client.is_slow(tool)
             && catalog.lacks(Kind::Tools, &tool.name.to_ascii_uppercase())

@@ -7,7 +7,6 @@ use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, ping_method};
 use mcp_conform_suite::generate::{Explorer, RngExt, Spelling, TestRng, WIDE_TEXT, pick, seeded};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::rules::marker;
-use mcp_conform_suite::safety::Permission;
 use mcp_conform_suite::session::{Kind, Outgoing, RUNNING_CANCELLED, Tool};
 use serde_json::{Value, json};
 
@@ -33,8 +32,7 @@ impl Actor {
     pub fn all(client: &mut Client, most_tools: usize) -> Vec<Self> {
         let mut actors = Vec::new();
         for tool in client.tools() {
-            let is_free = client.bench.policy.permission(&tool) == Permission::Freely;
-            if actors.len() < most_tools && is_free && is_callable(client, &tool) {
+            if actors.len() < most_tools && client.is_free(&tool) && is_callable(client, &tool) {
                 let (explorer, may_overlap) =
                     (client.tool_explorer(&tool), client.knowledge.may_overlap(&tool));
                 actors.push(Self { explorer, tool: Some(tool), may_overlap });

@@ -8,7 +8,7 @@ use std::time::Duration;
 use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::Transport;
-use mcp_conform_suite::safety::{Permission, looks_like_remover};
+use mcp_conform_suite::safety::looks_like_remover;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, Kind, TaskSupport, Tool};
 use serde_json::{Value, json};
@@ -26,7 +26,7 @@ const MOST_PAIRED: usize = 10;
 
 /// The valid calls that each tool gets. A server with very many tools gets a sample.
 fn quota(client: &Client) -> usize {
-    match client.session().catalog.listing(Kind::Tools).map_or(0, |list| list.items().count()) {
+    match client.session().catalog.listing(Kind::Tools).map_or(0, |list| list.keys().len()) {
         count @ 0..=8 => (320 / count.max(1)).min(100),
         count => (2_400 / count).clamp(4, 40),
     }
@@ -70,8 +70,7 @@ pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
         }
     }
     // A tool with few calls has better uses for them than a repeat.
-    let is_free = client.bench.policy.permission(tool) == Permission::Freely;
-    let repeats = tool.writes || (is_free && !client.role.follows);
+    let repeats = tool.writes || (client.is_free(tool) && !client.role.follows);
     let Some(arguments) = client.knowledge.of(tool).arguments.clone().filter(|_| repeats) else {
         return;
     };
@@ -123,7 +122,7 @@ pub async fn cases(client: &mut Client<'_>, mut tools: Vec<Rc<Tool>>) {
     for tool in tools.iter().filter(|tool| !tool.writes) {
         let takes_part = !client.role.follows
             && paired.len() < MOST_PAIRED
-            && client.bench.policy.permission(tool) == Permission::Freely
+            && client.is_free(tool)
             && !client.takes_a_while(tool);
         if takes_part && is_callable(client, tool) {
             paired.push(Course::new(client, tool));

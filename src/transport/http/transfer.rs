@@ -3,9 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::client::ping_method;
 use mcp_conform_suite::http::{Overrides, Retry, Transfer, denies_session};
-use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::Sent;
 use mcp_conform_suite::transcript::{Departure, Event, HttpEvent};
 use tokio::sync::mpsc::Sender;
@@ -33,8 +31,7 @@ pub async fn carry_out(site: Rc<Site>, url: Url, sent: Rc<Sent>, events: Sender<
     let failure = match begin(&site, &url, &sent, transfer).await {
         Ok(mut reply) => {
             // A server may ask for more rights for one tool, but not for these.
-            let is_basic = sent.method() == "initialize"
-                || Revision::ALL.map(ping_method).contains(&sent.method());
+            let is_basic = sent.method() == "initialize" || sent.is_ping();
             if reply.head.status == 401 && is_basic && sent.is_legal() {
                 site.lock_out(&reply.head);
                 return drop(events.send(Event::Halted).await);

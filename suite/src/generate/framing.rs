@@ -81,9 +81,7 @@ impl Spelling {
                 let decoys = format!(r#"{{"id":"decoy","method":"decoy","":{inner}}}"#);
                 carrying(&reversed(request), &decoys)
             }
-            Self::Padded(bytes) => {
-                carrying(request, &format!("\"{}\"", "pad é ".repeat(bytes / 7)))
-            }
+            Self::Padded(bytes) => padded(request, "pad é ", bytes),
             _ => request.to_string(),
         }
     }
@@ -91,11 +89,24 @@ impl Spelling {
 
 /// The request's text, with `json` under a key of its `_meta`.
 fn carrying(request: &Value, json: &str) -> String {
+    around_ballast(request).join(json)
+}
+
+/// Like `carrying` a string of about so many `bytes`, with no copy of it.
+fn padded(request: &Value, filling: &str, bytes: usize) -> String {
+    let [before, after] = around_ballast(request);
+    let block = filling.repeat(1024 / filling.len());
+    let mut pieces = vec![&*before, "\""];
+    pieces.extend(std::iter::repeat_n(&*block, bytes / block.len()).chain(["\"", &after]));
+    pieces.concat()
+}
+
+fn around_ballast(request: &Value) -> [String; 2] {
     let mut request = request.clone();
     request["params"]["_meta"][BALLAST] = json!(BALLAST);
     let text = request.to_string();
     let (before, after) = text.split_once(&format!(":\"{BALLAST}\"")).unwrap_or_default();
-    [before, ":", json, after].concat()
+    [format!("{before}:"), after.to_owned()]
 }
 
 fn reversed(value: &Value) -> Value {
@@ -184,7 +195,7 @@ impl Damage {
             Self::Nested(depth) => {
                 carrying(request, &("[".repeat(depth) + &"]".repeat(depth))).into()
             }
-            Self::Huge(bytes) => carrying(request, &format!("\"{}\"", "x".repeat(bytes))).into(),
+            Self::Huge(bytes) => padded(request, "x", bytes).into(),
         })
     }
 }

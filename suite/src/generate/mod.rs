@@ -25,9 +25,9 @@ mod tests;
 mod text;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
 pub use proptest::prelude::RngExt;
 use proptest::test_runner::RngAlgorithm;
 pub use proptest::test_runner::TestRng;
@@ -160,18 +160,19 @@ struct Checker(Option<Arc<Schema>>);
 
 impl Checker {
     fn new(schema: &Value) -> Self {
-        const KEPT: usize = 32;
-        thread_local!(static HEAVY: RefCell<HashMap<Value, Checker>> = RefCell::default());
+        const KEPT: usize = 64;
+        thread_local!(static KNOWN: RefCell<HashMap<String, Checker>> = RefCell::default());
         // The oldest revision leaves the dialect open, so both drafts are understood.
         let compile = || Self(Schema::compile(schema, Revision::V20241105).ok().map(Arc::new));
-        if !Cost::of(schema).has_heavy_patterns() {
+        if !Cost::of(schema).is_worth_keeping() {
             return compile();
         }
-        HEAVY.with_borrow_mut(|known| {
-            if known.len() == KEPT {
+        KNOWN.with_borrow_mut(|known| {
+            let text = schema.to_string();
+            if known.len() == KEPT && !known.contains_key(&text) {
                 known.clear();
             }
-            known.entry(schema.clone()).or_insert_with(compile).clone()
+            known.entry(text).or_insert_with(compile).clone()
         })
     }
 

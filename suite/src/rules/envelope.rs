@@ -148,7 +148,9 @@ fn portable(exchange: &Exchange, cx: &mut Context) {
     if exchange.request.standing().is_permitted() {
         let refusal = || serde_json::from_slice::<Value>(&reply.bytes).err();
         let flaw = reply.lossy.then(refusal).flatten().map(|error| {
-            let mark = error.column().saturating_sub(6)..error.column();
+            let earlier_lines = reply.bytes.split_inclusive(|byte| *byte == b'\n');
+            let start: usize = earlier_lines.take(error.line() - 1).map(<[u8]>::len).sum();
+            let mark = start + error.column().saturating_sub(6)..start + error.column();
             let excerpt = Excerpt::marked(reply.source, &reply.bytes, mark, "parsers stop here");
             Fault::of(exchange, cx.session, "the reply is JSON that common parsers refuse")
                 .showing([exchange.request.message.excerpt(), excerpt])

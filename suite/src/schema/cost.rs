@@ -41,9 +41,9 @@ impl Cost {
         }
     }
 
-    /// Whether its patterns take long enough to compile that the result is worth keeping.
-    pub fn has_heavy_patterns(&self) -> bool {
-        self.patterns > 5_000
+    /// Whether the compiled schema takes little memory, or its patterns take long to compile.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.values <= 200 || self.patterns > 5_000
     }
 
     /// Whether it leaves a quarter of the memory to the server's messages.

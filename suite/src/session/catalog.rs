@@ -175,7 +175,13 @@ impl Listing {
 pub struct Catalog {
     /// The latest walk of each kind that came to an end.
     listings: [Option<Rc<Listing>>; 4],
-    tools: Rc<HashMap<String, Rc<Tool>>>,
+    tools: Rc<Tools>,
+}
+
+#[derive(Default)]
+struct Tools {
+    in_order: Vec<Rc<Tool>>,
+    places: HashMap<String, usize>,
 }
 
 /// The walks that are under way.
@@ -252,18 +258,12 @@ impl Catalog {
     }
 
     pub fn tool(&self, name: &str) -> Option<&Rc<Tool>> {
-        self.tools.get(name)
+        self.tools.places.get(name).map(|place| &self.tools.in_order[*place])
     }
 
     /// Each tool once, in the server's order.
-    pub fn tools(&self) -> Vec<Rc<Tool>> {
-        let mut seen = HashSet::default();
-        let names = self.items(Kind::Tools).filter_map(|item| item.key());
-        names
-            .filter(|name| seen.insert(*name))
-            .filter_map(|name| self.tool(name))
-            .cloned()
-            .collect()
+    pub fn tools(&self) -> &[Rc<Tool>] {
+        &self.tools.in_order
     }
 
     /// The template that `uri` most likely came from: the one with the longest matching start.
@@ -284,15 +284,18 @@ impl Catalog {
             listing.pages.iter_mut().for_each(|page| schemas.share_page(page));
         }
         if listing.kind == Kind::Tools {
-            let mut tools: HashMap<String, Rc<Tool>> = HashMap::default();
+            let mut tools = Tools::default();
             let named = listing.items().filter_map(|item| Some((item.key()?, item)));
             for (name, item) in named.filter(|(name, _)| name.len() <= Tool::LONGEST_NAME) {
                 let known = self.tool(name).filter(|tool| *tool.definition == *item.value).cloned();
                 let definition = Definition { page: item.page.reply.clone(), index: item.index };
                 let tool = known.unwrap_or_else(|| Tool::new(name, definition, revision, schemas));
-                // Of two tools with one name either may run, so the less safe one stands for both.
-                if !tools.contains_key(name) || tool.writes {
-                    tools.insert(name.to_owned(), tool);
+                let place = *tools.places.entry(name.to_owned()).or_insert(tools.in_order.len());
+                match tools.in_order.get_mut(place) {
+                    // Either of two with one name may run, so the less safe one stands for both.
+                    Some(namesake) if tool.writes => *namesake = tool,
+                    Some(_) => {}
+                    None => tools.in_order.push(tool),
                 }
             }
             self.tools = Rc::new(tools);

@@ -71,8 +71,9 @@ impl Session {
     pub(super) fn note_question(&mut self, call: &Message) {
         if QUESTIONS.contains(&call.method()) {
             for cause in self.causes_of(call) {
-                cause.asked.set(true);
-                self.interplay.note_asker(&cause);
+                if !cause.asked.replace(true) {
+                    self.interplay.note_asker(&cause);
+                }
             }
         }
     }

@@ -123,6 +123,11 @@ impl Pairing {
     pub fn add(&mut self, sent: &Rc<Sent>) {
         let malformed = matches!(sent.standing(), Standing::NotJson | Standing::BadEnvelope);
         let id = sent.message.id().filter(|_| malformed || !sent.message.is_reply());
+        // Which of two running requests with one id a reply is for, nobody can tell.
+        let twin = id.as_ref().and_then(|id| self.get(id)).filter(|twin| twin.is_awaited());
+        if let Some(twin) = twin {
+            [twin, sent].iter().for_each(|one| one.standing.set(Standing::BadEnvelope));
+        }
         if id.is_some() || malformed {
             self.serials.extend(id.map(|id| (id, sent.serial)));
             self.open.insert(sent.serial, sent.clone());
@@ -199,7 +204,10 @@ impl Pairing {
             }
             let similar = self.open().find(resembles).map(|sent| sent.serial);
             if let Some(serial) = similar {
-                return self.answer(serial, true).map_or(Match::None, Match::Guessed);
+                return self.answer(serial, true).map_or(Match::None, |request| {
+                    let is_twin = request.message.id().as_ref() == Some(id);
+                    if is_twin { Match::Exact(request) } else { Match::Guessed(request) }
+                });
             }
             if let Some(settled) = self.settled.iter_mut().rfind(|settled| settled.id == *id) {
                 return if std::mem::take(&mut settled.excused) {

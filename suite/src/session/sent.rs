@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use super::standing::{EXTREME_BYTES, Standing, standing};
 use super::{Kind, Message, Mould, Session, Tool};
+use crate::client::ping_method;
 use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
 use crate::report::Source;
+use crate::revision::Revision;
 use crate::schema::Validity;
 use crate::wire::json::{self, Json};
 
@@ -176,6 +178,11 @@ impl Sent {
     /// The bytes that it holds of itself and its reply.
     pub(super) fn size(&self) -> usize {
         self.message.bytes.len() + self.answer.get().map_or(0, |answer| answer.bytes.len())
+    }
+
+    /// Whether it is the cheapest request of either lifecycle.
+    pub fn is_ping(&self) -> bool {
+        [Revision::NEWEST_HANDSHAKE, Revision::NEWEST].map(ping_method).contains(&self.method())
     }
 
     pub fn is_notification(&self) -> bool {

@@ -62,7 +62,7 @@ fn ordinary_uses(
     let fatal = faults.filter(|(rule, _)| FATAL.contains(rule));
     spared.extend(fatal.map(|(_, subject)| subject.clone()));
     let is_slow = |name: &str| bench.slow_tools.get().is_some_and(|slow| slow.contains(name));
-    let calls = session.catalog.tools().into_iter().filter_map(|tool| {
+    let calls = session.catalog.tools().iter().filter_map(|tool| {
         if is_slow(&tool.name) || bench.policy.permission(&tool) == Permission::Never {
             return None;
         }

@@ -1,7 +1,5 @@
 //! Cancels a running call, an answered request, one that was never made, and nothing at all.
 
-use std::time::{Duration, Instant};
-
 use mcp_conform_suite::client::ping_method;
 use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::session::{Kind, Tool};
@@ -9,9 +7,11 @@ use serde_json::{Value, json};
 
 use super::{is_quick, plain_call, with_meta};
 use crate::run::client::Client;
+use crate::run::connection::Ticket;
 
-const CONFIRMING_CALLS: usize = 6;
-const CONFIRMING_TIME: Duration = Duration::from_millis(400);
+/// A tool that answers at once, even with a question on the way, is done within a few pings.
+const PINGS_OUTLASTED: usize = 8;
+const PINGS_BEFORE_CANCELLING: usize = 2;
 const NEVER_SENT: &str = "never-sent";
 
 /// Sends a cancellation, except where closing the request's stream is the only way to cancel.
@@ -22,19 +22,19 @@ async fn notify(client: &mut Client<'_>, params: Value) {
     }
 }
 
-/// Whether the tool's time is its own. On a busy machine pings take longer too.
-async fn outlasts_pings(client: &mut Client<'_>, tool: &Tool) -> bool {
-    const PINGS: u32 = 4;
-    const TIMES_A_PING: u32 = 6;
-    let mut quickest = Duration::MAX;
-    for _ in 0..PINGS {
-        let began = Instant::now();
-        client.fence().await;
-        quickest = quickest.min(began.elapsed());
+/// Whether a call goes on while `pings` come and go in turn. A busy machine makes any call slow,
+/// but the pings with it, so this tells what the clock cannot.
+async fn outlasts(client: &mut Client<'_>, call: &Ticket, pings: usize) -> bool {
+    for _ in 0..pings {
+        if !call.is_settled() {
+            client.fence().await;
+        }
     }
-    tool.habits.quickest.get() >= Some(quickest * TIMES_A_PING)
+    !call.is_settled()
 }
 
+/// Only a call that is well under way and far from its end is cancelled. At either edge some SDKs
+/// have races, and the findings would change from run to run.
 pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
     let suits = |tool: &Tool| {
         // A tool that blocks the server has finished by the time the cancellation is read.
@@ -42,25 +42,15 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
         may_yield && tool.habits.is_unhurried()
     };
     let Some(params) = plain_call(client, tool, suits) else { return };
-    if is_quick(tool) && !outlasts_pings(client, tool).await {
-        return;
-    }
     let stray = json!({"requestId": NEVER_SENT});
-    if is_quick(tool)
-        && let Some(bystander) = client.send("tools/call", params.clone()).await
-    {
+    if is_quick(tool) {
+        let Some(rehearsal) = client.send("tools/call", params.clone()).await else { return };
         notify(client, stray.clone()).await;
-        client.wait_patiently(&bystander).await;
-    }
-    // A cold start or a busy machine makes any call slow, and findings must not depend on those.
-    let began = Instant::now();
-    for _ in 0..CONFIRMING_CALLS {
-        if suits(tool) && is_quick(tool) && !tool.writes && began.elapsed() < CONFIRMING_TIME {
-            client.attempt("tools/call", params.clone()).await;
+        let lasts = outlasts(client, &rehearsal, PINGS_OUTLASTED).await;
+        client.wait_patiently(&rehearsal).await;
+        if !lasts || !suits(tool) {
+            return;
         }
-    }
-    if !suits(tool) {
-        return;
     }
     let bystander = match is_quick(tool) && !tool.writes {
         true => client.send("tools/call", params.clone()).await,
@@ -70,11 +60,7 @@ pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
     let params = with_meta(&params, "progressToken", token.into());
     let Some(ticket) = client.send("tools/call", params).await else { return };
     notify(client, stray).await;
-    // A quick call might be over by the time we knew that it had begun.
-    if !is_quick(tool) {
-        client.fence().await;
-    }
-    if !ticket.is_settled() {
+    if outlasts(client, &ticket, PINGS_BEFORE_CANCELLING).await {
         client.cancel(&ticket).await;
         client.fence().await;
     }

@@ -11,7 +11,6 @@ mod subscriptions;
 
 use std::time::Duration;
 
-use mcp_conform_suite::safety::Permission;
 use mcp_conform_suite::session::Tool;
 use serde_json::Value;
 
@@ -51,10 +50,9 @@ fn is_quick(tool: &Tool) -> bool {
 /// The params of a plain call, if the tool is among the first that suit a probe and have no cap
 /// on their calls.
 fn plain_call(client: &Client, tool: &Tool, suits: impl Fn(&Tool) -> bool) -> Option<Value> {
-    let is_fit =
-        |tool: &Tool| suits(tool) && client.bench.policy.permission(tool) == Permission::Freely;
+    let is_fit = |tool: &Tool| suits(tool) && client.is_free(tool);
     let is_chosen = || {
-        let fit = client.tools().into_iter().filter(|other| is_fit(other));
+        let fit = client.session().catalog.tools().iter().filter(|other| is_fit(other));
         fit.take(TOOLS_PER_PROBE).any(|chosen| chosen.name == tool.name)
     };
     (is_fit(tool) && is_chosen()).then(|| client.plain_call(tool))?

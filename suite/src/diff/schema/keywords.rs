@@ -127,13 +127,13 @@ fn bound(old: &Branch, new: &Branch, keyword: &str, sign: f64) -> Option<Differe
 
 /// A bound as a value that is greater the less it allows, and whether it is exclusive.
 fn tightness(branch: &Branch, keyword: &str, sign: f64) -> Option<(f64, bool)> {
-    /// Some generators put this limit on every integer.
-    const SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
+    // Some generators put this limit on every integer.
+    let safe = crate::json::SAFE_INTEGER as f64;
     let limit = |keyword: &str| Some(branch.keywords.get(keyword)?.as_f64()? * sign);
     let (exclusive, unbounded) = match keyword {
-        "minimum" => (limit("exclusiveMinimum"), -SAFE_INTEGER),
-        "maximum" => (limit("exclusiveMaximum"), -SAFE_INTEGER),
-        _ => (None, if sign > 0.0 { 0.0 } else { -SAFE_INTEGER }),
+        "minimum" => (limit("exclusiveMinimum"), -safe),
+        "maximum" => (limit("exclusiveMaximum"), -safe),
+        _ => (None, if sign > 0.0 { 0.0 } else { -safe }),
     };
     let exclusive = exclusive.map(|limit| match branch.kind {
         Some("integer") => (limit.floor() + 1.0, false),

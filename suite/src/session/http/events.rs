@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::*;
 use crate::http::header_text;
+use crate::recent::Recent;
 
 const IDS_KEPT: usize = 4096;
 const LONGEST_ID: usize = 4096;
@@ -174,10 +175,7 @@ impl Session {
             self.tell(channel, Moment::Copy(call), watch);
             return call.is_unique();
         }
-        if calls.len() == CALLS_KEPT {
-            calls.pop_front();
-        }
-        calls.push_back((call.bytes.clone(), call.at, channel.sent.clone()));
+        calls.remember((call.bytes.clone(), call.at, channel.sent.clone()), CALLS_KEPT);
         false
     }
 }

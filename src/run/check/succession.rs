@@ -11,9 +11,10 @@ use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::Ending;
 use tokio::time::timeout;
 
-use super::client::{Client, Role};
-use super::investigate::Identity;
-use super::units;
+use crate::run::client::Client;
+use crate::run::investigate::Identity;
+use crate::run::role::Role;
+use crate::run::units;
 
 /// After one of these it is unclear which session a piece of output belongs to.
 const BLURRING: [Rule; 4] =

@@ -3,29 +3,31 @@
 //! There is a session for each revision and one for an unknown version, side by side. The newest
 //! revision of each lifecycle gets the full run.
 
+mod brief;
+mod succession;
+
+use std::cell::Cell;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use mcp_conform_suite::client::{Persona, UNKNOWN_VERSION};
+use mcp_conform_suite::client::UNKNOWN_VERSION;
 use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::revision::{Feature, Revision};
 use tokio::sync::SetOnce;
 
+use self::brief::Survey;
 use super::bench::Bench;
-use super::client::{Client, Role};
-use super::opening::Unopened;
-use super::succession::{self, Known};
+use super::client::Client;
+use super::opening::{Unopened, not_spoken};
+use super::role::Role;
 use super::units::{self, Stage, utilities};
 
 /// How long, at least, this instance may still be starting after the other has answered.
 const DISCOVERY_LAG: Duration = Duration::from_millis(300);
-/// From this start-up time on, the brief sessions share one launch.
-const COSTLY_START: Duration = Duration::from_millis(150);
 
 struct Plan<'a> {
     bench: &'a Bench<'a>,
-    /// The handshake has been answered, one way or the other: `true` if it opened a session.
-    greeted: SetOnce<bool>,
+    /// The handshake has been answered, one way or the other: with the revision if it opened a session.
+    greeted: SetOnce<Option<Revision>>,
     /// The newest handshake was refused, so older ones are tried, each on a launch of its own.
     refused: SetOnce<()>,
     /// Whether the server has answered in the stateless lifecycle.
@@ -34,12 +36,8 @@ struct Plan<'a> {
     surveyed: SetOnce<Option<Survey>>,
     /// Whether the unknown version is left for a session of its own.
     leaves_unknown: SetOnce<bool>,
-}
-
-struct Survey {
-    known: Known,
-    /// Brief sessions are to follow each other in one process.
-    shares_launch: bool,
+    /// The first brief session, if it was opened in the process that refused the discovery.
+    first_brief: Cell<Option<Client<'a>>>,
 }
 
 pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
@@ -50,6 +48,7 @@ pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
         discovered: SetOnce::new(),
         surveyed: SetOnce::new(),
         leaves_unknown: SetOnce::new(),
+        first_brief: Cell::new(None),
     };
     let stateless = async {
         let outcome = plan.stateless().await;
@@ -61,39 +60,20 @@ pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
     let spoken: Vec<_> = bench.record.borrow().verdicts.keys().copied().collect();
     match (bench.settings.revision, handshake.and(stateless)) {
         (Some(wanted), _) if !spoken.is_empty() && !spoken.contains(&wanted) => {
-            let spoken: Vec<_> = spoken.into_iter().map(Revision::as_str).collect();
-            let cause = format!(
-                "the server does not speak {wanted}; it answered in {}",
-                spoken.join(" and ")
-            );
-            Err(Obstacle::new(cause)
-                .fix("Leave out --revision to test each revision that it speaks."))
+            Err(not_spoken(wanted, &spoken))
         }
         (_, Err(obstacle)) if spoken.is_empty() => Err(obstacle),
         _ => Ok(()),
     }
 }
 
-fn full(bench: &Bench, revision: Revision) -> Role {
-    Role {
-        version: revision.as_str(),
-        persona: Persona::Accepts,
-        rank: 0,
-        full: true,
-        few_calls: 3,
-        follows: false,
-        relaunches: bench.settings.limits.relaunches,
-    }
-}
-
-fn brief(version: &'static str, persona: Persona) -> Role {
-    let few_calls = u32::from(persona == Persona::OffersNothing);
-    Role { version, persona, rank: 1, full: false, few_calls, follows: false, relaunches: 3 }
-}
-
 impl<'a> Plan<'a> {
     fn wants(&self, revision: Revision) -> bool {
         self.bench.settings.revision.is_none_or(|only| only == revision)
+    }
+
+    fn full(&self, revision: Revision) -> Role {
+        Role::full(revision, self.bench.settings.limits.relaunches)
     }
 
     async fn open(&self, role: Role) -> Result<Client<'a>, Unopened> {
@@ -103,9 +83,9 @@ impl<'a> Plan<'a> {
     /// The full run in the newest revision that the server agrees to in a handshake.
     async fn handshake(&self) -> Result<(), Obstacle> {
         let opened = self.open_newest_handshake().await;
-        let _ = self.greeted.set(opened.is_ok());
+        let _ = self.greeted.set(opened.as_ref().ok().map(Client::revision));
         match opened {
-            Ok(client) => self.drive(client, true).await,
+            Ok(client) => _ = self.drive(client, true).await,
             Err(unopened) => {
                 let _ = self.surveyed.set(None);
                 return Err(unopened.into());
@@ -116,7 +96,7 @@ impl<'a> Plan<'a> {
 
     async fn open_newest_handshake(&self) -> Result<Client<'a>, Unopened> {
         let only = self.bench.settings.revision.filter(|only| !only.is_stateless());
-        let newest = self.open(full(self.bench, only.unwrap_or(Revision::NEWEST_HANDSHAKE))).await;
+        let newest = self.open(self.full(only.unwrap_or(Revision::NEWEST_HANDSHAKE))).await;
         // A server should offer a revision of its own, but some only refuse those they lack.
         if only.is_none() && matches!(newest, Err(Unopened::Refused(_))) {
             let _ = self.refused.set(());
@@ -124,7 +104,7 @@ impl<'a> Plan<'a> {
                 if self.discovered.get() == Some(&true) {
                     break;
                 }
-                if let Ok(client) = self.open(full(self.bench, older)).await {
+                if let Ok(client) = self.open(self.full(older)).await {
                     return Ok(client);
                 }
             }
@@ -132,48 +112,58 @@ impl<'a> Plan<'a> {
         newest
     }
 
-    fn unknown(&self) -> Role {
-        // With one revision there are no older sessions, one of which offers nothing.
-        let alone = self.bench.settings.revision.is_some();
-        brief(UNKNOWN_VERSION, if alone { Persona::OffersNothing } else { Persona::OffersLittle })
-    }
-
-    /// The full run in the stateless lifecycle or, failing that, the run with an unknown version.
+    /// The full run in the stateless lifecycle or, failing that, a brief one with a handshake.
     async fn stateless(&self) -> Result<(), Obstacle> {
-        let (role, unknown) = (full(self.bench, Revision::NEWEST), self.unknown());
+        let role = self.full(Revision::NEWEST);
         let mut client = Client::launch(self.bench, &self.bench.target.access, role, false).await?;
         if let Err(obstacle) = self.discover(&mut client).await {
             client.close().await;
             return Err(obstacle);
         }
-        // A host now falls back on the handshake. Doing so with the unknown version spares a launch,
-        // and its reply shows that a server which ignored the discovery is not merely slow.
         let falls_back = !client.session().is_open() && !client.connection.is_over();
-        if falls_back {
-            client.connection.persona = unknown.persona;
-            let greeting = client.connection.greet(unknown.version);
-            if client.connection.open(greeting).await.is_ok() && !client.revision().is_stateless() {
-                let _ = self.leaves_unknown.set(false);
-                client.role = unknown;
-                self.drive(client, false).await;
-                return Ok(());
+        if falls_back && self.fall_back(&mut client).await {
+            let is_unknown = client.role.version == UNKNOWN_VERSION;
+            let _ = self.leaves_unknown.set(!is_unknown);
+            match is_unknown {
+                true => _ = self.drive(client, false).await,
+                false => self.first_brief.set(Some(client)),
             }
+            return Ok(());
         }
         let (is_open, died) = (client.session().is_open(), client.connection.is_over());
         let _ = self.discovered.set(is_open);
         let _ = self.leaves_unknown.set(is_open || died);
-        if is_open && !falls_back {
-            self.drive(client, false).await;
-            return Ok(());
-        }
-        client.close().await;
-        // It was slow and we confused it, or it died, perhaps only beside the other instance.
-        if (is_open || (died && *self.greeted.wait().await))
-            && let Some(client) = self.open_further(role).await
-        {
+        let again = if is_open && !falls_back {
+            // It left most cases to a session with a handshake, which then did not open.
+            self.drive(client, false).await && self.greeted.wait().await.is_none()
+        } else {
+            client.close().await;
+            // It was slow and we confused it, or it died, perhaps only beside the other instance.
+            is_open || (died && self.greeted.wait().await.is_some())
+        };
+        if again && let Some(client) = self.open_further(role).await {
             self.drive(client, false).await;
         }
         Ok(())
+    }
+
+    /// Shakes hands after a failed discovery, as a host does, and returns whether that opened a
+    /// session. Doing so in a brief role spares a launch, and the reply shows that a server which
+    /// ignored the discovery is not merely slow.
+    async fn fall_back(&self, client: &mut Client<'a>) -> bool {
+        // The unknown version can follow the others in a shared process, but the first cannot.
+        let shares = self.is_costly(client.connection.started.elapsed())
+            && self.other_lifecycle_opens().await;
+        let newest = self.greeted.get().copied().flatten().filter(|_| shares);
+        let first = newest.and_then(|newest| self.older(newest).first().copied());
+        for role in first.into_iter().chain([self.unknown()]) {
+            (client.role, client.connection.persona) = (role, role.persona);
+            let greeting = client.connection.greet(role.version);
+            if client.connection.open(greeting).await.is_ok() {
+                return !client.revision().is_stateless();
+            }
+        }
+        false
     }
 
     /// Probes for the stateless lifecycle as a host does, without ever waiting for the time-out.
@@ -190,7 +180,11 @@ impl<'a> Plan<'a> {
             (self.bench.setting.transport != Transport::StreamableHttp).then_some(DISCOVERY_LAG);
         let began = client.connection.started;
         let other_is_up = async {
-            self.greeted.wait().await;
+            // The other instance may be waiting for this one's seat.
+            tokio::select! {
+                _ = self.greeted.wait() => {}
+                _ = self.bench.someone_waits.wait() => {}
+            }
             tokio::time::sleep(DISCOVERY_LAG.max(began.elapsed())).await;
         };
         tokio::select! {
@@ -226,62 +220,8 @@ impl<'a> Plan<'a> {
         None
     }
 
-    /// A brief run in each older revision, with another kind of client in turn.
-    async fn brief_sessions(&self) {
-        let Some(Survey { known, shares_launch }) = self.surveyed.wait().await else { return };
-        let older = Feature::Handshake
-            .revisions()
-            .iter()
-            .rev()
-            .filter(|older| *older < known.newest && self.wants(*older));
-        let personas = [Persona::OffersNothing, Persona::Declines, Persona::Fails];
-        let mut older: Vec<_> = older.zip(personas).collect();
-        // Batches are what servers most often get wrong here, so they get the fresh process.
-        older.sort_by_key(|(revision, _)| !revision.has(Feature::Batches));
-        let mut roles: Vec<_> = older
-            .into_iter()
-            .map(|(revision, persona)| brief(revision.as_str(), persona))
-            .collect();
-        roles.extend(self.leaves_unknown.wait().await.then(|| self.unknown()));
-        if *shares_launch && roles.len() > 1 {
-            let first = roles.remove(0);
-            if let Some(client) = self.run_briefly(first).await {
-                roles = succession::play_in_turn(client, &roles, known).await;
-            }
-        }
-        join_all(roles.into_iter().map(|role| async move {
-            if let Some(client) = self.run_briefly(role).await {
-                client.close().await;
-            }
-        }))
-        .await;
-    }
-
-    async fn run_briefly(&self, role: Role) -> Option<Client<'a>> {
-        let mut client = self.open_further(role).await?;
-        // A server with one revision meets the client that offers nothing all the same.
-        let is_news = role.version.parse().ok().is_none_or(|asked| client.revision() == asked);
-        if (is_news || role.persona == Persona::OffersNothing) && self.is_wanted(&client) {
-            units::survey(&mut client).await;
-        }
-        Some(client)
-    }
-
     fn is_wanted(&self, client: &Client) -> bool {
         self.wants(client.revision()) && client.session().capabilities().is_object()
-    }
-
-    fn survey_of(&self, client: &Client) -> Survey {
-        let judge = &client.connection.judge;
-        let shares_launch = self.bench.setting.transport == Transport::Stdio
-            && self.bench.settings.reset.is_none()
-            && client.connection.start_up() >= COSTLY_START
-            && !succession::is_blurred(judge);
-        let known = Known {
-            newest: client.revision(),
-            faults: judge.verdicts.faults.keys().cloned().collect(),
-        };
-        Survey { known, shares_launch }
     }
 
     /// The handshake may need this session's seat, so its outcome cannot always be waited for. An
@@ -290,12 +230,13 @@ impl<'a> Plan<'a> {
         tokio::select! {
             biased;
             _ = self.refused.wait() => false,
-            opened = self.greeted.wait() => *opened,
+            opened = self.greeted.wait() => opened.is_some(),
             _ = self.bench.someone_waits.wait() => true,
         }
     }
 
-    async fn drive(&self, mut client: Client<'a>, leads: bool) {
+    /// Returns whether the session counted on the other lifecycle's.
+    async fn drive(&self, mut client: Client<'a>, leads: bool) -> bool {
         let wanted = self.is_wanted(&client);
         if wanted {
             units::survey(&mut client).await;
@@ -319,6 +260,8 @@ impl<'a> Plan<'a> {
             utilities::after_valid_input(&mut client).await;
             units::run(&mut client, Stage::Invalid).await;
         }
+        let follows = client.role.follows;
         client.close().await;
+        follows
     }
 }
