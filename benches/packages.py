@@ -67,7 +67,7 @@ def build_ours(settings: Settings) -> None:
 def install_sdks(settings: Settings) -> None:
     # A filled folder may serve another checkout, whose paths its list holds.
     if settings.sdks == SDKS or not (settings.sdks / "servers.json").exists():
-        call(ROOT / "fixtures/sdk/install", settings.sdks)
+        call(ROOT / "fixtures/sdk/install", "--release", settings.sdks)
 
 
 def node22(settings: Settings) -> str:

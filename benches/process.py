@@ -32,6 +32,7 @@ class Outcome:
     stderr: bytes
     seconds: float
     own_cpu_seconds: float
+    children_cpu_seconds: float
     memory: list[Memory]
 
     def expect(self, *statuses: int) -> "Outcome":
@@ -104,18 +105,19 @@ def run(
             watcher.start()
             # Not yet reaped, so its own times can be read apart from its children's.
             os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-            seconds, cpu = time.perf_counter() - start, own_cpu_seconds(child.pid)
+            seconds, cpu = time.perf_counter() - start, cpu_seconds(child.pid)
             ended.set()
             watcher.join()
         stdout.seek(0)
         stderr.seek(0)
-        return Outcome(child.returncode, stdout.read(), stderr.read(), seconds, cpu, memory)
+        return Outcome(child.returncode, stdout.read(), stderr.read(), seconds, *cpu, memory)
 
 
-def own_cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int) -> tuple[float, float]:
+    """User and system time: its own, and that of the children that it has waited for."""
     after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    user, system = map(int, after_name[11:13])
-    return (user + system) / os.sysconf("SC_CLK_TCK")
+    times = [int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in after_name[11:15]]
+    return sum(times[:2]), sum(times[2:])
 
 
 def memory_of(pid: int) -> list[Memory]:

@@ -15,6 +15,7 @@ ORDINARY = [
     *("python-mcp1", "python-mcp2", "fastmcp2", "fastmcp4"),
     *("typescript1", "typescript2", "rmcp"),
 ]
+TIMED = [*ORDINARY, "rmcp-release"]
 
 
 class Settings(argparse.Namespace):
@@ -43,9 +44,9 @@ class Settings(argparse.Namespace):
     def fixture(self) -> str:
         return str(self.binaries / "fixture-server")
 
-    def sdk_servers(self) -> dict[str, list[str]]:
+    def sdk_servers(self, names: list[str] = ORDINARY) -> dict[str, list[str]]:
         listed = json.loads((self.sdks / "servers.json").read_bytes())
-        chosen = self.server or ORDINARY
+        chosen = self.server or names
         return {server["name"]: server["argv"] for server in listed if server["name"] in chosen}
 
 
@@ -77,7 +78,7 @@ def parse(is_default: dict[str, bool]) -> Settings:
     add("--shared", type=folder, default=shared, help="holds sdk-bugs (MCP_CONFORM_SHARED)")
 
     add = parser.add_argument_group("sizes").add_argument
-    add("--server", action="append", default=[], choices=ORDINARY, help="only this SDK server")
+    add("--server", action="append", default=[], choices=TIMED, help="only this SDK server")
     add("--rounds", type=positive, default=3, help="runs behind each median (3)")
     add("--seconds", type=positive, default=4, help="length of a run that counts calls (4)")
     add("--minutes", type=float, default=60, help="memory: length of the run (60)")

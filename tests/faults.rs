@@ -140,6 +140,13 @@ fn a_conforming_server_has_no_finding() {
 }
 
 #[test]
+fn a_tool_that_is_slow_only_as_pings_are_is_not_cancelled() {
+    let options = ["--revision", "2025-11-25", "--call", "none", "--call", "list_tags"];
+    let report = check_fixture(&options, &["--fault", "sluggish", "--fault", "cancel-crashes"]);
+    assert_eq!(findings(&report), [""; 0]);
+}
+
+#[test]
 fn the_tables_have_each_fault_and_each_rule() {
     let cases = cases();
     let listed: BTreeSet<_> = cases.iter().map(|case| case.switch.as_str()).collect();

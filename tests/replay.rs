@@ -159,6 +159,15 @@ fn a_failed_expectation_is_a_finding() {
 }
 
 #[test]
+fn two_running_requests_with_one_id_are_not_the_servers_fault() {
+    let script = "steps:
+  - {request: tools/call, id: 7, params: {name: scan_links}, wait: false}
+  - {request: prompts/list, id: 7}
+  - pause: 300";
+    assert_eq!(findings(&replay_text(script, &[])), [""; 0]);
+}
+
+#[test]
 fn a_mistake_in_a_script_is_located() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("typo.yaml");

@@ -5,7 +5,7 @@ import json
 import bare_client
 import ours
 from page import measured, table
-from settings import Settings
+from settings import TIMED, Settings
 
 # With one instance a core is left for the client, and with two none is.
 INSTANCES = (1, 2)
@@ -24,17 +24,17 @@ def row(settings: Settings, name: str, server: list[str], instances: int) -> lis
     run = json.loads(outcome.stdout)["run"]
     # Confirming a finding comes after the duration, and is no fuzzing.
     rate = run["requests"] / (LONGER * settings.seconds - launch)
-    our_cores = outcome.own_cpu_seconds / outcome.seconds
-    figures = [f"{ceiling:,.0f}", f"{rate:,.0f}", f"{rate / ceiling:.0%}", f"{our_cores:.2f}"]
-    return [name, str(instances), *figures]
+    rates = [f"{ceiling:,.0f}", f"{rate:,.0f}", f"{rate / ceiling:.0%}"]
+    cpu = (outcome.children_cpu_seconds, outcome.own_cpu_seconds)
+    return [name, str(instances), *rates, *(f"{time / outcome.seconds:.2f}" for time in cpu)]
 
 
 def measure(settings: Settings) -> str:
     header = ["Server", "Instances", "Bare client, calls/s", "`fuzz`, requests/s", "Share"]
     rows = [
         row(settings, name, server, instances)
-        for name, server in settings.sdk_servers().items()
+        for name, server in settings.sdk_servers(TIMED).items()
         for instances in INSTANCES
     ]
     how = f"{settings.seconds} s of the bare client and {LONGER * settings.seconds} s of `fuzz`"
-    return table([*header, "Cores that we use"], rows) + measured(how)
+    return table([*header, "Servers' cores", "Our cores"], rows) + measured(how)

@@ -14,8 +14,8 @@ use super::monitor::interruption;
 
 /// How often a silent server is examined for signs that it serves HTTP, and how many times in a
 /// row it must show them. A stdio server may well open a port on its way up.
-const EXAMINE_EVERY: Duration = Duration::from_millis(500);
-const SIGNS_NEEDED: u32 = 5;
+const EXAMINE_EVERY: Duration = Duration::from_millis(1250);
+const SIGNS_NEEDED: u32 = 2;
 
 const HESITATION: Duration = Duration::from_millis(250);
 

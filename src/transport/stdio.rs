@@ -16,8 +16,6 @@ use crate::target::process::Process;
 use crate::target::{Launch, diagnose};
 
 const READ_SIZE: usize = 64 << 10;
-/// Left behind a line, so that its newline and a ping do not have a huge one copied.
-const SPARE_ROOM: usize = 1 << 10;
 /// Enough for a server to read one part of a split message before the next comes.
 const SPLIT_PAUSE: Duration = Duration::from_millis(2);
 /// How long the pipes are read after an exit, when a child of the server holds them open.
@@ -72,7 +70,8 @@ impl Stdio {
             let part = (self.unwritten.len() + cut).saturating_sub(before);
             self.parts.extend((part > 0).then_some(part));
         }
-        self.unwritten.reserve(outgoing.bytes.len() + SPARE_ROOM);
+        // With room to spare, its newline and a ping behind it do not have a huge line copied.
+        self.unwritten.reserve(outgoing.bytes.len() / 64 * 65);
         self.unwritten.extend_from_slice(&outgoing.bytes);
         self.unwritten.extend_from_slice(b"\n");
     }

@@ -7,9 +7,10 @@ use anyhow::Result;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Finding, Severity};
 use mcp_conform_suite::script::{Reproduces, Script};
+use mcp_conform_suite::secrets::Secrets;
 
 use super::Identity;
-use crate::render::write_atomically;
+use crate::render::{escape, write_atomically};
 use crate::run::NO_REPRODUCER;
 use crate::run::bench::Bench;
 use crate::target::Access;
@@ -42,7 +43,8 @@ impl Reproducers {
             script.transport = rule.info().scope;
             bench.disguise_scratch(&mut script.about);
             let path = folder.join(file_name(bench, finding, &mut taken));
-            match save(bench, &script, &path) {
+            let text = inert_text(&script, &bench.setting.secrets);
+            match text.and_then(|text| write_atomically(&path, &text)) {
                 Ok(()) => {
                     let replay = replay_command(bench, &path, finding.severity);
                     let earlier = finding.repeat.replace(replay);
@@ -54,8 +56,14 @@ impl Reproducers {
     }
 }
 
-fn save(bench: &Bench, script: &Script, path: &Path) -> Result<()> {
-    write_atomically(path, &script.to_yaml(&bench.setting.secrets)?)
+/// YAML that a terminal or a CI log may show. Only double quotes take escapes, so a script that
+/// needs them is written in the style of JSON.
+fn inert_text(script: &Script, secrets: &Secrets) -> Result<String> {
+    let yaml = script.to_yaml(secrets)?;
+    if yaml.lines().all(|line| escape::line(line) == line) {
+        return Ok(yaml);
+    }
+    Ok(escape::json(format!("{:#}\n", script.to_json(secrets)?)))
 }
 
 /// Lower-case ASCII, so that it means the same on every file system and in every shell.
@@ -112,4 +120,24 @@ fn replay_command(bench: &Bench, path: &Path, severity: Severity) -> String {
         }
     }
     words.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use mcp_conform_suite::script::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_script_with_active_text_is_written_inert_and_read_back_whole() {
+        for text in ["a ##[error]b", "a\u{202e}b", "a\u{e0041}b"] {
+            let params = json!({"name": text});
+            let step = Body::Request { method: "prompts/get".into(), params, id: None };
+            let script = Script { steps: vec![step.into()], ..Script::default() };
+            let written = inert_text(&script, &Secrets::default()).unwrap();
+            assert!(written.is_ascii() && !written.contains("##["), "{written}");
+            assert_eq!(Script::parse(&written).unwrap(), script);
+        }
+    }
 }

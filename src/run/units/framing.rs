@@ -2,6 +2,7 @@
 
 use mcp_conform_suite::client::ping_method;
 use mcp_conform_suite::generate::{Damage, Spelling, TestRng, seeded};
+use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::session::Outgoing;
 use serde_json::{Value, json};
 
@@ -23,7 +24,9 @@ async fn is_answered(client: &mut Client<'_>, outgoing: Outgoing) -> bool {
 
 pub async fn legal(client: &mut Client<'_>) {
     let mut rng = seeded(super::seed(client, "framing"));
-    for spelling in Spelling::ALL {
+    // On a pipe the lifecycles share a reader, so what is costly is sent in one of them.
+    let is_spared = client.role.follows && client.bench.setting.transport == Transport::Stdio;
+    for &spelling in &Spelling::ALL[..Spelling::ALL.len() - usize::from(is_spared)] {
         let request = match client.knowledge.echo.clone() {
             Some((method, params))
                 if matches!(spelling, Spelling::SplitInCharacters | Spelling::Escaped) =>
@@ -41,7 +44,9 @@ pub async fn legal(client: &mut Client<'_>) {
             return;
         }
     }
-    burst(client, &mut rng).await;
+    if !is_spared {
+        burst(client, &mut rng).await;
+    }
 }
 
 /// Many requests in one write, which ends in the middle of the last.

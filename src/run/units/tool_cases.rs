@@ -139,8 +139,8 @@ pub async fn cases(client: &mut Client<'_>, mut tools: Vec<Rc<Tool>>) {
             course.step(client, &mut open).await;
         }
     }
-    for ticket in open {
-        client.wait_patiently(&ticket).await;
+    if let Some(first) = paired.first_mut() {
+        first.collect(client, open).await;
     }
     for tool in &tools {
         let begun = paired.iter().position(|course| course.tool.name == tool.name);

@@ -195,7 +195,9 @@ impl Damage {
             Self::Nested(depth) => {
                 carrying(request, &("[".repeat(depth) + &"]".repeat(depth))).into()
             }
-            Self::Huge(bytes) => padded(request, "x", bytes).into(),
+            Self::Huge(bytes) => {
+                return Outgoing::resembling(request.clone(), padded(request, "x", bytes).into());
+            }
         })
     }
 }

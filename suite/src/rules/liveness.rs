@@ -59,7 +59,7 @@ fn survived(input: &Sent, answered: bool, cx: &mut Context) {
     let subject = || input.subject(cx.session);
     let fault = |message: &str| Fault::new(subject(), message).showing([input.message.excerpt()]);
     let (rule, fault) = match input.standing() {
-        Standing::Premature | Standing::Batched => return,
+        Standing::Premature | Standing::Batched | Standing::SharesId => return,
         Standing::Extreme => {
             (Rule::ExtremeInputMishandled, fault("the request got neither a result nor a refusal"))
         }

@@ -226,17 +226,21 @@ impl Script {
         Ok(script)
     }
 
-    /// YAML in which each secret is a variable and each long run a repetition.
-    pub fn to_yaml(&self, secrets: &Secrets) -> Result<String, ScriptError> {
-        let failed = |error: &dyn std::error::Error| ScriptError(error.to_string());
-        let tree = serde_json::to_value(self).map_err(|error| failed(&error))?;
+    /// The script as it is written: each secret is a variable, and each long run a repetition.
+    pub fn to_json(&self, secrets: &Secrets) -> Result<Value, ScriptError> {
+        let tree = serde_json::to_value(self).map_err(|error| ScriptError(error.to_string()))?;
         let mut tree = map_texts(&tree, &|text| compact(&secrets.mask(text)));
         mask_numbers(&mut tree, secrets);
+        Ok(tree)
+    }
+
+    pub fn to_yaml(&self, secrets: &Secrets) -> Result<String, ScriptError> {
         let options = serde_saphyr::ser_options! {
             prefer_block_scalars: false,
             compact_list_indent: false,
         };
-        serde_saphyr::to_string_with_options(&tree, options).map_err(|error| failed(&error))
+        serde_saphyr::to_string_with_options(&self.to_json(secrets)?, options)
+            .map_err(|error| ScriptError(error.to_string()))
     }
 }
 

@@ -123,10 +123,9 @@ impl Pairing {
     pub fn add(&mut self, sent: &Rc<Sent>) {
         let malformed = matches!(sent.standing(), Standing::NotJson | Standing::BadEnvelope);
         let id = sent.message.id().filter(|_| malformed || !sent.message.is_reply());
-        // Which of two running requests with one id a reply is for, nobody can tell.
         let twin = id.as_ref().and_then(|id| self.get(id)).filter(|twin| twin.is_awaited());
         if let Some(twin) = twin {
-            [twin, sent].iter().for_each(|one| one.standing.set(Standing::BadEnvelope));
+            [twin, sent].iter().for_each(|one| one.standing.set(Standing::SharesId));
         }
         if id.is_some() || malformed {
             self.serials.extend(id.map(|id| (id, sent.serial)));

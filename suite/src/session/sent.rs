@@ -40,6 +40,11 @@ impl Outgoing {
         Self::new(Some(Json { value, duplicate_key: None, lossy: false }), bytes)
     }
 
+    /// Bytes that are too many to be worth parsing, and that `value` is near to.
+    pub(crate) fn resembling(value: Value, bytes: Vec<u8>) -> Self {
+        Self::new(Some(Json { value, duplicate_key: None, lossy: true }), bytes)
+    }
+
     fn new(json: Option<Json>, bytes: Vec<u8>) -> Self {
         Self { bytes, json, mould: None, split: Vec::new(), http: None }
     }
@@ -229,6 +234,7 @@ impl Sent {
             Standing::Extreme if self.message.bytes.len() > EXTREME_BYTES => "very large message",
             Standing::Extreme => "unusual JSON",
             Standing::Premature => "request before initialize",
+            Standing::SharesId => "two requests with one id",
             Standing::Batched => "batch",
             Standing::Legal if self.method() == "notifications/cancelled" => {
                 let id = self.params().field("requestId");

@@ -31,6 +31,8 @@ pub enum Standing {
     Premature,
     /// It uses a capability that the server did not declare.
     Undeclared,
+    /// Another running request has its id, so nobody can tell which of them a reply is for.
+    SharesId,
     UnsupportedVersion,
     MissingMeta,
     BadParams,
