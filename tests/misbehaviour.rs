@@ -33,6 +33,7 @@ const CASES: &str = "
 --fault endless-pages | fuzz --duration 1ms --call none --limit list-pages=3 | pass | --limit list-pages
 --fault endless-slow-pages | replay tags.yaml --limit list-time=2s | pass | --limit list-time
 --fault endless-progress | replay scan.yaml --timeout 3s | pass | still at work when the time-out passed
+--fault reply-lost-after-progress | replay scan.yaml --timeout 2s | fail | no reply came within the time-out
 --http --fault endless-body | replay prompts.yaml | untested | a response body passed
 --http --fault endless-gzip | replay prompts.yaml --limit message-size=1MiB | untested | a response body passed
 --http --fault endless-event | replay scan.yaml --limit message-size=1MiB | untested | an event stream gave no message

@@ -168,6 +168,24 @@ fn two_running_requests_with_one_id_are_not_the_servers_fault() {
 }
 
 #[test]
+fn one_stall_is_no_sign_of_a_blocking_tool() {
+    let script = "steps: [{request: tools/call, params: {name: scan_links}}]";
+    assert_eq!(findings(&replay_text(script, &["--fault", "slow-tool-blocks"])), [""; 0]);
+}
+
+#[test]
+fn of_many_lost_replies_only_a_few_are_tried_again() {
+    let tools = ["scan_links", "summarize_note", "find_by_form", "view_calendar"];
+    let served = Served::fixture("--http", &["--fault", "endless-comments"], &[]);
+    let options = ["--revision", HANDSHAKE, "--timeout", "2s", "--url", &served.url];
+    let calls = ["none"].iter().chain(&tools).flat_map(|tool| ["--call", tool]);
+    let report = report(&Vec::from_iter(calls.chain(options)));
+    assert_eq!(errors(&report).len(), tools.len(), "{:?}", errors(&report));
+    // Three sessions of the check, one in search of a common cause, and two that confirm.
+    assert_eq!(report["run"]["sessions"], 6);
+}
+
+#[test]
 fn a_mistake_in_a_script_is_located() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("typo.yaml");

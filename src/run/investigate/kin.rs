@@ -44,6 +44,12 @@ pub async fn find(lab: &Lab<'_>, cases: &[(Identity, Fault)]) -> Vec<Kin> {
         if items.clone().count() < FEWEST_ITEMS {
             continue;
         }
+        // Each item that loses its reply alone would cost a time-out, so the first speaks for all.
+        if let Some((_, first)) = items.clone().next().filter(|_| rule == Rule::NoReply)
+            && !is_harmless_alone(lab, first).await
+        {
+            continue;
+        }
         let trials = items.map(|(identity, fault)| async move {
             is_harmless_alone(lab, fault).await.then(|| identity.clone())
         });

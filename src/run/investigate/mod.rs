@@ -26,6 +26,8 @@ use super::check::check;
 /// How many faults are looked into at once, and how many of the worst are shrunk.
 const AT_ONCE: usize = 8;
 const SHRUNK: usize = 24;
+/// Each costs a time-out, and unless a reproducer is wanted it can only gain a note.
+const LOST_REPLIES_CONFIRMED: usize = 2;
 
 const SEEN_ONCE: &str = "This was seen once: a fresh launch that got the same messages did not \
                          show it. It may depend on timing, or on data that has changed since.";
@@ -51,6 +53,15 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
     }
     let kin = kin::find(&lab, &cases).await;
     cases.retain(|(identity, _)| !kin.iter().any(|kin| kin.members[1..].contains(identity)));
+    let mut lost_replies = 0;
+    cases.retain(|(identity, fault)| {
+        let is_optional = identity.0 == Rule::NoReply
+            && !is_downfall(identity.0, fault)
+            && bench.settings.reproducers.is_none()
+            && kin.iter().all(|kin| kin.members[0] != *identity);
+        lost_replies += usize::from(is_optional);
+        !is_optional || lost_replies <= LOST_REPLIES_CONFIRMED
+    });
     let confirmations = cases
         .iter()
         .enumerate()

@@ -15,6 +15,8 @@ const ENDPOINT_VARIABLE: &str = "MCP_ENDPOINT";
 const VALUE_SHOWN: usize = 200;
 /// A longer body has no place in a command line.
 const BODY_SHOWN: usize = 4096;
+/// Of a response's body, which may be a stream of comments.
+const LINES_SHOWN: usize = 10;
 /// The headers of a response that tell of the protocol, and are the same from run to run.
 const TELLING: [&str; 8] = [
     CONTENT_TYPE,
@@ -113,7 +115,11 @@ impl Transfer {
         let head = self.response.get().map(|response| response.excerpt(marked, label));
         let body = self.body.borrow();
         let body = Some(body.trim_ascii()).filter(|body| !body.is_empty());
-        head.into_iter().chain(body.map(|body| Excerpt::new(Source::Received, body))).collect()
+        let start = |body: &[u8]| match memchr::memchr_iter(b'\n', body).nth(LINES_SHOWN - 1) {
+            Some(end) => Excerpt::new(Source::Received, &[&body[..end], "…".as_bytes()].concat()),
+            None => Excerpt::new(Source::Received, body),
+        };
+        head.into_iter().chain(body.map(start)).collect()
     }
 }
 

@@ -54,6 +54,10 @@ pub fn asks_for_long_work(call: &Sent) -> bool {
     call.tool.is_some() && arguments.any(|(name, value)| asks(&format!("{tool} {name}"), value))
 }
 
+fn may_be_at_work(request: &Sent, session: &Session) -> bool {
+    session.now < request.at_work_until.get() || asks_for_long_work(request)
+}
+
 /// The server lived through input that a client must not send.
 fn survived(input: &Sent, answered: bool, cx: &mut Context) {
     let subject = || input.subject(cx.session);
@@ -79,7 +83,7 @@ fn survived(input: &Sent, answered: bool, cx: &mut Context) {
 
 fn lost(request: &Sent, cx: &mut Context) {
     let subject = request.subject(cx.session);
-    if request.progressed.get() || asks_for_long_work(request) {
+    if may_be_at_work(request, cx.session) {
         return cx.gap(format!(
             "{subject} was still at work when the time-out passed, so its result was not seen"
         ));
@@ -146,8 +150,7 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
     let is_raced = on_legal_input == Rule::ServerCrash && !asks_for_long_work(culprit);
     let cancellation = cx.session.history.iter().find(stops_it).filter(|_| is_raced);
     let subject = cancellation.unwrap_or(culprit).subject(cx.session);
-    if on_legal_input == Rule::NoReply && (culprit.progressed.get() || asks_for_long_work(culprit))
-    {
+    if on_legal_input == Rule::NoReply && may_be_at_work(culprit, cx.session) {
         return cx.gap(format!(
             "{subject} kept the server busy past the time-out, so its result was not seen"
         ));

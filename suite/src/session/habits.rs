@@ -17,6 +17,8 @@ pub struct Habits {
     pub updates_resource: Cell<bool>,
     /// The server answered a later request while it ran.
     pub yields: Cell<bool>,
+    /// A ping was stuck behind one of its calls.
+    pub held_up_ping: Cell<bool>,
     /// How long its quickest successful call took.
     pub quickest: Cell<Option<Duration>>,
 }

@@ -169,7 +169,7 @@ impl Session {
         }
         if let Some(token) = call.params().member("progressToken") {
             let request = self.in_flight().find(|sent| sent.message.meta("progressToken") == token);
-            request.inspect(|request| request.progressed.set(true));
+            request.inspect(|request| request.note_progress(call));
         }
         habits::note_call(call, self);
         self.subscriptions.note(call);

@@ -85,8 +85,8 @@ pub struct Sent {
     pub tool: Option<Rc<Tool>>,
     /// The client has since cancelled it.
     pub cancelled: Cell<bool>,
-    /// The server has since reported progress on it.
-    pub progressed: Cell<bool>,
+    /// Until when the server's reports of progress explain why no reply has come.
+    pub at_work_until: Cell<Duration>,
     /// The server has since sent a request of its own, which may be part of this one's work.
     pub asked: Cell<bool>,
     /// Kept while it is in the history, for reproducers.
@@ -119,7 +119,7 @@ impl Sent {
             overlapping: session.pairing.is_awaiting(),
             tool: called_tool(&message, session),
             cancelled: Cell::new(false),
-            progressed: Cell::new(false),
+            at_work_until: Cell::default(),
             asked: Cell::new(false),
             answer: OnceCell::new(),
             standing: Cell::new(if is_json {
@@ -156,6 +156,15 @@ impl Sent {
                 mould.take_back(value);
             }
         }
+    }
+
+    /// Work that is reported as complete may take as long again to be wrapped up.
+    pub(super) fn note_progress(&self, report: &Message) {
+        let [done, total] = ["progress", "total"].map(|key| report.params().field(key).as_f64());
+        self.at_work_until.set(match total.is_some() && done == total {
+            true => report.at + report.at.saturating_sub(self.message.at),
+            false => Duration::MAX,
+        });
     }
 
     pub fn standing(&self) -> Standing {

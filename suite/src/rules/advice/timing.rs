@@ -11,6 +11,8 @@ use crate::session::{Exchange, Seen};
 
 /// How long a ping must have been stuck behind a call, with nothing else coming from the server.
 const STUCK: Duration = Duration::from_secs(1);
+/// A busy machine may stall the whole server once, so a shorter call has to do it twice.
+const BEYOND_A_STALL: Duration = Duration::from_secs(4);
 /// A ping that overtakes a younger call shows nothing.
 const UNDER_WAY: Duration = Duration::from_millis(200);
 
@@ -36,7 +38,7 @@ impl Timing {
         } else if request.tool.is_some() {
             slow_call(exchange, end, cx);
             if took >= STUCK {
-                blocked_ping(exchange, end, cx);
+                blocked_ping(exchange, end, took, cx);
             }
         } else if request.method() == ping_method(session.revision) {
             let mut calls =
@@ -62,7 +64,7 @@ fn slow_call(exchange: &Exchange, end: Duration, cx: &mut Context) {
 }
 
 /// The order of replies tells: a server that is merely slow answers the ping first.
-fn blocked_ping(exchange: &Exchange, end: Duration, cx: &mut Context) {
+fn blocked_ping(exchange: &Exchange, end: Duration, took: Duration, cx: &mut Context) {
     let (session, call) = (cx.session, &exchange.request);
     let ping = session.in_flight().find(|sent| {
         sent.method() == ping_method(session.revision)
@@ -70,7 +72,9 @@ fn blocked_ping(exchange: &Exchange, end: Duration, cx: &mut Context) {
             && sent.serial > call.serial
             && sent.message.at + STUCK <= end
     });
-    if let Some(ping) = ping {
+    if let (Some(ping), Some(tool)) = (ping, &call.tool)
+        && (tool.habits.held_up_ping.replace(true) || took >= BEYOND_A_STALL)
+    {
         let message = format!("`{}` got no reply for as long as the call ran", ping.method());
         let fault = Fault::of(exchange, session, message);
         cx.fail(

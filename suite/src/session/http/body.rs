@@ -218,7 +218,7 @@ impl Session {
             return false;
         }
         if channel.retry.is_some_and(|retry| retry >= Duration::from_secs(1)) {
-            request.progressed.set(true);
+            request.at_work_until.set(Duration::MAX);
         }
         if transfer.purpose == Purpose::Message {
             self.tell(channel, Moment::Suspended { retry: channel.retry.is_some() }, watch);
