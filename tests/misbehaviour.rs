@@ -50,6 +50,9 @@ const CASES: &str = "
 --http --fault json-tiny-values | replay tags.yaml | untested | --limit values
 --fault json-tiny-values | replay tags.yaml --limit values=2000000 --limit memory=64MiB | untested | --limit memory
 --fault huge-definition | replay tags.yaml | pass | --limit definitions
+--fault huge-cursor | replay tags.yaml | any | a page whose cursor has over
+--fault huge-argument-name | fuzz --duration 1ms --call none | pass | a name or URI in it is too long
+--fault schema-huge-text | fuzz --duration 1ms --call none --call list_tags | pass | too large for --limit subschemas
 --fault schema-cycle | --call none --call list_tags | pass | references in a loop
 --fault schema-doubling | replay tags.yaml | pass | of tool \\\"list_tags\\\" was not used
 --fault schema-ref-chain | replay tags.yaml | pass | over 64 in a row

@@ -263,7 +263,9 @@ impl<'a> Client<'a> {
         if !sent.is_awaited() || self.is_in_vain(ticket) {
             return self.wait(ticket).await;
         }
-        if !self.connection.run_until(Some(PATIENCE), |_| ticket.is_settled()).await {
+        let is_hopeless = self.connection.loses_calls() && sent.tool.is_some() && !sent.writes();
+        let patience = if is_hopeless { PATIENCE / 8 } else { PATIENCE };
+        if !self.connection.run_until(Some(patience), |_| ticket.is_settled()).await {
             let moved_on = |this: &Connection| {
                 ticket.is_settled() || this.session().has_read_past(sent.serial)
             };
@@ -309,7 +311,9 @@ impl<'a> Client<'a> {
         let first = self.send(kind.method(), Value::Null).await?;
         let mut reply = self.wait(&first).await;
         while let Some(page) = reply {
-            let params = match self.session().next_cursor(kind) {
+            // The session follows no page that it was not fit to ask for.
+            let is_new = |cursor: &&str| page.request.params().field("cursor") != *cursor;
+            let params = match self.session().next_cursor(kind).filter(is_new) {
                 Some(cursor) => json!({"cursor": cursor}),
                 // Some servers insist on params, which must not keep us from all that they list.
                 None if page.error().is_some() && page.request.params().is_null() => json!({}),

@@ -147,6 +147,11 @@ impl<'a> Connection<'a> {
         self.inbox.lost_pings >= 2
     }
 
+    /// Whether the next tool, too, is unlikely to answer at all.
+    pub fn loses_calls(&self) -> bool {
+        self.inbox.lost_calls >= 2
+    }
+
     /// The method of a list that is not under way. A first page would start a slow walk over.
     fn idle_list(&self) -> Option<&'static str> {
         let session = self.session();

@@ -42,6 +42,8 @@ pub struct Inbox {
     pub calls: VecDeque<Rc<Message>>,
     /// Pings that have timed out since the last was answered.
     pub lost_pings: u32,
+    /// The same for tool calls.
+    pub lost_calls: u32,
 }
 
 impl Inbox {
@@ -60,10 +62,13 @@ impl Inbox {
         let (serial, reply) = match *seen {
             Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
                 self.lost_pings *= u32::from(!exchange.request.is_ping());
+                self.lost_calls *= u32::from(exchange.request.tool.is_none());
                 (exchange.request.serial, Some(exchange.clone()))
             }
             Seen::Unanswered(request, silence) => {
-                self.lost_pings += u32::from(silence == Silence::TimedOut && request.is_ping());
+                let is_lost = silence == Silence::TimedOut;
+                self.lost_pings += u32::from(is_lost && request.is_ping());
+                self.lost_calls += u32::from(is_lost && request.tool.is_some());
                 (request.serial, None)
             }
             Seen::Sent(sent) => return self.sent = self.sent.take().or_else(|| Some(sent.clone())),

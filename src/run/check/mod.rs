@@ -12,6 +12,7 @@ use std::time::Duration;
 use mcp_conform_suite::client::UNKNOWN_VERSION;
 use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::revision::{Feature, Revision};
+use mcp_conform_suite::session::Ending;
 use tokio::sync::SetOnce;
 
 use self::brief::Survey;
@@ -242,10 +243,14 @@ impl<'a> Plan<'a> {
             units::survey(&mut client).await;
         }
         if leads {
+            // Where one call after another went unanswered, each further one would cost a time-out.
+            let is_hung = matches!(client.session().ending, Some(Ending::Hung));
+            let is_stuck =
+                is_hung && client.role.relaunches == 0 || client.connection.loses_calls();
             let tools = client.session().catalog.tools();
             let slow = tools
                 .iter()
-                .filter(|tool| client.has_cost_much(tool))
+                .filter(|tool| is_stuck || client.has_cost_much(tool))
                 .map(|tool| tool.name.clone());
             self.bench.slow_tools.get_or_init(|| slow.collect());
             let _ = self.surveyed.set(wanted.then(|| self.survey_of(&client)));

@@ -14,7 +14,7 @@ const MOST_COMPLETED: usize = 12;
 /// An explorer for each prompt and template that takes something, as far as the budget reaches.
 pub fn explorers(client: &mut Client) -> Vec<Explorer> {
     let catalog = client.session().catalog.clone();
-    let items = catalog.items(Kind::Prompts).chain(catalog.items(Kind::Templates));
+    let items = catalog.usable(Kind::Prompts).chain(catalog.usable(Kind::Templates));
     let all = items.map(|item| client.explorer(item.kind, item.value, false));
     let mut explorers: Vec<_> =
         all.filter(|explorer| !explorer.parameters.is_empty()).take(BUDGET + 1).collect();

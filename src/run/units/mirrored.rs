@@ -70,8 +70,8 @@ fn named_requests(client: &Client) -> Vec<(&'static str, &'static str, Value)> {
         .into_iter()
         .filter(|tool| !tool.writes && !client.is_slow(tool))
         .find_map(|tool| client.plain_call(&tool));
-    let read = catalog.items(Kind::Resources).find_map(|item| Some(json!({"uri": item.key()?})));
-    let get = catalog.items(Kind::Prompts).find_map(|item| {
+    let read = catalog.usable(Kind::Resources).find_map(|item| Some(json!({"uri": item.key()?})));
+    let get = catalog.usable(Kind::Prompts).find_map(|item| {
         Some(json!({"name": item.key()?, "arguments": prompt_arguments(item.value)}))
     });
     let all = [

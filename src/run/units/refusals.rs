@@ -18,7 +18,7 @@ pub async fn missing_resources(client: &mut Client<'_>) {
         return;
     }
     let catalog = client.session().catalog.clone();
-    let keys = |kind| catalog.items(kind).filter_map(|item| item.key());
+    let keys = |kind| catalog.usable(kind).filter_map(|item| item.key());
     // In a scheme of the server's own, the URI cannot be refused as merely invalid.
     let scheme = keys(Kind::Resources)
         .chain(keys(Kind::Templates))
@@ -44,7 +44,7 @@ pub async fn missing_resources(client: &mut Client<'_>) {
 
 pub async fn missing_prompt_arguments(client: &mut Client<'_>) {
     let catalog = client.session().catalog.clone();
-    let needy = catalog.items(Kind::Prompts).filter_map(|prompt| {
+    let needy = catalog.usable(Kind::Prompts).filter_map(|prompt| {
         let required = prompt
             .value
             .list("arguments")

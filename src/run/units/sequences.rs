@@ -142,7 +142,7 @@ pub struct Walk {
 
 impl Walk {
     pub fn new(client: &Client, seed: u64, wild: bool) -> Self {
-        let listed = client.session().catalog.items(Kind::Resources).filter_map(|item| item.key());
+        let listed = client.session().catalog.usable(Kind::Resources).filter_map(|item| item.key());
         let resources = listed.take(MOST_ACTORS).map(str::to_owned).collect();
         Self {
             rng: seeded(seed),

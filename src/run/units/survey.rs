@@ -61,7 +61,7 @@ pub fn prompt_arguments(prompt: &Value) -> Value {
 /// The items of a list or, of a long one, an even spread that has the first and the last.
 fn sample(client: &mut Client<'_>, kind: Kind) -> Vec<Value> {
     let catalog = client.session().catalog.clone();
-    let items: Vec<_> = catalog.items(kind).filter(|item| item.key().is_some()).collect();
+    let items: Vec<_> = catalog.usable(kind).collect();
     let sample = client.bench.settings.limits.sample;
     let most = if client.role.full { sample } else { sample.min(BRIEF_SAMPLE) };
     if items.len() <= most {

@@ -9,12 +9,15 @@ use crate::wire::json::CONTAINER_VALUES;
 /// Compiled, a value of a schema takes this many times its own memory.
 const COPIES: usize = 6;
 const BYTES_PER_PATTERN_WEIGHT: usize = 100;
+const TEXT_PER_SUBSCHEMA: usize = 50;
 /// A schema that takes less is never refused for what others hold.
 const ORDINARY_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Cost {
     values: usize,
+    /// The bytes of its keys and strings.
+    text: usize,
     /// The weight of its patterns, each time that one stands in it.
     patterns: usize,
 }
@@ -28,6 +31,7 @@ impl Cost {
 
     fn add(&mut self, value: &Value) {
         self.values += if value.is_array() || value.is_object() { CONTAINER_VALUES } else { 1 };
+        self.text += value.as_str().map_or(0, str::len);
         value.as_array().into_iter().flatten().for_each(|item| self.add(item));
         for (key, member) in value.as_object().into_iter().flatten() {
             self.patterns += match (key.as_str(), member) {
@@ -37,19 +41,21 @@ impl Cost {
                 }
                 _ => 0,
             };
+            self.text += key.len();
             self.add(member);
         }
     }
 
     /// Whether the compiled schema takes little memory, or its patterns take long to compile.
     pub fn is_worth_keeping(&self) -> bool {
-        self.values <= 200 || self.patterns > 5_000
+        self.values <= 200 && self.text <= 8 << 10 || self.patterns > 5_000
     }
 
     /// Whether it leaves a quarter of the memory to the server's messages.
     pub fn fits_memory(&self, limits: &Limits) -> bool {
         let patterns = self.patterns.min(pattern::weight_limit(limits.subschemas));
         let bytes = (self.values.saturating_mul(VALUE_BYTES * COPIES))
+            .saturating_add(self.text.saturating_mul(COPIES))
             .saturating_add(patterns.saturating_mul(BYTES_PER_PATTERN_WEIGHT));
         bytes < ORDINARY_BYTES || limits.has_room(bytes.saturating_add(limits.memory / 4))
     }
@@ -57,7 +63,7 @@ impl Cost {
     /// Why no values are generated from it. Each session has generators of its own, and they
     /// compile each pattern where it stands, so they are given less than the validator.
     pub fn bars_generation(&self, limits: &Limits) -> Option<&'static str> {
-        if self.values / 2 > limits.subschemas {
+        if (self.values / 2).max(self.text / TEXT_PER_SUBSCHEMA) > limits.subschemas {
             Some("is too large for --limit subschemas")
         } else if self.patterns > pattern::weight_limit(limits.subschemas).saturating_mul(2) {
             Some("has too many large patterns for --limit subschemas")

@@ -5,6 +5,7 @@ mod catalog;
 mod habits;
 mod http;
 mod interplay;
+mod listing;
 mod message;
 mod mould;
 mod pairing;
@@ -15,6 +16,7 @@ mod shared;
 mod standing;
 mod stdout;
 mod subscriptions;
+mod tool;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -23,10 +25,11 @@ use std::time::Duration;
 use foldhash::HashSet;
 use serde_json::Value;
 
-pub use catalog::{Catalog, Item, Kind, ListEnd, Listing, Tool};
+pub use catalog::{Catalog, Kind};
 pub use habits::Habits;
 pub use http::{Http, Moment, Order, Outcome};
 pub use interplay::{Interplay, TaskSupport, is_final_status};
+pub use listing::{Item, ListEnd, Listing};
 pub use message::{Id, Message};
 pub use mould::Mould;
 pub use pairing::Exchange;
@@ -36,6 +39,7 @@ pub use shared::Schemas;
 pub use standing::{Standing, capability_for};
 pub use stdout::{Piece, Stdout, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
+pub use tool::Tool;
 
 use crate::client::{META_CAPABILITIES, META_SERVER, Persona, TASKS_EXTENSION};
 use crate::json::JsonExt;
@@ -94,7 +98,7 @@ pub struct Session {
     pub starved: Duration,
     pub next_serial: u64,
     pairing: Pairing,
-    walks: catalog::Walks,
+    walks: listing::Walks,
     stdout: Stdout,
     /// Ids of the server's requests that the client has not answered.
     asked: HashSet<Id>,
@@ -130,7 +134,7 @@ impl Session {
             starved: Duration::ZERO,
             next_serial: 0,
             pairing: Pairing::default(),
-            walks: catalog::Walks::default(),
+            walks: listing::Walks::default(),
             stdout: Stdout::default(),
             asked: HashSet::default(),
             starts_over: false,

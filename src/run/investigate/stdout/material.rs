@@ -69,12 +69,12 @@ fn ordinary_uses(
         let arguments = bench.plain_arguments(&tool)?;
         Some((tool.subject(), "tools/call", json!({"name": tool.name, "arguments": arguments})))
     });
-    let prompts = session.catalog.items(Kind::Prompts).map(|prompt| {
+    let prompts = session.catalog.usable(Kind::Prompts).map(|prompt| {
         let names = prompt.value.list("arguments").iter().filter_map(|it| it.text("name"));
         let arguments: Value = names.map(|name| (name, "1")).collect();
         (prompt.subject(), "prompts/get", json!({"name": prompt.key(), "arguments": arguments}))
     });
-    let resources = session.catalog.items(Kind::Resources).take(RESOURCES_READ);
+    let resources = session.catalog.usable(Kind::Resources).take(RESOURCES_READ);
     let reads = resources.map(|it| (it.subject(), "resources/read", json!({"uri": it.key()})));
     let uses = calls.chain(prompts).chain(reads).filter(|(subject, ..)| !spared.contains(subject));
     uses.map(|(_, method, params)| Step::request(method, &params, &bench.scratch())).collect()

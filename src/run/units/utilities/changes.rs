@@ -45,12 +45,12 @@ pub async fn provoke_side_effects(client: &mut Client<'_>) {
         return;
     }
     let catalog = client.session().catalog.clone();
-    if let Some(uri) = catalog.items(Kind::Resources).find_map(|item| item.key()) {
+    if let Some(uri) = catalog.usable(Kind::Resources).find_map(|item| item.key()) {
         client.complete("resources/read", json!({"uri": uri})).await;
     }
     let is_plain =
         |prompt: &Value| prompt.list("arguments").iter().all(|one| one.field("required") != true);
-    if let Some(prompt) = catalog.items(Kind::Prompts).find(|item| is_plain(item.value)) {
+    if let Some(prompt) = catalog.usable(Kind::Prompts).find(|item| is_plain(item.value)) {
         client.complete("prompts/get", json!({"name": prompt.key()})).await;
     }
     list_again(client).await;

@@ -11,7 +11,7 @@ use crate::run::connection::Ticket;
 const MAX_WATCHED: usize = 12;
 
 fn watched(session: &Session) -> Vec<String> {
-    let uris = session.catalog.items(Kind::Resources).filter_map(|item| item.key());
+    let uris = session.catalog.usable(Kind::Resources).filter_map(|item| item.key());
     let count = if session.declares("resources.subscribe") { MAX_WATCHED } else { 0 };
     uris.take(count).map(str::to_owned).collect()
 }

@@ -12,7 +12,7 @@ use super::{advice, content};
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
-use crate::session::{Kind, ListEnd, Listing, Seen, Tool};
+use crate::session::{Kind, ListEnd, Listing, Seen};
 
 pub fn watch(seen: &Seen, cx: &mut Context) {
     let Seen::Listed(listing) = seen else { return };
@@ -39,10 +39,12 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     }
     if listing.kind == Kind::Tools {
         advice::tools::judge(listing, cx);
-        if listing.keys().iter().any(|name| name.len() > Tool::LONGEST_NAME) {
-            let most = Tool::LONGEST_NAME;
-            cx.gap(format!("A tool whose name has over {most} bytes was not called."));
-        }
+    }
+    if listing.items().any(|item| item.has_huge_name()) {
+        let method = listing.kind.method();
+        cx.gap(format!(
+            "An entry of {method} was not used, since a name or URI in it is too long."
+        ));
     }
 }
 
