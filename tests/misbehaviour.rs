@@ -28,9 +28,11 @@ const SCRIPTS: [(&str, &str); 3] = [
 const CASES: &str = "
 --fault endless-line | replay tags.yaml | untested | the limit of --max-message-size
 --fault endless-notifications | replay tags.yaml --limit lines=100 | untested | --limit lines
+--fault endless-huge-notifications | replay tags.yaml --limit lines=100 | untested | --limit lines
 --fault endless-requests | replay tags.yaml --limit lines=100 | untested | --limit lines
 --fault endless-stderr | --call none --limit stderr=1KiB | any | --limit stderr
 --fault endless-pages | fuzz --duration 1ms --call none --limit list-pages=3 | pass | --limit list-pages
+--tools 5 | fuzz --duration 1ms --limit tools=2 | pass | Only the first 2 tools were called
 --fault endless-slow-pages | replay tags.yaml --limit list-time=2s | pass | --limit list-time
 --fault endless-progress | replay scan.yaml --timeout 3s | pass | still at work when the time-out passed
 --fault reply-lost-after-progress | replay scan.yaml --timeout 2s | fail | no reply came within the time-out

@@ -10,7 +10,7 @@ use super::options::{duration, size};
 
 type Setter = fn(&mut Limits, &str) -> Result<()>;
 
-const SETTERS: [(&str, Setter); 15] = [
+const SETTERS: [(&str, Setter); 16] = [
     ("message-size", |limits, text| size(text).map(|size| limits.message_size = size)),
     ("values", |limits, text| count(text).map(|count| limits.values = count)),
     ("memory", |limits, text| size(text).map(|size| limits.memory = size)),
@@ -20,6 +20,7 @@ const SETTERS: [(&str, Setter); 15] = [
     ("lines", |limits, text| count(text).map(|count| limits.lines = count)),
     ("stderr", |limits, text| size(text).map(|size| limits.stderr = size)),
     ("subschemas", |limits, text| count(text).map(|count| limits.subschemas = count)),
+    ("tools", |limits, text| count(text).map(|count| limits.tools = count)),
     ("sample", |limits, text| count(text).map(|count| limits.sample = count)),
     ("input-rounds", |limits, text| count(text).map(|count| limits.input_rounds = count)),
     ("relaunches", |limits, text| {

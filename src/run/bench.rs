@@ -11,7 +11,7 @@ use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Schemas, Setting, Tool};
+use mcp_conform_suite::session::{Kind, Schemas, Setting, Tool};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -37,6 +37,8 @@ pub struct Bench<'a> {
     pub record: RefCell<Record>,
     /// The tools that the leading session found slow.
     pub slow_tools: OnceCell<HashSet<String>>,
+    /// The lists that some session has followed up to a limit.
+    pub endless_lists: RefCell<Vec<Kind>>,
     /// Held from a session's first call of a writing tool to its end.
     pub writer: Mutex<()>,
     /// Two instances of the server cannot run side by side.
@@ -86,6 +88,7 @@ impl<'a> Bench<'a> {
             scripts: Script::embedded().collect(),
             record: RefCell::default(),
             slow_tools: OnceCell::new(),
+            endless_lists: RefCell::default(),
             writer: Mutex::new(()),
             one_at_a_time: Cell::new(false),
             has_opened: Cell::new(false),

@@ -361,9 +361,21 @@ impl<'a> Client<'a> {
         self.usage.entry_ref(&tool.name).or_default()
     }
 
+    /// All that the user's permission covers, however many they are.
+    pub fn allowed_tools(&self) -> impl Iterator<Item = &Rc<Tool>> {
+        let is_allowed = |tool: &&Rc<Tool>| {
+            self.is_trusted || self.bench.policy.permission(tool) != Permission::Never
+        };
+        self.session().catalog.tools().iter().filter(is_allowed)
+    }
+
     /// The tools that may be called, in the server's order.
     pub fn tools(&self) -> Vec<Rc<Tool>> {
-        self.session().catalog.tools().iter().filter(|tool| self.may_call(tool)).cloned().collect()
+        self.allowed_tools()
+            .take(self.bench.settings.limits.tools)
+            .filter(|tool| self.may_call(tool))
+            .cloned()
+            .collect()
     }
 
     /// The params of a call with the tool's plain arguments.

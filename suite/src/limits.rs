@@ -24,6 +24,8 @@ pub struct Limits {
     pub stderr: usize,
     /// Of a schema that is used for validation. The bounds on its other costs grow with it.
     pub subschemas: usize,
+    /// How many tools are called.
+    pub tools: usize,
     /// How many resources are read, and how many prompts fetched.
     pub sample: usize,
     pub input_rounds: usize,
@@ -49,6 +51,7 @@ impl Default for Limits {
             lines: 100_000,
             stderr: 64 << 20,
             subschemas: 20_000,
+            tools: 2_000,
             sample: 100,
             input_rounds: 8,
             relaunches: 12,

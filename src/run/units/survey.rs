@@ -3,7 +3,7 @@
 use mcp_conform_suite::generate::Generator;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::ToolStatus;
-use mcp_conform_suite::session::{Kind, Tool};
+use mcp_conform_suite::session::{Kind, ListEnd, Tool};
 use serde_json::{Value, json};
 
 use crate::run::client::Client;
@@ -13,9 +13,23 @@ const BRIEF_SAMPLE: usize = 10;
 
 pub async fn list_everything(client: &mut Client<'_>) {
     for kind in Kind::ALL {
-        if client.session().declares(kind.capability()) {
-            client.list(kind).await;
+        if !client.session().declares(kind.capability()) {
+            continue;
         }
+        let endless = &client.bench.endless_lists;
+        if !client.role.full && endless.borrow().contains(&kind) {
+            client.request(kind.method(), Value::Null).await;
+            continue;
+        }
+        client.list(kind).await;
+        let end = client.session().catalog.listing(kind).map(|listing| listing.end);
+        if end == Some(ListEnd::Limit) && !endless.borrow().contains(&kind) {
+            endless.borrow_mut().push(kind);
+        }
+    }
+    let most = client.bench.settings.limits.tools;
+    if client.allowed_tools().nth(most).is_some() {
+        client.gap(format!("Only the first {most} tools were called, the most of --limit tools."));
     }
 }
 

@@ -143,7 +143,7 @@ impl Pairing {
         self.open.get(&serial)
     }
 
-    pub fn open(&self) -> impl DoubleEndedIterator<Item = &Rc<Sent>> {
+    pub fn open(&self) -> impl DoubleEndedIterator<Item = &Rc<Sent>> + ExactSizeIterator {
         self.open.values()
     }
 

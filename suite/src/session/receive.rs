@@ -22,6 +22,8 @@ const LINES_PER_MESSAGE: usize = 100;
 const STDERR_PER_MESSAGE: usize = 64 << 10;
 /// A request of the server counts as this many lines, since it has to be answered.
 const LINES_PER_REQUEST: usize = 10;
+/// A long line counts once more for each so many bytes, or the limit would take hours to reach.
+const BYTES_PER_LINE: usize = 16 << 10;
 /// A session with less traffic is not the one that filled the memory.
 const HARMLESS_BYTES: usize = 4 << 20;
 /// After how many bytes of traffic the memory is measured again.
@@ -106,7 +108,7 @@ impl Session {
     }
 
     pub(super) fn count_line(&mut self, line: &[u8], watch: Watch) {
-        self.intake.lines += 1;
+        self.intake.lines += 1 + line.len() / BYTES_PER_LINE;
         let lines = self.intake.lines + (LINES_PER_REQUEST - 1) * self.intake.answers;
         let limit = self.setting.limits.lines;
         if lines.saturating_sub(self.allowance(LINES_PER_MESSAGE)) > limit {
@@ -155,12 +157,16 @@ impl Session {
         }
         let message = Rc::new(message);
         watch(self, Seen::Received(&message));
+        let open = self.pairing.open().len();
         if message.is_reply() {
             self.receive_reply(&message, rescued, watch);
         } else {
             self.receive_call(&message, watch);
         }
-        self.count_line(&message.bytes, watch);
+        // A reply that was waited for may be as long as it likes.
+        if self.pairing.open().len() == open {
+            self.count_line(&message.bytes, watch);
+        }
     }
 
     fn receive_call(&mut self, call: &Rc<Message>, watch: Watch) {
