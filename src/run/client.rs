@@ -1,7 +1,6 @@
 //! What drives a server. It outlives a crash by launching the server again, and it is the one
 //! place through which a tool is called, so it is where the user's permissions are enforced.
 
-use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -191,16 +190,9 @@ impl<'a> Client<'a> {
 
     /// Waits until no other session may write, and keeps it so until this one ends.
     pub async fn become_writer(&mut self) {
-        if self.writer.is_some() {
-            return;
+        if self.writer.is_none() {
+            self.writer = Some(self.connection.idle_until(self.bench.writer.lock()).await);
         }
-        let mut turn = pin!(self.bench.writer.lock());
-        // The wait can outlast the time-out, and a reply that lay unread would then count as lost.
-        self.writer = Some(tokio::select! {
-            biased;
-            guard = &mut turn => guard,
-            _ = self.connection.run_until(None, |_| false) => turn.await,
-        });
     }
 
     /// Queues a request. `null` params are left out.

@@ -1,6 +1,7 @@
 //! One session: a link to the server, with the judge listening in.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -194,6 +195,17 @@ impl<'a> Connection<'a> {
             self.advance(limit).await;
         }
         true
+    }
+
+    /// Handles events while waiting for something else. The wait can outlast the time-out, and a
+    /// reply that lay unread would then count as lost.
+    pub async fn idle_until<T>(&mut self, other: impl Future<Output = T>) -> T {
+        let mut other = pin!(other);
+        tokio::select! {
+            biased;
+            outcome = &mut other => outcome,
+            _ = self.run_until(None, |_| false) => other.await,
+        }
     }
 
     /// Handles one event, nudge or deadline.

@@ -109,8 +109,8 @@ impl<'a> Campaign<'a> {
 
     async fn open(&self, revision: Revision) -> Result<Client<'a>, Unopened> {
         let rank = self.rounds.replace(self.rounds.get() + 1);
-        let mut role = Role { rank, ..Role::full(revision, u32::MAX) };
-        role.few_calls *= u32::from(rank == 0);
+        let first = Role::full(revision, u32::MAX);
+        let role = if rank == 0 { first } else { Role { rank, few_calls: 0, ..first } };
         Client::open(self.bench, &self.bench.target.access, role).await
     }
 

@@ -119,7 +119,7 @@ pub fn for_each<T: Clone + Send>(cases: Vec<T>, test: impl Fn(T) -> Result<(), S
     let (cases, doubtful) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
     let next = || cases.lock().unwrap().next();
     std::thread::scope(|scope| {
-        for _ in 0..4 {
+        for _ in 0..5 {
             scope.spawn(|| {
                 while let Some(case) = next() {
                     if let Err(complaint) = test(case.clone()) {

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use mcp_conform_suite::client::{Persona, UNKNOWN_VERSION};
 use mcp_conform_suite::report::Transport;
 use mcp_conform_suite::revision::{Feature, Revision};
+use mcp_conform_suite::session::Ending;
 
 use super::Plan;
 use super::succession::{self, Known};
@@ -46,6 +47,16 @@ impl<'a> Plan<'a> {
         self.bench.setting.transport == Transport::Stdio
             && self.bench.settings.reset.is_none()
             && start_up >= COSTLY_START
+    }
+
+    /// Tells the brief sessions which tools to leave out.
+    pub(super) fn note_slow_tools(&self, leader: &Client) {
+        // Where one call after another went unanswered, each further one would cost a time-out.
+        let is_hung = matches!(leader.session().ending, Some(Ending::Hung));
+        let is_stuck = is_hung && leader.role.relaunches == 0 || leader.connection.loses_calls();
+        let tools = leader.session().catalog.tools().iter();
+        let slow = tools.filter(|tool| is_stuck || leader.has_cost_much(tool));
+        self.bench.slow_tools.get_or_init(|| slow.map(|tool| tool.name.clone()).collect());
     }
 
     pub(super) fn survey_of(&self, client: &Client) -> Survey {

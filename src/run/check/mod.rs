@@ -12,7 +12,6 @@ use std::time::Duration;
 use mcp_conform_suite::client::UNKNOWN_VERSION;
 use mcp_conform_suite::report::{Obstacle, Transport};
 use mcp_conform_suite::revision::{Feature, Revision};
-use mcp_conform_suite::session::Ending;
 use tokio::sync::SetOnce;
 
 use self::brief::Survey;
@@ -27,7 +26,7 @@ const DISCOVERY_LAG: Duration = Duration::from_millis(300);
 
 struct Plan<'a> {
     bench: &'a Bench<'a>,
-    /// The handshake has been answered, one way or the other: with the revision if it opened a session.
+    /// The handshake has been answered. If that opened a session, this is its revision.
     greeted: SetOnce<Option<Revision>>,
     /// The newest handshake was refused, so older ones are tried, each on a launch of its own.
     refused: SetOnce<()>,
@@ -37,6 +36,8 @@ struct Plan<'a> {
     surveyed: SetOnce<Option<Survey>>,
     /// Whether the unknown version is left for a session of its own.
     leaves_unknown: SetOnce<bool>,
+    /// The stateless session has counted on the one with a handshake.
+    is_followed: Cell<bool>,
     /// The first brief session, if it was opened in the process that refused the discovery.
     first_brief: Cell<Option<Client<'a>>>,
 }
@@ -49,6 +50,7 @@ pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
         discovered: SetOnce::new(),
         surveyed: SetOnce::new(),
         leaves_unknown: SetOnce::new(),
+        is_followed: Cell::new(false),
         first_brief: Cell::new(None),
     };
     let stateless = async {
@@ -86,7 +88,7 @@ impl<'a> Plan<'a> {
         let opened = self.open_newest_handshake().await;
         let _ = self.greeted.set(opened.as_ref().ok().map(Client::revision));
         match opened {
-            Ok(client) => _ = self.drive(client, true).await,
+            Ok(client) => self.drive(client, true).await,
             Err(unopened) => {
                 let _ = self.surveyed.set(None);
                 return Err(unopened.into());
@@ -123,11 +125,13 @@ impl<'a> Plan<'a> {
         }
         let falls_back = !client.session().is_open() && !client.connection.is_over();
         if falls_back && self.fall_back(&mut client).await {
-            let is_unknown = client.role.version == UNKNOWN_VERSION;
-            let _ = self.leaves_unknown.set(!is_unknown);
-            match is_unknown {
-                true => _ = self.drive(client, false).await,
-                false => self.first_brief.set(Some(client)),
+            if client.role.version == UNKNOWN_VERSION {
+                let _ = self.leaves_unknown.set(false);
+                self.drive(client, false).await;
+            } else {
+                client.connection.idle_until(self.surveyed.wait()).await;
+                self.first_brief.set(Some(client));
+                let _ = self.leaves_unknown.set(true);
             }
             return Ok(());
         }
@@ -135,8 +139,9 @@ impl<'a> Plan<'a> {
         let _ = self.discovered.set(is_open);
         let _ = self.leaves_unknown.set(is_open || died);
         let again = if is_open && !falls_back {
+            self.drive(client, false).await;
             // It left most cases to a session with a handshake, which then did not open.
-            self.drive(client, false).await && self.greeted.wait().await.is_none()
+            self.is_followed.get() && self.greeted.wait().await.is_none()
         } else {
             client.close().await;
             // It was slow and we confused it, or it died, perhaps only beside the other instance.
@@ -236,37 +241,26 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Returns whether the session counted on the other lifecycle's.
-    async fn drive(&self, mut client: Client<'a>, leads: bool) -> bool {
+    async fn drive(&self, mut client: Client<'a>, leads: bool) {
         let wanted = self.is_wanted(&client);
         if wanted {
             units::survey(&mut client).await;
         }
         if leads {
-            // Where one call after another went unanswered, each further one would cost a time-out.
-            let is_hung = matches!(client.session().ending, Some(Ending::Hung));
-            let is_stuck =
-                is_hung && client.role.relaunches == 0 || client.connection.loses_calls();
-            let tools = client.session().catalog.tools();
-            let slow = tools
-                .iter()
-                .filter(|tool| is_stuck || client.has_cost_much(tool))
-                .map(|tool| tool.name.clone());
-            self.bench.slow_tools.get_or_init(|| slow.collect());
+            self.note_slow_tools(&client);
             let _ = self.surveyed.set(wanted.then(|| self.survey_of(&client)));
         }
         if wanted && client.role.full {
             let is_second =
                 client.revision().is_stateless() && self.bench.settings.revision.is_none();
             client.role.follows = is_second && self.other_lifecycle_opens().await;
+            self.is_followed.update(|known| known || client.role.follows);
             utilities::after_survey(&mut client).await;
             units::run(&mut client, Stage::Features).await;
             units::run(&mut client, Stage::Generated).await;
             utilities::after_valid_input(&mut client).await;
             units::run(&mut client, Stage::Invalid).await;
         }
-        let follows = client.role.follows;
         client.close().await;
-        follows
     }
 }

@@ -63,10 +63,10 @@ fn ordinary_uses(
     spared.extend(fatal.map(|(_, subject)| subject.clone()));
     let is_slow = |name: &str| bench.slow_tools.get().is_some_and(|slow| slow.contains(name));
     let calls = session.catalog.tools().iter().filter_map(|tool| {
-        if is_slow(&tool.name) || bench.policy.permission(&tool) == Permission::Never {
+        if is_slow(&tool.name) || bench.policy.permission(tool) == Permission::Never {
             return None;
         }
-        let arguments = bench.plain_arguments(&tool)?;
+        let arguments = bench.plain_arguments(tool)?;
         Some((tool.subject(), "tools/call", json!({"name": tool.name, "arguments": arguments})))
     });
     let prompts = session.catalog.usable(Kind::Prompts).map(|prompt| {
