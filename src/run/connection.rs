@@ -10,7 +10,7 @@ use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::{Obstacle, Transport};
-use mcp_conform_suite::session::{Ending, Http, Kind, Message, Outgoing, Sent, Session, Standing};
+use mcp_conform_suite::session::{Ending, Http, Kind, Message, Outgoing, Sent, Session};
 use mcp_conform_suite::transcript::Event;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep_until};
 use super::bench::Bench;
 use super::inbox::Inbox;
 pub use super::inbox::Ticket;
+use super::leeway::Leeway;
 use super::traffic::Traffic;
 use crate::target::Access;
 use crate::transport::Link;
@@ -27,7 +28,6 @@ const NUDGE_AFTER: Duration = Duration::from_millis(250);
 const LONG_SILENCE: Duration = Duration::from_millis(900);
 /// A dying server often lingers until its reader gets another line.
 const NUDGE_AGAIN_AFTER: Duration = Duration::from_secs(2);
-const LATE_REFUSAL: Duration = Duration::from_millis(400);
 
 pub struct Connection<'a> {
     bench: &'a Bench<'a>,
@@ -49,6 +49,9 @@ pub struct Connection<'a> {
     /// The serial number of the latest nudge that was no ping.
     last_nudge: Option<u64>,
     last_output: Instant,
+    /// Whether the present silence has had a nudge.
+    is_nudged: bool,
+    leeway: Leeway,
     /// When the oldest request was last answered. The wait behind it is not the next one's.
     queue_moved: Instant,
 }
@@ -73,6 +76,8 @@ impl<'a> Connection<'a> {
             last_ping_id: FIRST_PING_ID,
             last_nudge: None,
             last_output: Instant::now(),
+            is_nudged: false,
+            leeway: Leeway::default(),
             queue_moved: Instant::now(),
         };
         connection.judge.session.http =
@@ -215,8 +220,10 @@ impl<'a> Connection<'a> {
         let timeout = self.bench.settings.timeout;
         let oldest =
             self.session().in_flight().find(|sent| sent.is_awaited() || !self.session().is_open());
-        let deadline =
-            oldest.map(|sent| (sent.serial, due(sent, timeout).max(self.queue_moved + timeout)));
+        let deadline = oldest.map(|sent| {
+            let usual = due(sent, timeout).max(self.queue_moved + timeout);
+            (sent.serial, usual + self.leeway.of(sent.serial))
+        });
         let nudge = self.needs_nudge().map(|sent| match Some(sent.serial) == self.last_nudge {
             true => due(sent, NUDGE_AGAIN_AFTER),
             false => due(sent, NUDGE_AFTER.min(timeout / 4)),
@@ -226,7 +233,11 @@ impl<'a> Connection<'a> {
             return self.nudge();
         }
         if let Some((serial, _)) = deadline.filter(|(_, deadline)| *deadline <= now) {
-            return self.observe(Event::Deadline(serial));
+            let starved = self.link.starved().unwrap_or_default();
+            if !self.leeway.extend(serial, starved, timeout) {
+                self.observe(Event::Deadline(serial));
+            }
+            return;
         }
         let alarm =
             [limit, nudge, deadline.map(|(_, deadline)| deadline)].into_iter().flatten().min();
@@ -248,11 +259,14 @@ impl<'a> Connection<'a> {
 
     /// Tells the rules how much of a long silence was the machine's doing.
     fn account_for_silence(&mut self, event: &Event) {
-        if matches!(event, Event::Stdout(_) | Event::Http(..))
-            && std::mem::replace(&mut self.last_output, Instant::now()).elapsed() >= LONG_SILENCE
+        if !matches!(event, Event::Stdout(_) | Event::Http(..)) {
+            return;
+        }
+        self.is_nudged = false;
+        if std::mem::replace(&mut self.last_output, Instant::now()).elapsed() >= LONG_SILENCE
             && let Some(starved) = self.link.starved()
         {
-            self.observe(starved);
+            self.observe(Event::Starved(starved));
         }
     }
 
@@ -266,6 +280,9 @@ impl<'a> Connection<'a> {
 
     /// Pings. If a ping is what goes unanswered, tries one other method, in case only pings are lost.
     fn nudge(&mut self) {
+        if !std::mem::replace(&mut self.is_nudged, true) {
+            self.leeway.starved = self.link.starved().unwrap_or_default();
+        }
         let ping = ping_method(self.session().revision);
         if self.needs_nudge().is_some_and(|sent| sent.method() != ping) {
             return drop(self.ping());
@@ -313,22 +330,6 @@ impl<'a> Connection<'a> {
         if refuses || requests.into_iter().all(allowed) { self.persona } else { Persona::Declines }
     }
 
-    /// Waits for the replies that are owed.
-    async fn drain(&mut self) {
-        if self.session().is_open() {
-            self.run_until(None, |this| !this.session().in_flight().any(|sent| sent.is_awaited()))
-                .await;
-            // Most servers ignore a broken envelope, but a refusal of bad params may only be late.
-            let is_late = |sent: &Rc<Sent>| {
-                use Standing::*;
-                matches!(sent.standing(), BadParams | MissingMeta | UnsupportedVersion | Undeclared)
-                    && !sent.cancelled.get()
-            };
-            self.run_until(Some(LATE_REFUSAL), |this| !this.session().in_flight().any(is_late))
-                .await;
-        }
-    }
-
     /// Begins another session with the same process. The earlier one is returned, not yet ended.
     pub async fn start_anew(&mut self, persona: Persona) -> Judge {
         self.drain().await;
@@ -343,48 +344,5 @@ impl<'a> Connection<'a> {
     pub fn start_up(&self) -> Duration {
         let opening = self.session().opening.as_ref();
         self.earlier_start_up.max(opening.map_or(Duration::ZERO, |opening| opening.reply.at))
-    }
-
-    /// Ends the session as a host would, and stops the server.
-    pub async fn close(mut self) -> Judge {
-        self.drain().await;
-        if self.http().is_some() {
-            self.sign_off().await;
-        } else if !self.is_over() {
-            let grace = self.exit_grace();
-            self.close_input();
-            if !self.run_until(Some(grace), Self::is_over).await {
-                self.observe(Event::Terminated);
-                self.link.terminate();
-                self.run_until(Some(Duration::from_secs(1)), Self::is_over).await;
-            }
-        }
-        self.stop().await;
-        self.judge
-    }
-
-    pub fn close_input(&mut self) {
-        if !self.session().input_closed {
-            self.observe(Event::InputClosed);
-            self.link.close_input();
-        }
-    }
-
-    /// Ends the session and the server at once.
-    pub async fn stop(&mut self) {
-        if self.http().is_some() && matches!(self.session().ending, Some(Ending::Hung)) {
-            self.link.terminate();
-        }
-        self.abandon();
-        self.link.stop().await;
-    }
-
-    /// How long a server gets to exit. It grows with the time that the server took to start, which
-    /// shows how busy the machine is. Only the stateless revision asks for an exit.
-    fn exit_grace(&self) -> Duration {
-        match self.session().revision.is_stateless() {
-            true => (4 * self.start_up()).max(Duration::from_secs(2)),
-            false => self.start_up().max(Duration::from_millis(300)),
-        }
     }
 }

@@ -3,12 +3,14 @@
 mod bench;
 mod check;
 mod client;
+mod closing;
 mod complete;
 mod connection;
 mod fuzz;
 mod inbox;
 mod investigate;
 mod knowledge;
+mod leeway;
 pub mod monitor;
 pub mod nap;
 mod opening;

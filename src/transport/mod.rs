@@ -4,6 +4,7 @@ mod http;
 mod stdio;
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use mcp_conform_suite::report::Obstacle;
 use mcp_conform_suite::session::Outgoing;
@@ -78,7 +79,7 @@ impl Link {
     }
 
     /// How long the server has waited for a processor, where it runs on this machine.
-    pub fn starved(&self) -> Option<Event> {
+    pub fn starved(&self) -> Option<Duration> {
         match self {
             Self::Stdio(stdio) => Some(stdio.starved()),
             Self::Http(http) => http.starved(),

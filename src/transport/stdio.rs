@@ -172,8 +172,8 @@ impl Stdio {
         self.process.kill();
     }
 
-    pub fn starved(&self) -> Event {
-        Event::Starved(self.process.starved())
+    pub fn starved(&self) -> Duration {
+        self.process.starved()
     }
 
     /// Why a server that has answered nothing cannot be tested.

@@ -87,8 +87,19 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
     let mut tools: Vec<_> =
         tools.filter(|it| !lab.is_capped(it) && (thorough || !it.writes)).collect();
     tools.dedup_by(|a, b| Rc::ptr_eq(a, b));
-    // A race has its subject already, and would need the most launches to shrink.
-    if shrinks && (thorough || fault.subject != RUNNING_CANCELLED) {
+    // A race needs the most launches to shrink, and it is enough to know that cancelling is to blame.
+    if fault.subject == RUNNING_CANCELLED
+        && !thorough
+        && let Some(script) = search.script()
+    {
+        let mut rest = script.clone();
+        rest.steps.retain(|step| !step.body.sends("notifications/cancelled"));
+        search.budget = 1;
+        if !search.adopt_first([rest]).await {
+            return Outcome::Confirmed(script, rule, Box::new(fault.clone()));
+        }
+    }
+    if shrinks {
         search.budget = budget.steps;
         if is_fatal {
             search.try_lists_alone().await;

@@ -75,7 +75,7 @@ impl Search<'_, '_> {
         }
     }
 
-    fn script(&self) -> Option<Script> {
+    pub fn script(&self) -> Option<Script> {
         self.best.as_ref().map(|best| best.script.clone())
     }
 

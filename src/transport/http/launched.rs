@@ -13,7 +13,7 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dialer::Dialer;
-use crate::target::process::Process;
+use crate::target::process::{MOST_LEEWAY, Process};
 use crate::target::{Launch, diagnose};
 
 const OUTPUT_KEPT: usize = 16 << 10;
@@ -78,7 +78,8 @@ impl Launched {
                     ));
                 }
             }
-            if Instant::now() > limit {
+            let leeway = || process.starved().min(self.patience * MOST_LEEWAY);
+            if Instant::now() > limit && Instant::now() > limit + leeway() {
                 return Err(self.not_listening(&authority, process.listening_port()));
             }
         }

@@ -204,8 +204,8 @@ impl Http {
         self.running.insert(sent.serial, (sent, spawn_local(task)));
     }
 
-    pub fn starved(&self) -> Option<Event> {
-        self.site.launched.as_ref()?.starved().map(Event::Starved)
+    pub fn starved(&self) -> Option<Duration> {
+        self.site.launched.as_ref()?.starved()
     }
 
     /// Notes that the server has stopped answering.
