@@ -19,6 +19,7 @@ def times(ratio: float) -> str:
 
 
 def measured(how: str) -> str:
+    how = how.replace(" 1 runs", " 1 run")
     """The line under a timing table."""
     cores = len(os.sched_getaffinity(0))
     return f"\n\n{how}, on {cores} {platform.machine()} cores."

@@ -1,6 +1,7 @@
 """How much of what an SDK server can take `fuzz` gives it."""
 
 import json
+from statistics import mean
 
 import bare_client
 import ours
@@ -15,18 +16,27 @@ LONGER = 4
 REVISION = "2025-11-25"
 
 
-def row(settings: Settings, name: str, server: list[str], instances: int) -> list[str]:
-    launch = bare_client.launch_seconds(server)
-    ceiling = bare_client.calls_per_second(server, instances, settings.seconds)
+def fuzz(settings: Settings, server: list[str], instances: int) -> tuple[float, float, float]:
+    """Requests a second, and the cores that the servers and we use."""
+    launch, duration = bare_client.launch_seconds(server), LONGER * settings.seconds
     options = ["fuzz", "--seed", "1", "--jobs", str(instances), "--revision", REVISION]
-    options += ["--duration", f"{LONGER * settings.seconds}s", "--format", "json"]
+    options += ["--duration", f"{duration}s", "--format", "json"]
     outcome = ours.test(settings, server, *options).expect(*ours.TESTED)
-    run = json.loads(outcome.stdout)["run"]
     # Confirming a finding comes after the duration, and is no fuzzing.
-    rate = run["requests"] / (LONGER * settings.seconds - launch)
+    rate = json.loads(outcome.stdout)["run"]["requests"] / (duration - launch)
+    seconds = outcome.seconds
+    return rate, outcome.children_cpu_seconds / seconds, outcome.own_cpu_seconds / seconds
+
+
+def row(settings: Settings, name: str, server: list[str], instances: int) -> list[str]:
+    # The speed of a shared machine drifts, so the bare client runs on both sides of each run.
+    ceilings, runs = [bare_client.calls_per_second(server, instances, settings.seconds)], []
+    for _ in range(settings.rounds):
+        runs.append(fuzz(settings, server, instances))
+        ceilings.append(bare_client.calls_per_second(server, instances, settings.seconds))
+    ceiling, (rate, *cores) = mean(ceilings), map(mean, zip(*runs, strict=True))
     rates = [f"{ceiling:,.0f}", f"{rate:,.0f}", f"{rate / ceiling:.0%}"]
-    cpu = (outcome.children_cpu_seconds, outcome.own_cpu_seconds)
-    return [name, str(instances), *rates, *(f"{time / outcome.seconds:.2f}" for time in cpu)]
+    return [name, str(instances), *rates, *(f"{used:.2f}" for used in cores)]
 
 
 def measure(settings: Settings) -> str:
@@ -36,5 +46,6 @@ def measure(settings: Settings) -> str:
         for name, server in settings.sdk_servers(TIMED).items()
         for instances in INSTANCES
     ]
-    how = f"{settings.seconds} s of the bare client and {LONGER * settings.seconds} s of `fuzz`"
+    how = f"Means of {settings.rounds} runs of {LONGER * settings.seconds} s of `fuzz`, "
+    how += f"between {settings.rounds + 1} of {settings.seconds} s of the bare client"
     return table([*header, "Servers' cores", "Our cores"], rows) + measured(how)
