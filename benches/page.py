@@ -19,8 +19,8 @@ def times(ratio: float) -> str:
 
 
 def measured(how: str) -> str:
-    how = how.replace(" 1 runs", " 1 run")
     """The line under a timing table."""
+    how = how.replace(" 1 runs", " 1 run")
     cores = len(os.sched_getaffinity(0))
     return f"\n\n{how}, on {cores} {platform.machine()} cores."
 
