@@ -201,6 +201,11 @@ pub fn ping_method(revision: Revision) -> &'static str {
     if revision.is_stateless() { "server/discover" } else { "ping" }
 }
 
+/// The [`ping_method`] of each lifecycle.
+pub fn ping_methods() -> [&'static str; 2] {
+    [Revision::NEWEST_HANDSHAKE, Revision::NEWEST].map(ping_method)
+}
+
 /// A request or, without an id, a notification. `null` params are left out.
 pub fn message(id: Option<Value>, method: &str, params: Value) -> Value {
     let mut message = serde_json::Map::with_capacity(4);

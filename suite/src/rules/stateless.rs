@@ -64,9 +64,7 @@ fn metadata(exchange: &Rc<Exchange>, cx: &mut Context) {
     match exchange.request.standing() {
         Standing::UnsupportedVersion => unsupported_version(exchange, cx),
         Standing::MissingMeta => missing_meta(exchange, cx),
-        Standing::Legal if ["ping", DISCOVER].contains(&exchange.method()) => {
-            optional_meta(exchange, cx)
-        }
+        Standing::Legal if exchange.request.is_ping() => optional_meta(exchange, cx),
         _ => {}
     }
     if session.revision.is_stateless()

@@ -8,11 +8,10 @@ use serde_json::Value;
 
 use super::standing::{EXTREME_BYTES, Standing, standing};
 use super::{Kind, Message, Mould, Session, Tool};
-use crate::client::ping_method;
+use crate::client::ping_methods;
 use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
 use crate::report::Source;
-use crate::revision::Revision;
 use crate::schema::Validity;
 use crate::wire::json::{self, Json};
 
@@ -196,7 +195,7 @@ impl Sent {
 
     /// Whether it is the cheapest request of either lifecycle.
     pub fn is_ping(&self) -> bool {
-        [Revision::NEWEST_HANDSHAKE, Revision::NEWEST].map(ping_method).contains(&self.method())
+        ping_methods().contains(&self.method())
     }
 
     pub fn is_notification(&self) -> bool {
