@@ -4,7 +4,7 @@ pub mod cli;
 mod memory;
 pub mod render;
 pub mod run;
-pub mod target;
+pub mod server;
 mod text_file;
 mod transport;
 mod versions;

@@ -24,9 +24,9 @@ fn check(folder: &Path, name: &str, text: impl AsRef<[u8]>, options: &[&str]) ->
     (serde_json::from_str(&stdout).unwrap_or_default(), stderr)
 }
 
-fn obstacle(report: &Value, server: usize) -> String {
-    let obstacle = &report["servers"][server]["untested"];
-    ["cause", "fix"].map(|key| obstacle[key].as_str().unwrap_or_default()).join(" ")
+fn reason(report: &Value, server: usize) -> String {
+    let reason = &report["servers"][server]["untested"];
+    ["cause", "fix"].map(|key| reason[key].as_str().unwrap_or_default()).join(" ")
 }
 
 #[test]
@@ -49,9 +49,7 @@ fn every_enabled_server_is_checked_whatever_becomes_of_the_others() {
     assert_eq!(report["verdict"], "untested");
     assert_eq!(report["servers"].as_array().unwrap().len(), 3);
     assert!(stderr.contains("off is disabled"));
-    assert!(
-        obstacle(&report, 0).contains(r#""command": "python", "args": ["main.py", "--quiet"]"#)
-    );
+    assert!(reason(&report, 0).contains(r#""command": "python", "args": ["main.py", "--quiet"]"#));
     let found = findings(&report);
     assert!(found[0].starts_with("error stdout-not-protocol: noisy: "), "{found:?}");
     assert!(found.contains(&"advice tool-name-collision: tool get_note".into()), "{found:?}");
@@ -105,7 +103,7 @@ fn a_file_or_entry_that_cannot_be_used_says_why() {
     ] {
         let (report, _) = check(folder.path(), "hosts.json", text, &[]);
         assert_eq!(report["verdict"], "untested");
-        assert!(obstacle(&report, 0).contains(expected), "{expected}: {}", obstacle(&report, 0));
+        assert!(reason(&report, 0).contains(expected), "{expected}: {}", reason(&report, 0));
     }
 }
 

@@ -5,9 +5,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use mcp_conform::target::process::Process;
-use mcp_conform::target::{Launch, diagnose};
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform::server::process::Process;
+use mcp_conform::server::{Launch, diagnose};
+use mcp_conform_suite::report::CannotTest;
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 
@@ -30,10 +30,10 @@ fn launch(command: &str, folder: &Path) -> Launch {
     Launch { cwd: Some(folder.into()), ..Launch::parse(command).unwrap() }
 }
 
-async fn obstacle(launch: &Launch) -> Obstacle {
+async fn reason(launch: &Launch) -> CannotTest {
     let (mut process, mut pipes) = match Process::spawn(launch) {
         Ok(started) => started,
-        Err(obstacle) => return obstacle,
+        Err(reason) => return reason,
     };
     let mut stderr = Vec::new();
     pipes.stderr.read_to_end(&mut stderr).await.unwrap();
@@ -41,8 +41,8 @@ async fn obstacle(launch: &Launch) -> Obstacle {
 }
 
 #[track_caller]
-fn assert_says(obstacle: &Obstacle, expected: &[&str]) {
-    let text = format!("{} {}", obstacle.cause, obstacle.fix.as_deref().unwrap_or_default());
+fn assert_says(reason: &CannotTest, expected: &[&str]) {
+    let text = format!("{} {}", reason.cause, reason.fix.as_deref().unwrap_or_default());
     assert!(expected.iter().all(|part| text.contains(part)), "{expected:?} not in: {text}");
     assert!(!text.contains("os error"), "{text}");
 }
@@ -85,10 +85,10 @@ async fn each_fault_of_a_command_is_named() {
         ("sh -c 'kill -KILL $$'", &["SIGKILL"]),
         ("sh -c 'exit 0'", &["status 0", "runs until its input ends"]),
     ] {
-        assert_says(&obstacle(&launch(command, folder.path())).await, expected);
+        assert_says(&reason(&launch(command, folder.path())).await, expected);
     }
     let nowhere = launch("sh", &folder.path().join("nowhere"));
-    assert_says(&obstacle(&nowhere).await, &["working directory", "nowhere"]);
+    assert_says(&reason(&nowhere).await, &["working directory", "nowhere"]);
 }
 
 #[tokio::test]
@@ -117,9 +117,9 @@ async fn each_complaint_of_a_runtime_is_explained() {
     ] {
         let mut launch = launch(program, folder.path());
         launch.env.insert("COMPLAINT".into(), complaint.into());
-        let obstacle = obstacle(&launch).await;
-        assert_says(&obstacle, expected);
-        assert_eq!(obstacle.evidence[0].text, complaint);
+        let reason = reason(&launch).await;
+        assert_says(&reason, expected);
+        assert_eq!(reason.evidence[0].text, complaint);
     }
 }
 

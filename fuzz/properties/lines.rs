@@ -1,7 +1,7 @@
 //! However stdout is cut, each line that is a message is delivered, and any other line is reported.
 
 use mcp_conform_suite::limits::Limits;
-use mcp_conform_suite::session::{Id, Piece, Stdout};
+use mcp_conform_suite::session::{Id, Piece, StdoutReader};
 use mcp_conform_suite::wire::json;
 
 pub fn check(data: &[u8]) {
@@ -11,7 +11,7 @@ pub fn check(data: &[u8]) {
         lines().filter_map(value_of).filter(|value| value.get("jsonrpc").is_some()).collect();
 
     for chunks in super::cuts(data) {
-        let (mut stdout, mut pieces) = (Stdout::default(), Vec::new());
+        let (mut stdout, mut pieces) = (StdoutReader::default(), Vec::new());
         for mut chunk in chunks {
             while !chunk.is_empty() {
                 stdout.read(

@@ -1,6 +1,6 @@
 //! For any schema, the values that we call valid or invalid are so, and a seed repeats them.
 
-use mcp_conform_suite::generate::{Cases, Generator, Ground, seeded, smaller};
+use mcp_conform_suite::generate::{Cases, Generator, ValueConstraints, seeded, smaller};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::schema::{Schema, Validity};
 use serde_json::Value;
@@ -10,8 +10,8 @@ const EACH: usize = 4;
 
 pub fn check(data: &[u8]) {
     let Ok(schema) = serde_json::from_slice::<Value>(data) else { return };
-    let ground = Ground::new("/scratch", data.len().is_multiple_of(2));
-    let generator = Generator::new(&schema, &ground);
+    let constraints = ValueConstraints::new("/scratch", data.len().is_multiple_of(2));
+    let generator = Generator::new(&schema, &constraints);
     let validator = Schema::compile(&schema, Revision::V20241105).ok();
     let verdict = |value: &Value| validator.as_ref().map(|validator| validator.check(value));
 
@@ -21,7 +21,7 @@ pub fn check(data: &[u8]) {
     let systematic = std::iter::from_fn(|| cases.next(&generator, 0)).take(EACH);
     for value in generator.plain().into_iter().chain(random).chain(systematic) {
         assert!(!matches!(verdict(&value), Some(Validity::Invalid(_))), "{value} is invalid");
-        assert!(!smaller(&value, &ground).contains(&value), "{value} shrinks to itself");
+        assert!(!smaller(&value, &constraints).contains(&value), "{value} shrinks to itself");
     }
     for invalid in generator.invalid().take(EACH) {
         let value = invalid.value;

@@ -5,18 +5,18 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::judge::{Judge, Record};
+use mcp_conform_suite::judge::{Judge, Results};
 use mcp_conform_suite::limits::Limits;
-use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Ending, Outgoing, Setting};
+use mcp_conform_suite::session::{Ending, Outgoing, SessionConfig};
 use mcp_conform_suite::transcript::{Departure, Event};
 
 pub fn check(data: &[u8]) {
-    let mut judge = Judge::new(Setting {
-        transport: Transport::Stdio,
+    let mut judge = Judge::new(SessionConfig {
+        transport: TransportKind::Stdio,
         limits: Limits { message_size: 1 << 16, list_items: 100, ..Limits::default() },
         secrets: Rc::default(),
         schemas: Rc::default(),
@@ -28,18 +28,19 @@ pub fn check(data: &[u8]) {
     judge.end(Ending::Abandoned, &mut |_| {});
     assert_eq!(judge.session.in_flight().count(), 0, "a request outlived its session");
 
-    let lead_ups = judge.verdicts.faults.values().filter_map(|fault| fault.lead_up.as_ref());
-    if let Some(lead_up) = lead_ups.max_by_key(|lead_up| lead_up.sent().len()) {
-        let script = lead_up.recall("/scratch").script;
+    let lead_ups =
+        judge.verdicts.violations.values().filter_map(|violation| violation.history.as_ref());
+    if let Some(history) = lead_ups.max_by_key(|history| history.sent().len()) {
+        let script = history.to_script("/scratch").script;
         let text = script.to_yaml(&Secrets::default()).unwrap();
         let again = Script::parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
         assert_eq!(again.all_steps().count(), script.all_steps().count());
     }
 
-    let mut record = Record::default();
+    let mut record = Results::default();
     record.add(0, judge);
     record.settle(None);
-    for finding in record.conclude(Transport::Stdio, &CallPolicy::default()).findings {
+    for finding in record.conclude(TransportKind::Stdio, &CallPolicy::default()).findings {
         assert!(!finding.message.is_empty() && !finding.fix.is_empty(), "{finding:?}");
         for excerpt in &finding.evidence {
             let is_inside = |mark| excerpt.text.get::<std::ops::Range<usize>>(mark).is_some();

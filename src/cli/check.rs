@@ -12,7 +12,7 @@ use mcp_conform_suite::script::Script;
 
 use super::config::Tables;
 use super::options::{Options, ReportOptions, duration};
-use super::plan::Plan;
+use super::runner::Runner;
 use super::signals::{INTERRUPTED, Interruption};
 use crate::render::{self, Format, Outputs};
 use crate::run::{Job, NO_REPRODUCER};
@@ -81,22 +81,22 @@ fn script_files(path: &Path) -> Result<Vec<PathBuf>> {
 
 async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     let CheckArgs { options, result } = args;
-    let plan = Plan::new(&options, tables)?;
+    let runner = Runner::new(&options, tables)?;
     let outputs = Outputs::prepare(result.format, &result.report)?;
     let known = read_baseline(&result)?;
-    for folder in plan.selection.servers.iter().flatten().filter_map(|t| plan.reproducers(t)) {
+    for folder in runner.selection.servers.iter().flatten().filter_map(|t| runner.reproducers(t)) {
         std::fs::create_dir_all(&folder)
             .map_err(Into::into)
             .and_then(|()| render::check_writable(&folder.join("reproducer.yaml")))
             .with_context(|| format!("cannot write reproducers to {}", folder.display()))?;
     }
     if let Job::Fuzz { duration } = job {
-        let (duration, seed) = (humantime::format_duration(duration), plan.settings.seed);
+        let (duration, seed) = (humantime::format_duration(duration), runner.settings.seed);
         super::note(&format!("fuzzing for {duration} with --seed {seed}"));
     }
 
     let mut interruption = Interruption::listen()?;
-    let mut report = plan.run(&job, &mut interruption).await;
+    let mut report = runner.run(&job, &mut interruption).await;
     interruption.delay();
     report.fail_on = result.fail_on;
     waiver::apply(&mut report, &tables.overrides);

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use crate::render::explain;
-use crate::target::{Endpoint, Launch};
+use crate::server::{Endpoint, Launch};
 use crate::text_file;
 use crate::versions::PLACEHOLDER;
 

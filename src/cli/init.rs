@@ -13,11 +13,11 @@ use toml::Value;
 
 use super::config::{FILE_NAME, Tables};
 use super::options::Options;
-use super::plan::Plan;
+use super::runner::Runner;
 use super::signals::{INTERRUPTED, Interruption};
 use crate::render::{self, Format, Outputs, escape, words};
 use crate::run::Job;
-use crate::target::Launch;
+use crate::server::Launch;
 
 #[derive(Args, Debug)]
 pub struct InitArgs {
@@ -48,10 +48,10 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
         }
     }
 
-    let mut plan = Plan::new(&args.options, &Tables::default())?;
-    let mut call = std::mem::replace(&mut plan.settings.call, vec!["none".into()]);
+    let mut runner = Runner::new(&args.options, &Tables::default())?;
+    let mut call = std::mem::replace(&mut runner.settings.call, vec!["none".into()]);
     let listing = Script::parse("steps: [list: tools]").expect("the script is valid");
-    let report = plan.run(&Job::Replay(vec![listing]), &mut Interruption::listen()?).await;
+    let report = runner.run(&Job::Replay(vec![listing]), &mut Interruption::listen()?).await;
     if report.run.interrupted {
         return Ok(ExitCode::from(INTERRUPTED));
     }
@@ -67,7 +67,7 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     }
 
     let text = file_text(&args.options, given, &path, &call, &others)?;
-    let text = match plan.secrets.mask(&text) {
+    let text = match runner.secrets.mask(&text) {
         masked if masked == text => text,
         masked => {
             super::note("a secret was left out of the file; pass it in a variable instead");

@@ -17,7 +17,7 @@ use super::limits::{self, Limit};
 use super::target::TargetOptions;
 use crate::render::Format;
 use crate::run::settings::Settings;
-use crate::target::Launch;
+use crate::server::Launch;
 
 /// The seed of every command but `fuzz`, so that CI is repeatable.
 const FIXED_SEED: u64 = 1;

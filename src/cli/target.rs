@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
 
 use super::config::FILE_NAME;
-use crate::target::host::{self, HostRequest};
-use crate::target::{Access, ClientCredentials, Endpoint, Launch, Selection, Target};
+use crate::server::host::{self, HostRequest};
+use crate::server::{Access, ClientCredentials, Endpoint, Launch, Selection, Target};
 
 // Options that may hold a secret are plain strings here, because clap repeats a value it refuses.
 #[derive(Args, Clone, Debug)]

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueHint};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::{Obstacle, Report, Severity, waiver};
+use mcp_conform_suite::report::{CannotTest, Report, Severity, waiver};
 
 use super::config::Tables;
 use super::options::{Options, severity};
-use super::plan::Plan;
+use super::runner::Runner;
 use super::signals::Interruption;
 use crate::render::{self, escape, versions::Format};
 use crate::run::Job;
-use crate::target::Access;
+use crate::server::Access;
 use crate::versions::environment::{Environment, Recipe};
 use crate::versions::{PLACEHOLDER, Package, Stage, Trial, Untested};
 
@@ -65,9 +65,9 @@ impl<'a> Trials<'a> {
     pub fn new(given: &'a TrialOptions, tables: &'a Tables) -> Result<Self> {
         let mut options = given.options.clone();
         let is_templated = fill_in(&mut options, "0");
-        let plan = Plan::new(&options, tables)?;
+        let runner = Runner::new(&options, tables)?;
         ensure!(options.run.shard.is_none(), "--shard would hide differences; leave it out");
-        let launch = plan.selection.only()?.launch();
+        let launch = runner.selection.only()?.launch();
         let recipe = match (&given.sdk, launch) {
             _ if is_templated => {
                 ensure!(
@@ -106,17 +106,17 @@ impl<'a> Trials<'a> {
     ) -> Result<Trial> {
         let mut options = self.given.options.clone();
         fill_in(&mut options, version);
-        let mut plan = Plan::new(&options, self.tables)?;
-        plan.settings.focus = focus.iter().filter_map(|id| Rule::from_id(id)).collect();
-        plan.settings.reproducers = scripts.map(|folder| folder.join(version));
-        plan.settings.reproducers.iter().try_for_each(std::fs::create_dir_all)?;
-        let mut trial = self.run(&mut plan, version).await.context("interrupted")?;
-        let mask = |text: &mut String| *text = plan.secrets.mask(text).into_owned();
+        let mut runner = Runner::new(&options, self.tables)?;
+        runner.settings.focus = focus.iter().filter_map(|id| Rule::from_id(id)).collect();
+        runner.settings.reproducers = scripts.map(|folder| folder.join(version));
+        runner.settings.reproducers.iter().try_for_each(std::fs::create_dir_all)?;
+        let mut trial = self.run(&mut runner, version).await.context("interrupted")?;
+        let mask = |text: &mut String| *text = runner.secrets.mask(text).into_owned();
         trial.notes.iter_mut().for_each(mask);
         match (&mut trial.outcome, &self.given.save) {
-            (Err(Untested { obstacle, .. }), _) => {
-                mask(&mut obstacle.cause);
-                obstacle.evidence.iter_mut().for_each(|excerpt| mask(&mut excerpt.text));
+            (Err(Untested { reason, .. }), _) => {
+                mask(&mut reason.cause);
+                reason.evidence.iter_mut().for_each(|excerpt| mask(&mut excerpt.text));
             }
             (Ok(report), Some(folder)) => {
                 let path = folder.join(format!("{version}.json"));
@@ -127,7 +127,7 @@ impl<'a> Trials<'a> {
         Ok(trial)
     }
 
-    async fn run(&mut self, plan: &mut Plan, version: &str) -> Option<Trial> {
+    async fn run(&mut self, runner: &mut Runner, version: &str) -> Option<Trial> {
         let trial = |outcome, notes| Some(Trial { version: version.to_owned(), outcome, notes });
         let mut environment = None;
         if let Some(recipe) = &self.recipe {
@@ -139,25 +139,25 @@ impl<'a> Trials<'a> {
             self.is_interrupted = built.is_none();
             match built? {
                 Ok(built) => environment = Some(built),
-                Err(obstacle) => {
-                    return trial(Err(Untested { stage: Stage::Install, obstacle }), Vec::new());
+                Err(reason) => {
+                    return trial(Err(Untested { stage: Stage::Install, reason }), Vec::new());
                 }
             }
         }
-        for (target, built) in plan.selection.servers.iter_mut().flatten().zip(&environment) {
+        for (target, built) in runner.selection.servers.iter_mut().flatten().zip(&environment) {
             match &mut target.access {
                 Access::Stdio(launch) => *launch = built.launch.clone(),
                 Access::Http { launch, .. } => *launch = Some(built.launch.clone()),
             }
         }
         self.progress("checking", version);
-        let mut report = plan.run(&Job::Check, &mut self.interruption).await;
+        let mut report = runner.run(&Job::Check, &mut self.interruption).await;
         self.is_interrupted = report.run.interrupted;
         report.fail_on = self.given.fail_on;
         waiver::apply(&mut report, &self.tables.overrides);
         report.conclude();
         let verified = self.verify(&report, version, environment.as_ref());
-        let outcome = verified.map_err(|obstacle| Untested { stage: Stage::Verify, obstacle });
+        let outcome = verified.map_err(|reason| Untested { stage: Stage::Verify, reason });
         let notes = environment.map(|built| built.notes).unwrap_or_default();
         trial(outcome.map(|()| report), notes).filter(|_| !self.is_interrupted)
     }
@@ -168,7 +168,7 @@ impl<'a> Trials<'a> {
         report: &Report,
         version: &str,
         built: Option<&Environment>,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), CannotTest> {
         let Some(server) = report.servers.iter().find(|server| server.untested.is_none()) else {
             return Ok(());
         };
@@ -176,7 +176,7 @@ impl<'a> Trials<'a> {
         let Some(sdk) = &self.given.sdk else { return Ok(()) };
         match server.sdk.as_ref().and_then(|seen| seen.strip_prefix(&format!("{sdk} "))) {
             Some(seen) if sdk.number(seen).is_ok() && !sdk.is_same(seen, version) => {
-                Err(Obstacle::new(format!("the server ran on {} {seen}", sdk.name)))
+                Err(CannotTest::new(format!("the server ran on {} {seen}", sdk.name)))
             }
             _ => Ok(()),
         }

@@ -23,10 +23,10 @@ pub fn text(old: &Report, new: &Report, diff: &Diff, mut page: Page) -> String {
             (DIM, &format!(" ({})", report.verdict)),
         ]);
     }
-    page.gap();
+    page.note_gap();
     if !diff.new.is_empty() {
         page.line(&[(BOLD, "New findings")]);
-        page.gap();
+        page.note_gap();
         text::findings(&mut page, &diff.new, new.fail_on);
         text::set_aside(&mut page, &diff.new, &[]);
     }
@@ -62,12 +62,12 @@ pub fn text(old: &Report, new: &Report, diff: &Diff, mut page: Page) -> String {
                 &format!("  … and {} more; `--format json` has all", lines.len() - most),
             )]);
         }
-        page.gap();
+        page.note_gap();
     }
     for note in &diff.notes {
         page.paragraph(&[(BOLD, "note"), (PLAIN, ": ")], note);
     }
-    page.gap();
+    page.note_gap();
     let counts = [
         (diff.new.len(), "new finding"),
         (breaking.len(), "breaking change"),

@@ -91,7 +91,7 @@ impl Topic {
                             (PLAIN, rule.title),
                         ]);
                     }
-                    page.gap();
+                    page.note_gap();
                 }
                 page.paragraph(&[], &census(rules, not_testable));
                 page.line(&[(
@@ -213,7 +213,7 @@ impl RuleEntry {
     fn write(&self, page: &mut Page) {
         let kind = format!("{}[{}]", self.severity, self.id);
         text::headline(page, severity_style(self.severity), &kind, self.title);
-        page.gap();
+        page.note_gap();
         self.facts()
             .iter()
             .for_each(|(label, text)| page.paragraph(&[(BOLD, &format!("{label:>10}  "))], text));
@@ -221,7 +221,7 @@ impl RuleEntry {
             page.line(&[(BOLD, "    source  "), (PLAIN, source)]);
         }
         for row in &self.requirements {
-            page.gap();
+            page.note_gap();
             row.write(page);
         }
     }

@@ -35,8 +35,8 @@ pub fn annotations(report: &Report) -> String {
         format!("::{level} file={file},line={line},title={title}::{body}\n")
     };
     let obstacles = report.servers.iter().filter_map(|server| {
-        let obstacle = server.untested.as_ref()?;
-        let body = text::plain(|page| text::obstacle(page, server, obstacle));
+        let reason = server.untested.as_ref()?;
+        let body = text::plain(|page| text::reason(page, server, reason));
         Some(command("error", 1, "The server could not be tested", body))
     });
     let findings = summary::groups(&report.findings).into_iter().map(|findings| {

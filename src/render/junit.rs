@@ -57,11 +57,11 @@ impl Suite {
         let mut add = |class: &str, name: &str, status| {
             cases.push(Case::new(class, &summary::qualified(server, name), status));
         };
-        let obstacle = server.untested.as_ref().map(|obstacle| {
-            let details = text::plain(|page| text::obstacle(page, server, obstacle));
-            Status { element: "error", message: escape::line(&obstacle.cause), details }
+        let reason = server.untested.as_ref().map(|reason| {
+            let details = text::plain(|page| text::reason(page, server, reason));
+            Status { element: "error", message: escape::line(&reason.cause), details }
         });
-        add("server", "can be tested", obstacle);
+        add("server", "can be tested", reason);
         for finding in report.findings.iter().filter(|finding| finding.server == server.label) {
             add(&finding.rule, finding.own_subject(), Some(found(report, finding)));
         }

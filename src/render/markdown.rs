@@ -21,13 +21,13 @@ pub fn report(report: &Report) -> String {
         vec![format!("## {sign} mcp-conform: {title}\n\n**{}**: {verdict}", report.verdict)];
     blocks.extend(overview(report));
     for server in &report.servers {
-        let Some(obstacle) = &server.untested else { continue };
+        let Some(reason) = &server.untested else { continue };
         blocks.push(format!(
             "### Not tested: {}",
-            inline(&summary::qualified(server, &obstacle.cause))
+            inline(&summary::qualified(server, &reason.cause))
         ));
-        blocks.extend(evidence(&obstacle.evidence));
-        blocks.extend(obstacle.fix.iter().map(|fix| format!("**Fix:** {}", prose(fix))));
+        blocks.extend(evidence(&reason.evidence));
+        blocks.extend(reason.fix.iter().map(|fix| format!("**Fix:** {}", prose(fix))));
     }
     blocks.extend(summary::groups(&report.findings).iter().map(|findings| group(report, findings)));
     let excused = report.findings.iter().filter_map(|finding| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use mcp_conform_suite::report::{
-    Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus, Transport, Verdict,
+    Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus, TransportKind, Verdict,
 };
 use mcp_conform_suite::safety;
 
@@ -91,7 +91,7 @@ pub fn rows(report: &Report) -> Vec<Row> {
             rows.push(Row::new("revisions", revisions.join(", ")));
         }
         all => {
-            let parts = all.iter().map(|server| Part::Prose(standing(report, server))).collect();
+            let parts = all.iter().map(|server| Part::Prose(legality(report, server))).collect();
             rows.push(Row { label: "servers".into(), parts });
         }
     }
@@ -134,14 +134,14 @@ pub fn identity(server: &Server) -> String {
     let version = server.version.iter().map(|version| format!(" {version}")).collect::<String>();
     let sdk = server.sdk.iter().map(|sdk| format!(", on {sdk}")).collect::<String>();
     let transport = match server.transport {
-        Transport::Stdio => "stdio",
-        Transport::StreamableHttp => "Streamable HTTP",
-        Transport::Sse => "HTTP+SSE",
+        TransportKind::Stdio => "stdio",
+        TransportKind::StreamableHttp => "Streamable HTTP",
+        TransportKind::Sse => "HTTP+SSE",
     };
     format!("{name}{}{sdk}, over {transport}", version.trim_end())
 }
 
-fn standing(report: &Report, server: &Server) -> String {
+fn legality(report: &Report, server: &Server) -> String {
     let own = || open(&report.findings).filter(|finding| finding.server == server.label);
     let verdict = if server.untested.is_some() {
         Verdict::Untested

@@ -93,6 +93,6 @@ pub fn web_address(link: &str) -> Option<String> {
 }
 
 /// One word for why a finding does not count.
-pub fn standing(finding: &Finding) -> &'static str {
+pub fn legality(finding: &Finding) -> &'static str {
     if finding.is_switched_off() { "off" } else { "known" }
 }

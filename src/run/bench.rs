@@ -4,14 +4,14 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use mcp_conform_suite::generate::{Generator, Ground};
+use mcp_conform_suite::generate::{Generator, ValueConstraints};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::judge::Record;
-use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::judge::Results;
+use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Kind, Schemas, Setting, Tool};
+use mcp_conform_suite::session::{Kind, Schemas, SessionConfig, Tool};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,8 +20,8 @@ use tokio::sync::{Mutex, Semaphore, SemaphorePermit, SetOnce};
 
 use super::monitor::Monitor;
 use super::settings::Settings;
-use crate::target::{Access, Target};
-use crate::transport::Site;
+use crate::server::{Access, Target};
+use crate::transport::HttpServer;
 
 /// How many more sessions than cores run at once. With many more, each start would take longer.
 const SPARE_JOBS: usize = 2;
@@ -30,11 +30,11 @@ pub struct Bench<'a> {
     pub target: &'a Target,
     pub settings: &'a Settings,
     pub monitor: &'a Monitor,
-    pub setting: Setting,
-    pub site: Option<Rc<Site>>,
+    pub config: SessionConfig,
+    pub site: Option<Rc<HttpServer>>,
     pub policy: CallPolicy,
     pub scripts: Vec<(&'static str, Script)>,
-    pub record: RefCell<Record>,
+    pub record: RefCell<Results>,
     /// The tools that the leading session found slow.
     pub slow_tools: OnceCell<HashSet<String>>,
     /// The lists that some session has followed up to a limit.
@@ -61,9 +61,10 @@ impl<'a> Bench<'a> {
         settings: &'a Settings,
         secrets: &Secrets,
         monitor: &'a Monitor,
-    ) -> Result<Self, Obstacle> {
-        let scratch = scratch_folder()
-            .map_err(|error| Obstacle::new(format!("no scratch folder could be made: {error}")))?;
+    ) -> Result<Self, CannotTest> {
+        let scratch = scratch_folder().map_err(|error| {
+            CannotTest::new(format!("no scratch folder could be made: {error}"))
+        })?;
         // A reset must not pull the data from under another session.
         let most = if settings.reset.is_some() { 1 } else { 1024 };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -77,8 +78,8 @@ impl<'a> Bench<'a> {
             target,
             settings,
             monitor,
-            setting: Setting {
-                transport: Transport::Stdio,
+            config: SessionConfig {
+                transport: TransportKind::Stdio,
                 limits: settings.limits,
                 secrets: Rc::new(secrets.clone()),
                 schemas: Rc::new(Schemas::new(settings.limits)),
@@ -106,17 +107,18 @@ impl<'a> Bench<'a> {
         self.scratch.path().to_string_lossy().into_owned()
     }
 
-    pub fn ground(&self, writes: bool) -> Ground {
-        let mut ground = Ground::new(self.scratch(), writes);
-        ground.limits = self.settings.limits;
-        ground
+    pub fn constraints(&self, writes: bool) -> ValueConstraints {
+        let mut constraints = ValueConstraints::new(self.scratch(), writes);
+        constraints.limits = self.settings.limits;
+        constraints
     }
 
     /// The user's example for a tool, or else the most ordinary arguments that its schema allows.
     pub fn plain_arguments(&self, tool: &Tool) -> Option<Value> {
         let example = self.settings.examples.get(&tool.name).and_then(|examples| examples.first());
         let generated = || {
-            Generator::new(tool.definition.field("inputSchema"), &self.ground(tool.writes)).plain()
+            Generator::new(tool.definition.field("inputSchema"), &self.constraints(tool.writes))
+                .plain()
         };
         example.cloned().or_else(generated)
     }

@@ -8,11 +8,13 @@ use hashbrown::HashMap;
 use mcp_conform_suite::client;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::rules::asks_for_long_work;
 use mcp_conform_suite::safety::Permission;
-use mcp_conform_suite::session::{Ending, Exchange, Kind, Mould, Outgoing, Sent, Session, Tool};
+use mcp_conform_suite::session::{
+    Ending, Exchange, Kind, Outgoing, RequestTemplate, Sent, Session, Tool,
+};
 use serde_json::{Value, json};
 use tokio::sync::{MutexGuard, SemaphorePermit};
 use tokio::time::Instant;
@@ -23,7 +25,7 @@ use super::knowledge::Knowledge;
 use super::opening::Unopened;
 use super::role::Role;
 use super::usage::Usage;
-use crate::target::Access;
+use crate::server::Access;
 
 /// How long a tool call holds up the run before we go on without its reply.
 pub const PATIENCE: Duration = Duration::from_secs(2);
@@ -50,7 +52,7 @@ impl<'a> Client<'a> {
         access: &Access,
         role: Role,
         alone: bool,
-    ) -> Result<Self, Obstacle> {
+    ) -> Result<Self, CannotTest> {
         let _seat = bench.seat(alone).await;
         bench.monitor.may_go_on()?;
         if let Some(command) = &bench.settings.reset {
@@ -124,8 +126,8 @@ impl<'a> Client<'a> {
     }
 
     /// Notes something that was left out, in a sentence for the user.
-    pub fn gap(&mut self, what: impl Into<String>) {
-        self.connection.judge.verdicts.gap(what);
+    pub fn note_gap(&mut self, what: impl Into<String>) {
+        self.connection.judge.verdicts.note_gap(what);
     }
 
     /// Whether there is a session to send to. A server that went down is launched again.
@@ -138,7 +140,7 @@ impl<'a> Client<'a> {
         }
         self.lost = self.role.relaunches == 0 || !Box::pin(self.relaunch()).await;
         if self.lost {
-            self.gap("The server went down again and again, or did not come back, so some checks did not run.");
+            self.note_gap("The server went down again and again, or did not come back, so some checks did not run.");
         }
         !self.lost
     }
@@ -203,9 +205,13 @@ impl<'a> Client<'a> {
     }
 
     /// Like `send`, for a request of which only the arguments are new.
-    pub async fn send_like(&mut self, mould: &Rc<Mould>, arguments: Value) -> Option<Ticket> {
+    pub async fn send_like(
+        &mut self,
+        template: &Rc<RequestTemplate>,
+        arguments: Value,
+    ) -> Option<Ticket> {
         self.is_alive().await;
-        let outgoing = mould.fill(self.connection.next_id(), arguments);
+        let outgoing = template.fill(self.connection.next_id(), arguments);
         self.write(outgoing).await
     }
 
@@ -263,7 +269,7 @@ impl<'a> Client<'a> {
             };
             if asks_for_long_work(sent) {
                 let subject = sent.subject(self.session());
-                self.gap(format!(
+                self.note_gap(format!(
                     "{subject} is slow on some arguments, so such a call was cancelled."
                 ));
                 self.cancel(ticket).await;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::judge::Judge;
-use mcp_conform_suite::session::{Ending, Sent, Standing};
+use mcp_conform_suite::session::{Ending, Legality, Sent};
 use mcp_conform_suite::transcript::Event;
 
 use super::connection::Connection;
@@ -19,8 +19,8 @@ impl Connection<'_> {
                 .await;
             // Most servers ignore a broken envelope, but a refusal of bad params may only be late.
             let is_late = |sent: &Rc<Sent>| {
-                use Standing::*;
-                matches!(sent.standing(), BadParams | MissingMeta | UnsupportedVersion | Undeclared)
+                use Legality::*;
+                matches!(sent.legality(), BadParams | MissingMeta | UnsupportedVersion | Undeclared)
                     && !sent.cancelled.get()
             };
             self.run_until(Some(LATE_REFUSAL), |this| !this.session().in_flight().any(is_late))
@@ -38,7 +38,7 @@ impl Connection<'_> {
             self.close_input();
             if !self.run_until(Some(grace), Self::is_over).await {
                 self.observe(Event::Terminated);
-                self.link.terminate();
+                self.transport.terminate();
                 self.run_until(Some(Duration::from_secs(1)), Self::is_over).await;
             }
         }
@@ -49,17 +49,17 @@ impl Connection<'_> {
     pub fn close_input(&mut self) {
         if !self.session().input_closed {
             self.observe(Event::InputClosed);
-            self.link.close_input();
+            self.transport.close_input();
         }
     }
 
     /// Ends the session and the server at once.
     pub async fn stop(&mut self) {
         if self.http().is_some() && matches!(self.session().ending, Some(Ending::Hung)) {
-            self.link.terminate();
+            self.transport.terminate();
         }
         self.abandon();
-        self.link.stop().await;
+        self.transport.stop().await;
     }
 
     /// How long a server gets to exit. It grows with the time that the server took to start, which

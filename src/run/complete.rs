@@ -112,7 +112,7 @@ impl Client<'_> {
         self.count_wait(&creation.request, began);
         if outcome.is_none() && !self.connection.is_over() {
             let subject = creation.request.subject(self.session());
-            self.gap(format!(
+            self.note_gap(format!(
                 "A task of {subject} did not finish soon, so its result was not seen."
             ));
             self.cancel_task(creation).await;

@@ -9,7 +9,7 @@ use mcp_conform_suite::client::{self, FIRST_PING_ID, Persona, ping_method};
 use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
-use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::session::{Ending, Http, Kind, Message, Outgoing, Sent, Session};
 use mcp_conform_suite::transcript::Event;
 use serde_json::{Value, json};
@@ -20,8 +20,8 @@ use super::inbox::Inbox;
 pub use super::inbox::Ticket;
 use super::leeway::Leeway;
 use super::traffic::Traffic;
-use crate::target::Access;
-use crate::transport::Link;
+use crate::server::Access;
+use crate::transport::Transport;
 
 /// After this long without a reply a cheap request follows, to tell a slow call from a stuck server.
 const NUDGE_AFTER: Duration = Duration::from_millis(250);
@@ -31,7 +31,7 @@ const NUDGE_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Connection<'a> {
     bench: &'a Bench<'a>,
-    pub link: Link,
+    pub transport: Transport,
     pub judge: Judge,
     pub persona: Persona,
     /// The log level that stateless requests ask for, where they name none.
@@ -57,13 +57,17 @@ pub struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub fn new(bench: &'a Bench<'a>, access: &Access, persona: Persona) -> Result<Self, Obstacle> {
-        let link = Link::open(access, bench.site.as_ref())?;
+    pub fn new(
+        bench: &'a Bench<'a>,
+        access: &Access,
+        persona: Persona,
+    ) -> Result<Self, CannotTest> {
+        let transport = Transport::open(access, bench.site.as_ref())?;
         bench.sessions.update(|count| count + 1);
         let mut connection = Self {
             bench,
-            link,
-            judge: Judge::new(bench.setting.clone()),
+            transport,
+            judge: Judge::new(bench.config.clone()),
             persona,
             log_level: None,
             holds_answers: false,
@@ -82,7 +86,7 @@ impl<'a> Connection<'a> {
         };
         connection.judge.session.http =
             bench.site.as_ref().map(|site| Http::new(site.address.clone()));
-        if bench.setting.transport == Transport::Sse {
+        if bench.config.transport == TransportKind::Sse {
             connection.listen();
         }
         Ok(connection)
@@ -135,7 +139,7 @@ impl<'a> Connection<'a> {
         if self.is_over() {
             return None;
         }
-        self.link.send(&outgoing);
+        self.transport.send(&outgoing);
         self.observe(Event::Sent(outgoing));
         let ticket = self.inbox.ticket(&self.judge.session)?;
         self.bench.requests.update(|count| count + u64::from(!ticket.is_settled()));
@@ -174,7 +178,7 @@ impl<'a> Connection<'a> {
 
     pub fn observe(&mut self, event: Event) {
         if self.bench.settings.verbose {
-            self.traffic.show(&event, &self.bench.setting.secrets, self.bench.monitor);
+            self.traffic.show(&event, &self.bench.config.secrets, self.bench.monitor);
         }
         self.judge.session.persona = self.persona;
         self.judge.observe(self.started.elapsed(), event, &mut |seen| self.inbox.take(seen));
@@ -215,7 +219,7 @@ impl<'a> Connection<'a> {
 
     /// Handles one event, nudge or deadline.
     async fn advance(&mut self, limit: Option<Instant>) {
-        let paused = self.link.paused_until().unwrap_or(self.started);
+        let paused = self.transport.paused_until().unwrap_or(self.started);
         let due = |sent: &Sent, after: Duration| paused.max(self.started + sent.message.at) + after;
         let timeout = self.bench.settings.timeout;
         let oldest =
@@ -233,8 +237,8 @@ impl<'a> Connection<'a> {
             return self.nudge();
         }
         if let Some((serial, _)) = deadline.filter(|(_, deadline)| *deadline <= now) {
-            let starved = self.link.starved().unwrap_or_default();
-            if !self.leeway.extend(serial, starved, timeout) {
+            let cpu_wait = self.transport.cpu_wait().unwrap_or_default();
+            if !self.leeway.extend(serial, cpu_wait, timeout) {
                 self.observe(Event::Deadline(serial));
             }
             return;
@@ -244,7 +248,7 @@ impl<'a> Connection<'a> {
         tokio::select! {
             biased;
             () = self.bench.monitor.interrupted() => self.abandon(),
-            event = self.link.next() => {
+            event = self.transport.next() => {
                 self.account_for_silence(&event);
                 self.observe(event);
                 if deadline.is_some_and(|(serial, _)| !self.session().is_in_flight(serial)) {
@@ -264,9 +268,9 @@ impl<'a> Connection<'a> {
         }
         self.is_nudged = false;
         if std::mem::replace(&mut self.last_output, Instant::now()).elapsed() >= LONG_SILENCE
-            && let Some(starved) = self.link.starved()
+            && let Some(cpu_wait) = self.transport.cpu_wait()
         {
-            self.observe(Event::Starved(starved));
+            self.observe(Event::CpuWait(cpu_wait));
         }
     }
 
@@ -281,7 +285,7 @@ impl<'a> Connection<'a> {
     /// Pings. If a ping is what goes unanswered, tries one other method, in case only pings are lost.
     fn nudge(&mut self) {
         if !std::mem::replace(&mut self.is_nudged, true) {
-            self.leeway.starved = self.link.starved().unwrap_or_default();
+            self.leeway.cpu_wait = self.transport.cpu_wait().unwrap_or_default();
         }
         let ping = ping_method(self.session().revision);
         if self.needs_nudge().is_some_and(|sent| sent.method() != ping) {
@@ -337,7 +341,7 @@ impl<'a> Connection<'a> {
         self.traffic = Traffic::of_session(self.bench.sessions.get());
         (self.earlier_start_up, self.started) = (self.start_up(), Instant::now());
         (self.persona, self.inbox) = (persona, Inbox::default());
-        std::mem::replace(&mut self.judge, Judge::new(self.bench.setting.clone()))
+        std::mem::replace(&mut self.judge, Judge::new(self.bench.config.clone()))
     }
 
     /// How long the process took to give its first reply.

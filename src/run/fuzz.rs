@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::{Obstacle, Severity};
+use mcp_conform_suite::report::{CannotTest, Severity};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::Kind;
 use tokio::time::{Instant, timeout};
@@ -38,7 +38,7 @@ struct Campaign<'a> {
     last_line: Cell<Instant>,
 }
 
-pub async fn fuzz<'a>(bench: &'a Bench<'a>, duration: Duration) -> Result<(), Obstacle> {
+pub async fn fuzz<'a>(bench: &'a Bench<'a>, duration: Duration) -> Result<(), CannotTest> {
     let began = Instant::now();
     let campaign = Campaign {
         bench,
@@ -85,8 +85,8 @@ pub async fn fuzz<'a>(bench: &'a Bench<'a>, duration: Duration) -> Result<(), Ob
             Ok(())
         }
     });
-    let outcomes: Vec<Result<(), Obstacle>> = join_all(work).await;
-    if let Some(obstacle) = outcomes
+    let outcomes: Vec<Result<(), CannotTest>> = join_all(work).await;
+    if let Some(reason) = outcomes
         .iter()
         .map(|outcome| outcome.as_ref().err())
         .collect::<Option<Vec<_>>>()
@@ -94,9 +94,9 @@ pub async fn fuzz<'a>(bench: &'a Bench<'a>, duration: Duration) -> Result<(), Ob
         && !campaign.is_over(campaign.end)
         && let Some(verdicts) = bench.record.borrow_mut().verdicts.get_mut(&revision)
     {
-        verdicts.gap(format!(
+        verdicts.note_gap(format!(
             "The run ended early, because no new session could be opened: {}.",
-            obstacle.cause
+            reason.cause
         ));
     }
     Ok(())
@@ -115,7 +115,7 @@ impl<'a> Campaign<'a> {
     }
 
     /// A session in the chosen revision, or else in the first that the server accepts.
-    async fn open_first(&self) -> Result<Client<'a>, Obstacle> {
+    async fn open_first(&self) -> Result<Client<'a>, CannotTest> {
         let wanted = self.bench.settings.revision;
         let first = self.open(wanted.unwrap_or(Revision::NEWEST_HANDSHAKE)).await;
         let was_refused = wanted.is_none() && matches!(first, Err(Unopened::Refused(_)));
@@ -131,9 +131,9 @@ impl<'a> Campaign<'a> {
         }
         match (first?, wanted) {
             (client, Some(wanted)) if client.revision() != wanted => {
-                let obstacle = not_spoken(wanted, &[client.revision()]);
+                let reason = not_spoken(wanted, &[client.revision()]);
                 client.close().await;
-                Err(obstacle)
+                Err(reason)
             }
             (client, _) => Ok(client),
         }
@@ -191,12 +191,14 @@ impl<'a> Campaign<'a> {
         for (revision, verdicts) in
             ended.chain([(client.revision(), &client.connection.judge.verdicts)])
         {
-            for (identity, fault) in &verdicts.faults {
-                let severity =
-                    fault.severity(identity.0, revision).filter(|_| !announced.contains(identity));
+            for (identity, violation) in &verdicts.violations {
+                let severity = violation
+                    .severity(identity.0, revision)
+                    .filter(|_| !announced.contains(identity));
                 if let Some(severity) = severity.filter(|severity| *severity > Severity::Advice) {
-                    let line = format!("found {severity}[{}]: {}", identity.0.id(), fault.subject);
-                    monitor.say(&escape::line(&self.bench.setting.secrets.mask(&line)));
+                    let line =
+                        format!("found {severity}[{}]: {}", identity.0.id(), violation.subject);
+                    monitor.say(&escape::line(&self.bench.config.secrets.mask(&line)));
                     announced.insert(identity.clone());
                 }
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
 use mcp_conform_suite::recent::Recent;
-use mcp_conform_suite::session::{Exchange, Message, Seen, Sent, Session, Silence};
+use mcp_conform_suite::session::{Exchange, Message, Observation, Sent, Session, Silence};
 
 const CALLS_KEPT: usize = 256;
 const LARGEST_CALL_KEPT: usize = 64 << 10;
@@ -58,21 +58,23 @@ impl Inbox {
         Some(Ticket(claim))
     }
 
-    pub fn take(&mut self, seen: &Seen) {
+    pub fn take(&mut self, seen: &Observation) {
         let (serial, reply) = match *seen {
-            Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => {
+            Observation::Exchange(exchange) | Observation::Misaddressed(exchange) => {
                 self.lost_pings *= u32::from(!exchange.request.is_ping());
                 self.lost_calls *= u32::from(exchange.request.tool.is_none());
                 (exchange.request.serial, Some(exchange.clone()))
             }
-            Seen::Unanswered(request, silence) => {
+            Observation::Unanswered(request, silence) => {
                 let is_lost = silence == Silence::TimedOut;
                 self.lost_pings += u32::from(is_lost && request.is_ping());
                 self.lost_calls += u32::from(is_lost && request.tool.is_some());
                 (request.serial, None)
             }
-            Seen::Sent(sent) => return self.sent = self.sent.take().or_else(|| Some(sent.clone())),
-            Seen::Call(call) => {
+            Observation::Sent(sent) => {
+                return self.sent = self.sent.take().or_else(|| Some(sent.clone()));
+            }
+            Observation::ServerInitiated(call) => {
                 self.unanswered.extend(call.id().map(|_| call.clone()));
                 if call.bytes.len() < LARGEST_CALL_KEPT {
                     self.calls.remember(call.clone(), CALLS_KEPT);

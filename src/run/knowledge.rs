@@ -105,7 +105,7 @@ impl Client<'_> {
     pub fn explorer(&self, kind: Kind, definition: &Value, writes: bool) -> Explorer {
         let key = definition.text(kind.key()).unwrap_or_default();
         let seed = units::seed(self, key).wrapping_add(self.role.rank as u64);
-        let mut explorer = Explorer::new(kind, definition, &self.bench.ground(writes), seed);
+        let mut explorer = Explorer::new(kind, definition, &self.bench.constraints(writes), seed);
         explorer.generator.learn(key, &self.knowledge.pool);
         explorer
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crate::target::process::MOST_LEEWAY;
+use crate::server::process::MOST_LEEWAY;
 
 #[derive(Default)]
 pub struct Leeway {
     /// The request that was granted some, and how much.
     granted: (u64, Duration),
     /// The server's whole wait when the present silence began, or when leeway was last granted.
-    pub starved: Duration,
+    pub cpu_wait: Duration,
 }
 
 impl Leeway {
@@ -18,8 +18,8 @@ impl Leeway {
     }
 
     /// Gives a request whose time is up as much again as the server has since waited, if that is much.
-    pub fn extend(&mut self, serial: u64, starved: Duration, timeout: Duration) -> bool {
-        let waited = starved.saturating_sub(std::mem::replace(&mut self.starved, starved));
+    pub fn extend(&mut self, serial: u64, cpu_wait: Duration, timeout: Duration) -> bool {
+        let waited = cpu_wait.saturating_sub(std::mem::replace(&mut self.cpu_wait, cpu_wait));
         let before = self.of(serial);
         let more = waited.min(timeout * MOST_LEEWAY - before);
         let is_much = more >= timeout / 8;
@@ -37,8 +37,8 @@ mod tests {
     #[test]
     fn only_a_long_wait_earns_leeway_and_only_so_much() {
         let (mut leeway, seconds) = (Leeway::default(), Duration::from_secs);
-        let granted = [1, 25, 50, 90, 120].map(|starved| {
-            leeway.extend(7, seconds(starved), seconds(30)).then(|| leeway.of(7).as_secs())
+        let granted = [1, 25, 50, 90, 120].map(|cpu_wait| {
+            leeway.extend(7, seconds(cpu_wait), seconds(30)).then(|| leeway.of(7).as_secs())
         });
         assert_eq!(granted, [None, Some(24), Some(49), Some(60), None]);
         assert_eq!(leeway.of(8), Duration::ZERO);

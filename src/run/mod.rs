@@ -34,7 +34,7 @@ use mcp_conform_suite::script::Script;
 use mcp_conform_suite::sdk::Sdk;
 use mcp_conform_suite::secrets::Secrets;
 
-use crate::target::{Target, installed};
+use crate::server::{Target, installed};
 use bench::Bench;
 use monitor::Monitor;
 use settings::Settings;
@@ -66,8 +66,8 @@ pub async fn test(
 ) -> Tested {
     let mut bench = match Bench::new(target, settings, secrets, monitor) {
         Ok(bench) => bench,
-        Err(obstacle) => {
-            let server = Server { untested: Some(obstacle), ..Server::default() };
+        Err(reason) => {
+            let server = Server { untested: Some(reason), ..Server::default() };
             return Tested { server, ..Tested::default() };
         }
     };
@@ -91,7 +91,7 @@ pub async fn test(
     let installed = |package: &str| installed::version(target.launch()?, package, "");
     let sdk = Sdk::identify(&record, &installed);
     let Conclusion { mut server, mut findings, observations } =
-        record.conclude(bench.setting.transport, &bench.policy);
+        record.conclude(bench.config.transport, &bench.policy);
     drop(record);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
     reproducers.write(&bench, &mut findings);
@@ -111,7 +111,7 @@ pub async fn test(
     };
     // The caller knows nothing of a token that this run obtained.
     if bench.site.as_ref().is_some_and(|site| site.token.is_some()) {
-        bench.setting.secrets.mask_server(&mut tested.server, &mut tested.findings);
+        bench.config.secrets.mask_server(&mut tested.server, &mut tested.findings);
     }
     tested
 }

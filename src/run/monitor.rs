@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use tokio::sync::SetOnce;
 
 pub struct Monitor {
@@ -50,7 +50,7 @@ impl Monitor {
         self.interrupted.initialized()
     }
 
-    pub fn may_go_on(&self) -> Result<(), Obstacle> {
+    pub fn may_go_on(&self) -> Result<(), CannotTest> {
         if self.is_interrupted() { Err(interruption()) } else { Ok(()) }
     }
 
@@ -59,8 +59,8 @@ impl Monitor {
     }
 }
 
-pub(super) fn interruption() -> Obstacle {
-    Obstacle::new("the run was interrupted")
+pub(super) fn interruption() -> CannotTest {
+    CannotTest::new("the run was interrupted")
 }
 
 impl Drop for Monitor {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_conform_suite::client::{self, META_VERSION, Persona};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::{Ending, Outgoing};
 use serde_json::{Value, json};
@@ -23,26 +23,25 @@ const HESITATION: Duration = Duration::from_millis(250);
 #[derive(Debug)]
 pub enum Unopened {
     /// The server answered, but not with a session.
-    Refused(Obstacle),
+    Refused(CannotTest),
     /// It exited, perhaps only because another instance was running.
-    Exited(Obstacle),
-    Unreachable(Obstacle),
+    Exited(CannotTest),
+    Unreachable(CannotTest),
 }
 
-impl From<Unopened> for Obstacle {
+impl From<Unopened> for CannotTest {
     fn from(unopened: Unopened) -> Self {
-        let (Unopened::Refused(obstacle)
-        | Unopened::Exited(obstacle)
-        | Unopened::Unreachable(obstacle)) = unopened;
-        obstacle
+        let (Unopened::Refused(reason) | Unopened::Exited(reason) | Unopened::Unreachable(reason)) =
+            unopened;
+        reason
     }
 }
 
 /// The server answered in other revisions than the one that the user chose.
-pub fn not_spoken(wanted: Revision, spoken: &[Revision]) -> Obstacle {
+pub fn not_spoken(wanted: Revision, spoken: &[Revision]) -> CannotTest {
     let spoken: Vec<_> = spoken.iter().map(|revision| revision.as_str()).collect();
     let spoken = spoken.join(" and ");
-    Obstacle::new(format!("the server does not speak {wanted}; it answered in {spoken}"))
+    CannotTest::new(format!("the server does not speak {wanted}; it answered in {spoken}"))
         .fix("Leave out --revision to test each revision that it speaks.")
 }
 
@@ -74,9 +73,9 @@ impl Connection<'_> {
         let mut signs = 0;
         let answered = |_: &Self| greeting.as_ref().is_none_or(Ticket::is_settled);
         while !self.run_until(Some(EXAMINE_EVERY), answered).await {
-            match self.link.serves_http(&self.session().stderr) {
-                Some(obstacle) if signs == SIGNS_NEEDED => {
-                    return Err(Unopened::Unreachable(obstacle));
+            match self.transport.serves_http(&self.session().stderr) {
+                Some(reason) if signs == SIGNS_NEEDED => {
+                    return Err(Unopened::Unreachable(reason));
                 }
                 Some(_) => signs += 1,
                 None => signs = 0,
@@ -96,7 +95,7 @@ impl Connection<'_> {
                     "notifications/initialized",
                     Value::Null,
                 )));
-                if self.session().setting.transport == Transport::StreamableHttp {
+                if self.session().config.transport == TransportKind::StreamableHttp {
                     self.listen();
                 }
             }
@@ -122,27 +121,27 @@ impl Connection<'_> {
                 };
                 let cause = format!("the server answered `{}` with {answer}", exchange.method());
                 let evidence = vec![exchange.request.message.excerpt(), exchange.reply.excerpt()];
-                Unopened::Refused(Obstacle { evidence, ..Obstacle::new(cause) })
+                Unopened::Refused(CannotTest { evidence, ..CannotTest::new(cause) })
             }
             (None, None) => {
-                Unopened::Unreachable(Obstacle::new("the server's first reply is not valid JSON"))
+                Unopened::Unreachable(CannotTest::new("the server's first reply is not valid JSON"))
             }
             (None, Some(Ending::Abandoned)) => {
                 Unopened::Unreachable(interruption())
             }
-            (None, Some(Ending::Overflowed(what, evidence))) => Unopened::Unreachable(Obstacle {
+            (None, Some(Ending::Overflowed(what, evidence))) => Unopened::Unreachable(CannotTest {
                 evidence: evidence.clone(),
-                ..Obstacle::new(format!("the server gave no reply, and {what}"))
+                ..CannotTest::new(format!("the server gave no reply, and {what}"))
             }),
-            (None, Some(_)) if let Some(begun) = &session.unfinished => Unopened::Unreachable(Obstacle {
+            (None, Some(_)) if let Some(begun) = &session.unfinished => Unopened::Unreachable(CannotTest {
                 evidence: vec![begun.clone()],
-                ..Obstacle::new("the server's output began, but made no whole message within the time-out")
+                ..CannotTest::new("the server's output began, but made no whole message within the time-out")
                     .fix("End each message with a newline, and flush. If the server is only slow, raise --timeout.")
             }),
             (None, Some(Ending::Crashed(_))) => {
-                Unopened::Exited(self.link.explain(&session.stderr))
+                Unopened::Exited(self.transport.explain(&session.stderr))
             }
-            (None, Some(_)) => Unopened::Unreachable(self.link.explain(&session.stderr)),
+            (None, Some(_)) => Unopened::Unreachable(self.transport.explain(&session.stderr)),
         })
     }
 }

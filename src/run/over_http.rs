@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mcp_conform_suite::client::Persona;
 use mcp_conform_suite::http::Overrides;
-use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::session::{Http, Outgoing, Sent};
 use mcp_conform_suite::transcript::{Departure, Event};
 
@@ -14,8 +14,8 @@ use super::connection::{Connection, Ticket};
 use super::monitor::interruption;
 use super::opening::Unopened;
 use super::units;
-use crate::target::Access;
-use crate::transport::{Link, Site};
+use crate::server::Access;
+use crate::transport::{HttpServer, Transport};
 
 /// How long a response may take that no reply is owed in. The server may be ignoring the request.
 const RESPONSE_GRACE: Duration = Duration::from_secs(2);
@@ -24,24 +24,28 @@ const LINGER_GRACE: Duration = Duration::from_millis(1100);
 
 impl Bench<'_> {
     /// Starts and finds a server over HTTP, and learns its transport.
-    pub async fn reach(&mut self) -> Result<(), Obstacle> {
+    pub async fn reach(&mut self) -> Result<(), CannotTest> {
         let Access::Http { endpoint, launch } = &self.target.access else { return Ok(()) };
-        self.setting.transport = Transport::StreamableHttp;
+        self.config.transport = TransportKind::StreamableHttp;
         let reaching = async {
-            let mut site =
-                Site::new(endpoint, launch.as_ref(), self.settings.timeout, self.settings.limits)
-                    .await?;
+            let mut site = HttpServer::new(
+                endpoint,
+                launch.as_ref(),
+                self.settings.timeout,
+                self.settings.limits,
+            )
+            .await?;
             site.locate().await;
-            Ok::<_, Obstacle>(site)
+            Ok::<_, CannotTest>(site)
         };
         let site = tokio::select! {
             site = reaching => site?,
             () = self.monitor.interrupted() => return Err(interruption()),
         };
         if let Some(token) = &site.token {
-            self.setting.secrets = Rc::new(self.setting.secrets.with("ACCESS_TOKEN", token));
+            self.config.secrets = Rc::new(self.config.secrets.with("ACCESS_TOKEN", token));
         }
-        self.setting.transport = site.transport;
+        self.config.transport = site.transport;
         self.site = Some(Rc::new(site));
         Ok(())
     }
@@ -61,7 +65,7 @@ impl Bench<'_> {
     }
 
     /// Stops a server that we started, and tells what cut the run short, if anything did.
-    pub async fn leave(&self) -> Result<(), Obstacle> {
+    pub async fn leave(&self) -> Result<(), CannotTest> {
         let Some(site) = &self.site else { return Ok(()) };
         site.stop().await;
         site.halted().map_or(Ok(()), Err)
@@ -80,8 +84,10 @@ impl Connection<'_> {
 
     /// Passes on what the session needs of the transport.
     pub(super) fn forward_orders(&mut self) {
-        if let (Some(http), Link::Http(link)) = (&mut self.judge.session.http, &mut self.link) {
-            http.orders.drain(..).for_each(|order| link.obey(order));
+        if let (Some(http), Transport::Http(transport)) =
+            (&mut self.judge.session.http, &mut self.transport)
+        {
+            http.orders.drain(..).for_each(|order| transport.obey(order));
         }
     }
 
@@ -124,7 +130,7 @@ impl Connection<'_> {
             let began = tokio::time::Instant::now();
             if self.run_until(Some(limit), &done).await
                 || self.is_over()
-                || self.link.paused_until() < Some(began)
+                || self.transport.paused_until() < Some(began)
             {
                 return;
             }
@@ -145,7 +151,7 @@ impl Connection<'_> {
             }
         }
         if !self.is_over() {
-            self.link.close_input();
+            self.transport.close_input();
             self.observe(Event::InputClosed);
             self.observe(Event::Gone(Departure::ClosedPipe("connection")));
         }
@@ -155,19 +161,19 @@ impl Connection<'_> {
     pub(super) fn unopened_over_http(&self, greeting: &Sent) -> Option<Unopened> {
         let transfer = greeting.http.as_ref()?;
         let (method, status) = (greeting.method(), transfer.status());
-        let mut obstacle = self.link.explain(&self.session().stderr);
+        let mut reason = self.transport.explain(&self.session().stderr);
         if status == 0 {
-            return Some(Unopened::Unreachable(obstacle));
+            return Some(Unopened::Unreachable(reason));
         }
-        obstacle.cause =
+        reason.cause =
             format!("the server answered `{method}` with HTTP {status}, and no usable reply came");
-        obstacle.evidence =
+        reason.evidence =
             [greeting.request_excerpts(self.session(), ""), transfer.response_excerpts("", "")]
                 .concat();
         Some(if transfer.is_served() {
-            Unopened::Unreachable(obstacle)
+            Unopened::Unreachable(reason)
         } else {
-            Unopened::Refused(obstacle)
+            Unopened::Refused(reason)
         })
     }
 }

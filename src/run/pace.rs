@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use mcp_conform_suite::session::Mould;
+use mcp_conform_suite::session::RequestTemplate;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -48,8 +48,12 @@ impl Pace {
         }
         let (began, explorer) = (Instant::now(), &mut actor.explorer);
         let window = if actor.may_overlap && !client.knowledge.fragile { WINDOW } else { 1 };
-        let mould = explorer.params(json!({})).and_then(|params| {
-            Mould::new(client.connection.request(Some(0.into()), explorer.method(), params))
+        let template = explorer.params(json!({})).and_then(|params| {
+            RequestTemplate::new(client.connection.request(
+                Some(0.into()),
+                explorer.method(),
+                params,
+            ))
         });
         let mut open: VecDeque<Ticket> = VecDeque::new();
         let (mut sent, mut received, mut lost) = (0, 0, false);
@@ -62,8 +66,8 @@ impl Pace {
             for _ in 0..room {
                 let is_fit = |it: &Value| it.is_object() && !client.knowledge.would_trip(it);
                 let Some(arguments) = explorer.arguments().filter(is_fit) else { continue };
-                if let Some(mould) = &mould {
-                    open.extend(client.send_like(mould, arguments).await);
+                if let Some(template) = &template {
+                    open.extend(client.send_like(template, arguments).await);
                 } else if let Some(params) = explorer.params(arguments) {
                     open.extend(client.send(explorer.method(), params).await);
                 }

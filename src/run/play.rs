@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mcp_conform_suite::client::{self, ping_method};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::judge::Fault;
+use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::script::{self, Body, PING, SCRATCH, Script, Step, Variables};
 use mcp_conform_suite::session::{Ending, Message, Outgoing, Sent};
@@ -198,7 +198,8 @@ impl<'s> Player<'s, '_, '_> {
             .retain(|other| call.as_ref().is_none_or(|call| !Rc::ptr_eq(call, other)));
         match call {
             Some(call) => self.examine(number, step, None, &call),
-            None => self.disappoint(number, format!("the server sent no `{what}`"), |fault| fault),
+            None => self
+                .disappoint(number, format!("the server sent no `{what}`"), |violation| violation),
         }
         None
     }
@@ -220,8 +221,8 @@ impl<'s> Player<'s, '_, '_> {
                 Some(exchange) => self.examine(number, step, Some(request), &exchange.reply),
                 None if step.expect.is_empty() => {}
                 None if matches!(self.client.session().ending, Some(Ending::Overflowed(..))) => {}
-                None => self.disappoint(number, "no reply came".into(), |fault| {
-                    fault.showing([request.excerpt()])
+                None => self.disappoint(number, "no reply came".into(), |violation| {
+                    violation.showing([request.excerpt()])
                 }),
             }
         }
@@ -246,17 +247,22 @@ impl<'s> Player<'s, '_, '_> {
             }
             let found = found.map_or("absent".into(), |found| found.brief());
             let label = format!("expected {}", expected.brief());
-            self.disappoint(number, format!("{pointer} is {found}; {label}"), |fault| {
-                fault.showing(request.map(Message::excerpt)).at(reply, pointer, &label)
+            self.disappoint(number, format!("{pointer} is {found}; {label}"), |violation| {
+                violation.showing(request.map(Message::excerpt)).at(reply, pointer, &label)
             });
         }
     }
 
-    fn disappoint(&mut self, number: usize, message: String, show: impl FnOnce(Fault) -> Fault) {
+    fn disappoint(
+        &mut self,
+        number: usize,
+        message: String,
+        show: impl FnOnce(Violation) -> Violation,
+    ) {
         if !self.client.bench.monitor.is_interrupted() {
             let subject = format!("script {}, step {number}", self.script.name);
             let mut cx = self.client.connection.judge.context();
-            cx.fail(Rule::ExpectationFailed, show(Fault::new(subject, message)));
+            cx.fail(Rule::ExpectationFailed, show(Violation::new(subject, message)));
         }
     }
 }

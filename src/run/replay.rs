@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
-use mcp_conform_suite::judge::{Record, SERVER};
+use mcp_conform_suite::judge::{Results, SERVER};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::revision::Revisions;
 use mcp_conform_suite::rules::stdout::{SHUTDOWN, START_UP};
 use mcp_conform_suite::script::{Reproduces, Script};
@@ -27,7 +27,7 @@ enum Outcome {
 }
 
 /// Leaves the bench's record settled.
-pub async fn replay<'a>(bench: &'a Bench<'a>, scripts: &[Script]) -> Result<(), Obstacle> {
+pub async fn replay<'a>(bench: &'a Bench<'a>, scripts: &[Script]) -> Result<(), CannotTest> {
     let is_whole = |script: &&Script| script.reproduces.as_ref().is_some_and(|it| it.whole_check);
     let (by_check, by_steps): (Vec<_>, Vec<_>) = scripts.iter().partition(is_whole);
     let checked = if by_check.is_empty() { Ok(()) } else { check(bench).await };
@@ -46,7 +46,7 @@ pub async fn replay<'a>(bench: &'a Bench<'a>, scripts: &[Script]) -> Result<(), 
 
     let mut record = bench.record.borrow_mut();
     record.settle(bench.settings.revision);
-    let (mut findings, mut skipped, mut obstacle) = (BTreeSet::new(), Vec::new(), None);
+    let (mut findings, mut skipped, mut reason) = (BTreeSet::new(), Vec::new(), None);
     for (script, outcome) in outcomes {
         match outcome {
             Ok(Outcome::Ran(found)) => findings.extend(found),
@@ -54,38 +54,38 @@ pub async fn replay<'a>(bench: &'a Bench<'a>, scripts: &[Script]) -> Result<(), 
                 skipped.push(format!("The script {} is not for this server.", script.name))
             }
             // `init` has no file to name.
-            Err(own) if script.name.is_empty() => obstacle = Some(own),
+            Err(own) if script.name.is_empty() => reason = Some(own),
             Err(own) => {
                 let cause = format!("the script {} could not run: {}", script.name, own.cause);
-                obstacle.get_or_insert(Obstacle { cause, ..own });
+                reason.get_or_insert(CannotTest { cause, ..own });
             }
         }
     }
     for (_, verdicts) in record.settled() {
         verdicts.retain(|identity| findings.contains(identity));
-        skipped.iter().for_each(|gap| verdicts.gap(gap));
+        skipped.iter().for_each(|gap| verdicts.note_gap(gap));
     }
     if skipped.len() == scripts.len() {
-        return Err(Obstacle::new(
+        return Err(CannotTest::new(
             "no script is for this server's revision, transport and capabilities",
         ));
     }
-    obstacle.map_or(Ok(()), Err)
+    reason.map_or(Ok(()), Err)
 }
 
-fn judge_check(script: &Script, record: &mut Record) -> Result<Outcome, Obstacle> {
+fn judge_check(script: &Script, record: &mut Results) -> Result<Outcome, CannotTest> {
     let Some(Reproduces { rule, subject, .. }) = &script.reproduces else {
         return Ok(Outcome::Skipped);
     };
     let identity = (*rule, subject.clone());
-    if record.settled().any(|(_, it)| it.faults.contains_key(&identity) || it.has_held(*rule)) {
+    if record.settled().any(|(_, it)| it.violations.contains_key(&identity) || it.has_held(*rule)) {
         return Ok(Outcome::Ran(vec![identity]));
     }
     let fix = rule.info().reach.unwrap_or("Give the same --call as in the run that wrote it.");
-    Err(Obstacle::new(format!("nothing in the check put `{}` to the test", rule.id())).fix(fix))
+    Err(CannotTest::new(format!("nothing in the check put `{}` to the test", rule.id())).fix(fix))
 }
 
-async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, Obstacle> {
+async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, CannotTest> {
     let access = &lab.bench.target.access;
     let is_of_print =
         script.reproduces.as_ref().is_some_and(|it| it.rule == Rule::StdoutNotProtocol);
@@ -94,8 +94,8 @@ async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, Obstacle> {
     let session = &trial.judge.session;
     let revision = session.revision;
     let outcome = if script.opening.is_none() && !script.applies_to(session) {
-        let cause = format!("it is not for {revision} over {}", session.setting.transport);
-        script.reproduces.as_ref().map_or(Ok(Outcome::Skipped), |_| Err(Obstacle::new(cause)))
+        let cause = format!("it is not for {revision} over {}", session.config.transport);
+        script.reproduces.as_ref().map_or(Ok(Outcome::Skipped), |_| Err(CannotTest::new(cause)))
     } else {
         if is_of_print || script.reproduces.is_none() {
             let same = Script { revisions: Some(Revisions::only(revision)), ..script.clone() };
@@ -107,18 +107,18 @@ async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, Obstacle> {
     outcome
 }
 
-fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, Obstacle> {
+fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, CannotTest> {
     let downfall = trial.downfall(script);
     let found: Vec<Identity> = match (&script.reproduces, &downfall) {
-        (Some(wanted), Some((rule, fault))) if FATAL.contains(&wanted.rule) => {
-            let identity = (*rule, fault.subject.clone());
-            trial.judge.verdicts.faults.insert(identity.clone(), fault.clone());
+        (Some(wanted), Some((rule, violation))) if FATAL.contains(&wanted.rule) => {
+            let identity = (*rule, violation.subject.clone());
+            trial.judge.verdicts.violations.insert(identity.clone(), violation.clone());
             vec![identity]
         }
         (wanted, _) => {
             let is_wanted =
                 |it: &&Identity| wanted.as_ref().is_none_or(|wanted| is_same(wanted, it));
-            trial.judge.verdicts.faults.keys().filter(is_wanted).cloned().collect()
+            trial.judge.verdicts.violations.keys().filter(is_wanted).cloned().collect()
         }
     };
     // A step that lacks what an earlier one should have captured is explained by that one's failure.
@@ -128,24 +128,25 @@ fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, Obstacle> 
         return Ok(found);
     }
     if let Some(Ending::Overflowed(what, evidence)) = &trial.judge.session.ending {
-        return Err(Obstacle { evidence: evidence.clone(), ..Obstacle::new(what) });
+        return Err(CannotTest { evidence: evidence.clone(), ..CannotTest::new(what) });
     }
     if let Some(problem) = &trial.played.problem {
-        return Err(Obstacle::new(problem).fix(
+        return Err(CannotTest::new(problem).fix(
             "A variable gets its value from a `capture` of an earlier step, from --env or from the \
              environment.",
         ));
     }
     match (&script.reproduces, downfall) {
-        (Some(_), Some((_, fault))) => {
-            Err(Obstacle { evidence: fault.evidence, ..Obstacle::new(fault.message) })
+        (Some(_), Some((_, violation))) => {
+            Err(CannotTest { evidence: violation.evidence, ..CannotTest::new(violation.message) })
         }
-        (Some(wanted), None) => match missed(wanted, script, trial) {
-            Some(why) => {
-                Err(Obstacle::new(why).fix("Edit the script, or write it anew with --reproducers."))
+        (Some(wanted), None) => {
+            match missed(wanted, script, trial) {
+                Some(why) => Err(CannotTest::new(why)
+                    .fix("Edit the script, or write it anew with --reproducers.")),
+                None => Ok(found),
             }
-            None => Ok(found),
-        },
+        }
         (None, _) => Ok(found),
     }
 }
@@ -171,7 +172,7 @@ fn missed(wanted: &Reproduces, script: &Script, trial: &Trial) -> Option<String>
     if turns.len() < script.steps.len() {
         return Some("the session ended before the script did".to_owned());
     }
-    let lost = trial.judge.verdicts.faults.keys().find(|(rule, _)| *rule == Rule::NoReply);
+    let lost = trial.judge.verdicts.violations.keys().find(|(rule, _)| *rule == Rule::NoReply);
     if let Some((_, subject)) = lost {
         return Some(format!("{subject} gave no reply"));
     }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use mcp_conform_suite::report::{Excerpt, Obstacle};
+use mcp_conform_suite::report::{CannotTest, Excerpt};
 use tokio::io::{AsyncReadExt, copy, sink};
 use tokio::time::timeout;
 
-use crate::target::process::{Pipes, Process};
-use crate::target::{Launch, diagnose};
+use crate::server::process::{Pipes, Process};
+use crate::server::{Launch, diagnose};
 
 const STDERR_KEPT: u64 = 64 << 10;
 
-pub async fn reset(command: &Launch, limit: Duration) -> Result<(), Obstacle> {
+pub async fn reset(command: &Launch, limit: Duration) -> Result<(), CannotTest> {
     let (mut process, Pipes { stdin, mut stdout, mut stderr }) = Process::spawn(command)?;
     drop(stdin);
     let mut said = Vec::new();
@@ -28,5 +28,5 @@ pub async fn reset(command: &Launch, limit: Duration) -> Result<(), Obstacle> {
         Err(_) => "did not end within the time-out".to_owned(),
     };
     let evidence = Excerpt::stderr_end(&said, 4);
-    Err(Obstacle { evidence, ..Obstacle::new(format!("the command of --reset {how}")) })
+    Err(CannotTest { evidence, ..CannotTest::new(format!("the command of --reset {how}")) })
 }

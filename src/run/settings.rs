@@ -10,7 +10,7 @@ use mcp_conform_suite::report::Shard;
 use mcp_conform_suite::revision::Revision;
 use serde_json::Value;
 
-use crate::target::Launch;
+use crate::server::Launch;
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -6,32 +6,32 @@ mod stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::session::Outgoing;
 use mcp_conform_suite::transcript::Event;
 use tokio::time::Instant;
 
-pub use http::{Http, Site, download};
+pub use http::{HttpServer, HttpTransport, download};
 pub use stdio::Stdio;
 
-use crate::target::Access;
+use crate::server::Access;
 
-pub enum Link {
+pub enum Transport {
     Stdio(Stdio),
-    Http(Http),
+    Http(HttpTransport),
 }
 
-impl Link {
-    pub fn open(access: &Access, site: Option<&Rc<Site>>) -> Result<Self, Obstacle> {
-        match (access, site) {
+impl Transport {
+    pub fn open(access: &Access, server: Option<&Rc<HttpServer>>) -> Result<Self, CannotTest> {
+        match (access, server) {
             (Access::Stdio(launch), _) => Ok(Self::Stdio(Stdio::launch(launch)?)),
-            (Access::Http { .. }, Some(site)) => Ok(Self::Http(Http::open(site)?)),
-            (Access::Http { .. }, None) => Err(Obstacle::new("the server was not reached")),
+            (Access::Http { .. }, Some(server)) => Ok(Self::Http(HttpTransport::open(server)?)),
+            (Access::Http { .. }, None) => Err(CannotTest::new("the server was not reached")),
         }
     }
 
-    /// Queues a line, which is written while [`Link::next`] is awaited. Over HTTP a message needs
-    /// a head, so it comes from the session, through [`Http::obey`].
+    /// Queues a line, which is written while [`Transport::next`] is awaited. Over HTTP a message needs
+    /// a head, so it comes from the session, through [`HttpTransport::obey`].
     pub fn send(&mut self, outgoing: &Outgoing) {
         if let Self::Stdio(stdio) = self {
             stdio.send(outgoing);
@@ -79,15 +79,15 @@ impl Link {
     }
 
     /// How long the server has waited for a processor, where it runs on this machine.
-    pub fn starved(&self) -> Option<Duration> {
+    pub fn cpu_wait(&self) -> Option<Duration> {
         match self {
-            Self::Stdio(stdio) => Some(stdio.starved()),
-            Self::Http(http) => http.starved(),
+            Self::Stdio(stdio) => Some(stdio.cpu_wait()),
+            Self::Http(http) => http.cpu_wait(),
         }
     }
 
     /// Why a server that has answered nothing cannot be tested.
-    pub fn explain(&self, stderr: &[u8]) -> Obstacle {
+    pub fn explain(&self, stderr: &[u8]) -> CannotTest {
         match self {
             Self::Stdio(stdio) => stdio.explain(stderr),
             Self::Http(http) => http.explain(),
@@ -95,7 +95,7 @@ impl Link {
     }
 
     /// The signs, if any, that a silent stdio server is waiting for HTTP and not for us.
-    pub fn serves_http(&self, stderr: &[u8]) -> Option<Obstacle> {
+    pub fn serves_http(&self, stderr: &[u8]) -> Option<CannotTest> {
         match self {
             Self::Stdio(stdio) => stdio.serves_http(stderr),
             Self::Http(_) => None,

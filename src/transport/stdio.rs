@@ -5,15 +5,15 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::session::Outgoing;
 use mcp_conform_suite::transcript::{Departure, Event};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::target::process::Process;
-use crate::target::{Launch, diagnose};
+use crate::server::process::Process;
+use crate::server::{Launch, diagnose};
 
 const READ_SIZE: usize = 64 << 10;
 /// Enough for a server to read one part of a split message before the next comes.
@@ -45,7 +45,7 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn launch(launch: &Launch) -> Result<Self, Obstacle> {
+    pub fn launch(launch: &Launch) -> Result<Self, CannotTest> {
         let (process, pipes) = Process::spawn(launch)?;
         Ok(Self {
             launch: launch.clone(),
@@ -172,17 +172,17 @@ impl Stdio {
         self.process.kill();
     }
 
-    pub fn starved(&self) -> Duration {
-        self.process.starved()
+    pub fn cpu_wait(&self) -> Duration {
+        self.process.cpu_wait()
     }
 
     /// Why a server that has answered nothing cannot be tested.
-    pub fn explain(&self, stderr: &[u8]) -> Obstacle {
+    pub fn explain(&self, stderr: &[u8]) -> CannotTest {
         diagnose::failed_start(&self.launch, self.exit, &self.greeting, stderr)
     }
 
     /// The signs, if any, that a silent server is waiting for HTTP and not for us.
-    pub fn serves_http(&self, stderr: &[u8]) -> Option<Obstacle> {
+    pub fn serves_http(&self, stderr: &[u8]) -> Option<CannotTest> {
         let output = [&self.greeting, b"\n".as_slice(), stderr].concat();
         let said = diagnose::serves_http(&output);
         said.or_else(|| diagnose::listens_on(self.process.listening_port()?, &output))

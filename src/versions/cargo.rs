@@ -9,8 +9,8 @@ use toml::{Table, Value};
 
 use super::cache::Slot;
 use super::environment::{Environment, Order};
-use super::tool::{Tool, text};
-use crate::target::Launch;
+use super::tool::{Command, text};
+use crate::server::Launch;
 use crate::transport::download;
 
 /// A line of `cargo build --message-format json`.
@@ -49,8 +49,8 @@ pub async fn build(order: &Order<'_>) -> Result<Environment> {
     let is_moved = launch.directory().starts_with(project.home_in(&copy));
     let is_sent = options.iter().any(|option| option.starts_with("--manifest-path"));
     let folder = if is_moved || is_sent { launch.directory() } else { project.home_in(&copy) };
-    let cargo = Tool::new("cargo", &folder);
-    let aside = Tool::new("cargo", &project.home_in(&copy));
+    let cargo = Command::new("cargo", &folder);
+    let aside = Command::new("cargo", &project.home_in(&copy));
 
     let mut is_pinned = false;
     for path in project.files_in(&copy, "Cargo.toml") {

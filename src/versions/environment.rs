@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 
 use super::cache::Slot;
 use super::project::Project;
 use super::tool::text;
 use super::{PLACEHOLDER, Package, Registry, cargo, node, python};
-use crate::target::Launch;
+use crate::server::Launch;
 
 /// What all environments of one command have in common.
 pub struct Recipe {
@@ -42,7 +42,7 @@ impl Recipe {
         Ok(Self { sdk: sdk.clone(), with: with.to_vec(), launch: launch.clone(), project })
     }
 
-    pub async fn build(&self, version: &str) -> Result<Environment, Obstacle> {
+    pub async fn build(&self, version: &str) -> Result<Environment, CannotTest> {
         let Self { sdk, launch, project, .. } = self;
         let with = self.with.iter().map(|spec| spec.replace(PLACEHOLDER, version)).collect();
         let order = Order { sdk, version, with, launch, project };
@@ -51,7 +51,7 @@ impl Recipe {
             Registry::Npm => node::build(&order).await,
             Registry::Cargo => cargo::build(&order).await,
         };
-        built.map_err(|error| Obstacle {
+        built.map_err(|error| CannotTest {
             cause: format!("{error:#}"),
             ..error.downcast().unwrap_or_default()
         })
@@ -60,7 +60,7 @@ impl Recipe {
 
 impl Environment {
     /// Once the server has run: fails unless it loaded the SDK from here.
-    pub fn verify(&self) -> Result<(), Obstacle> {
+    pub fn verify(&self) -> Result<(), CannotTest> {
         self.witness.as_ref().map_or(Ok(()), python::Witness::verify)
     }
 }

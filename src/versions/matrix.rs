@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_conform_suite::diff::{Diff, Kind, diff};
-use mcp_conform_suite::report::{FORMAT, Report, Server, Severity, Transport, Verdict};
+use mcp_conform_suite::report::{FORMAT, Report, Server, Severity, TransportKind, Verdict};
 use mcp_conform_suite::revision::Revision;
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ pub struct Matrix {
     pub format: u32,
     pub command: &'static str,
     pub sdk: Option<String>,
-    pub transport: Option<Transport>,
+    pub transport: Option<TransportKind>,
     pub verdict: Verdict,
     pub interrupted: bool,
     pub versions: Vec<Column>,

@@ -15,7 +15,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use mcp_conform_suite::report::{Obstacle, Report};
+use mcp_conform_suite::report::{CannotTest, Report};
 use serde::Serialize;
 
 /// What stands for the version in a command.
@@ -49,7 +49,7 @@ pub struct Trial {
 pub struct Untested {
     pub stage: Stage,
     #[serde(flatten)]
-    pub obstacle: Obstacle,
+    pub reason: CannotTest,
 }
 
 /// How far an untested version got.
@@ -66,7 +66,7 @@ impl Trial {
     pub fn untested(&self) -> Option<Untested> {
         match &self.outcome {
             Ok(report) => (report.servers.iter().find_map(|server| server.untested.clone()))
-                .map(|obstacle| Untested { stage: Stage::Start, obstacle }),
+                .map(|reason| Untested { stage: Stage::Start, reason }),
             Err(untested) => Some(untested.clone()),
         }
     }

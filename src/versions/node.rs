@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::cache;
 use super::environment::{Environment, Order, UNDATED, prefer};
-use super::tool::{Tool, cutoff, text};
+use super::tool::{Command, cutoff, text};
 
 pub async fn releases(name: &str) -> Result<Vec<String>> {
     // One version alone is not printed as a list.
@@ -39,7 +39,7 @@ pub async fn build(order: &Order<'_>) -> Result<Environment> {
     let script = order.project.script.as_ref().and_then(|path| order.project.place(path, &copy));
     if script.as_ref().is_some_and(|script| !script.exists()) && own["scripts"]["build"].is_string()
     {
-        Tool::new("npm", &order.project.home_in(&copy)).args(["run", "build"]).run().await?;
+        Command::new("npm", &order.project.home_in(&copy)).args(["run", "build"]).run().await?;
     }
     let mut launch = order.project.relocate(order.launch, &copy);
     let programs = modules.join(".bin");
@@ -86,7 +86,7 @@ async fn install(order: &Order<'_>, manifest: &Value, folder: &Path) -> Result<V
     let Order { sdk, version, with, .. } = order;
     let write = |manifest: &Value| fs::write(folder.join("package.json"), manifest.to_string());
     // A linked package would find the SDK beside its own source, so local ones are copied.
-    let install = Tool::new("npm", folder)
+    let install = Command::new("npm", folder)
         .args(["install", "--install-links", "--include=dev", "--no-audit", "--no-fund"])
         .args(["--loglevel=error", "--global=false", "--package-lock"]);
     write(&json!({"dependencies": {&sdk.name: version}}))?;
@@ -101,6 +101,6 @@ async fn install(order: &Order<'_>, manifest: &Value, folder: &Path) -> Result<V
 }
 
 async fn view(name: &str, field: &str, folder: &Path) -> Result<Value> {
-    let printed = Tool::new("npm", folder).args(["view", name, field, "--json"]).run().await?;
+    let printed = Command::new("npm", folder).args(["view", name, field, "--json"]).run().await?;
     serde_json::from_str(&printed).context("npm printed no JSON")
 }

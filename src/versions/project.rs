@@ -9,7 +9,7 @@ use dunce::canonicalize;
 
 use super::tool::text;
 use super::{Registry, cache};
-use crate::target::Launch;
+use crate::server::Launch;
 
 /// How much of a folder may be copied.
 #[derive(Clone, Copy)]

@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use mcp_conform_suite::evidence::shorten;
-use mcp_conform_suite::report::{Excerpt, Obstacle, Source};
+use mcp_conform_suite::report::{CannotTest, Excerpt, Source};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::target::Launch;
-use crate::target::process::Process;
+use crate::server::Launch;
+use crate::server::process::Process;
 
 /// Enough for a first build of a large Rust server.
 const PATIENCE: Duration = Duration::from_secs(60 * 60);
@@ -19,9 +19,9 @@ const LONGEST_CAUSE: usize = 300;
 
 /// A command that ends with its whole tree when we do.
 #[derive(Clone)]
-pub struct Tool(Launch);
+pub struct Command(Launch);
 
-impl Tool {
+impl Command {
     pub fn new(program: impl AsRef<OsStr>, folder: &Path) -> Self {
         let (args, env, cwd) = (Vec::new(), Default::default(), Some(folder.to_owned()));
         Self(Launch { program: text(program), args, env, inherit_env: true, cwd })
@@ -42,7 +42,7 @@ impl Tool {
         self
     }
 
-    /// Its stdout. A failure is an [`Obstacle`] with what it said.
+    /// Its stdout. A failure is an [`CannotTest`] with what it said.
     pub async fn run(&self) -> Result<String> {
         let name = match &self.0.args[..] {
             [option, module, ..] if option == "-m" => module.clone(),
@@ -87,7 +87,7 @@ async fn read(mut pipe: impl AsyncRead + Unpin) -> String {
 }
 
 /// The cause is the first error that says something; the evidence is what stands around it.
-fn failure(name: &str, said: &str) -> Obstacle {
+fn failure(name: &str, said: &str) -> CannotTest {
     let lines: Vec<_> = said.lines().filter(|line| !line.trim().is_empty()).collect();
     let is_error = |line: &&str| {
         let line = line.to_lowercase();
@@ -109,5 +109,5 @@ fn failure(name: &str, said: &str) -> Obstacle {
         mark: None,
         label: None,
     };
-    Obstacle { cause, evidence: shown.iter().map(excerpt).collect(), fix: None }
+    CannotTest { cause, evidence: shown.iter().map(excerpt).collect(), fix: None }
 }

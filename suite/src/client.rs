@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
-use crate::generate::{Generator, Ground};
+use crate::generate::{Generator, ValueConstraints};
 use crate::json::JsonExt;
 use crate::revision::{Feature, Revision};
 use crate::session::Exchange;
@@ -137,8 +137,8 @@ impl Persona {
 
     /// Invented values for a form. No box is ever ticked.
     fn fill_in(self, schema: &Value, scratch: &str) -> Option<Value> {
-        let ground = Ground::new(scratch, true);
-        let mut content = Generator::new(schema, &ground).plain().filter(Value::is_object)?;
+        let constraints = ValueConstraints::new(scratch, true);
+        let mut content = Generator::new(schema, &constraints).plain().filter(Value::is_object)?;
         for (name, field) in schema.entries("properties") {
             content[name] = match (self, field.text("type")) {
                 (Self::Misanswers, Some("boolean")) => json!(0),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Severity, Transport};
+use crate::report::{Severity, TransportKind};
 use crate::revision::{Revision, Revisions};
 
 include!(concat!(env!("OUT_DIR"), "/ledger.rs"));
@@ -131,13 +131,13 @@ impl fmt::Display for Level {
 }
 
 impl Scope {
-    pub fn includes(self, transport: Transport) -> bool {
+    pub fn includes(self, transport: TransportKind) -> bool {
         match self {
             Self::Any => true,
-            Self::Stdio => transport == Transport::Stdio,
-            Self::Http => transport != Transport::Stdio,
-            Self::StreamableHttp => transport == Transport::StreamableHttp,
-            Self::Sse => transport == Transport::Sse,
+            Self::Stdio => transport == TransportKind::Stdio,
+            Self::Http => transport != TransportKind::Stdio,
+            Self::StreamableHttp => transport == TransportKind::StreamableHttp,
+            Self::Sse => transport == TransportKind::Sse,
         }
     }
 }

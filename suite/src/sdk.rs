@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use serde::Deserialize;
 
-use crate::judge::{Context, Record};
+use crate::judge::{Context, Results};
 use crate::report::{Finding, SdkHabit};
-use crate::session::Seen;
+use crate::session::Observation;
 
 /// An SDK shows itself early, so a long session is not searched to its end.
 const SEARCHED_MESSAGES: u64 = 2_000;
@@ -49,10 +49,10 @@ struct Habit {
     remedy: Option<String>,
 }
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
+pub fn watch(seen: &Observation, cx: &mut Context) {
     let session = cx.session;
     let text = match seen {
-        Seen::Exchange(exchange) if exchange.request.serial < SEARCHED_MESSAGES => {
+        Observation::Exchange(exchange) if exchange.request.serial < SEARCHED_MESSAGES => {
             let is_about_itself =
                 matches!(exchange.method(), "initialize" | "server/discover" | "tools/list");
             if exchange.succeeded() && !is_about_itself {
@@ -60,7 +60,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
             }
             &exchange.reply.bytes[..exchange.reply.bytes.len().min(SEARCHED_BYTES)]
         }
-        Seen::Ended => &session.stderr,
+        Observation::Ended => &session.stderr,
         _ => return,
     };
     for sign in PACKAGES.iter().flat_map(|package| package.signs.iter().chain(&package.hints)) {
@@ -75,7 +75,7 @@ pub struct Sdk(Vec<(&'static Package, Option<String>)>);
 
 impl Sdk {
     /// `installed` gives the version of a package that the server could import.
-    pub fn identify(record: &Record, installed: &dyn Fn(&str) -> Option<String>) -> Self {
+    pub fn identify(record: &Results, installed: &dyn Fn(&str) -> Option<String>) -> Self {
         let seen = |signs: &[String]| {
             signs
                 .iter()
@@ -121,7 +121,7 @@ impl Package {
             .map_or_else(|| self.package.clone(), |version| format!("{} {version}", self.package))
     }
 
-    fn stated_version(&self, record: &Record) -> Option<String> {
+    fn stated_version(&self, record: &Results) -> Option<String> {
         let lead = self.version_after.as_ref()?;
         let mut texts = record.sessions().flat_map(|session| {
             session.opening.iter().map(|opening| &opening.reply.bytes).chain([&session.stderr])
@@ -170,7 +170,7 @@ fn numbers(version: &str) -> Vec<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::judge::Fault;
+    use crate::judge::Violation;
     use crate::ledger::Rule;
     use crate::revision::Revision;
 
@@ -189,7 +189,7 @@ mod tests {
         let notes = |version: Option<&str>| {
             let python = PACKAGES.iter().find(|known| known.package == "pypi:mcp").unwrap();
             let mut finding =
-                Fault::of_server("").finding(Rule::ReplyIdMismatch, Revision::NEWEST).unwrap();
+                Violation::of_server("").finding(Rule::ReplyIdMismatch, Revision::NEWEST).unwrap();
             Sdk(vec![(python, version.map(str::to_owned))]).annotate(&mut finding);
             finding.notes.concat()
         };

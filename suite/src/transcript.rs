@@ -20,7 +20,7 @@ pub enum Event {
     /// The full time-out has passed for the request with this serial number.
     Deadline(u64),
     /// How long the server has by now been kept waiting for a processor.
-    Starved(Duration),
+    CpuWait(Duration),
     /// The client closed stdin, which asks the server to exit.
     InputClosed,
     /// The server was still running some time after that, and the client is ending it.

@@ -1,8 +1,8 @@
 use mcp_conform_suite::revision::Revision::*;
-use mcp_conform_suite::schema::{Schema, SchemaFault, Validity};
+use mcp_conform_suite::schema::{Schema, SchemaError, Validity};
 use serde_json::{Map, Value, json};
 
-fn compile(schema: Value) -> Result<Schema, SchemaFault> {
+fn compile(schema: Value) -> Result<Schema, SchemaError> {
     Schema::compile(&schema, V20251125)
 }
 
@@ -37,10 +37,10 @@ fn names_the_kind_and_place_of_a_fault() {
             schema["$schema"] =
                 dialect.unwrap_or("https://json-schema.org/draft/2020-12/schema").into();
             let (kind, found) = match compile(schema) {
-                Err(SchemaFault::Invalid(found)) => ("invalid", found),
-                Err(SchemaFault::DanglingRef(found)) => ("dangling", found),
-                Err(SchemaFault::ExternalRef(found)) => ("external", found),
-                Err(SchemaFault::ForeignPattern(found)) => ("foreign", found),
+                Err(SchemaError::Invalid(found)) => ("invalid", found),
+                Err(SchemaError::DanglingRef(found)) => ("dangling", found),
+                Err(SchemaError::ExternalRef(found)) => ("external", found),
+                Err(SchemaError::ForeignPattern(found)) => ("foreign", found),
                 other => panic!("{property}: {other:?}"),
             };
             println!("{}", found.message);
@@ -48,7 +48,7 @@ fn names_the_kind_and_place_of_a_fault() {
         }
     }
     let unknown = compile(json!({"$schema": "urn:mine"})).unwrap_err();
-    assert_eq!(unknown, SchemaFault::UnknownDialect("urn:mine".into()));
+    assert_eq!(unknown, SchemaError::UnknownDialect("urn:mine".into()));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn refuses_schemas_that_cost_too_much() {
         json!({"allOf": Value::from_iter((0..99).map(|n| json!({"pattern": format!(r"^(\p{{L}}|{n}){{200}}")})))}),
         nested(200, |inner| json!({"not": inner})),
     ] {
-        assert!(matches!(compile(schema), Err(SchemaFault::TooCostly(_))));
+        assert!(matches!(compile(schema), Err(SchemaError::TooCostly(_))));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::mock::{Relay, response};
 use crate::support::*;
-use crate::{BRIEF, assert_has, check_briefly, obstacle};
+use crate::{BRIEF, assert_has, check_briefly, reason};
 
 const TOKEN: &str = "tk-0d6b8a1c9e7f2435";
 const HEADER: [&str; 2] = ["--header", "Authorization: Bearer tk-0d6b8a1c9e7f2435"];
@@ -16,7 +16,7 @@ fn without_a_good_token_only_the_refusal_is_checked() {
         (&["--header", "Authorization: Bearer stale"], "refused the token"),
     ] {
         let report = check_briefly(&served.url, options);
-        assert_has(&obstacle(&report), cause);
+        assert_has(&reason(&report), cause);
         assert_eq!(findings(&report), ["error resource-metadata-invalid: server"]);
     }
 }
@@ -55,7 +55,7 @@ fn nothing_goes_to_another_origin() {
             Relay::answering(
                 move |request| if request.starts_with("GET") { get.clone() } else { post.clone() },
             );
-        obstacle(&check_briefly(&server.url(), &HEADER));
+        reason(&check_briefly(&server.url(), &HEADER));
     }
     assert!(other.written.lock().unwrap().is_empty());
 }

@@ -18,7 +18,7 @@ fn check_briefly(url: &str, options: &[&str]) -> Value {
 }
 
 /// The cause and the fix of a run that could not test, and so earned no pass.
-fn obstacle(report: &Value) -> String {
+fn reason(report: &Value) -> String {
     assert_eq!(report["verdict"], "untested", "{:?}", support::findings(report));
     let server = &report["servers"][0];
     assert!(server["requirements"].as_array().unwrap().is_empty());

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::mock::{Relay, authority, free_port, response};
 use crate::support::*;
-use crate::{BRIEF, assert_has, check_briefly, obstacle};
+use crate::{BRIEF, assert_has, check_briefly, reason};
 
 fn launched(port: u16, command: &[&str]) -> Value {
     let url = format!("http://127.0.0.1:{port}/mcp");
@@ -33,14 +33,14 @@ fn a_server_without_a_handshake_is_tested_in_one_session_at_a_time() {
 #[test]
 fn a_closed_port_is_named() {
     let url = format!("http://127.0.0.1:{}/mcp", free_port());
-    assert_has(&obstacle(&check_briefly(&url, &[])), "nothing listens on 127.0.0.1");
+    assert_has(&reason(&check_briefly(&url, &[])), "nothing listens on 127.0.0.1");
 }
 
 #[test]
 fn a_wrong_path_comes_with_the_url_to_try() {
     for mode in ["--http", "--sse"] {
         let served = Served::fixture(mode, &[], &[]);
-        let said = obstacle(&check_briefly(&format!("http://{}/", authority(&served.url)), &[]));
+        let said = reason(&check_briefly(&format!("http://{}/", authority(&served.url)), &[]));
         assert_has(&said, "HTTP 404");
         assert_has(&said, &format!("--url {}", served.url));
     }
@@ -64,7 +64,7 @@ fn what_answers_in_place_of_a_server_is_named() {
         (stream, "no usable reply"),
     ] {
         let server = Relay::answering(move |_| answer.clone());
-        assert_has(&obstacle(&check_briefly(&server.url(), &[])), cause);
+        assert_has(&reason(&check_briefly(&server.url(), &[])), cause);
     }
 }
 
@@ -73,12 +73,12 @@ fn a_private_authority_is_trusted_only_when_named() {
     let served = Served::fixture("--http", &[], &[]);
     let (relay, certificate) = Relay::with_tls(&served.url);
     let url = relay.url().replace("http:", "https:");
-    assert_has(&obstacle(&check_briefly(&url, &[])), "is not trusted");
+    assert_has(&reason(&check_briefly(&url, &[])), "is not trusted");
     assert_eq!(relay.text(), "");
 
     let file = tempfile::NamedTempFile::new().unwrap();
     let options = ["--ca-file", file.path().to_str().unwrap()];
-    assert_has(&obstacle(&check_briefly(&url, &options)), "holds no certificate");
+    assert_has(&reason(&check_briefly(&url, &options)), "holds no certificate");
     std::fs::write(&file, certificate).unwrap();
     let proxy = Relay::to(&url, |_| None);
     let mut command = product();
@@ -117,10 +117,10 @@ fn a_launched_server_is_awaited_and_stopped() {
 #[test]
 fn a_launch_that_fails_is_explained() {
     let other = Relay::answering(|_| response("200 OK", "", ""));
-    assert_has(&obstacle(&launched(other.address.port(), &[fixture()])), "already in use");
+    assert_has(&reason(&launched(other.address.port(), &[fixture()])), "already in use");
     assert_eq!(other.text(), "");
     assert_has(
-        &obstacle(&launched(free_port(), &[fixture(), "--no-such-option"])),
+        &reason(&launched(free_port(), &[fixture(), "--no-such-option"])),
         "exited with status",
     );
 }

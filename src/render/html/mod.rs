@@ -50,7 +50,7 @@ pub fn report(report: &Report) -> Result<String> {
     let cards = report.findings.iter().enumerate().map(|(index, finding)| Card {
         finding,
         kind: if finding.is_excused() {
-            words::standing(finding).to_owned()
+            words::legality(finding).to_owned()
         } else {
             finding.severity.to_string()
         },

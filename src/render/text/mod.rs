@@ -6,7 +6,7 @@ pub mod page;
 use std::collections::{BTreeSet, HashSet};
 
 use anstyle::Style;
-use mcp_conform_suite::report::{Finding, Obstacle, Report, Server, Severity, Verdict};
+use mcp_conform_suite::report::{CannotTest, Finding, Report, Server, Severity, Verdict};
 
 pub use page::Page;
 use page::{BAD, BOLD, CAUTION, CODE, DIM, FRAME, GOOD, PLAIN, severity_style};
@@ -24,7 +24,7 @@ const INDENT: &str = "            ";
 pub fn report(report: &Report, mut page: Page) -> String {
     for server in &report.servers {
         if let Some(cause) = &server.untested {
-            obstacle(&mut page, server, cause);
+            reason(&mut page, server, cause);
         }
     }
     let is_background = |finding: &Finding| {
@@ -45,7 +45,7 @@ pub fn report(report: &Report, mut page: Page) -> String {
             label = " ".repeat(label.len());
         }
     }
-    page.gap();
+    page.note_gap();
     let style = match report.verdict {
         Verdict::Pass => GOOD,
         Verdict::Fail => BAD,
@@ -66,13 +66,13 @@ pub fn headline(page: &mut Page, style: Style, kind: &str, message: &str) {
     page.line(&[(style, kind), (BOLD, ": "), (BOLD, message)]);
 }
 
-pub fn obstacle(page: &mut Page, server: &Server, obstacle: &Obstacle) {
-    headline(page, BAD, "error", &summary::qualified(server, &obstacle.cause));
-    evidence::write(page, &obstacle.evidence, BAD);
-    if let Some(fix) = &obstacle.fix {
+pub fn reason(page: &mut Page, server: &Server, reason: &CannotTest) {
+    headline(page, BAD, "error", &summary::qualified(server, &reason.cause));
+    evidence::write(page, &reason.evidence, BAD);
+    if let Some(fix) = &reason.fix {
         remark(page, "fix", fix);
     }
-    page.gap();
+    page.note_gap();
 }
 
 /// The findings that count. Advice is kept short unless it fails the run.
@@ -84,7 +84,7 @@ pub fn findings(page: &mut Page, findings: &[Finding], fail_on: Severity) {
         } else {
             group(page, &findings)
         }
-        page.gap();
+        page.note_gap();
     }
 }
 
@@ -118,7 +118,7 @@ fn sdk_habits(page: &mut Page, findings: &[Finding]) {
             ]);
         }
         page.line(&[(DIM, "  `--report FILE.html` shows them in full.")]);
-        page.gap();
+        page.note_gap();
     }
 }
 
@@ -128,7 +128,7 @@ pub fn group(page: &mut Page, findings: &[&Finding]) {
     let common = common_notes(findings);
     for (index, finding) in full.iter().enumerate() {
         if index > 0 {
-            page.gap();
+            page.note_gap();
         }
         introduce(page, finding);
         evidence::write(page, &finding.evidence, severity_style(finding.severity));
@@ -223,7 +223,7 @@ pub fn set_aside(page: &mut Page, findings: &[Finding], fixed: &[Finding]) {
     let excused: Vec<_> = findings.iter().filter(|finding| finding.is_excused()).collect();
     for findings in excused.chunk_by(|a, b| a.rule == b.rule) {
         for finding in findings.iter().take(IN_BRIEF) {
-            let kind = format!("{}[{}]", words::standing(finding), finding.rule);
+            let kind = format!("{}[{}]", words::legality(finding), finding.rule);
             let excuse = words::excuse(finding).unwrap_or_default();
             let excuse = format!(" ({}, {excuse})", finding.severity);
             page.line(&[(DIM, &kind), (PLAIN, ": "), (PLAIN, &finding.subject), (DIM, &excuse)]);
@@ -243,5 +243,5 @@ pub fn set_aside(page: &mut Page, findings: &[Finding], fixed: &[Finding]) {
             "Run with --update-baseline, so that a fixed finding fails the run if it returns.",
         )]);
     }
-    page.gap();
+    page.note_gap();
 }

@@ -85,7 +85,7 @@ impl Page {
     }
 
     /// An empty line, unless the page is empty or ends in one.
-    pub fn gap(&mut self) {
+    pub fn note_gap(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }

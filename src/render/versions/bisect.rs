@@ -18,11 +18,11 @@ impl Document for Bisection {
             };
             page.line(&[(style, &format!("{:>10} ", mark(step))), (PLAIN, &step.version)]);
         }
-        page.gap();
+        page.note_gap();
         self.remarks().for_each(|remarks| remarks.text(page));
-        page.gap();
+        page.note_gap();
         self.regression(page);
-        page.gap();
+        page.note_gap();
         let (kind, message) = self.answer();
         text::headline(page, if self.first_bad.is_some() { BAD } else { CAUTION }, kind, &message);
     }
@@ -66,7 +66,7 @@ impl Bisection {
                 &format!("{}: {}", change.subject, change.message),
             );
         }
-        page.gap();
+        page.note_gap();
         if let Some(reproducer) = &self.reproducer {
             page.line(&[(BOLD, "Reproducer")]);
             reproducer.script.lines().for_each(|line| page.line(&[(DIM, "  "), (CODE, line)]));

@@ -18,9 +18,9 @@ const NAMED: usize = 3;
 impl Document for Matrix {
     fn text(&self, page: &mut Page) {
         page.line(&[(BOLD, &self.title())]);
-        page.gap();
+        page.note_gap();
         grid::text(page, &self.table());
-        page.gap();
+        page.note_gap();
         self.remarks().for_each(|remarks| remarks.text(page));
         let in_all = self.by_rule().into_iter().filter(|(_, found)| found.len() == self.tested());
         for ((Reverse(severity), rule), found) in
@@ -32,7 +32,7 @@ impl Document for Matrix {
                 (text::page::PLAIN, &subjects(&found)),
             ]);
         }
-        page.gap();
+        page.note_gap();
         let style = match self.verdict {
             Verdict::Pass => GOOD,
             Verdict::Fail => BAD,

@@ -68,16 +68,16 @@ struct Remarks<'a> {
 
 impl Remarks<'_> {
     fn text(&self, page: &mut Page) {
-        if let Some(Untested { stage, obstacle }) = self.untested {
-            page.gap();
+        if let Some(Untested { stage, reason }) = self.untested {
+            page.note_gap();
             let lead = format!("{} {stage}", self.version);
-            page.paragraph(&[(CAUTION, &lead), (PLAIN, ": ")], &obstacle.cause);
+            page.paragraph(&[(CAUTION, &lead), (PLAIN, ": ")], &reason.cause);
             // Evidence of one line is mostly the cause over again.
-            if obstacle.evidence.iter().any(|line| !obstacle.cause.contains(line.text.trim())) {
-                text::evidence::write(page, &obstacle.evidence, CAUTION);
+            if reason.evidence.iter().any(|line| !reason.cause.contains(line.text.trim())) {
+                text::evidence::write(page, &reason.evidence, CAUTION);
             }
-            obstacle.fix.iter().for_each(|fix| text::remark(page, "fix", fix));
-            page.gap();
+            reason.fix.iter().for_each(|fix| text::remark(page, "fix", fix));
+            page.note_gap();
         }
         for note in self.notes {
             page.paragraph(&[(PLAIN, &format!("note on {}: ", self.version))], note);
@@ -85,7 +85,7 @@ impl Remarks<'_> {
     }
 
     fn markdown(&self) -> impl Iterator<Item = String> {
-        let untested = self.untested.map(|why| format!("{}: {}", why.stage, why.obstacle));
+        let untested = self.untested.map(|why| format!("{}: {}", why.stage, why.reason));
         let lines = untested.into_iter().chain(self.notes.iter().cloned());
         lines.map(|line| {
             format!("**{}**: {}", markdown::inline(self.version), markdown::inline(&line))

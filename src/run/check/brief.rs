@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use mcp_conform_suite::client::{Persona, UNKNOWN_VERSION};
-use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::revision::{Feature, Revision};
 use mcp_conform_suite::session::Ending;
 
@@ -44,7 +44,7 @@ impl<'a> Plan<'a> {
 
     /// Whether a launch that takes this long is worth sharing, and may be shared.
     pub(super) fn is_costly(&self, start_up: Duration) -> bool {
-        self.bench.setting.transport == Transport::Stdio
+        self.bench.config.transport == TransportKind::Stdio
             && self.bench.settings.reset.is_none()
             && start_up >= COSTLY_START
     }
@@ -65,7 +65,7 @@ impl<'a> Plan<'a> {
             self.is_costly(client.connection.start_up()) && !succession::is_blurred(judge);
         let known = Known {
             newest: client.revision(),
-            faults: judge.verdicts.faults.keys().cloned().collect(),
+            violations: judge.verdicts.violations.keys().cloned().collect(),
         };
         Survey { known, shares_launch }
     }

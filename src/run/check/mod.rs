@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use mcp_conform_suite::client::UNKNOWN_VERSION;
-use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::revision::{Feature, Revision};
 use tokio::sync::SetOnce;
 
@@ -42,7 +42,7 @@ struct Plan<'a> {
     first_brief: Cell<Option<Client<'a>>>,
 }
 
-pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
+pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), CannotTest> {
     let plan = Plan {
         bench,
         greeted: SetOnce::new(),
@@ -65,7 +65,7 @@ pub async fn check<'a>(bench: &'a Bench<'a>) -> Result<(), Obstacle> {
         (Some(wanted), _) if !spoken.is_empty() && !spoken.contains(&wanted) => {
             Err(not_spoken(wanted, &spoken))
         }
-        (_, Err(obstacle)) if spoken.is_empty() => Err(obstacle),
+        (_, Err(reason)) if spoken.is_empty() => Err(reason),
         _ => Ok(()),
     }
 }
@@ -84,7 +84,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The full run in the newest revision that the server agrees to in a handshake.
-    async fn handshake(&self) -> Result<(), Obstacle> {
+    async fn handshake(&self) -> Result<(), CannotTest> {
         let opened = self.open_newest_handshake().await;
         let _ = self.greeted.set(opened.as_ref().ok().map(Client::revision));
         match opened {
@@ -116,12 +116,12 @@ impl<'a> Plan<'a> {
     }
 
     /// The full run in the stateless lifecycle or, failing that, a brief one with a handshake.
-    async fn stateless(&self) -> Result<(), Obstacle> {
+    async fn stateless(&self) -> Result<(), CannotTest> {
         let role = self.full(Revision::NEWEST);
         let mut client = Client::launch(self.bench, &self.bench.target.access, role, false).await?;
-        if let Err(obstacle) = self.discover(&mut client).await {
+        if let Err(reason) = self.discover(&mut client).await {
             client.close().await;
-            return Err(obstacle);
+            return Err(reason);
         }
         let falls_back = !client.session().is_open() && !client.connection.is_over();
         if falls_back && self.fall_back(&mut client).await {
@@ -173,17 +173,17 @@ impl<'a> Plan<'a> {
     }
 
     /// Probes for the stateless lifecycle as a host does, without ever waiting for the time-out.
-    async fn discover(&self, client: &mut Client<'a>) -> Result<(), Obstacle> {
+    async fn discover(&self, client: &mut Client<'a>) -> Result<(), CannotTest> {
         // A client may begin in a version that the server lacks, and need not discover at all.
         // Only on a pipe is the order of these certain.
-        if self.bench.setting.transport == Transport::Stdio {
+        if self.bench.config.transport == TransportKind::Stdio {
             client.connection.ask_statelessly("server/discover", UNKNOWN_VERSION);
             client.connection.ask_statelessly("tools/list", Revision::NEWEST.as_str());
         }
         let discovery = client.connection.greet(Revision::NEWEST.as_str());
         // Streamable HTTP has a response for every request, so there silence means nothing.
         let lag =
-            (self.bench.setting.transport != Transport::StreamableHttp).then_some(DISCOVERY_LAG);
+            (self.bench.config.transport != TransportKind::StreamableHttp).then_some(DISCOVERY_LAG);
         let began = client.connection.started;
         let other_is_up = async {
             // The other instance may be waiting for this one's seat.
@@ -195,7 +195,7 @@ impl<'a> Plan<'a> {
         };
         tokio::select! {
             opened = client.connection.open(discovery) => match opened {
-                Err(Unopened::Unreachable(obstacle)) if !client.connection.is_over() => return Err(obstacle),
+                Err(Unopened::Unreachable(reason)) if !client.connection.is_over() => return Err(reason),
                 Err(Unopened::Refused(_)) => {}
                 _ => return Ok(()),
             },
@@ -216,11 +216,10 @@ impl<'a> Plan<'a> {
             Err(Unopened::Refused(_)) => {}
             Err(Unopened::Exited(_)) if role.version == Revision::NEWEST.as_str() => {}
             Err(unopened) => {
-                let (version, cause) = (role.version, Obstacle::from(unopened).cause);
-                self.bench
-                    .record
-                    .borrow_mut()
-                    .gap(format!("A client that asked for {version} got no session: {cause}."));
+                let (version, cause) = (role.version, CannotTest::from(unopened).cause);
+                self.bench.record.borrow_mut().note_gap(format!(
+                    "A client that asked for {version} got no session: {cause}."
+                ));
             }
         }
         None

@@ -23,11 +23,11 @@ const BLURRING: [Rule; 4] =
 /// What the leading session knows of the server.
 pub struct Known {
     pub newest: Revision,
-    pub faults: BTreeSet<Identity>,
+    pub violations: BTreeSet<Identity>,
 }
 
 pub fn is_blurred(judge: &Judge) -> bool {
-    judge.verdicts.faults.keys().any(|(rule, _)| BLURRING.contains(rule))
+    judge.verdicts.violations.keys().any(|(rule, _)| BLURRING.contains(rule))
 }
 
 /// Plays each of `roles` after that of `client`, and returns those that still have to be played.
@@ -60,13 +60,13 @@ pub async fn play_in_turn(mut client: Client<'_>, roles: &[Role], known: &Known)
         && played.iter().all(|(_, judge)| !is_blurred(judge))
         && !is_blurred(&last);
     played.extend(again.is_empty().then_some((playing, last)));
-    let mut faults = known.faults.clone();
+    let mut violations = known.violations.clone();
     for (turn, (role, mut judge)) in played.into_iter().enumerate() {
         judge.end(ending.clone(), &mut |_| {});
         if turn == 0 {
-            faults.extend(judge.verdicts.faults.keys().cloned());
+            violations.extend(judge.verdicts.violations.keys().cloned());
         }
-        match is_sound && shows_only(&judge, &faults) {
+        match is_sound && shows_only(&judge, &violations) {
             true => bench.record.borrow_mut().add(role.rank, judge),
             false => again.push(role),
         }
@@ -76,5 +76,5 @@ pub async fn play_in_turn(mut client: Client<'_>, roles: &[Role], known: &Known)
 
 fn shows_only(judge: &Judge, known: &BTreeSet<Identity>) -> bool {
     let counts = |(rule, _): &&Identity| rule.severity(judge.session.revision).is_some();
-    judge.verdicts.faults.keys().filter(counts).all(|identity| known.contains(identity))
+    judge.verdicts.violations.keys().filter(counts).all(|identity| known.contains(identity))
 }

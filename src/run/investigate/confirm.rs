@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::judge::Fault;
+use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Excerpt, Source};
-use mcp_conform_suite::script::{Body, LeadUp, Recalled, Script, Step};
+use mcp_conform_suite::script::{Body, History, Script, SentScript, Step};
 use mcp_conform_suite::session::{RUNNING_CANCELLED, Sent};
 use memchr::memmem;
 
@@ -18,7 +18,7 @@ const DYING: Duration = Duration::from_millis(200);
 
 pub enum Outcome {
     /// The fault as the script shows it. For a crash or hang, rule and subject may be new.
-    Confirmed(Script, Rule, Box<Fault>),
+    Confirmed(Script, Rule, Box<Violation>),
     /// All that had been sent was sent again, and the fault did not show.
     NotAgain(Script),
     Untried(Script),
@@ -33,9 +33,9 @@ struct Budget {
 }
 
 impl Budget {
-    fn of(rule: Rule, lead_up: &LeadUp, thorough: bool) -> Self {
+    fn of(rule: Rule, history: &History, thorough: bool) -> Self {
         // Each launch that shows a hang or a lost reply costs a time-out.
-        let (steps, values) = match (lead_up.hung || rule == Rule::NoReply, thorough) {
+        let (steps, values) = match (history.hung || rule == Rule::NoReply, thorough) {
             (true, false) => (0, 0),
             (true, true) => (6, 3),
             (false, false) => (24, 6),
@@ -46,16 +46,16 @@ impl Budget {
 }
 
 /// With `shrinks` off, the first script that shows the fault is taken as it is.
-pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) -> Outcome {
-    let Some(lead_up) = &fault.lead_up else { return Outcome::Untried(Script::default()) };
-    let recalled = lead_up.recall(&lab.bench.scratch());
-    let is_fatal = is_downfall(rule, fault);
+pub async fn confirm(lab: &Lab<'_>, rule: Rule, violation: &Violation, shrinks: bool) -> Outcome {
+    let Some(history) = &violation.history else { return Outcome::Untried(Script::default()) };
+    let sent_script = history.to_script(&lab.bench.scratch());
+    let is_fatal = is_downfall(rule, violation);
     let shows = |trial: &Trial, script: &Script| match is_fatal {
         true => trial.downfall(script),
         false => {
-            let again = trial.fault(rule, &fault.subject);
+            let again = trial.violation(rule, &violation.subject);
             again
-                .filter(|again| again.at_most >= fault.at_most || again.at_most.is_none())
+                .filter(|again| again.at_most >= violation.at_most || again.at_most.is_none())
                 .map(|again| (rule, again.clone()))
         }
     };
@@ -64,7 +64,7 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
         false => Vec::new(),
     };
     let thorough = lab.bench.settings.reproducers.is_some();
-    let budget = Budget::of(rule, lead_up, thorough);
+    let budget = Budget::of(rule, history, thorough);
     let mut search = Search {
         lab,
         shows: &shows,
@@ -74,21 +74,21 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
         clean: Vec::new(),
     };
 
-    let shown = shown_steps(&recalled, fault);
-    let whole = &recalled.script;
+    let shown = shown_steps(&sent_script, violation);
+    let whole = &sent_script.script;
     if !search.adopt_first([whole.keeping(shown.iter().copied())]).await {
-        let guesses = guesses(&recalled, &shown, is_fatal).into_iter();
+        let guesses = guesses(&sent_script, &shown, is_fatal).into_iter();
         let guesses = guesses.filter(|_| is_fatal || budget.steps > 0);
         let _ = search.adopt_first(guesses.map(|steps| whole.keeping(steps))).await
             || search.adopt_first([whole.clone()]).await;
     }
-    let tools = recalled.sent.iter().filter_map(|pages| pages[0].tool.clone());
+    let tools = sent_script.sent.iter().filter_map(|pages| pages[0].tool.clone());
     // Another call of a tool that writes is for confirming only, unless reproducers were asked for.
     let mut tools: Vec<_> =
         tools.filter(|it| !lab.is_capped(it) && (thorough || !it.writes)).collect();
     tools.dedup_by(|a, b| Rc::ptr_eq(a, b));
     // A race needs the most launches to shrink, and it is enough to know that cancelling is to blame.
-    if fault.subject == RUNNING_CANCELLED
+    if violation.subject == RUNNING_CANCELLED
         && !thorough
         && let Some(script) = search.script()
     {
@@ -96,7 +96,7 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
         rest.steps.retain(|step| !step.body.sends("notifications/cancelled"));
         search.budget = 1;
         if !search.adopt_first([rest]).await {
-            return Outcome::Confirmed(script, rule, Box::new(fault.clone()));
+            return Outcome::Confirmed(script, rule, Box::new(violation.clone()));
         }
     }
     if shrinks {
@@ -113,7 +113,7 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
     match best {
         Some(best) => {
             let script = if best.needs_tail { with_tail(&best.script) } else { best.script };
-            Outcome::Confirmed(script, best.rule, Box::new(best.fault))
+            Outcome::Confirmed(script, best.rule, Box::new(best.violation))
         }
         None if clean.iter().any(|script| script.steps.len() == whole.steps.len()) => {
             Outcome::NotAgain(with_tail(whole))
@@ -123,18 +123,20 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, fault: &Fault, shrinks: bool) ->
 }
 
 /// Whether a fresh launch answers the request that a crash or silence was blamed on, and lives.
-pub async fn is_harmless_alone(lab: &Lab<'_>, fault: &Fault) -> bool {
-    let Some(lead_up) = &fault.lead_up else { return false };
-    let recalled = lead_up.recall(&lab.bench.scratch());
-    let mut script = recalled.script.keeping(shown_steps(&recalled, fault));
+pub async fn is_harmless_alone(lab: &Lab<'_>, violation: &Violation) -> bool {
+    let Some(history) = &violation.history else { return false };
+    let sent_script = history.to_script(&lab.bench.scratch());
+    let mut script = sent_script.script.keeping(shown_steps(&sent_script, violation));
     script.steps.iter_mut().for_each(|step| step.wait = true);
     script.steps.extend([Body::Pause(DYING).into(), Step::ping()]);
     let trial = lab.trial(&script).await;
-    trial.is_some_and(|it| !it.judge.verdicts.faults.keys().any(|(rule, _)| FATAL.contains(rule)))
+    trial.is_some_and(|it| {
+        !it.judge.verdicts.violations.keys().any(|(rule, _)| FATAL.contains(rule))
+    })
 }
 
 /// The steps that the evidence quotes, or else the last one.
-fn shown_steps(recalled: &Recalled, fault: &Fault) -> Vec<usize> {
+fn shown_steps(sent_script: &SentScript, violation: &Violation) -> Vec<usize> {
     let quotes = |excerpt: &Excerpt, sent: &Sent| {
         let quoted = excerpt.text.trim_matches('…').as_bytes();
         let holds = |bytes: &[u8]| memmem::find(bytes, quoted).is_some();
@@ -145,23 +147,27 @@ fn shown_steps(recalled: &Recalled, fault: &Fault) -> Vec<usize> {
         }
     };
     let step_of = |excerpt| {
-        recalled.sent.iter().rposition(|pages| pages.iter().any(|sent| quotes(excerpt, sent)))
+        sent_script.sent.iter().rposition(|pages| pages.iter().any(|sent| quotes(excerpt, sent)))
     };
-    let shown: Vec<_> = fault.evidence.iter().filter_map(step_of).collect();
-    if shown.is_empty() { recalled.sent.len().checked_sub(1).into_iter().collect() } else { shown }
+    let shown: Vec<_> = violation.evidence.iter().filter_map(step_of).collect();
+    if shown.is_empty() {
+        sent_script.sent.len().checked_sub(1).into_iter().collect()
+    } else {
+        shown
+    }
 }
 
 /// Sets of steps that are likely to be enough, the smallest first.
-fn guesses(recalled: &Recalled, shown: &[usize], is_fatal: bool) -> Vec<Vec<usize>> {
-    let all = || 0..recalled.sent.len();
-    let sent = |index: usize| &recalled.sent[index][0];
+fn guesses(sent_script: &SentScript, shown: &[usize], is_fatal: bool) -> Vec<Vec<usize>> {
+    let all = || 0..sent_script.sent.len();
+    let sent = |index: usize| &sent_script.sent[index][0];
     let is_akin = |index: &usize| {
         let (this, name) = (sent(*index), |sent: &Sent| sent.params().get("name").cloned());
         shown
             .iter()
             .any(|other| sent(*other).method() == this.method() && name(sent(*other)) == name(this))
     };
-    let is_valid = |index: &usize| sent(*index).standing().is_permitted();
+    let is_valid = |index: &usize| sent(*index).legality().is_permitted();
     let latest = |count: usize| all().rev().take(count).chain(shown.iter().copied());
     let mut guesses = vec![all().filter(is_akin).collect(), latest(8).collect()];
     if is_fatal {

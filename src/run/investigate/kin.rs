@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use mcp_conform_suite::client::ping_methods;
-use mcp_conform_suite::judge::{Fault, SERVER};
+use mcp_conform_suite::judge::{SERVER, Violation};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::session::Kind;
 
@@ -22,14 +22,14 @@ pub struct Kin {
 
 impl Kin {
     /// The one fault that takes the place of the members, made from one of them.
-    pub fn merged(&self, mut fault: Fault) -> Fault {
-        fault.subject = SERVER.to_owned();
-        fault.notes.push(self.note.clone());
-        fault
+    pub fn merged(&self, mut violation: Violation) -> Violation {
+        violation.subject = SERVER.to_owned();
+        violation.notes.push(self.note.clone());
+        violation
     }
 }
 
-pub async fn find(lab: &Lab<'_>, cases: &[(Identity, Fault)]) -> Vec<Kin> {
+pub async fn find(lab: &Lab<'_>, cases: &[(Identity, Violation)]) -> Vec<Kin> {
     let mut all = Vec::new();
     for rule in [Rule::ServerCrash, Rule::NoReply] {
         let cases = cases.iter().filter(|((its, _), _)| *its == rule);
@@ -44,8 +44,8 @@ pub async fn find(lab: &Lab<'_>, cases: &[(Identity, Fault)]) -> Vec<Kin> {
         if items.clone().count() < FEWEST_ITEMS {
             continue;
         }
-        let mut trials = items.map(|(identity, fault)| async move {
-            is_harmless_alone(lab, fault).await.then(|| identity.clone())
+        let mut trials = items.map(|(identity, violation)| async move {
+            is_harmless_alone(lab, violation).await.then(|| identity.clone())
         });
         let mut members = Vec::new();
         // Each item that loses its reply alone would cost a time-out, so the first speaks for all.

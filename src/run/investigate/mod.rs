@@ -11,7 +11,7 @@ pub mod trial;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
-use mcp_conform_suite::judge::{Fault, Record};
+use mcp_conform_suite::judge::{Results, Violation};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Severity, Source};
 use mcp_conform_suite::script::{Reproduces, Script};
@@ -35,7 +35,7 @@ const SEEN_ONCE: &str = "This was seen once: a fresh launch that got the same me
 /// A rule and a subject.
 pub type Identity = (Rule, String);
 
-pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Reproducers {
+pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Results) -> Reproducers {
     let lab = Lab::new(bench, false);
     let mut reproducers = Reproducers::default();
     for (subject, script) in stdout::trace_run(&lab, record).await {
@@ -54,9 +54,9 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
     let kin = kin::find(&lab, &cases).await;
     cases.retain(|(identity, _)| !kin.iter().any(|kin| kin.members[1..].contains(identity)));
     let mut lost_replies = 0;
-    cases.retain(|(identity, fault)| {
+    cases.retain(|(identity, violation)| {
         let is_optional = identity.0 == Rule::NoReply
-            && !is_downfall(identity.0, fault)
+            && !is_downfall(identity.0, violation)
             && bench.settings.reproducers.is_none()
             && kin.iter().all(|kin| kin.members[0] != *identity);
         lost_replies += usize::from(is_optional);
@@ -65,27 +65,29 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
     let confirmations = cases
         .iter()
         .enumerate()
-        .map(|(rank, ((rule, _), fault))| confirm(&lab, *rule, fault, rank < SHRUNK));
+        .map(|(rank, ((rule, _), violation))| confirm(&lab, *rule, violation, rank < SHRUNK));
     let outcomes: Vec<_> = stream::iter(confirmations).buffered(AT_ONCE).collect().await;
 
     let (mut corrections, mut unrepeated) = (Vec::new(), Vec::new());
-    for ((identity, fault), outcome) in cases.into_iter().zip(outcomes) {
+    for ((identity, violation), outcome) in cases.into_iter().zip(outcomes) {
         if let Some(kin) = kin.iter().find(|kin| kin.members[0] == identity) {
-            let (script, rule, fault) = match outcome {
+            let (script, rule, violation) = match outcome {
                 Outcome::Confirmed(script, rule, again) => (script, rule, *again),
-                Outcome::NotAgain(script) | Outcome::Untried(script) => (script, identity.0, fault),
+                Outcome::NotAgain(script) | Outcome::Untried(script) => {
+                    (script, identity.0, violation)
+                }
             };
-            let fault = kin.merged(fault);
-            reproducers.add((rule, fault.subject.clone()), script);
-            corrections.extend(kin.members.iter().map(|it| (it.clone(), rule, fault.clone())));
+            let violation = kin.merged(violation);
+            reproducers.add((rule, violation.subject.clone()), script);
+            corrections.extend(kin.members.iter().map(|it| (it.clone(), rule, violation.clone())));
             continue;
         }
         match outcome {
-            Outcome::Confirmed(script, rule, again) if is_downfall(identity.0, &fault) => {
+            Outcome::Confirmed(script, rule, again) if is_downfall(identity.0, &violation) => {
                 let twin = corrections
                     .iter()
                     .find(|(_, other, it)| *other == rule && are_twins(it, &again));
-                let again = twin.map_or(*again, |(.., twin): &(_, _, Fault)| twin.clone());
+                let again = twin.map_or(*again, |(.., twin): &(_, _, Violation)| twin.clone());
                 reproducers.add((rule, again.subject.clone()), script);
                 corrections.push((identity, rule, again));
             }
@@ -104,8 +106,9 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
             let reproduces = Some(Reproduces { rule, subject, whole_check: true });
             reproducers.add(identity, Script { reproduces, ..Script::default() });
         } else {
-            let faults = record.settled().filter_map(|(_, it)| it.faults.get_mut(&identity));
-            note_rarity(faults.collect());
+            let violations =
+                record.settled().filter_map(|(_, it)| it.violations.get_mut(&identity));
+            note_rarity(violations.collect());
             reproducers.add(identity, script);
         }
     }
@@ -114,54 +117,58 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Record) -> Repro
 }
 
 /// The faults to confirm, worst first, each as the revision that its finding quotes showed it.
-fn cases(bench: &Bench, record: &mut Record) -> Vec<(Identity, Fault)> {
-    let mut cases: BTreeMap<&Identity, (Option<Severity>, &Fault)> = BTreeMap::new();
+fn cases(bench: &Bench, record: &mut Results) -> Vec<(Identity, Violation)> {
+    let mut cases: BTreeMap<&Identity, (Option<Severity>, &Violation)> = BTreeMap::new();
     for (revision, verdicts) in record.settled() {
-        for (identity @ (rule, _), fault) in &verdicts.faults {
-            let severity = fault.severity(*rule, revision);
+        for (identity @ (rule, _), violation) in &verdicts.violations {
+            let severity = violation.severity(*rule, revision);
             let is_wanted = bench.settings.reproducers.is_some()
                 || *rule == Rule::NoReply
-                || is_downfall(*rule, fault);
+                || is_downfall(*rule, violation);
             if is_wanted
-                && rule.info().scope.includes(bench.setting.transport)
+                && rule.info().scope.includes(bench.config.transport)
                 && cases.get(identity).is_none_or(|(worst, _)| severity >= *worst)
             {
-                cases.insert(identity, (severity, fault));
+                cases.insert(identity, (severity, violation));
             }
         }
     }
     let mut cases: Vec<_> = cases.into_iter().collect();
     cases.sort_by_key(|(_, (severity, _))| std::cmp::Reverse(*severity));
-    cases.into_iter().map(|(identity, (_, fault))| (identity.clone(), fault.clone())).collect()
+    cases
+        .into_iter()
+        .map(|(identity, (_, violation))| (identity.clone(), violation.clone()))
+        .collect()
 }
 
 /// Whether two kinds of input bring the server down with the same last words, and so in one place.
 /// Each tool, prompt and resource has code of its own, however alike they fail.
-fn are_twins(one: &Fault, other: &Fault) -> bool {
-    let last_words = |fault: &Fault| -> Vec<String> {
-        let stderr = fault.evidence.iter().filter(|excerpt| excerpt.source == Source::Stderr);
+fn are_twins(one: &Violation, other: &Violation) -> bool {
+    let last_words = |violation: &Violation| -> Vec<String> {
+        let stderr = violation.evidence.iter().filter(|excerpt| excerpt.source == Source::Stderr);
         stderr.map(|excerpt| excerpt.text.replace(|c: char| c.is_ascii_digit(), "")).collect()
     };
-    let has_crashed = |fault: &Fault| fault.lead_up.as_ref().is_some_and(|it| it.crashed);
+    let has_crashed =
+        |violation: &Violation| violation.history.as_ref().is_some_and(|it| it.crashed);
     let names_error =
         |words: &String| words.to_lowercase().contains("error") || words.contains("panic");
     [one, other]
         .iter()
-        .all(|fault| has_crashed(fault) && Kind::of_subject(&fault.subject).is_none())
+        .all(|violation| has_crashed(violation) && Kind::of_subject(&violation.subject).is_none())
         && last_words(one).iter().any(names_error)
         && last_words(one) == last_words(other)
 }
 
 /// Says that a fault did not show again, unless the run itself saw it in several revisions.
-fn note_rarity(faults: Vec<&mut Fault>) {
-    let note = match faults.len() {
+fn note_rarity(violations: Vec<&mut Violation>) {
+    let note = match violations.len() {
         1 => SEEN_ONCE,
         _ => {
             "Several sessions showed this, but not a fresh launch that got the same messages. It \
               may depend on timing."
         }
     };
-    faults.into_iter().for_each(|fault| fault.notes.push(note.to_owned()));
+    violations.into_iter().for_each(|violation| violation.notes.push(note.to_owned()));
 }
 
 async fn found_by_another_check<'a>(bench: &'a Bench<'a>) -> BTreeSet<Identity> {
@@ -169,17 +176,20 @@ async fn found_by_another_check<'a>(bench: &'a Bench<'a>) -> BTreeSet<Identity> 
     let _ = check(bench).await;
     let mut record = bench.record.take();
     record.settle(bench.settings.revision);
-    record.settled().flat_map(|(_, verdicts)| verdicts.faults.keys().cloned()).collect()
+    record.settled().flat_map(|(_, verdicts)| verdicts.violations.keys().cloned()).collect()
 }
 
 /// Puts each crash or hang as its small script showed it in the place of the first guess. Guesses
 /// that come to the same become one finding.
-fn correct_blame(record: &mut Record, corrections: &[(Identity, Rule, Fault)]) {
+fn correct_blame(record: &mut Results, corrections: &[(Identity, Rule, Violation)]) {
     for (_, verdicts) in record.settled() {
         let mut own = Vec::from_iter(corrections);
-        own.retain(|(guess, ..)| verdicts.faults.remove(guess).is_some());
-        for (_, rule, fault) in own {
-            verdicts.faults.entry((*rule, fault.subject.clone())).or_insert_with(|| fault.clone());
+        own.retain(|(guess, ..)| verdicts.violations.remove(guess).is_some());
+        for (_, rule, violation) in own {
+            verdicts
+                .violations
+                .entry((*rule, violation.subject.clone()))
+                .or_insert_with(|| violation.clone());
         }
     }
 }

@@ -13,7 +13,7 @@ use super::Identity;
 use crate::render::{escape, write_atomically};
 use crate::run::NO_REPRODUCER;
 use crate::run::bench::Bench;
-use crate::target::Access;
+use crate::server::Access;
 
 /// The most characters of a file's name that come from the server.
 const LONGEST_NAME: usize = 100;
@@ -43,7 +43,7 @@ impl Reproducers {
             script.transport = rule.info().scope;
             bench.disguise_scratch(&mut script.about);
             let path = folder.join(file_name(bench, finding, &mut taken));
-            let text = inert_text(&script, &bench.setting.secrets);
+            let text = inert_text(&script, &bench.config.secrets);
             match text.and_then(|text| write_atomically(&path, &text)) {
                 Ok(()) => {
                     let replay = replay_command(bench, &path, finding.severity);
@@ -69,7 +69,7 @@ fn inert_text(script: &Script, secrets: &Secrets) -> Result<String> {
 /// Lower-case ASCII, so that it means the same on every file system and in every shell.
 fn file_name(bench: &Bench, finding: &Finding, taken: &mut HashSet<String>) -> String {
     let slug = |text: &str| {
-        let text = bench.setting.secrets.mask(text).to_ascii_lowercase();
+        let text = bench.config.secrets.mask(text).to_ascii_lowercase();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
         slug[..slug.len().min(LONGEST_NAME)].to_owned()
@@ -91,7 +91,7 @@ fn file_name(bench: &Bench, finding: &Finding, taken: &mut HashSet<String>) -> S
 fn replay_command(bench: &Bench, path: &Path, severity: Severity) -> String {
     let quote = |word: &str| shell_words::quote(word).into_owned();
     let with_value = |start: String, name: &str, value: &str| {
-        if bench.setting.secrets.mask(value) == value {
+        if bench.config.secrets.mask(value) == value {
             return quote(&(start + value));
         }
         let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use futures_util::future::join_all;
-use mcp_conform_suite::generate::{Ground, smaller};
+use mcp_conform_suite::generate::{ValueConstraints, smaller};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::judge::Fault;
+use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::script::{Body, SCRATCH, Script, Step, references};
@@ -21,13 +21,13 @@ const WAVE: usize = 3;
 pub struct Shown {
     pub script: Script,
     pub rule: Rule,
-    pub fault: Fault,
+    pub violation: Violation,
     /// Whether the session lasted until the closing steps.
     pub needs_tail: bool,
 }
 
 /// The fault that is looked for, if the trial of a script showed it.
-type Shows<'l> = &'l dyn Fn(&Trial, &Script) -> Option<(Rule, Fault)>;
+type Shows<'l> = &'l dyn Fn(&Trial, &Script) -> Option<(Rule, Violation)>;
 
 pub struct Search<'l, 'a> {
     pub lab: &'l Lab<'a>,
@@ -64,12 +64,12 @@ impl Search<'_, '_> {
             }));
             for (trial, script) in trials.await.into_iter().zip(wave) {
                 let Some(trial) = trial else { continue };
-                let Some((rule, fault)) = (self.shows)(&trial, &script) else {
+                let Some((rule, violation)) = (self.shows)(&trial, &script) else {
                     self.clean.push(script);
                     continue;
                 };
                 let needs_tail = trial.played.steps.len() > script.steps.len();
-                self.best = Some(Shown { script, rule, fault, needs_tail });
+                self.best = Some(Shown { script, rule, violation, needs_tail });
                 return true;
             }
         }
@@ -152,7 +152,8 @@ fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Va
         ("prompts/get", _) => None,
         _ => return Vec::new(),
     };
-    let ground = Ground::new(format!("${{{SCRATCH}}}"), tool.is_some_and(|it| it.writes));
+    let constraints =
+        ValueConstraints::new(format!("${{{SCRATCH}}}"), tool.is_some_and(|it| it.writes));
     let arguments = params.field("arguments");
     let is_invalid = |value: &Value| {
         let schema = tool.and_then(|tool| tool.input_schema());
@@ -163,7 +164,7 @@ fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Va
     let is_fair = |value: &Value| {
         references(value).is_ok_and(|names| names.iter().all(|name| variables.contains(name)))
             && (was_invalid || !is_invalid(value))
-            && !(ground.writes && empties(value) > empties(arguments))
+            && !(constraints.writes && empties(value) > empties(arguments))
     };
     let with_arguments = |value: Value| {
         let mut params = params.clone();
@@ -179,7 +180,7 @@ fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Va
     });
     required
         .into_iter()
-        .chain(smaller(arguments, &ground))
+        .chain(smaller(arguments, &constraints))
         .filter(is_fair)
         .map(with_arguments)
         .collect()

@@ -4,20 +4,20 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use mcp_conform_suite::judge::{Fault, Judge};
+use mcp_conform_suite::judge::{Judge, Violation};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::{Obstacle, Source};
+use mcp_conform_suite::report::{CannotTest, Source};
 use mcp_conform_suite::revision::{Revision, Revisions};
 use mcp_conform_suite::safety::Permission;
 use mcp_conform_suite::script::{Body, Script, Step};
-use mcp_conform_suite::session::{Sent, Standing, Tool};
+use mcp_conform_suite::session::{Legality, Sent, Tool};
 use tokio::sync::OnceCell;
 
 use crate::run::bench::Bench;
 use crate::run::client::Client;
 use crate::run::play::Played;
 use crate::run::role::Role;
-use crate::target::Access;
+use crate::server::Access;
 
 /// The most launches of a whole investigation.
 const LAUNCHES: u32 = 1000;
@@ -93,7 +93,7 @@ impl<'a> Lab<'a> {
         !self.is_trusted && permission == Permission::FewCalls
     }
 
-    pub async fn perform(&self, access: &Access, script: &Script) -> Result<Trial, Obstacle> {
+    pub async fn perform(&self, access: &Access, script: &Script) -> Result<Trial, CannotTest> {
         self.bench.monitor.may_go_on()?;
         let mut client = self.open(access, script).await?;
         client.is_trusted = self.is_trusted;
@@ -109,7 +109,7 @@ impl<'a> Lab<'a> {
 
     /// Opens a session in the newest revision with a handshake that the script allows, or else
     /// without one. A server may ignore what precedes a handshake, so that order never waits.
-    async fn open(&self, access: &Access, script: &Script) -> Result<Client<'a>, Obstacle> {
+    async fn open(&self, access: &Access, script: &Script) -> Result<Client<'a>, CannotTest> {
         let role = |revision| Role { persona: script.client, ..Role::full(revision, 0) };
         if script.opening.is_some() {
             return Client::launch(self.bench, access, role(Revision::NEWEST_HANDSHAKE), false)
@@ -120,62 +120,63 @@ impl<'a> Lab<'a> {
             |revision: &Revision| self.bench.settings.revision.is_none_or(|it| it == *revision);
         let (stateless, handshake): (Vec<_>, Vec<_>) =
             allowed.filter(chosen).partition(|revision| revision.is_stateless());
-        let mut first_obstacle = None;
+        let mut first_reason = None;
         for revision in handshake.last().into_iter().chain(stateless.last()) {
             match Client::open(self.bench, access, role(*revision)).await {
                 Ok(client) if chosen(&client.revision()) => return Ok(client),
                 Ok(client) => {
                     let cause = format!("the server does not speak {revision}");
-                    first_obstacle.get_or_insert(Obstacle::new(cause));
+                    first_reason.get_or_insert(CannotTest::new(cause));
                     client.close_apart().await;
                 }
-                Err(unopened) => drop(first_obstacle.get_or_insert(unopened.into())),
+                Err(unopened) => drop(first_reason.get_or_insert(unopened.into())),
             }
         }
-        Err(first_obstacle.unwrap_or_else(|| Obstacle::new("it is not for the chosen --revision")))
+        Err(first_reason.unwrap_or_else(|| CannotTest::new("it is not for the chosen --revision")))
     }
 }
 
 impl Trial {
-    pub fn fault(&self, rule: Rule, subject: &str) -> Option<&Fault> {
-        self.judge.verdicts.faults.get(&(rule, subject.to_owned()))
+    pub fn violation(&self, rule: Rule, subject: &str) -> Option<&Violation> {
+        self.judge.verdicts.violations.get(&(rule, subject.to_owned()))
     }
 
     /// The crash or hang that ended it, blamed as if `script` had only the steps that it takes:
     /// any invalid one is then a cause, whatever was sent last.
-    pub fn downfall(&self, script: &Script) -> Option<(Rule, Fault)> {
-        let mut faults = self.judge.verdicts.faults.iter();
-        let ((rule, _), fault) = faults.find(|((rule, _), fault)| is_downfall(*rule, fault))?;
-        let (mut rule, mut fault) = (*rule, fault.clone());
+    pub fn downfall(&self, script: &Script) -> Option<(Rule, Violation)> {
+        let mut violations = self.judge.verdicts.violations.iter();
+        let ((rule, _), violation) =
+            violations.find(|((rule, _), violation)| is_downfall(*rule, violation))?;
+        let (mut rule, mut violation) = (*rule, violation.clone());
         let turns = self.played.steps.iter().zip(&script.steps);
         let turns = turns.filter(|(_, step)| **step != Step::ping());
         let inputs: Vec<_> =
             turns.filter_map(|(turn, _)| Some((turn.sent()?, &turn.subject))).collect();
         let is_invalid =
-            |sent: &Sent| !sent.standing().is_permitted() && sent.standing() != Standing::Premature;
+            |sent: &Sent| !sent.legality().is_permitted() && sent.legality() != Legality::Premature;
         let invalid = inputs.iter().rfind(|(sent, _)| is_invalid(sent));
-        let guessed = || inputs.iter().rfind(|(_, subject)| **subject == fault.subject);
+        let guessed = || inputs.iter().rfind(|(_, subject)| **subject == violation.subject);
         let Some(&(sent, subject)) = invalid.or_else(guessed).or(inputs.last()) else {
-            return Some((rule, fault));
+            return Some((rule, violation));
         };
         if invalid.is_some() && matches!(rule, Rule::ServerCrash | Rule::NoReply) {
-            rule = match (sent.standing(), rule) {
-                (Standing::Extreme, _) => Rule::ExtremeInputMishandled,
+            rule = match (sent.legality(), rule) {
+                (Legality::Extreme, _) => Rule::ExtremeInputMishandled,
                 (_, Rule::ServerCrash) => Rule::CrashOnInvalidInput,
                 _ => Rule::UnresponsiveAfterInvalidInput,
             };
-            fault.message.push_str(" that followed invalid input");
-            fault.evidence.insert(0, sent.message.excerpt());
-        } else if fault.subject != *subject {
-            fault.evidence.retain(|excerpt| excerpt.source != Source::Sent);
-            fault.evidence.insert(0, sent.message.excerpt());
+            violation.message.push_str(" that followed invalid input");
+            violation.evidence.insert(0, sent.message.excerpt());
+        } else if violation.subject != *subject {
+            violation.evidence.retain(|excerpt| excerpt.source != Source::Sent);
+            violation.evidence.insert(0, sent.message.excerpt());
         }
         let is_split = invalid.is_none() && !sent.split.is_empty();
-        fault.subject = if is_split { "message in several writes" } else { subject }.to_owned();
-        Some((rule, fault))
+        violation.subject = if is_split { "message in several writes" } else { subject }.to_owned();
+        Some((rule, violation))
     }
 }
 
-pub fn is_downfall(rule: Rule, fault: &Fault) -> bool {
-    FATAL.contains(&rule) && fault.lead_up.as_ref().is_some_and(|it| it.crashed || it.hung)
+pub fn is_downfall(rule: Rule, violation: &Violation) -> bool {
+    FATAL.contains(&rule) && violation.history.as_ref().is_some_and(|it| it.crashed || it.hung)
 }

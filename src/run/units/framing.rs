@@ -1,8 +1,8 @@
 //! The server's parser: legal messages however they are written, and then illegal ones.
 
 use mcp_conform_suite::client::ping_method;
-use mcp_conform_suite::generate::{Damage, Spelling, TestRng, seeded};
-use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::generate::{Corruption, LegalEncoding, TestRng, seeded};
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::session::Outgoing;
 use serde_json::{Value, json};
 
@@ -25,15 +25,20 @@ async fn is_answered(client: &mut Client<'_>, outgoing: Outgoing) -> bool {
 pub async fn legal(client: &mut Client<'_>) {
     let mut rng = seeded(super::seed(client, "framing"));
     // On a pipe the lifecycles share a reader, so what is costly is sent in one of them.
-    let is_spared = client.role.follows && client.bench.setting.transport == Transport::Stdio;
-    for &spelling in &Spelling::ALL[..Spelling::ALL.len() - usize::from(is_spared)] {
+    let is_spared = client.role.follows && client.bench.config.transport == TransportKind::Stdio;
+    for &spelling in &LegalEncoding::ALL[..LegalEncoding::ALL.len() - usize::from(is_spared)] {
         let request = match client.knowledge.echo.clone() {
             Some((method, params))
-                if matches!(spelling, Spelling::SplitInCharacters | Spelling::Escaped) =>
+                if matches!(
+                    spelling,
+                    LegalEncoding::SplitInCharacters | LegalEncoding::Escaped
+                ) =>
             {
                 client.connection.request(None, method, params)
             }
-            _ => ping(client, (spelling == Spelling::SplitInCharacters).then(|| json!("é鑫😀"))),
+            _ => {
+                ping(client, (spelling == LegalEncoding::SplitInCharacters).then(|| json!("é鑫😀")))
+            }
         };
         let is_callable = request["params"]["name"]
             .as_str()
@@ -54,7 +59,7 @@ async fn burst(client: &mut Client<'_>, rng: &mut TestRng) {
     let mut tickets = Vec::new();
     for number in 1..=BURST {
         let request = ping(client, None);
-        let last = (number == BURST).then(|| Spelling::SplitAnywhere.write(&request, rng));
+        let last = (number == BURST).then(|| LegalEncoding::SplitAnywhere.write(&request, rng));
         tickets.extend(client.write(last.unwrap_or_else(|| Outgoing::json(request))).await);
     }
     for ticket in tickets {
@@ -67,9 +72,9 @@ pub async fn illegal(client: &mut Client<'_>) {
     let mut rng = seeded(super::seed(client, "damage").wrapping_add(client.role.rank as u64));
     // A reader that fails on ordinary messages is spared extreme ones. The lifecycles share a
     // reader, so the largest is sent in one of them.
-    let all = Damage::GROUPS.len();
+    let all = Corruption::GROUPS.len();
     let groups = if client.knowledge.fragile { 2 } else { all - usize::from(client.role.follows) };
-    for group in &Damage::GROUPS[..groups] {
+    for group in &Corruption::GROUPS[..groups] {
         for damage in *group {
             if !client.is_alive().await {
                 return;

@@ -7,7 +7,7 @@ use mcp_conform_suite::http::{
     ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID,
     VERSION, challenge,
 };
-use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::{Kind, Outgoing, Sent};
 use serde_json::Value;
@@ -19,7 +19,7 @@ const FOREIGN_HOST: &str = "mcp-conform.invalid";
 const MADE_UP_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 fn is_streamable(client: &Client) -> bool {
-    client.session().setting.transport == Transport::StreamableHttp
+    client.session().config.transport == TransportKind::StreamableHttp
 }
 
 fn ping(connection: &mut Connection, overrides: Overrides) -> Outgoing {
@@ -228,8 +228,10 @@ pub async fn knock(connection: &mut Connection<'_>) -> bool {
 
 async fn greet(connection: &mut Connection<'_>, overrides: Overrides) -> Option<Ticket> {
     let session = connection.session();
-    let greeting = match session.setting.transport {
-        Transport::Sse => Outgoing::bodiless(Overrides { method: Some("GET".into()), ..overrides }),
+    let greeting = match session.config.transport {
+        TransportKind::Sse => {
+            Outgoing::bodiless(Overrides { method: Some("GET".into()), ..overrides })
+        }
         _ if session.revision.is_stateless() => ping(connection, overrides),
         _ => initialize(connection, overrides),
     };

@@ -20,8 +20,9 @@ pub fn explorers(client: &mut Client) -> Vec<Explorer> {
         all.filter(|explorer| !explorer.parameters.is_empty()).take(BUDGET + 1).collect();
     if explorers.len() > BUDGET {
         explorers.pop();
-        client
-            .gap(format!("Only the first {BUDGET} prompts and templates got generated arguments."));
+        client.note_gap(format!(
+            "Only the first {BUDGET} prompts and templates got generated arguments."
+        ));
     }
     explorers
 }

@@ -4,7 +4,7 @@ use mcp_conform_suite::client::UNKNOWN_VERSION;
 use mcp_conform_suite::http::mirror::{self, METHOD, NAME, Parameter};
 use mcp_conform_suite::http::{Overrides, VERSION};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Kind, Outgoing, Tool};
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ const OTHER_NAME: &str = "mcp-conform-other";
 const PARAMETERS_PROBED: usize = 4;
 
 fn mirrors(client: &Client) -> bool {
-    client.session().setting.transport == Transport::StreamableHttp
+    client.session().config.transport == TransportKind::StreamableHttp
         && client.revision().is_stateless()
 }
 

@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, ping_method};
-use mcp_conform_suite::generate::{Explorer, RngExt, Spelling, TestRng, WIDE_TEXT, pick, seeded};
+use mcp_conform_suite::generate::{
+    Explorer, LegalEncoding, RngExt, TestRng, WIDE_TEXT, pick, seeded,
+};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::rules::marker;
 use mcp_conform_suite::session::{Kind, Outgoing, RUNNING_CANCELLED, Tool};
@@ -89,7 +91,7 @@ pub async fn beside_slow_call(client: &mut Client<'_>) {
     let unhurried = client
         .tools()
         .into_iter()
-        .filter(|tool| client.takes_a_while(tool) || tool.habits.is_unhurried());
+        .filter(|tool| client.takes_a_while(tool) || tool.observed.is_unhurried());
     let Some(slow) = unhurried.min_by_key(|tool| tool.writes) else { return };
     let footing = client.knowledge.of(&slow).clone();
     let Some(arguments) = footing.arguments.filter(|_| !footing.broke && !client.role.follows)
@@ -207,7 +209,7 @@ impl Walk {
     async fn send(&mut self, client: &mut Client<'_>, method: &str, params: Value) {
         let request = client.connection.request(None, method, params);
         // The last spellings are large, and would take most of the time.
-        let spelling = pick(&mut self.rng, &Spelling::ALL[..8])
+        let spelling = pick(&mut self.rng, &LegalEncoding::ALL[..8])
             .filter(|_| self.wild && !client.knowledge.fragile && self.rng.random_ratio(1, 12));
         let outgoing = spelling.map(|spelling| spelling.write(&request, &mut self.rng));
         self.last = client.write(outgoing.unwrap_or_else(|| Outgoing::json(request))).await;
@@ -219,7 +221,7 @@ impl Walk {
         let is_fatal = || {
             let identity = (Rule::ServerCrash, RUNNING_CANCELLED.to_owned());
             let record = client.bench.record.borrow();
-            record.verdicts.values().any(|verdicts| verdicts.faults.contains_key(&identity))
+            record.verdicts.values().any(|verdicts| verdicts.violations.contains_key(&identity))
         };
         if !self.wild || is_fatal() {
             settle(client, &mut self.open, 0).await;

@@ -29,7 +29,9 @@ pub async fn list_everything(client: &mut Client<'_>) {
     }
     let most = client.bench.settings.limits.tools;
     if client.allowed_tools().nth(most).is_some() {
-        client.gap(format!("Only the first {most} tools were called, the most of --limit tools."));
+        client.note_gap(format!(
+            "Only the first {most} tools were called, the most of --limit tools."
+        ));
     }
 }
 
@@ -39,10 +41,19 @@ pub async fn call_tool(client: &mut Client<'_>, tool: &Tool) {
     }
     let Some(arguments) = client.bench.plain_arguments(tool) else {
         let schema = tool.definition.field("inputSchema");
-        if let Some(why) = Generator::new(schema, &client.bench.ground(tool.writes)).obstacle() {
-            client.gap(format!("No arguments were made for {}: its schema {why}.", tool.subject()));
+        if let Some(why) =
+            Generator::new(schema, &client.bench.constraints(tool.writes)).unusable_because()
+        {
+            client.note_gap(format!(
+                "No arguments were made for {}: its schema {why}.",
+                tool.subject()
+            ));
         }
-        return client.connection.judge.verdicts.reach(&tool.name, ToolStatus::Unsatisfiable);
+        return client
+            .connection
+            .judge
+            .verdicts
+            .set_tool_status(&tool.name, ToolStatus::Unsatisfiable);
     };
     let meta = json!({"progressToken": format!("progress-{}", tool.name)});
     client
@@ -82,7 +93,11 @@ fn sample(client: &mut Client<'_>, kind: Kind) -> Vec<Value> {
         return items.iter().map(|item| item.value.clone()).collect();
     }
     if client.role.full {
-        client.gap(format!("Of {} {}, a spread of {most} was fetched.", items.len(), kind.field()));
+        client.note_gap(format!(
+            "Of {} {}, a spread of {most} was fetched.",
+            items.len(),
+            kind.field()
+        ));
     }
     (0..most)
         .map(|turn| items[turn * (items.len() - 1) / (most - 1).max(1)].value.clone())

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::safety::looks_like_remover;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, Kind, TaskSupport, Tool};
@@ -47,7 +47,7 @@ pub async fn find_footing(client: &mut Client<'_>, tool: &Tool) {
         return;
     }
     let mut explorer =
-        Explorer::new(Kind::Tools, &tool.definition, &client.bench.ground(tool.writes), 0);
+        Explorer::new(Kind::Tools, &tool.definition, &client.bench.constraints(tool.writes), 0);
     let mut tried = Vec::from_iter(client.bench.plain_arguments(tool));
     let learned = explorer.generator.learn(&tool.name, &client.knowledge.pool);
     let examples = client.bench.settings.examples.get(&tool.name).map_or(&[][..], Vec::as_slice);
@@ -170,7 +170,7 @@ impl<'t> Course<'t> {
             queue.truncate(quota / 12);
             quota /= 3;
         }
-        let overlaps = client.bench.setting.transport != Transport::Stdio && !tool.writes;
+        let overlaps = client.bench.config.transport != TransportKind::Stdio && !tool.writes;
         Self { tool, explorer, queue, quota, sent: 0, overlaps }
     }
 
@@ -224,7 +224,10 @@ impl<'t> Course<'t> {
         while self.step(client, &mut open).await {}
         self.collect(client, open).await;
         if client.is_slow(self.tool) {
-            client.gap(format!("{} is slow, so it got few generated calls.", self.tool.subject()));
+            client.note_gap(format!(
+                "{} is slow, so it got few generated calls.",
+                self.tool.subject()
+            ));
         }
         // Those cases are the other session's to count, unless this one went on from them.
         if is_callable(client, self.tool) || !client.role.follows {
@@ -238,7 +241,7 @@ fn is_plain_reader(client: &Client, tool: &Tool) -> bool {
     let session = client.session();
     !tool.writes
         && !client.knowledge.fragile
-        && tool.habits.quickest.get().is_some_and(|time| time < QUICK)
+        && tool.observed.quickest.get().is_some_and(|time| time < QUICK)
         && !client.takes_a_while(tool)
         && session.task_support(tool) != TaskSupport::Required
         && !session.interplay.has_made_task(tool)

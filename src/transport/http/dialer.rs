@@ -14,7 +14,7 @@ use hyper::{Request, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use mcp_conform_suite::http::is_loopback;
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls_platform_verifier::Verifier;
@@ -39,7 +39,7 @@ pub struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(url: &Url, ca_file: Option<&Path>, direct: bool) -> Result<Self, Obstacle> {
+    pub fn new(url: &Url, ca_file: Option<&Path>, direct: bool) -> Result<Self, CannotTest> {
         let uri = url.origin().ascii_serialization().parse::<Uri>().ok().filter(|_| !direct);
         // A proxy on another machine cannot reach this one's loopback, and must not get its token.
         let can_reach = |proxy: &Intercept| {
@@ -52,10 +52,11 @@ impl Dialer {
         {
             let fix =
                 "Name an http:// proxy in HTTPS_PROXY or HTTP_PROXY, or add the host to NO_PROXY.";
-            return Err(Obstacle::new(format!("a {scheme} proxy is not supported")).fix(fix));
+            return Err(CannotTest::new(format!("a {scheme} proxy is not supported")).fix(fix));
         }
         let tls = (url.scheme() == "https").then(|| connector(ca_file)).transpose();
-        let tls = tls.map_err(|error| Obstacle::new(format!("TLS cannot be set up: {error:#}")))?;
+        let tls =
+            tls.map_err(|error| CannotTest::new(format!("TLS cannot be set up: {error:#}")))?;
         Ok(Self { origin: url.clone(), proxy, tls, idle: RefCell::default() })
     }
 
@@ -99,7 +100,7 @@ impl Dialer {
         Ok(stream)
     }
 
-    pub async fn connect(&self, title_case: bool) -> Result<Sender, Obstacle> {
+    pub async fn connect(&self, title_case: bool) -> Result<Sender, CannotTest> {
         let stream = Acknowledging(self.knock().await.map_err(|error| self.unreachable(&error))?);
         let connected = match (&self.tls, &self.proxy) {
             (None, _) => speak(stream, title_case).await,
@@ -140,36 +141,37 @@ impl Dialer {
         Ok(TokioIo::new(hyper::upgrade::on(response).await.map_err(io::Error::other)?))
     }
 
-    fn unreachable(&self, error: &io::Error) -> Obstacle {
+    fn unreachable(&self, error: &io::Error) -> CannotTest {
         let authority = self.authority();
         match (self.proxy(), error.kind()) {
-            (Some(proxy), _) => Obstacle::new(format!(
+            (Some(proxy), _) => CannotTest::new(format!(
                 "the proxy {proxy} gives no connection to {authority}: {error}"
             ))
             .fix("Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or add the host to NO_PROXY."),
-            (None, io::ErrorKind::ConnectionRefused) => {
-                Obstacle::new(format!("nothing listens on {authority}: the connection was refused"))
-                    .fix(
-                        "Start the server, or check the port. With --cmd beside --url it \
+            (None, io::ErrorKind::ConnectionRefused) => CannotTest::new(format!(
+                "nothing listens on {authority}: the connection was refused"
+            ))
+            .fix(
+                "Start the server, or check the port. With --cmd beside --url it \
                      is started for you.",
-                    )
-            }
-            (None, _) => Obstacle::new(format!("{authority} cannot be reached: {error}"))
+            ),
+            (None, _) => CannotTest::new(format!("{authority} cannot be reached: {error}"))
                 .fix("Check the host's name and your network. Behind a proxy, set HTTPS_PROXY."),
         }
     }
 
-    fn insecure(&self, error: &io::Error) -> Obstacle {
+    fn insecure(&self, error: &io::Error) -> CannotTest {
         let authority = self.authority();
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(why)) => {
-                Obstacle::new(format!("the certificate of {authority} is not trusted: {why}")).fix(
-                    "If a private authority signed it, pass that authority's certificate with \
+                CannotTest::new(format!("the certificate of {authority} is not trusted: {why}"))
+                    .fix(
+                        "If a private authority signed it, pass that authority's certificate with \
                      --ca-file. It must also be in date, name this host, and not itself be \
                      marked as an authority.",
-                )
+                    )
             }
-            _ => Obstacle::new(format!("the TLS handshake with {authority} failed: {error}"))
+            _ => CannotTest::new(format!("the TLS handshake with {authority} failed: {error}"))
                 .fix("If the server has no TLS, use http:// in the URL."),
         }
     }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use url::Url;
 
-use super::call::Call;
 use super::dialer::Dialer;
+use super::request::HttpRequest;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 const LIMIT_MIB: usize = 64;
@@ -15,7 +15,8 @@ const LIMIT_MIB: usize = 64;
 pub async fn download(url: &Url) -> Result<Vec<u8>> {
     let dialer = Dialer::new(url, None, false)?;
     let fetch = async {
-        let mut reply = Call::new("GET", url).send(&dialer).await.map_err(Obstacle::from)?;
+        let mut reply =
+            HttpRequest::new("GET", url).send(&dialer).await.map_err(CannotTest::from)?;
         ensure!(reply.head.status == 200, "{url} answered with status {}", reply.head.status);
         let mut body = Vec::new();
         while let Some(bytes) = reply.chunk().await.map_err(anyhow::Error::msg)? {

@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::report::{Excerpt, Obstacle};
+use mcp_conform_suite::report::{CannotTest, Excerpt};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::ChildStdin;
 use tokio::sync::Mutex;
@@ -13,8 +13,8 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dialer::Dialer;
-use crate::target::process::{MOST_LEEWAY, Process};
-use crate::target::{Launch, diagnose};
+use crate::server::process::{MOST_LEEWAY, Process};
+use crate::server::{Launch, diagnose};
 
 const OUTPUT_KEPT: usize = 16 << 10;
 const POLL: Duration = Duration::from_millis(10);
@@ -44,7 +44,7 @@ impl Launched {
         self.output.take()
     }
 
-    pub async fn ensure_running(&self, dialer: &Dialer) -> Result<(), Obstacle> {
+    pub async fn ensure_running(&self, dialer: &Dialer) -> Result<(), CannotTest> {
         let mut running = self.running.lock().await;
         if running.is_some() {
             return Ok(());
@@ -53,7 +53,7 @@ impl Launched {
         let is_open =
             async || timeout(EXIT_LAG, dialer.knock()).await.is_ok_and(|knock| knock.is_ok());
         if dialer.proxy().is_none() && is_open().await {
-            return Err(Obstacle::new(format!(
+            return Err(CannotTest::new(format!(
                 "{authority} is already in use, so another program would be tested"
             ))
             .fix(
@@ -78,7 +78,7 @@ impl Launched {
                     ));
                 }
             }
-            let leeway = || process.starved().min(self.patience * MOST_LEEWAY);
+            let leeway = || process.cpu_wait().min(self.patience * MOST_LEEWAY);
             if Instant::now() > limit && Instant::now() > limit + leeway() {
                 return Err(self.not_listening(&authority, process.listening_port()));
             }
@@ -87,23 +87,23 @@ impl Launched {
         Ok(())
     }
 
-    fn not_listening(&self, authority: &str, port: Option<u16>) -> Obstacle {
+    fn not_listening(&self, authority: &str, port: Option<u16>) -> CannotTest {
         let waited = humantime::format_duration(self.patience);
         let cause =
             format!("the server started, and did not listen on {authority} within {waited}");
-        let obstacle = match port {
-            Some(port) => Obstacle::new(format!("{cause}; it listens on port {port}"))
+        let reason = match port {
+            Some(port) => CannotTest::new(format!("{cause}; it listens on port {port}"))
                 .fix("Put that port in --url."),
-            None => Obstacle::new(cause).fix(
+            None => CannotTest::new(cause).fix(
                 "Start it with its HTTP transport, or raise --timeout. If it speaks \
              stdio, leave out --url.",
             ),
         };
-        Obstacle { evidence: Excerpt::stderr_end(&self.take_output(), 4), ..obstacle }
+        CannotTest { evidence: Excerpt::stderr_end(&self.take_output(), 4), ..reason }
     }
 
-    pub fn starved(&self) -> Option<Duration> {
-        Some(self.running.try_lock().ok()?.as_ref()?.0.starved())
+    pub fn cpu_wait(&self) -> Option<Duration> {
+        Some(self.running.try_lock().ok()?.as_ref()?.0.cpu_wait())
     }
 
     /// How it ended, if it has or is about to.

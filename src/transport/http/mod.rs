@@ -2,12 +2,12 @@
 //! that they need, and where their number is kept modest.
 
 mod acknowledge;
-mod call;
 mod dialer;
 mod download;
 mod launched;
 mod locate;
-mod site;
+mod request;
+mod server;
 mod token;
 mod transfer;
 
@@ -16,7 +16,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::http::{Purpose, SESSION_ID};
-use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::session::{Order, Sent};
 use mcp_conform_suite::transcript::{Event, HttpEvent};
 use tokio::sync::mpsc::{self, Receiver, Sender};
@@ -25,7 +25,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 pub use download::download;
-pub use site::Site;
+pub use server::HttpServer;
 
 /// How many requests a server is given at once, and how long a slow one counts among them.
 const SEATS: usize = 8;
@@ -43,8 +43,8 @@ const EVENTS_QUEUED: usize = 16;
 const MAX_HANGS: u32 = 2;
 const SESSIONS_TRACKED: usize = 64;
 
-pub struct Http {
-    pub site: Rc<Site>,
+pub struct HttpTransport {
+    pub server: Rc<HttpServer>,
     /// Where messages go. HTTP+SSE has yet to say at first.
     post_url: Option<Url>,
     queue: VecDeque<Rc<Sent>>,
@@ -70,16 +70,16 @@ struct Seat {
     received: usize,
 }
 
-impl Http {
-    pub fn open(site: &Rc<Site>) -> Result<Self, Obstacle> {
-        site.halted().map_or(Ok(()), Err)?;
-        if site.hangs.get() >= MAX_HANGS {
-            return Err(Obstacle::new("the server has stopped answering"));
+impl HttpTransport {
+    pub fn open(server: &Rc<HttpServer>) -> Result<Self, CannotTest> {
+        server.halted().map_or(Ok(()), Err)?;
+        if server.hangs.get() >= MAX_HANGS {
+            return Err(CannotTest::new("the server has stopped answering"));
         }
         let (sender, events) = mpsc::channel(EVENTS_QUEUED);
         Ok(Self {
-            site: site.clone(),
-            post_url: (site.transport != Transport::Sse).then(|| site.address.url.clone()),
+            server: server.clone(),
+            post_url: (server.transport != TransportKind::Sse).then(|| server.address.url.clone()),
             queue: VecDeque::new(),
             running: BTreeMap::new(),
             seats: Vec::new(),
@@ -112,7 +112,7 @@ impl Http {
 
     /// Until when the server has asked us to hold our requests back.
     pub fn paused_until(&self) -> Instant {
-        self.site.paused_until.get()
+        self.server.paused_until.get()
     }
 
     pub async fn next(&mut self) -> Event {
@@ -151,7 +151,7 @@ impl Http {
             }
             Event::Gone(_) => {
                 self.failed = true;
-                if let Some(launched) = &self.site.launched {
+                if let Some(launched) = &self.server.launched {
                     self.gone = Some(event);
                     return Event::Stderr(launched.take_output());
                 }
@@ -175,11 +175,13 @@ impl Http {
                 return self.seats.iter().map(expiry).min();
             }
             let (exclusive, limit) = match sent.method() {
-                "notifications/initialized" => (true, self.site.timeout / 2),
-                _ if sent.is_notification() => (true, NOTIFICATION_WAIT.min(self.site.timeout / 4)),
+                "notifications/initialized" => (true, self.server.timeout / 2),
+                _ if sent.is_notification() => {
+                    (true, NOTIFICATION_WAIT.min(self.server.timeout / 4))
+                }
                 "subscriptions/listen" => (true, LISTEN_WAIT),
                 _ if sent.is_bodiless() => (true, LISTEN_WAIT),
-                _ => (false, SEAT_HELD.min(self.site.timeout / 8)),
+                _ => (false, SEAT_HELD.min(self.server.timeout / 8)),
             };
             self.seats.push(Seat {
                 serial: sent.serial,
@@ -198,36 +200,40 @@ impl Http {
             .post_url
             .as_ref()
             .filter(|_| !sent.is_bodiless())
-            .unwrap_or(&self.site.address.url);
-        let task =
-            transfer::carry_out(self.site.clone(), url.clone(), sent.clone(), self.sender.clone());
+            .unwrap_or(&self.server.address.url);
+        let task = transfer::carry_out(
+            self.server.clone(),
+            url.clone(),
+            sent.clone(),
+            self.sender.clone(),
+        );
         self.running.insert(sent.serial, (sent, spawn_local(task)));
     }
 
-    pub fn starved(&self) -> Option<Duration> {
-        self.site.launched.as_ref()?.starved()
+    pub fn cpu_wait(&self) -> Option<Duration> {
+        self.server.launched.as_ref()?.cpu_wait()
     }
 
     /// Notes that the server has stopped answering.
     pub fn terminate(&mut self) {
-        if !std::mem::replace(&mut self.failed, true) && self.site.launched.is_none() {
-            self.site.hangs.update(|hangs| hangs + 1);
+        if !std::mem::replace(&mut self.failed, true) && self.server.launched.is_none() {
+            self.server.hangs.update(|hangs| hangs + 1);
         }
     }
 
     /// Notes that the session has ended in order.
     pub fn close_input(&mut self) {
-        self.site.hangs.set(0);
+        self.server.hangs.set(0);
     }
 
     /// Drops all connections and ends all sessions. A server of ours that failed is stopped.
     pub async fn stop(&mut self) {
         self.disconnect();
-        let (site, sessions) = (&self.site, std::mem::take(&mut self.sessions));
-        if std::mem::take(&mut self.failed) && site.launched.is_some() {
-            return site.stop().await;
+        let (server, sessions) = (&self.server, std::mem::take(&mut self.sessions));
+        if std::mem::take(&mut self.failed) && server.launched.is_some() {
+            return server.stop().await;
         }
-        let ends = sessions.iter().map(|id| site.end_session(&site.address.url, id));
+        let ends = sessions.iter().map(|id| server.end_session(&server.address.url, id));
         futures_util::future::join_all(ends).await;
     }
 
@@ -237,20 +243,22 @@ impl Http {
     }
 
     /// Why a session did not open, where no response tells.
-    pub fn explain(&self) -> Obstacle {
-        self.site.halted().unwrap_or_else(|| match self.post_url {
-            None => Obstacle::new("the event stream named no endpoint to which messages may go")
+    pub fn explain(&self) -> CannotTest {
+        self.server.halted().unwrap_or_else(|| match self.post_url {
+            None => CannotTest::new("the event stream named no endpoint to which messages may go")
                 .fix(
                     "Begin the stream with an `endpoint` event of the same origin. Behind \
                  a proxy, switch its buffering off.",
                 ),
-            Some(_) if self.failed => Obstacle::new("the server closed its port before it replied"),
-            Some(_) => Obstacle::new("no reply came to the first request"),
+            Some(_) if self.failed => {
+                CannotTest::new("the server closed its port before it replied")
+            }
+            Some(_) => CannotTest::new("no reply came to the first request"),
         })
     }
 }
 
-impl Drop for Http {
+impl Drop for HttpTransport {
     fn drop(&mut self) {
         self.disconnect();
     }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_conform_suite::http::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, JSON, is_loopback};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
-use super::call::Call;
 use super::dialer::Dialer;
-use crate::target::ClientCredentials;
+use super::request::HttpRequest;
+use crate::server::ClientCredentials;
 
 const LARGEST_REPLY: usize = 1 << 20;
 
@@ -21,8 +21,8 @@ pub async fn obtain(
     resource: &Url,
     issuer: &Dialer,
     timeout: Duration,
-) -> Result<String, Obstacle> {
-    let failed = |why: String| Obstacle::new(format!("no token could be obtained: {why}"));
+) -> Result<String, CannotTest> {
+    let failed = |why: String| CannotTest::new(format!("no token could be obtained: {why}"));
     if client.token_url.scheme() == "http" && !is_loopback(&client.token_url) {
         return Err(failed("the client's secret would travel without TLS".into())
             .fix("Use https:// in --token-url."));
@@ -30,7 +30,7 @@ pub async fn obtain(
     let ask = async |in_body| {
         let mut reply = request(client, resource, in_body).send(issuer).await?;
         reply.peek(LARGEST_REPLY, |_| false).await;
-        Ok::<(u16, Value), Obstacle>((
+        Ok::<(u16, Value), CannotTest>((
             reply.head.status,
             serde_json::from_slice(&reply.peeked).unwrap_or_default(),
         ))
@@ -45,7 +45,7 @@ pub async fn obtain(
     let answer = tokio::time::timeout(timeout, either_way).await;
     let answer = answer.map_err(|_| failed("the token endpoint did not answer in time".into()))?;
     let (status, body) =
-        answer.map_err(|obstacle| Obstacle { fix: obstacle.fix, ..failed(obstacle.cause) })?;
+        answer.map_err(|reason| CannotTest { fix: reason.fix, ..failed(reason.cause) })?;
     let is_usable =
         |token: &&str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
     let why = match (status, body.text("access_token").filter(is_usable)) {
@@ -60,8 +60,8 @@ pub async fn obtain(
     ))
 }
 
-fn request(client: &ClientCredentials, resource: &Url, in_body: bool) -> Call {
-    let mut call = Call::new("POST", &client.token_url)
+fn request(client: &ClientCredentials, resource: &Url, in_body: bool) -> HttpRequest {
+    let mut request = HttpRequest::new("POST", &client.token_url)
         .with(CONTENT_TYPE, "application/x-www-form-urlencoded")
         .with(ACCEPT, JSON);
     let mut form = form_urlencoded::Serializer::new(String::new());
@@ -76,7 +76,7 @@ fn request(client: &ClientCredentials, resource: &Url, in_body: bool) -> Call {
         let encode =
             |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         let login = format!("{}:{}", encode(&client.client_id), encode(&client.client_secret));
-        call = call.with(AUTHORIZATION, &format!("Basic {}", BASE64_STANDARD.encode(login)));
+        request = request.with(AUTHORIZATION, &format!("Basic {}", BASE64_STANDARD.encode(login)));
     }
-    Call { body: form.finish().into(), ..call }
+    HttpRequest { body: form.finish().into(), ..request }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::versions::cache::Slot;
-use crate::versions::tool::{Tool, cutoff};
+use crate::versions::tool::{Command, cutoff};
 
 pub enum Installer {
     Uv(PathBuf),
@@ -27,21 +27,21 @@ impl Installer {
 
     pub async fn create(&self, environment: &Path, python: Option<&Path>, at: &Path) -> Result<()> {
         let tool = match self {
-            Self::Uv(uv) => Tool::new(uv, at)
+            Self::Uv(uv) => Command::new(uv, at)
                 .args(["venv", "--quiet", "--no-project"])
                 .args(python.into_iter().flat_map(|python| [Path::new("--python"), python])),
             Self::Pip(base) => {
-                Tool::new(python.unwrap_or(base), at).args(["-m", "venv", "--without-pip"])
+                Command::new(python.unwrap_or(base), at).args(["-m", "venv", "--without-pip"])
             }
         };
         tool.arg(environment).run().await.map(drop)
     }
 
     /// The command that installs for `python`, but for its requirements.
-    pub fn install(&self, python: &Path, at: &Path) -> Tool {
+    pub fn install(&self, python: &Path, at: &Path) -> Command {
         match self {
             Self::Uv(uv) => {
-                Tool::new(uv, at).args(["pip", "install", "-q", "--python"]).arg(python)
+                Command::new(uv, at).args(["pip", "install", "-q", "--python"]).arg(python)
             }
             Self::Pip(base) => pip(base, at)
                 .arg("--python")
@@ -56,7 +56,7 @@ impl Installer {
     pub async fn cutoff(&self, python: &Path, pin: &str, at: &Path) -> Option<String> {
         let Self::Uv(uv) = self else { return None };
         std::fs::write(at.join("sdk.in"), pin).ok()?;
-        let compile = Tool::new(uv, at).args(["pip", "compile", "sdk.in", "--no-deps"]);
+        let compile = Command::new(uv, at).args(["pip", "compile", "sdk.in", "--no-deps"]);
         let compile = compile.args(["--format", "pylock.toml", "--python"]).arg(python);
         let lock: toml::Table = compile.run().await.ok()?.parse().ok()?;
         let package = lock.get("packages")?.get(0)?;
@@ -74,8 +74,8 @@ pub fn system_python() -> Option<PathBuf> {
     names.into_iter().find_map(|name| which::which(name).ok())
 }
 
-fn pip(python: &Path, at: &Path) -> Tool {
-    Tool::new(python, at).args(["-m", "pip", "--disable-pip-version-check", "--no-input"])
+fn pip(python: &Path, at: &Path) -> Command {
+    Command::new(python, at).args(["-m", "pip", "--disable-pip-version-check", "--no-input"])
 }
 
 async fn fetch_uv(python: &Path) -> Result<PathBuf> {
@@ -95,7 +95,7 @@ pub async fn releases(name: &str) -> Result<Vec<String>> {
     let at = crate::versions::cache::folder("environments")?;
     let own = system_python().map(|python| pip(&python, &at));
     let borrowed =
-        which::which("uv").ok().map(|uv| Tool::new(uv, &at).args(["tool", "run", "pip"]));
+        which::which("uv").ok().map(|uv| Command::new(uv, &at).args(["tool", "run", "pip"]));
     let mut listing = Err(anyhow::anyhow!(NO_PYTHON));
     for pip in own.into_iter().chain(borrowed) {
         listing = pip.args(["index", "versions", name]).run().await;

@@ -7,14 +7,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use serde::Deserialize;
 
 use self::installer::Installer;
 pub use self::installer::releases;
 use self::requirements::Requirements;
 use super::environment::{Environment, Order, UNDATED, prefer};
-use super::tool::{Tool, text};
+use super::tool::{Command, text};
 
 /// Reads what `witness.py` wrote down while the server ran.
 pub struct Witness {
@@ -138,7 +138,7 @@ impl Venv<'_> {
         self.order.confirm(Some(&version))?;
         // This compiles the SDK, or the server's first start would look slow.
         let import = format!("import {}", modules.join(", "));
-        _ = Tool::new(&self.python, self.slot).args(["-I", "-c", &import]).run().await;
+        _ = Command::new(&self.python, self.slot).args(["-I", "-c", &import]).run().await;
         fs::write(library.join("mcp_conform_witness.py"), include_str!("witness.py"))?;
         let modules = serde_json::to_string(&modules)?;
         let start = format!("import mcp_conform_witness; mcp_conform_witness.watch({modules})\n");
@@ -148,7 +148,7 @@ impl Venv<'_> {
 
     async fn inventory(&self) -> Result<Inventory> {
         let script = ["-I", "-c", include_str!("inventory.py"), &self.order.sdk.name];
-        let printed = Tool::new(&self.python, self.slot).args(script).run().await?;
+        let printed = Command::new(&self.python, self.slot).args(script).run().await?;
         serde_json::from_str(&printed).context("cannot tell what is installed")
     }
 }
@@ -158,7 +158,7 @@ impl Witness {
         self.environment.join("imports.txt")
     }
 
-    pub fn verify(&self) -> Result<(), Obstacle> {
+    pub fn verify(&self) -> Result<(), CannotTest> {
         let (log, sdk) = (fs::read_to_string(self.log()).unwrap_or_default(), &self.sdk);
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let is_ours = |origin: &&str| {
@@ -167,9 +167,11 @@ impl Witness {
                 .is_some_and(|up| real(up).starts_with(real(&self.environment)))
         };
         match log.lines().find(|origin| !is_ours(origin)) {
-            Some(origin) => Err(Obstacle::new(format!("the server imported {sdk} from {origin}"))
-                .fix("That hides the installed release. Take it off PYTHONPATH, or rename it.")),
-            None if log.is_empty() => Err(Obstacle::new(format!(
+            Some(origin) => {
+                Err(CannotTest::new(format!("the server imported {sdk} from {origin}"))
+                    .fix("That hides the installed release. Take it off PYTHONPATH, or rename it."))
+            }
+            None if log.is_empty() => Err(CannotTest::new(format!(
                 "the server never imported {sdk} from the environment that was built for it"
             ))
             .fix("Name the package that it uses in --sdk, and start it as in `python server.py`.")),

@@ -5,7 +5,7 @@ use proptest::prelude::RngExt;
 use proptest::test_runner::TestRng;
 use serde_json::{Map, Value};
 
-use super::model::{List, Model, Node, NodeId, Property, Record, Shape};
+use super::model::{List, Model, Node, NodeId, Object, Property, ValueKind};
 use super::pick;
 
 /// Past this depth, or this many parts, the rest of a value is as small as it can be.
@@ -17,7 +17,7 @@ pub(super) struct Builder<'a> {
     pub model: &'a Model,
     rng: &'a mut TestRng,
     /// The chance in 100 that a choice is random rather than ordinary.
-    pub stray: u32,
+    pub randomness: u32,
     /// Which of a node's ordinary values to take.
     pub turn: usize,
     /// How many values it has built, counting those inside others.
@@ -25,12 +25,12 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(model: &'a Model, rng: &'a mut TestRng, stray: u32) -> Self {
-        Self { model, rng, stray, turn: 0, parts: 0 }
+    pub fn new(model: &'a Model, rng: &'a mut TestRng, randomness: u32) -> Self {
+        Self { model, rng, randomness, turn: 0, parts: 0 }
     }
 
     fn strays(&mut self) -> bool {
-        self.stray > 0 && self.rng.random_range(0..100) < self.stray
+        self.randomness > 0 && self.rng.random_range(0..100) < self.randomness
     }
 
     fn is_cramped(&self, depth: usize) -> bool {
@@ -67,15 +67,15 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn shaped(&mut self, shape: &'a Shape, strays: bool, depth: usize) -> Option<Value> {
+    pub fn shaped(&mut self, shape: &'a ValueKind, strays: bool, depth: usize) -> Option<Value> {
         match shape {
-            Shape::Listed(members) if strays => pick(self.rng, members).cloned(),
-            Shape::Listed(members) => members.get(self.turn % members.len()).cloned(),
-            Shape::Text(text) if strays => Some(text.random(self.rng).into()),
-            Shape::Text(text) => Some(text.ordinary(self.turn).into()),
-            Shape::Number(number) if strays => Some(number.random(self.rng)),
-            Shape::Number(number) => Some(number.ordinary(self.turn)),
-            Shape::List(list) => {
+            ValueKind::Listed(members) if strays => pick(self.rng, members).cloned(),
+            ValueKind::Listed(members) => members.get(self.turn % members.len()).cloned(),
+            ValueKind::Text(text) if strays => Some(text.random(self.rng).into()),
+            ValueKind::Text(text) => Some(text.ordinary(self.turn).into()),
+            ValueKind::Number(number) if strays => Some(number.random(self.rng)),
+            ValueKind::Number(number) => Some(number.ordinary(self.turn)),
+            ValueKind::List(list) => {
                 let length = match () {
                     () if self.is_cramped(depth) => 0,
                     () if !strays => list.leading.len().max(1),
@@ -84,7 +84,7 @@ impl<'a> Builder<'a> {
                 };
                 self.list(list, Vec::new(), length.clamp(list.shortest, list.longest), depth)
             }
-            Shape::Record(record) => self.record(record, depth),
+            ValueKind::Object(record) => self.record(record, depth),
         }
     }
 
@@ -97,18 +97,18 @@ impl<'a> Builder<'a> {
         depth: usize,
     ) -> Option<Value> {
         let mut seen: HashSet<Value> = items.iter().filter(|_| list.unique).cloned().collect();
-        let (stray, turn, mut repeats) = (self.stray, self.turn, 0);
+        let (randomness, turn, mut repeats) = (self.randomness, self.turn, 0);
         while items.len() < length && repeats < 100 {
             self.turn = turn + items.len();
             let Some(item) = self.value(list.item(items.len()), depth + 1) else { break };
             if list.unique && !seen.insert(item.clone()) {
-                (self.stray, repeats) = (100, repeats + 1);
+                (self.randomness, repeats) = (100, repeats + 1);
             } else {
                 items.push(item);
                 repeats = 0;
             }
         }
-        (self.stray, self.turn) = (stray, turn);
+        (self.randomness, self.turn) = (randomness, turn);
         (items.len() >= list.shortest).then_some(Value::Array(items))
     }
 
@@ -117,7 +117,7 @@ impl<'a> Builder<'a> {
         if self.strays() { self.rng.random() } else { property.proven }
     }
 
-    fn record(&mut self, record: &Record, depth: usize) -> Option<Value> {
+    fn record(&mut self, record: &Object, depth: usize) -> Option<Value> {
         let required = record.properties.iter().filter(|property| property.required).count();
         let mut spare = record.most.saturating_sub(required);
         let mut members = Map::with_capacity(record.properties.len().min(required + 4));

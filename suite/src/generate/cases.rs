@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::build::Builder;
 use super::pairs::Pairs;
-use super::slots::{Choice, Plan, Slots};
+use super::slots::{Choice, Choices, Slots};
 use super::{Generator, seeded};
 
 /// After this many choices that gave no valid value, the rest are not worth the time.
@@ -56,7 +56,7 @@ pub struct Tally {
 
 /// How much of a schema the values so far have covered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Coverage {
+pub struct CaseCoverage {
     /// Properties, at any depth, that got a value.
     pub properties: Tally,
     /// Boundaries, enum members, union branches, absences and awkward values.
@@ -122,9 +122,9 @@ impl Cases {
         self.phase + 1 >= PHASES.len()
     }
 
-    pub fn coverage(&self, generator: &Generator) -> Coverage {
+    pub fn coverage(&self, generator: &Generator) -> CaseCoverage {
         let pairs = Tally { covered: self.pairs.covered, total: self.pairs.total };
-        let mut coverage = Coverage { pairs, ..Coverage::default() };
+        let mut coverage = CaseCoverage { pairs, ..CaseCoverage::default() };
         for (slot, states) in generator.slots().0.iter().zip(&self.states) {
             let covered =
                 slot.choices.iter().zip(states).filter(|(_, state)| **state == State::Covered);
@@ -188,15 +188,15 @@ impl Cases {
         lane: Lane,
         targets: &[(usize, usize)],
         turn: usize,
-    ) -> Option<(Plan, Value)> {
+    ) -> Option<(Choices, Value)> {
         let slots = generator.slots();
         let bare = slots.plan(targets)?;
         let packed = self.pack(slots, lane, bare.clone());
         let mut rng = seeded(self.given.len() as u64);
         let mut attempts =
             [(&packed, 0), (&bare, 0)].into_iter().chain((1..=12).map(|n| (&bare, n * 8)));
-        attempts.find_map(|(plan, stray)| {
-            let mut builder = Builder::new(&generator.model, &mut rng, stray);
+        attempts.find_map(|(plan, randomness)| {
+            let mut builder = Builder::new(&generator.model, &mut rng, randomness);
             builder.turn = turn;
             let value = slots.render(&mut builder, plan, None)?;
             generator.checker.accepts(&value).then(|| (plan.clone(), value))
@@ -204,7 +204,7 @@ impl Cases {
     }
 
     /// Fills the plan's free slots with whatever covers most.
-    fn pack(&self, slots: &Slots, lane: Lane, mut plan: Plan) -> Plan {
+    fn pack(&self, slots: &Slots, lane: Lane, mut plan: Choices) -> Choices {
         let (only_mild, sweeps_gates) = match lane {
             Lane::Alone => return plan,
             Lane::Pairs { only_mild } => (only_mild, false),
@@ -214,7 +214,7 @@ impl Cases {
         // What each slot would choose for its own sake, or for that of a slot below it. Mild values
         // go to the depths first. Among awkward ones a list's few shapes precede its many items.
         let depths_first = matches!(lane, Lane::Sweep { only_mild: true, .. });
-        let mut wishes: Plan = vec![None; plan.len()];
+        let mut wishes: Choices = vec![None; plan.len()];
         for (at, slot) in slots.0.iter().enumerate().rev() {
             let own = self.untried(slots, lane, at);
             wishes[at] = if depths_first { wishes[at].or(own) } else { own.or(wishes[at]) };

@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::branch::{Branch, allows_type, list, type_of, types, unfold};
-use super::ground::Ground;
-use super::model::{Model, Node, NodeId, Shape};
+use super::constraints::ValueConstraints;
+use super::model::{Model, Node, NodeId, ValueKind};
 use super::number::Number;
 use super::role::{Role, may_be_path};
 use super::samples::{LONGEST, quoted_examples};
@@ -20,9 +20,14 @@ use crate::names::terms;
 const FUEL: usize = 400_000;
 const MOST_RECORDS_IN_A_UNION: usize = 96;
 
-pub(super) fn compile(root: &Value, ground: &Arc<Ground>) -> Model {
-    let mut compiler =
-        Compiler { root, ground, ids: HashMap::default(), waiting: VecDeque::new(), fuel: FUEL };
+pub(super) fn compile(root: &Value, constraints: &Arc<ValueConstraints>) -> Model {
+    let mut compiler = Compiler {
+        root,
+        constraints,
+        ids: HashMap::default(),
+        waiting: VecDeque::new(),
+        fuel: FUEL,
+    };
     compiler.place(vec![root], "", Role::Other);
     let mut nodes = Vec::new();
     while let Some(place) = compiler.waiting.pop_front() {
@@ -40,7 +45,7 @@ struct Place<'s> {
 
 pub(super) struct Compiler<'s> {
     pub root: &'s Value,
-    pub ground: &'s Arc<Ground>,
+    pub constraints: &'s Arc<ValueConstraints>,
     ids: HashMap<(Vec<*const Value>, String), NodeId>,
     waiting: VecDeque<Place<'s>>,
     pub fuel: usize,
@@ -69,7 +74,7 @@ impl<'s> Compiler<'s> {
         let role = match Role::of(&place.name, said("format"), said("description")) {
             _ if is_root => Role::Other,
             Role::Other
-                if self.ground.writes
+                if self.constraints.writes
                     && is_free_text
                     && may_be_path(&place.name, said("description")) =>
             {
@@ -84,13 +89,14 @@ impl<'s> Compiler<'s> {
                 break;
             }
             for shape in self.shapes(branch, &place.name, role, is_root) {
-                records += usize::from(matches!(shape, Shape::Record(_)));
+                records += usize::from(matches!(shape, ValueKind::Object(_)));
                 shapes.push(shape);
             }
         }
-        let is_null = |shape: &Shape| matches!(shape, Shape::Listed(m) if m[..] == [Value::Null]);
+        let is_null =
+            |shape: &ValueKind| matches!(shape, ValueKind::Listed(m) if m[..] == [Value::Null]);
         shapes.sort_by_key(is_null);
-        if self.ground.writes && role.confines() && !shapes.iter().all(is_null) {
+        if self.constraints.writes && role.confines() && !shapes.iter().all(is_null) {
             shapes.retain(|shape| !is_null(shape));
         }
         let hints = self.hints(&branches, &shapes, role, said("description"));
@@ -98,21 +104,27 @@ impl<'s> Compiler<'s> {
         Node { name, role, shapes, hints, known, proven: None, size: usize::MAX }
     }
 
-    fn hints(&self, branches: &[Branch], shapes: &[Shape], role: Role, said: &str) -> Vec<Value> {
+    fn hints(
+        &self,
+        branches: &[Branch],
+        shapes: &[ValueKind],
+        role: Role,
+        said: &str,
+    ) -> Vec<Value> {
         let given = branches.iter().flat_map(|branch| {
             let examples = branch.all("examples").flat_map(list);
             examples.chain(branch.all("example")).chain(branch.all("default"))
         });
-        let suits = |hint: &Value, shape: &Shape| match (hint, shape) {
+        let suits = |hint: &Value, shape: &ValueKind| match (hint, shape) {
             (Value::Null, _) => false,
-            (Value::String(text), Shape::Text(_)) => {
-                !text.is_empty() && shape.takes(hint) && self.ground.allows_hint(role, text)
+            (Value::String(text), ValueKind::Text(_)) => {
+                !text.is_empty() && shape.takes(hint) && self.constraints.allows_hint(role, text)
             }
-            (_, Shape::Number(number)) => number.accepts(hint),
-            (Value::Array(items), Shape::List(_)) => {
+            (_, ValueKind::Number(number)) => number.accepts(hint),
+            (Value::Array(items), ValueKind::List(_)) => {
                 !items.is_empty() && self.allows_whole(hint, role)
             }
-            (Value::Object(members), Shape::Record(_)) => {
+            (Value::Object(members), ValueKind::Object(_)) => {
                 !members.is_empty() && self.allows_whole(hint, role)
             }
             _ => shape.takes(hint),
@@ -129,8 +141,8 @@ impl<'s> Compiler<'s> {
     /// A tool that writes gets no example whole, since any part of it may name real data.
     fn allows_whole(&self, hint: &Value, role: Role) -> bool {
         match hint {
-            _ if self.ground.writes => false,
-            Value::String(text) => self.ground.allows_hint(role, text),
+            _ if self.constraints.writes => false,
+            Value::String(text) => self.constraints.allows_hint(role, text),
             Value::Number(_) => !matches!(role, Role::Wait | Role::Timeout),
             Value::Array(items) => items.iter().all(|item| self.allows_whole(item, role)),
             Value::Object(members) => {
@@ -140,12 +152,19 @@ impl<'s> Compiler<'s> {
         }
     }
 
-    fn shapes(&mut self, branch: &Branch<'s>, name: &str, role: Role, is_root: bool) -> Vec<Shape> {
+    fn shapes(
+        &mut self,
+        branch: &Branch<'s>,
+        name: &str,
+        role: Role,
+        is_root: bool,
+    ) -> Vec<ValueKind> {
         let refused = |value: &Value| {
             let sweeps = value == true && terms(name).iter().any(|word| word == "all");
-            let harmful = |text| self.ground.writes && !self.ground.allows(Role::Other, text);
+            let harmful =
+                |text| self.constraints.writes && !self.constraints.allows(Role::Other, text);
             let mut nots = branch.all("not");
-            self.ground.writes && sweeps
+            self.constraints.writes && sweeps
                 || value.as_str().is_some_and(harmful)
                 || nots.any(|not| {
                     not.get("const") == Some(value) || list(&not["enum"]).contains(value)
@@ -153,7 +172,7 @@ impl<'s> Compiler<'s> {
         };
         let listed = |mut members: Vec<Value>| {
             members.retain(|member| !refused(member));
-            (!members.is_empty()).then_some(Shape::Listed(members))
+            (!members.is_empty()).then_some(ValueKind::Listed(members))
         };
         let mut sets =
             branch.all("const").map(std::slice::from_ref).chain(branch.all("enum").map(list));
@@ -173,13 +192,18 @@ impl<'s> Compiler<'s> {
         self.fuel =
             self.fuel.saturating_sub(if branch.text("pattern").is_some() { 400 } else { 10 });
         self.fuel = self.fuel.saturating_sub(branch.least("minLength").min(LONGEST) / 32);
-        let text = || Text::new(branch, name, role, self.ground).map(Box::new).map(Shape::Text);
-        let number = || Number::new(branch, !has("number"), name, role, self.ground).map(Box::new);
+        let text =
+            || Text::new(branch, name, role, self.constraints).map(Box::new).map(ValueKind::Text);
+        let number =
+            || Number::new(branch, !has("number"), name, role, self.constraints).map(Box::new);
         let shapes = [
             has("string").then(text).flatten(),
-            has("integer").then(number).flatten().map(Shape::Number),
-            has("object").then(|| self.record(branch, role, is_root)).flatten().map(Shape::Record),
-            has("array").then(|| self.list(branch, name, role)).flatten().map(Shape::List),
+            has("integer").then(number).flatten().map(ValueKind::Number),
+            has("object")
+                .then(|| self.record(branch, role, is_root))
+                .flatten()
+                .map(ValueKind::Object),
+            has("array").then(|| self.list(branch, name, role)).flatten().map(ValueKind::List),
             booleans.filter(|_| has("boolean")),
             null.filter(|_| has("null")),
         ];

@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use super::branch::{Branch, list, names, unfold};
 use super::compile::Compiler;
-use super::ground::STEM;
-use super::model::{LARGEST, List, Property, Record};
+use super::constraints::STEM;
+use super::model::{LARGEST, List, Object, Property};
 use super::pattern::Pattern;
 use super::role::Role;
 use super::seeded;
@@ -34,7 +34,7 @@ impl<'s> Compiler<'s> {
         let closed =
             branch.all("unevaluatedItems").any(|rest| rest == false) && at(fixed).is_empty();
         let longest = branch.most("maxItems").min(if closed { places.len() } else { usize::MAX });
-        if self.ground.writes && role.selects() {
+        if self.constraints.writes && role.selects() {
             shortest = shortest.max(longest.min(1));
         }
         (shortest <= longest).then(|| List {
@@ -46,12 +46,12 @@ impl<'s> Compiler<'s> {
         })
     }
 
-    pub fn record(&mut self, branch: &Branch<'s>, role: Role, is_root: bool) -> Option<Record> {
+    pub fn record(&mut self, branch: &Branch<'s>, role: Role, is_root: bool) -> Option<Object> {
         let required = branch.all("required").flat_map(names).chain(branch.present.iter().copied());
         let required: Vec<&str> = required.collect();
         let is_required: HashSet<&str> = required.iter().copied().collect();
         let most = branch.most("maxProperties");
-        let filters = self.ground.writes && role == Role::Filter;
+        let filters = self.constraints.writes && role == Role::Filter;
         let fewest = branch.least("minProperties").max(usize::from(filters));
         let clashes = branch.absent.iter().any(|name| is_required.contains(name));
         if clashes || fewest.max(is_required.len()) > most.min(LARGEST) {
@@ -92,7 +92,7 @@ impl<'s> Compiler<'s> {
             });
         }
         let closed = branch.all("additionalProperties").any(|rest| rest == false);
-        Some(Record { properties, most, closed })
+        Some(Object { properties, most, closed })
     }
 
     /// Whether to send an optional property always: without it a tool may write to a place of its
@@ -101,7 +101,7 @@ impl<'s> Compiler<'s> {
         let said = |keyword| schemas.iter().find_map(|s| s[keyword].as_str()).unwrap_or_default();
         let role = Role::of(name, said("format"), said("description"));
         let waits = |schema: &&Value| schema["default"].as_f64().is_some_and(|wait| wait > 0.1);
-        self.ground.writes && role.confines() && said("type") != "boolean"
+        self.constraints.writes && role.confines() && said("type") != "boolean"
             || role == Role::Wait && schemas.iter().any(waits)
     }
 
@@ -122,7 +122,9 @@ impl<'s> Compiler<'s> {
             .iter()
             .any(|k| rule.all(k).next().is_some())
         {
-            if let Some(text) = Text::new(&rule, "", Role::Id, self.ground).filter(|_| wanted > 0) {
+            if let Some(text) =
+                Text::new(&rule, "", Role::Id, self.constraints).filter(|_| wanted > 0)
+            {
                 keys.push(text.plain.clone());
                 keys.extend((1..wanted).map(|_| text.random(&mut rng)));
             }

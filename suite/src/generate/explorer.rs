@@ -12,15 +12,15 @@ use iri_string::types::UriStr;
 use proptest::prelude::RngExt;
 use serde_json::{Map, Value, json};
 
-use super::{Cases, Coverage, Generator, Ground, TestRng, pick, seeded};
+use super::{CaseCoverage, Cases, Generator, TestRng, ValueConstraints, pick, seeded};
 use crate::json::JsonExt;
 use crate::session::{Exchange, Kind};
 
 /// After this many cases, random values take every third turn: a schema may have very many pairs.
 const ONLY_SYSTEMATIC: usize = 96;
 const MOST_KINDS: usize = 256;
-const MOST_FAVOURITES: usize = 32;
-const LARGEST_FAVOURITE: usize = 4096;
+const CORPUS_ENTRIES: usize = 32;
+const LARGEST_CORPUS_ENTRY: usize = 4096;
 
 pub struct Explorer {
     pub kind: Kind,
@@ -35,12 +35,12 @@ pub struct Explorer {
     rng: TestRng,
     given: usize,
     kinds: HashSet<u64>,
-    favourites: Vec<Value>,
+    corpus: Vec<Value>,
 }
 
 impl Explorer {
     /// `definition` is an entry of the list of `kind`.
-    pub fn new(kind: Kind, definition: &Value, ground: &Ground, seed: u64) -> Self {
+    pub fn new(kind: Kind, definition: &Value, constraints: &ValueConstraints, seed: u64) -> Self {
         let key = definition.text(kind.key()).unwrap_or_default().to_owned();
         let (mut properties, mut required) = (Map::new(), Vec::new());
         for argument in definition.list("arguments").iter().filter(|_| kind == Kind::Prompts) {
@@ -59,8 +59,8 @@ impl Explorer {
         let parameters = properties.keys().cloned().collect();
         let built = json!({"type": "object", "properties": properties, "required": required});
         let schema = definition.member("inputSchema").filter(|_| kind == Kind::Tools);
-        let generator = Generator::new(schema.unwrap_or(&built), &ground.for_tool(&key));
-        let (kinds, favourites, rng) = (HashSet::default(), Vec::new(), seeded(seed));
+        let generator = Generator::new(schema.unwrap_or(&built), &constraints.for_tool(&key));
+        let (kinds, corpus, rng) = (HashSet::default(), Vec::new(), seeded(seed));
         Self {
             kind,
             key,
@@ -71,7 +71,7 @@ impl Explorer {
             rng,
             given: 0,
             kinds,
-            favourites,
+            corpus,
         }
     }
 
@@ -123,10 +123,8 @@ impl Explorer {
         let case =
             (self.given < ONLY_SYSTEMATIC || self.rng.random_ratio(2, 3)).then(|| self.case());
         case.flatten().or_else(|| {
-            let favourite =
-                pick(&mut self.rng, &self.favourites).filter(|_| self.rng.random_ratio(1, 3));
-            let varied =
-                favourite.and_then(|favourite| self.generator.vary(favourite, &mut self.rng));
+            let entry = pick(&mut self.rng, &self.corpus).filter(|_| self.rng.random_ratio(1, 3));
+            let varied = entry.and_then(|entry| self.generator.vary(entry, &mut self.rng));
             varied.or_else(|| self.generator.random(&mut self.rng))
         })
     }
@@ -134,17 +132,17 @@ impl Explorer {
     /// Remembers the arguments of a reply of a new kind, and says whether it was one.
     pub fn observe(&mut self, exchange: &Exchange) -> bool {
         let is_new = self.kinds.len() < MOST_KINDS && self.kinds.insert(kind_of(exchange));
-        let is_small = exchange.request.message.bytes.len() <= LARGEST_FAVOURITE;
+        let is_small = exchange.request.message.bytes.len() <= LARGEST_CORPUS_ENTRY;
         if is_new && is_small {
-            if self.favourites.len() == MOST_FAVOURITES {
-                self.favourites.remove(0);
+            if self.corpus.len() == CORPUS_ENTRIES {
+                self.corpus.remove(0);
             }
-            self.favourites.extend(exchange.request.params().member("arguments").cloned());
+            self.corpus.extend(exchange.request.params().member("arguments").cloned());
         }
         is_new
     }
 
-    pub fn coverage(&self) -> Option<Coverage> {
+    pub fn coverage(&self) -> Option<CaseCoverage> {
         Some(self.cases.as_ref()?.coverage(&self.generator))
     }
 }

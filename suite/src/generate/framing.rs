@@ -15,7 +15,7 @@ pub const WIDE_TEXT: &str = "qzé qy鑫 qx😀 qw\u{2028}\u{2029}\u{85}\u{7f}qv"
 
 /// A legal way to write a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spelling {
+pub enum LegalEncoding {
     Spaced,
     CarriageReturn,
     KeysReversed,
@@ -30,7 +30,7 @@ pub enum Spelling {
     Padded(usize),
 }
 
-impl Spelling {
+impl LegalEncoding {
     pub const ALL: [Self; 10] = [
         Self::Spaced,
         Self::CarriageReturn,
@@ -138,7 +138,7 @@ fn escaped(value: &Value) -> String {
 
 /// A way to spoil a request, or to take it past what a parser has to accept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Damage {
+pub enum Corruption {
     Truncated,
     Blank,
     /// These bytes stand in front of it.
@@ -152,7 +152,7 @@ pub enum Damage {
     Huge(usize),
 }
 
-impl Damage {
+impl Corruption {
     /// In groups that tend to share a fault.
     pub const GROUPS: [&[Self]; 4] = [
         &[
@@ -213,7 +213,7 @@ mod tests {
 
     #[test]
     fn every_spelling_is_the_same_request_on_one_line() {
-        for spelling in Spelling::ALL {
+        for spelling in LegalEncoding::ALL {
             let outgoing = spelling.write(&request(), &mut seeded(1));
             let mut read: Value = serde_json::from_slice(&outgoing.bytes).unwrap();
             read["params"].as_object_mut().unwrap().remove("_meta");
@@ -224,7 +224,7 @@ mod tests {
 
     #[test]
     fn the_first_two_groups_of_damage_leave_no_json() {
-        for damage in Damage::GROUPS[..2].concat() {
+        for damage in Corruption::GROUPS[..2].concat() {
             let outgoing = damage.write(&request(), &mut seeded(1));
             assert!(serde_json::from_slice::<Value>(&outgoing.bytes).is_err(), "{damage:?}");
         }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::build::Builder;
-use super::ground::{STEM, UNUSED_ID};
-use super::model::{Node, Shape};
+use super::constraints::{STEM, UNUSED_ID};
+use super::model::{Node, ValueKind};
 use super::number::{from_float, from_whole};
 use super::role::Role;
 use super::samples::LONGEST;
@@ -40,9 +40,9 @@ impl Generator {
             let value = (0..12).find_map(|attempt: usize| {
                 let plan = slots.plan(&[(at, attempt % slots.0[at].choices.len())])?;
                 let render = |swap| {
-                    let (mut rng, stray) =
+                    let (mut rng, randomness) =
                         (seeded(attempt as u64), if attempt < 6 { 0 } else { 60 });
-                    slots.render(&mut Builder::new(&self.model, &mut rng, stray), &plan, swap)
+                    slots.render(&mut Builder::new(&self.model, &mut rng, randomness), &plan, swap)
                 };
                 render(None).filter(|sound| self.checker.accepts(sound))?;
                 render(Some((at, swap.as_ref())))
@@ -57,7 +57,7 @@ impl Generator {
         let node = &self.model.nodes[slot.node];
         let mut breaches = Vec::new();
         // A server that does not validate would take a missing id or filter to mean everything.
-        let may_lack = !(self.ground.writes && self.selects(node, 0));
+        let may_lack = !(self.constraints.writes && self.selects(node, 0));
         if slot.declared && !slot.optional && may_lack {
             breaches.push(("required", None));
         }
@@ -67,8 +67,8 @@ impl Generator {
             let waits = matches!(node.role, Role::Wait | Role::Timeout | Role::Amount);
             let number = from_whole(if waits { 0 } else { UNUSED_ID }).unwrap_or_default();
             let word =
-                if node.role.is_path() { json!(self.ground.path(STEM)) } else { json!(STEM) };
-            let is_text = matches!(node.shapes.first(), Some(Shape::Text(_)));
+                if node.role.is_path() { json!(self.constraints.path(STEM)) } else { json!(STEM) };
+            let is_text = matches!(node.shapes.first(), Some(ValueKind::Text(_)));
             let object = json!({STEM: word});
             values.insert(0, ("type", if is_text { object.clone() } else { word.clone() }));
             values.extend(may_lack.then_some(("type", Value::Null)));
@@ -84,23 +84,25 @@ impl Generator {
         let below = |id: usize| depth < 2 && self.selects(&self.model.nodes[id], depth + 1);
         node.role.selects()
             || node.shapes.iter().take(4).any(|shape| match shape {
-                Shape::List(list) => below(list.item(0)),
-                Shape::Record(record) => record.properties.iter().take(32).any(|p| below(p.node)),
+                ValueKind::List(list) => below(list.item(0)),
+                ValueKind::Object(record) => {
+                    record.properties.iter().take(32).any(|p| below(p.node))
+                }
                 _ => false,
             })
     }
 
     /// Harmless values just outside a shape.
-    fn beyond(&self, node: &Node, shape: &Shape) -> Vec<(&'static str, Value)> {
+    fn beyond(&self, node: &Node, shape: &ValueKind) -> Vec<(&'static str, Value)> {
         let mut rng = seeded(0);
         let mut builder = Builder::new(&self.model, &mut rng, 0);
         let values = match shape {
-            Shape::Listed(members) => match &members[0] {
+            ValueKind::Listed(members) => match &members[0] {
                 Value::String(member) => vec![("enum", Some(format!("{member}{STEM}").into()))],
                 Value::Number(_) => vec![("enum", from_whole(UNUSED_ID))],
                 _ => Vec::new(),
             },
-            Shape::Text(text) => {
+            ValueKind::Text(text) => {
                 let sized = |length: Option<usize>| {
                     let length = length.filter(|&length| length <= LONGEST)?;
                     Some(text.of_length(length).into_owned()).filter(|sized| text.matches(sized))
@@ -121,12 +123,12 @@ impl Generator {
                         unlike.into_iter().find(|unlike| length(unlike) && !text.matches(unlike)),
                     ),
                 ];
-                let harmless = |text: &String| self.ground.allows(node.role, text);
+                let harmless = |text: &String| self.constraints.allows(node.role, text);
                 values
                     .map(|(keyword, text)| (keyword, text.filter(harmless).map(Value::from)))
                     .into()
             }
-            Shape::Number(number) => {
+            ValueKind::Number(number) => {
                 let plain = number.plain.as_f64().unwrap_or_default();
                 let past = |bound: f64, whole: i128, way: i128| match number.step {
                     _ if bound.is_infinite() => None,
@@ -144,12 +146,13 @@ impl Generator {
                 let gentle = |value: &Value| value.as_f64().is_some_and(|x| number.is_gentle(x));
                 values.map(|(keyword, value)| (keyword, value.filter(gentle))).into()
             }
-            Shape::List(list) => {
+            ValueKind::List(list) => {
                 let mut sized = |length: usize| {
                     let full = builder.list(list, Vec::new(), length.max(list.shortest), 0);
                     full?.as_array()?.get(..length).map(Value::from)
                 };
-                let may_shrink = list.shortest > 1 || !(self.ground.writes && node.role.selects());
+                let may_shrink =
+                    list.shortest > 1 || !(self.constraints.writes && node.role.selects());
                 let twice = |mut items: Value| {
                     let first = items.get(0)?.clone();
                     *items.get_mut(1)? = first;
@@ -167,7 +170,7 @@ impl Generator {
                     ),
                 ]
             }
-            Shape::Record(record) => {
+            ValueKind::Object(record) => {
                 let mut value = record.closed.then(|| builder.shaped(shape, false, 0)).flatten();
                 value.iter_mut().for_each(|value| value[STEM] = STEM.into());
                 vec![("additionalProperties", value)]

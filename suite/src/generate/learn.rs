@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Generator;
-use super::ground::names_real_host;
-use super::model::{Node, NodeId, Shape};
+use super::constraints::names_real_host;
+use super::model::{Node, NodeId, ValueKind};
 use super::pool::Pool;
 use super::role::Role;
 
@@ -17,7 +17,7 @@ impl Generator {
         let mut changed = false;
         for node in self.model.nodes.iter_mut().skip(1) {
             let mut known = Vec::new();
-            for value in pool.matching(tool, &node.name, self.ground.writes) {
+            for value in pool.matching(tool, &node.name, self.constraints.writes) {
                 let value = converted(node, value).filter(|value| !known.contains(value));
                 known.extend(value.filter(|value| is_useful(node, value)));
                 if known.len() == MOST_KNOWN {
@@ -38,7 +38,7 @@ impl Generator {
     /// The plain value with one property set to something learned, for each such thing. The
     /// properties take turns.
     pub fn with_each_known(&self) -> Vec<Value> {
-        let (Some(Shape::Record(record)), Some(Value::Object(plain))) =
+        let (Some(ValueKind::Object(record)), Some(Value::Object(plain))) =
             (self.model.nodes[0].shapes.first(), self.plain())
         else {
             return Vec::new();
@@ -62,7 +62,9 @@ impl Generator {
         let node = &mut self.model.nodes[id];
         let mut below = Vec::new();
         let opened = node.shapes.iter_mut().any(|shape| match (shape, value) {
-            (Shape::Record(record), Value::Object(members)) if !record.properties.is_empty() => {
+            (ValueKind::Object(record), Value::Object(members))
+                if !record.properties.is_empty() =>
+            {
                 let names = |key: &String| record.properties.iter().any(|p| p.name == *key);
                 let fits = members.keys().all(names);
                 for property in record.properties.iter_mut().filter(|_| fits) {
@@ -71,7 +73,7 @@ impl Generator {
                 }
                 fits
             }
-            (Shape::List(list), Value::Array(items)) => {
+            (ValueKind::List(list), Value::Array(items)) => {
                 below.extend(items.first().map(|item| (list.item(0), item)));
                 false
             }
@@ -96,7 +98,7 @@ fn converted(node: &Node, value: &Value) -> Option<Value> {
 /// Echoes of what we sent teach nothing, and a reply must not lead us to a host or a long wait.
 fn is_useful(node: &Node, value: &Value) -> bool {
     match value {
-        _ if matches!(node.shapes.first(), Some(Shape::Listed(_))) => false,
+        _ if matches!(node.shapes.first(), Some(ValueKind::Listed(_))) => false,
         _ if matches!(node.role, Role::Host | Role::Email) => false,
         Value::String(text) if node.role == Role::Url => {
             text.contains("://") && !names_real_host(text)

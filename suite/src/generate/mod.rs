@@ -1,14 +1,14 @@
 //! Values for a JSON Schema: ordinary, systematic, invalid and random. All are harmless on their
-//! [`Ground`], and the same schema and seed always give the same values.
+//! [`ValueConstraints`], and the same schema and seed always give the same values.
 
 mod branch;
 mod build;
 mod cases;
 mod compile;
+mod constraints;
 mod containers;
 mod explorer;
 mod framing;
-mod ground;
 mod invalid;
 mod learn;
 mod model;
@@ -34,12 +34,12 @@ pub use proptest::test_runner::TestRng;
 use serde_json::Value;
 
 use self::build::Builder;
-pub use self::cases::{Cases, Coverage, Tally};
+pub use self::cases::{CaseCoverage, Cases, Tally};
+pub use self::constraints::ValueConstraints;
 pub use self::explorer::Explorer;
-pub use self::framing::{Damage, Spelling, WIDE_TEXT};
-pub use self::ground::Ground;
+pub use self::framing::{Corruption, LegalEncoding, WIDE_TEXT};
 pub use self::invalid::Invalid;
-use self::model::{Model, Shape};
+use self::model::{Model, ValueKind};
 pub use self::pool::Pool;
 pub use self::shrink::smaller;
 use self::slots::Slots;
@@ -52,21 +52,21 @@ pub struct Generator {
     checker: Checker,
     /// Why the schema was set aside.
     refusal: Option<&'static str>,
-    ground: Arc<Ground>,
+    constraints: Arc<ValueConstraints>,
     slots: OnceLock<Slots>,
 }
 
 impl Generator {
-    pub fn new(schema: &Value, ground: &Ground) -> Self {
-        let ground = Arc::new(ground.clone());
-        let refusal = Cost::of(schema).bars_generation(&ground.limits);
+    pub fn new(schema: &Value, constraints: &ValueConstraints) -> Self {
+        let constraints = Arc::new(constraints.clone());
+        let refusal = Cost::of(schema).bars_generation(&constraints.limits);
         let schema = if refusal.is_some() { &Value::Bool(false) } else { schema };
-        let model = compile::compile(schema, &ground);
-        Self { model, checker: Checker::new(schema), refusal, ground, slots: OnceLock::new() }
+        let model = compile::compile(schema, &constraints);
+        Self { model, checker: Checker::new(schema), refusal, constraints, slots: OnceLock::new() }
     }
 
     /// What it is about the schema that leaves no value to give, where that is known.
-    pub fn obstacle(&self) -> Option<&'static str> {
+    pub fn unusable_because(&self) -> Option<&'static str> {
         let has_no_value = self.model.nodes[0].shapes.is_empty();
         self.refusal.or(has_no_value.then_some(
             "has a cycle or a contradiction, or demands a value that is too large or could do harm",
@@ -89,13 +89,13 @@ impl Generator {
             root.shapes.iter().find_map(|shape| builder.shaped(shape, false, 0).filter(valid))
         });
         // What the model cannot express is met by luck, straying further with each attempt.
-        ordinary.or_else(|| self.by_luck(&mut rng, (0..300).map(|n| 10 + n / 3)))
+        ordinary.or_else(|| self.rejection_sample(&mut rng, (0..300).map(|n| 10 + n / 3)))
     }
 
     /// A valid value. Some stray from the ordinary in one place, others everywhere.
     pub fn random(&self, rng: &mut TestRng) -> Option<Value> {
-        let stray = [35, 70, 100][rng.random_range(0..3)];
-        self.by_luck(rng, std::iter::repeat_n(stray, 16))
+        let randomness = [35, 70, 100][rng.random_range(0..3)];
+        self.rejection_sample(rng, std::iter::repeat_n(randomness, 16))
     }
 
     /// `base`, with one property as in a random value.
@@ -112,7 +112,7 @@ impl Generator {
         let slots = self.slots();
         let takes_it = |&at: &usize| {
             let shape = self.model.nodes[slots.0[at].node].shapes.first();
-            matches!(shape, Some(Shape::Text(text)) if text.is_free() && text.accepts(marker))
+            matches!(shape, Some(ValueKind::Text(text)) if text.is_free() && text.accepts(marker))
         };
         let at = (0..slots.0.len()).filter(takes_it).take(8).min_by_key(|&at| slots.0[at].gate)?;
         let swap = Some((at, Some(&marker.into())));
@@ -129,10 +129,14 @@ impl Generator {
     }
 
     /// The first valid one of random values that stray so far, within a bound on the work.
-    fn by_luck(&self, rng: &mut TestRng, strays: impl Iterator<Item = u32>) -> Option<Value> {
+    fn rejection_sample(
+        &self,
+        rng: &mut TestRng,
+        strays: impl Iterator<Item = u32>,
+    ) -> Option<Value> {
         let mut parts = 0;
-        for stray in strays {
-            let mut builder = Builder::new(&self.model, rng, stray);
+        for randomness in strays {
+            let mut builder = Builder::new(&self.model, rng, randomness);
             let value = builder.value(0, 0).filter(|value| self.checker.accepts(value));
             parts += builder.parts;
             if value.is_some() || parts > model::LARGEST {

@@ -21,7 +21,7 @@ pub(super) struct Node {
     /// The property's name; the items of a list share the list's.
     pub name: String,
     pub role: Role,
-    pub shapes: Vec<Shape>,
+    pub shapes: Vec<ValueKind>,
     /// The schema's harmless examples and default.
     pub hints: Vec<Value>,
     /// Values from the pool.
@@ -32,13 +32,13 @@ pub(super) struct Node {
     pub size: usize,
 }
 
-pub(super) enum Shape {
+pub(super) enum ValueKind {
     /// An enum's members, the booleans, or null; never empty.
     Listed(Vec<Value>),
     Text(Box<Text>),
     Number(Box<Number>),
     List(List),
-    Record(Record),
+    Object(Object),
 }
 
 pub(super) struct List {
@@ -50,7 +50,7 @@ pub(super) struct List {
     pub unique: bool,
 }
 
-pub(super) struct Record {
+pub(super) struct Object {
     pub properties: Vec<Property>,
     pub most: usize,
     pub closed: bool,
@@ -73,14 +73,14 @@ impl List {
     }
 }
 
-impl Shape {
+impl ValueKind {
     /// Whether a single value from elsewhere looks valid in this shape.
     pub fn takes(&self, value: &Value) -> bool {
         match self {
             Self::Listed(members) => members.contains(value),
             Self::Text(text) => value.as_str().is_some_and(|value| text.resembles(value)),
             Self::Number(number) => number.fits(value),
-            Self::List(_) | Self::Record(_) => false,
+            Self::List(_) | Self::Object(_) => false,
         }
     }
 }
@@ -105,7 +105,7 @@ impl Model {
             let mut shapes = std::mem::take(&mut model.nodes[id].shapes);
             shapes.retain(|shape| model.size(shape) <= LARGEST);
             for shape in &mut shapes {
-                if let Shape::List(list) = shape {
+                if let ValueKind::List(list) = shape {
                     let possible = |&index: &usize| model.nodes[list.item(index)].size <= LARGEST;
                     let end = (0..=list.leading.len()).find(|index| !possible(index));
                     list.longest = list.longest.min(end.unwrap_or(usize::MAX));
@@ -116,19 +116,19 @@ impl Model {
         model
     }
 
-    pub fn size(&self, shape: &Shape) -> usize {
+    pub fn size(&self, shape: &ValueKind) -> usize {
         let of = |id: NodeId| self.nodes[id].size;
         let size = match shape {
-            Shape::Listed(_) | Shape::Number(_) => 1,
-            Shape::Text(text) => 1 + text.shortest / 64,
-            Shape::List(list) => {
+            ValueKind::Listed(_) | ValueKind::Number(_) => 1,
+            ValueKind::Text(text) => 1 + text.shortest / 64,
+            ValueKind::List(list) => {
                 let rest = list.shortest.saturating_sub(list.leading.len());
                 let leading = list.leading.iter().take(list.shortest).map(|&id| of(id));
                 leading
                     .fold(of(list.rest).saturating_mul(rest), usize::saturating_add)
                     .saturating_add(1)
             }
-            Shape::Record(record) => {
+            ValueKind::Object(record) => {
                 let required = record.properties.iter().filter(|property| property.required);
                 required.map(|property| of(property.node)).fold(1, usize::saturating_add)
             }

@@ -5,7 +5,7 @@ use proptest::test_runner::TestRng;
 use serde_json::Value;
 
 use super::branch::Branch;
-use super::ground::{Ground, UNUSED_ID};
+use super::constraints::{UNUSED_ID, ValueConstraints};
 use super::pick;
 use super::role::Role;
 use crate::json::SAFE_INTEGER;
@@ -32,7 +32,7 @@ impl Number {
         integer: bool,
         name: &str,
         role: Role,
-        ground: &Ground,
+        constraints: &ValueConstraints,
     ) -> Option<Self> {
         let mut number = Self::bounded(branch, integer);
         let (low, high) = (number.low, number.high);
@@ -46,7 +46,7 @@ impl Number {
             Role::Wait => ((0.0_f64.min(high), least.max(0.01)), 0.0),
             Role::Timeout => ((1.0_f64.min(high - room), least.max(1.0)), 1.0),
             Role::Amount if high > 100_000.0 => ((-100.0, least.max(1_001.0)), 2.0),
-            _ if ground.writes && (role.selects() || numbers_a_thing) => {
+            _ if constraints.writes && (role.selects() || numbers_a_thing) => {
                 ((unused, f64::INFINITY), UNUSED_ID as f64)
             }
             Role::Id => (number.gentle, 1.0),

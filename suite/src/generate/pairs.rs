@@ -1,7 +1,7 @@
 //! Which pairs of choices have not yet been made in one value.
 
-use super::model::{Model, Shape};
-use super::slots::{Choice, Plan, Slots};
+use super::model::{Model, ValueKind};
+use super::slots::{Choice, Choices, Slots};
 
 /// Bounds on the choices that take part in pairs: in all, and from each slot.
 const MOST: usize = 256;
@@ -9,11 +9,11 @@ const MILD_EACH: usize = 16;
 const AWKWARD_EACH: usize = 8;
 const MOST_EXTREMES: usize = 12;
 
-type Target = (usize, usize);
+type Pair = (usize, usize);
 
 pub(super) struct Pairs {
     /// Slots and their choices: the mild ones, then the awkward ones by rank.
-    members: Vec<Target>,
+    members: Vec<Pair>,
     mild: usize,
     of_slot: Vec<Vec<usize>>,
     /// A square table, true where two members can go together and have not yet.
@@ -32,7 +32,7 @@ impl Pairs {
         let mild = varied
             .clone()
             .flat_map(|(at, slot)| (0..slot.mild.min(MILD_EACH)).map(move |c| (at, c)));
-        let mut members: Vec<Target> = mild.take(MOST * 3 / 4).collect();
+        let mut members: Vec<Pair> = mild.take(MOST * 3 / 4).collect();
         let mild = members.len();
         let awkward = (0..AWKWARD_EACH).flat_map(|rank| {
             let having =
@@ -59,10 +59,10 @@ impl Pairs {
             slot.declared.then(|| (&model.nodes[slot.node].shapes[shape], index))
         };
         let is_huge = |&member: &usize| {
-            matches!(edge(member), Some((Shape::Number(number), index))
+            matches!(edge(member), Some((ValueKind::Number(number), index))
                 if number.edges.0[index].as_f64().is_some_and(|x| x.abs() > 1e300))
         };
-        let is_named = |&member: &usize| matches!(edge(member), Some((Shape::Listed(all), index)) if all[index].is_string());
+        let is_named = |&member: &usize| matches!(edge(member), Some((ValueKind::Listed(all), index)) if all[index].is_string());
         let huge = (mild..count).filter(is_huge);
         let both = huge.flat_map(|a| (0..mild).filter(is_named).map(move |b| [a, b]));
         let mut extremes: Vec<_> =
@@ -72,7 +72,7 @@ impl Pairs {
     }
 
     /// The next open pair of a huge number and an enum member.
-    pub fn next_extreme(&mut self) -> Option<[Target; 2]> {
+    pub fn next_extreme(&mut self) -> Option<[Pair; 2]> {
         let count = self.members.len();
         let pair =
             std::iter::from_fn(|| self.extremes.pop()).find(|[a, b]| self.open[a * count + b]);
@@ -80,7 +80,7 @@ impl Pairs {
     }
 
     /// The next pair that is still open. Each is offered once.
-    pub fn next(&mut self, only_mild: bool) -> Option<[Target; 2]> {
+    pub fn next(&mut self, only_mild: bool) -> Option<[Pair; 2]> {
         let count = self.members.len();
         let end = if only_mild { self.mild } else { count } * count;
         let at = (self.cursor..end).find(|&at| self.open[at] && at % count < at / count);
@@ -88,7 +88,7 @@ impl Pairs {
         at.map(|at| [self.members[at / count], self.members[at % count]])
     }
 
-    pub fn made_in(&self, plan: &Plan) -> Vec<usize> {
+    pub fn made_in(&self, plan: &Choices) -> Vec<usize> {
         let made = |&member: &usize| plan[self.members[member].0] == Some(self.members[member].1);
         (0..self.members.len()).filter(made).collect()
     }
@@ -106,7 +106,7 @@ impl Pairs {
         Some(self.members[member].1)
     }
 
-    pub fn cover(&mut self, plan: &Plan) {
+    pub fn cover(&mut self, plan: &Choices) {
         let (made, count) = (self.made_in(plan), self.members.len());
         for &a in &made {
             for &b in &made {

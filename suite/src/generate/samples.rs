@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use proptest::prelude::RngExt;
 use proptest::test_runner::TestRng;
 
-use super::ground::STEM;
+use super::constraints::STEM;
 use super::role::singular;
 use crate::names::terms;
 

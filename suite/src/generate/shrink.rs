@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::ground::{Ground, STEM, UNUSED_ID, is_nowhere};
+use super::constraints::{STEM, UNUSED_ID, ValueConstraints, is_nowhere};
 use super::number::from_float;
 use super::role::Role;
 
@@ -10,17 +10,17 @@ const MOST: usize = 200;
 
 /// Values that are each smaller than `value` in one place, the boldest first, and as harmless as it.
 /// They need not be valid. Taking any of them, again and again, comes to an end.
-pub fn smaller(value: &Value, ground: &Ground) -> Vec<Value> {
-    candidates(value, Role::Other, ground)
+pub fn smaller(value: &Value, constraints: &ValueConstraints) -> Vec<Value> {
+    candidates(value, Role::Other, constraints)
 }
 
-fn candidates(value: &Value, role: Role, ground: &Ground) -> Vec<Value> {
+fn candidates(value: &Value, role: Role, constraints: &ValueConstraints) -> Vec<Value> {
     match value {
         Value::Null | Value::Bool(_) => Vec::new(),
         Value::Number(number) => {
             let x = number.as_f64().unwrap_or_default();
             let may_be_id = role.selects() || (UNUSED_ID as f64..2e9).contains(&x);
-            if ground.writes && may_be_id || role == Role::Timeout {
+            if constraints.writes && may_be_id || role == Role::Timeout {
                 return Vec::new();
             }
             let steps =
@@ -29,12 +29,12 @@ fn candidates(value: &Value, role: Role, ground: &Ground) -> Vec<Value> {
             steps.dedup();
             steps.into_iter().map(from_float).collect()
         }
-        Value::String(text) => shorter(text, role, ground),
+        Value::String(text) => shorter(text, role, constraints),
         Value::Array(items) => {
-            let keeps_one = ground.writes && selects(value, role);
+            let keeps_one = constraints.writes && selects(value, role);
             let fewer = without_parts(items).filter(|items| !(keeps_one && items.is_empty()));
             let simpler = items.iter().enumerate().flat_map(|(index, item)| {
-                candidates(item, role, ground)
+                candidates(item, role, constraints)
                     .into_iter()
                     .map(move |item| replaced(value, index, item))
             });
@@ -43,8 +43,8 @@ fn candidates(value: &Value, role: Role, ground: &Ground) -> Vec<Value> {
         Value::Object(members) => {
             let role_of = |name| if role == Role::Filter { role } else { Role::of(name, "", "") };
             let is_spare = |(name, member): &(&String, &Value)| {
-                let is_place = member.as_str().is_some_and(|text| ground.holds(text));
-                !(ground.writes
+                let is_place = member.as_str().is_some_and(|text| constraints.holds(text));
+                !(constraints.writes
                     && (is_place
                         || role == Role::Filter
                         || selects(member, Role::of(name, "", ""))))
@@ -55,7 +55,7 @@ fn candidates(value: &Value, role: Role, ground: &Ground) -> Vec<Value> {
                 Value::Object(rest)
             });
             let simpler = members.iter().flat_map(|(name, member)| {
-                let simpler = candidates(member, role_of(name), ground).into_iter();
+                let simpler = candidates(member, role_of(name), constraints).into_iter();
                 simpler.map(move |member| replaced(value, name, member))
             });
             fewer.chain(simpler).take(MOST).collect()
@@ -81,19 +81,19 @@ fn replaced(whole: &Value, index: impl serde_json::value::Index, part: Value) ->
 }
 
 /// Keeps the start that makes a string harmless, and shortens the rest.
-fn shorter(text: &str, role: Role, ground: &Ground) -> Vec<Value> {
+fn shorter(text: &str, role: Role, constraints: &ValueConstraints) -> Vec<Value> {
     let kept = match text.find(".invalid") {
-        _ if ground.holds(text) => ground.scratch.len() + 1,
+        _ if constraints.holds(text) => constraints.scratch.len() + 1,
         Some(at) if is_nowhere(text) => at + ".invalid/".len(),
         _ if is_nowhere(text) || role.is_path() || role.is_address() => return Vec::new(),
-        _ if ground.writes && text.starts_with(STEM) => STEM.len(),
-        _ if ground.writes && role != Role::Content => return Vec::new(),
+        _ if constraints.writes && text.starts_with(STEM) => STEM.len(),
+        _ if constraints.writes && role != Role::Content => return Vec::new(),
         _ => 0,
     };
     let Some((start, rest)) = text.split_at_checked(kept) else { return Vec::new() };
     let rest: Vec<char> = rest.chars().collect();
     let shorter = without_parts(&rest).map(|rest| start.chars().chain(rest).collect::<String>());
-    shorter.filter(|text| ground.allows(role, text)).map(Value::from).collect()
+    shorter.filter(|text| constraints.allows(role, text)).map(Value::from).collect()
 }
 
 /// The sequence without all of it, without each half, each quarter, and so on down to sixteenths.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::build::Builder;
-use super::model::{List, Model, Node, NodeId, Record, Shape};
+use super::model::{List, Model, Node, NodeId, Object, ValueKind};
 use super::role::Role;
 
 const MOST_SLOTS: usize = 3_000;
@@ -20,7 +20,7 @@ pub(super) enum Choice {
     Ordinary,
     Hint(usize),
     /// The plain value of this shape; for a record, whatever its slots say.
-    Shape(usize),
+    ValueKind(usize),
     Edge {
         shape: usize,
         index: usize,
@@ -58,7 +58,7 @@ pub(super) struct Parent {
 }
 
 /// A choice for some of the slots, by index; the others are left as in an ordinary value.
-pub(super) type Plan = Vec<Option<usize>>;
+pub(super) type Choices = Vec<Option<usize>>;
 
 /// A slot, and what to put there instead of a valid value; `None` leaves it out.
 pub(super) type Swap<'v> = Option<(usize, Option<&'v Value>)>;
@@ -79,7 +79,7 @@ impl Slots {
         slots
     }
 
-    fn add_children(&mut self, model: &Model, slot: usize, shape: usize, form: &Shape) {
+    fn add_children(&mut self, model: &Model, slot: usize, shape: usize, form: &ValueKind) {
         let Slot { node, depth, .. } = self.0[slot];
         // A recursive type is unrolled twice.
         let repeats = self.lineage(slot).filter(|&above| self.0[above].node == node).count();
@@ -87,10 +87,10 @@ impl Slots {
             return;
         }
         let places: Vec<_> = match form {
-            Shape::Record(record) => {
+            ValueKind::Object(record) => {
                 record.properties.iter().map(|p| (p.node, !p.required, !p.invented)).collect()
             }
-            Shape::List(list) => {
+            ValueKind::List(list) => {
                 let count = list.leading.len().max(1).min(list.longest);
                 (0..count).map(|index| (list.item(index), false, false)).collect()
             }
@@ -122,7 +122,7 @@ impl Slots {
     }
 
     /// Whether the plan's choice for the slot's parent has room for the slot.
-    pub fn is_open(&self, plan: &Plan, slot: usize) -> bool {
+    pub fn is_open(&self, plan: &Choices, slot: usize) -> bool {
         self.0[slot].parent.is_none_or(|parent| {
             plan[parent.slot]
                 .is_some_and(|choice| parent.opens(self.0[parent.slot].choices[choice]))
@@ -130,7 +130,7 @@ impl Slots {
     }
 
     /// The plan that makes these choices and what they need above them, unless they clash.
-    pub fn plan(&self, targets: &[(usize, usize)]) -> Option<Plan> {
+    pub fn plan(&self, targets: &[(usize, usize)]) -> Option<Choices> {
         let mut plan = vec![None; self.0.len()];
         targets.iter().for_each(|&(slot, choice)| plan[slot] = Some(choice));
         for slot in targets.iter().flat_map(|&(slot, _)| self.lineage(slot)) {
@@ -144,7 +144,7 @@ impl Slots {
         Some(plan)
     }
 
-    pub fn render(&self, builder: &mut Builder, plan: &Plan, swap: Swap) -> Option<Value> {
+    pub fn render(&self, builder: &mut Builder, plan: &Choices, swap: Swap) -> Option<Value> {
         let mut renderer = Renderer { slots: &self.0, builder, plan, swap, room: MOST_TEXT };
         renderer.value(0).filter(|_| renderer.room > 0)
     }
@@ -153,7 +153,7 @@ impl Slots {
 impl Parent {
     fn opens(self, choice: Choice) -> bool {
         match choice {
-            Choice::Shape(shape) => shape == self.shape,
+            Choice::ValueKind(shape) => shape == self.shape,
             Choice::List { shape, length, .. } => shape == self.shape && length > self.position,
             _ => false,
         }
@@ -166,19 +166,21 @@ impl Slot {
         let (mut choices, mut awkward) = (Vec::new(), Vec::new());
         for (shape, form) in node.shapes.iter().enumerate() {
             let (edges, mild) = match form {
-                Shape::Listed(members) => (members.len(), EARLY_MEMBERS),
-                Shape::Text(text) => (text.edges().0.len(), text.edges().1),
-                Shape::Number(number) => (number.edges.0.len(), number.edges.1),
-                Shape::List(list) => {
+                ValueKind::Listed(members) => (members.len(), EARLY_MEMBERS),
+                ValueKind::Text(text) => (text.edges().0.len(), text.edges().1),
+                ValueKind::Number(number) => (number.edges.0.len(), number.edges.1),
+                ValueKind::List(list) => {
                     list_choices(model, shape, list, &mut choices, &mut awkward);
                     continue;
                 }
-                Shape::Record(_) => (0, 0),
+                ValueKind::Object(_) => (0, 0),
             };
             match form {
-                Shape::Listed(_) => {}
-                Shape::Text(_) | Shape::Number(_) if shape == 0 => choices.push(Choice::Ordinary),
-                _ => choices.push(Choice::Shape(shape)),
+                ValueKind::Listed(_) => {}
+                ValueKind::Text(_) | ValueKind::Number(_) if shape == 0 => {
+                    choices.push(Choice::Ordinary)
+                }
+                _ => choices.push(Choice::ValueKind(shape)),
             }
             for index in 0..edges {
                 let choice = Choice::Edge { shape, index };
@@ -189,8 +191,9 @@ impl Slot {
                 }
             }
         }
-        let is_listed =
-            |hint| node.shapes.iter().any(|s| matches!(s, Shape::Listed(m) if m.contains(hint)));
+        let is_listed = |hint| {
+            node.shapes.iter().any(|s| matches!(s, ValueKind::Listed(m) if m.contains(hint)))
+        };
         let hints = node.hints.iter().enumerate().filter(|(_, hint)| !is_listed(hint));
         choices.extend(hints.map(|(index, _)| Choice::Hint(index)));
         if optional {
@@ -217,7 +220,7 @@ impl Slot {
 }
 
 fn is_gate(node: &Node) -> bool {
-    let is_free = matches!(node.shapes.first(), Some(Shape::Text(_) | Shape::Number(_)));
+    let is_free = matches!(node.shapes.first(), Some(ValueKind::Text(_) | ValueKind::Number(_)));
     let name = node.name.to_lowercase();
     let is_issued = name.ends_with("cursor") || name.ends_with("token");
     is_free && (is_issued || node.role == Role::Id || node.role.is_path() || node.role.is_address())
@@ -256,7 +259,7 @@ fn list_choices(
 struct Renderer<'r, 'm> {
     slots: &'r [Slot],
     builder: &'r mut Builder<'m>,
-    plan: &'r Plan,
+    plan: &'r Choices,
     swap: Swap<'r>,
     room: usize,
 }
@@ -273,21 +276,21 @@ impl Renderer<'_, '_> {
             Choice::Ordinary => self.builder.value(slot.node, slot.depth),
             Choice::Hint(index) => Some(node.hints[index].clone()),
             Choice::Edge { shape, index } => match &node.shapes[shape] {
-                Shape::Listed(members) => Some(members[index].clone()),
-                Shape::Text(text) => {
+                ValueKind::Listed(members) => Some(members[index].clone()),
+                ValueKind::Text(text) => {
                     let edge = text.edges().0[index].as_ref();
                     self.room = self.room.saturating_sub(edge.len());
                     (self.room > 0).then(|| edge.into())
                 }
-                Shape::Number(number) => Some(number.edges.0[index].clone()),
-                Shape::List(_) | Shape::Record(_) => None,
+                ValueKind::Number(number) => Some(number.edges.0[index].clone()),
+                ValueKind::List(_) | ValueKind::Object(_) => None,
             },
-            Choice::Shape(shape) => match (&node.shapes[shape], slot.children[shape]) {
-                (Shape::Record(record), Some(first)) => self.record(record, first),
+            Choice::ValueKind(shape) => match (&node.shapes[shape], slot.children[shape]) {
+                (ValueKind::Object(record), Some(first)) => self.record(record, first),
                 (other, _) => self.builder.shaped(other, false, slot.depth),
             },
             Choice::List { shape, length, alike } => {
-                let Shape::List(list) = &node.shapes[shape] else { return None };
+                let ValueKind::List(list) = &node.shapes[shape] else { return None };
                 let planned = list.leading.len().max(1).min(length);
                 let children =
                     slot.children[shape].into_iter().flat_map(|first| first..first + planned);
@@ -301,7 +304,7 @@ impl Renderer<'_, '_> {
         }
     }
 
-    fn record(&mut self, record: &Record, first: usize) -> Option<Value> {
+    fn record(&mut self, record: &Object, first: usize) -> Option<Value> {
         let mut members = Map::new();
         for (property, slot) in record.properties.iter().zip(first..) {
             let swapped = self.swap.is_some_and(|(at, _)| at == slot);

@@ -5,8 +5,8 @@ use super::*;
 const ROUNDS: u64 = 60;
 const SCRATCH: &str = "/scratch/run";
 
-fn ground(writes: bool) -> Ground {
-    Ground::new(SCRATCH, writes)
+fn constraints(writes: bool) -> ValueConstraints {
+    ValueConstraints::new(SCRATCH, writes)
 }
 
 fn object(properties: Value) -> Value {
@@ -14,7 +14,7 @@ fn object(properties: Value) -> Value {
     json!({"type": "object", "properties": properties, "required": required})
 }
 
-fn systematic(generator: &Generator, budget: usize) -> (Vec<Value>, Coverage) {
+fn systematic(generator: &Generator, budget: usize) -> (Vec<Value>, CaseCoverage) {
     let mut cases = Cases::new(generator);
     let values = std::iter::from_fn(|| cases.next(generator, 0)).take(budget).collect();
     (values, cases.coverage(generator))
@@ -78,7 +78,7 @@ fn hard_schemas_get_valid_and_invalid_values() {
     for (inner, writes) in hard_schemas().iter().flat_map(|s| [(s, false), (s, true)]) {
         let mut schema = object(json!({"it": inner}));
         schema["$defs"] = json!({"a tree": tree});
-        let generator = Generator::new(&schema, &ground(writes));
+        let generator = Generator::new(&schema, &constraints(writes));
         let validator = jsonschema::validator_for(&schema).unwrap();
         assert!(generator.plain().is_some(), "{inner}");
         assert!(
@@ -97,7 +97,7 @@ fn hard_schemas_get_valid_and_invalid_values() {
 fn a_tuple_of_draft_7_is_understood() {
     let schema =
         json!({"type": "array", "items": [{"const": 1}, {"const": 2}], "additionalItems": false});
-    assert_eq!(Generator::new(&schema, &ground(false)).plain(), Some(json!([1, 2])));
+    assert_eq!(Generator::new(&schema, &constraints(false)).plain(), Some(json!([1, 2])));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn impossible_and_enormous_schemas_have_no_value() {
         object(json!({"again": {"$ref": "#"}})),
         json!({"$ref": "#/$defs/0", "$defs": doubling}),
     ] {
-        let generator = Generator::new(&schema, &ground(false));
+        let generator = Generator::new(&schema, &constraints(false));
         assert_eq!(valid_values(&generator, 3), [] as [Value; 0], "{schema}");
     }
 }
@@ -177,7 +177,7 @@ fn tangled_schemas_get_only_valid_values() {
     for seed in 0..ROUNDS {
         let mut schema = tangled_schema(&mut seeded(seed), 2);
         schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
-        let generator = Generator::new(&schema, &ground(seed % 2 == 0));
+        let generator = Generator::new(&schema, &constraints(seed % 2 == 0));
         let values = valid_values(&generator, 6);
         satisfied += u64::from(!values.is_empty());
         let Ok(compiled) = Schema::compile(&schema, Revision::NEWEST) else { continue };
@@ -200,10 +200,10 @@ fn the_plain_value_is_believable() {
     }));
     schema["properties"]["spare"] = json!({"type": "string"});
     let expected = json!({
-        "path": ground(false).path("sample.txt"), "repo_path": SCRATCH, "url": "https://example.invalid/sample",
+        "path": constraints(false).path("sample.txt"), "repo_path": SCRATCH, "url": "https://example.invalid/sample",
         "zone": "Asia/Tokyo", "order": "down", "user_id": 1,
     });
-    assert_eq!(Generator::new(&schema, &ground(false)).plain(), Some(expected));
+    assert_eq!(Generator::new(&schema, &constraints(false)).plain(), Some(expected));
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn a_few_cases_cover_members_and_boundaries_and_more_cover_all_pairs() {
         "note": {"type": ["string", "null"], "maxLength": 8},
         "fast": {"type": "boolean"},
     }});
-    let generator = Generator::new(&schema, &ground(false));
+    let generator = Generator::new(&schema, &constraints(false));
     let (first, _) = systematic(&generator, 6);
     for (name, wanted) in [
         ("mode", json!("c")),
@@ -236,7 +236,7 @@ fn a_few_cases_cover_members_and_boundaries_and_more_cover_all_pairs() {
 #[test]
 fn two_numbers_are_soon_both_huge() {
     let schema = object(json!({"a": {"type": "number"}, "b": {"type": "number"}}));
-    let (cases, _) = systematic(&Generator::new(&schema, &ground(true)), 6);
+    let (cases, _) = systematic(&Generator::new(&schema, &constraints(true)), 6);
     assert!(cases.contains(&json!({"a": 1e308, "b": 1e308})));
 }
 
@@ -249,7 +249,7 @@ fn a_string_meets_every_kind_early_whatever_stands_beside_it() {
         "mode": {"enum": (0..30).collect::<Vec<_>>()},
         "text": {"type": "string"},
     }});
-    let (cases, _) = systematic(&Generator::new(&schema, &ground(false)), 40);
+    let (cases, _) = systematic(&Generator::new(&schema, &constraints(false)), 40);
     let texts: Vec<_> = cases.iter().filter_map(|case| case["text"].as_str()).collect();
     for sign in ['😀', '\n', '\u{2028}', '\\', '"', '%', '{', '(', '<', '/', '\0'] {
         assert!(texts.iter().any(|text| text.contains(sign)), "{sign:?}");
@@ -264,7 +264,7 @@ fn a_list_gets_repeated_items_while_its_items_still_vary() {
         "query": {"type": "string"},
         "tags": {"type": "array", "items": {"type": "string"}},
     }));
-    let (cases, _) = systematic(&Generator::new(&schema, &ground(false)), 16);
+    let (cases, _) = systematic(&Generator::new(&schema, &constraints(false)), 16);
     assert!(
         cases.iter().any(|case| case["tags"][1].is_string() && case["tags"][0] == case["tags"][1])
     );
@@ -277,7 +277,7 @@ fn numbers_are_soon_awkward_and_huge_with_each_member() {
         "digits": {"type": "integer", "minimum": 0, "maximum": 10},
         "unit": {"enum": ["m", "km", "mi", "ft"]},
     }));
-    let (cases, _) = systematic(&Generator::new(&schema, &ground(false)), 40);
+    let (cases, _) = systematic(&Generator::new(&schema, &constraints(false)), 40);
     assert!(cases.iter().any(|case| case["value"] == -0.5));
     assert!(cases.iter().any(|case| case["digits"].is_f64()));
     for unit in ["m", "km", "mi", "ft"] {
@@ -296,7 +296,8 @@ fn each_invalid_value_breaks_one_keyword() {
     schema["additionalProperties"] = false.into();
     let validator = jsonschema::validator_for(&schema).unwrap();
     let mut keywords = std::collections::BTreeSet::new();
-    for invalid in Generator::new(&schema, &ground(false)).invalid().filter(|i| i.keyword != "type")
+    for invalid in
+        Generator::new(&schema, &constraints(false)).invalid().filter(|i| i.keyword != "type")
     {
         let broken: Vec<_> =
             validator.iter_errors(&invalid.value).map(|e| e.schema_path().to_string()).collect();
@@ -319,10 +320,10 @@ fn a_tool_that_writes_gets_nothing_that_could_reach_real_data() {
         "url": {"type": "string", "default": "http://localhost:8080"},
         "seconds": {"type": "number", "default": 30, "maximum": 600},
     }});
-    let generator = Generator::new(&schema, &ground(true));
+    let generator = Generator::new(&schema, &constraints(true));
     let mut values = valid_values(&generator, 400);
     let shrunk: Vec<_> =
-        values.iter().step_by(20).flat_map(|v| smaller(v, &ground(true))).collect();
+        values.iter().step_by(20).flat_map(|v| smaller(v, &constraints(true))).collect();
     values.extend(shrunk.into_iter().chain(generator.invalid().map(|invalid| invalid.value)));
     for value in &values {
         for text in strings(value) {
@@ -344,7 +345,7 @@ fn a_tool_that_writes_gets_nothing_that_could_reach_real_data() {
 #[test]
 fn the_seed_decides_random_values() {
     let generator =
-        Generator::new(&object(json!({"a": {}, "b": {"type": "string"}})), &ground(false));
+        Generator::new(&object(json!({"a": {}, "b": {"type": "string"}})), &constraints(false));
     let run = |seed| {
         let mut rng = seeded(seed);
         (0..20).map(|_| generator.random(&mut rng).unwrap()).collect::<Vec<_>>()
@@ -358,14 +359,15 @@ fn shrinking_ends_at_the_cause() {
     let fails = |value: &Value| strings(value).iter().any(|text| text.contains('\n'));
     let mut value =
         json!({"n": 1e308, "rows": [{"text": "one"}, {"text": "a long line\nand more", "x": 1}]});
-    while let Some(next) = smaller(&value, &ground(false)).into_iter().find(fails) {
+    while let Some(next) = smaller(&value, &constraints(false)).into_iter().find(fails) {
         value = next;
     }
     assert_eq!(value, json!({"rows": [{"text": "\n"}]}));
 }
 
 fn learned(pool: &Pool, tool: &str, property: &str, kind: &str, writes: bool) -> Value {
-    let mut generator = Generator::new(&object(json!({property: {"type": kind}})), &ground(writes));
+    let mut generator =
+        Generator::new(&object(json!({property: {"type": kind}})), &constraints(writes));
     generator.learn(tool, pool);
     generator.plain().unwrap()[property].clone()
 }
@@ -409,7 +411,7 @@ fn writers_get_only_ids_of_their_own_kind_that_this_run_created() {
 #[test]
 fn cases_vary_around_a_value_that_worked() {
     let schema = object(json!({"id": {"type": "string"}, "text": {"type": "string"}}));
-    let mut generator = Generator::new(&schema, &ground(false));
+    let mut generator = Generator::new(&schema, &constraints(false));
     generator.settle_on(&json!({"id": "real", "text": "hello"}));
     assert!(systematic(&generator, 8).0.contains(&json!({"id": "real", "text": ""})));
 }
@@ -424,7 +426,7 @@ fn published_tools_get_valid_arguments_for_nearly_all_properties() {
         for tool in tools {
             let schema = &tool["inputSchema"];
             let generator =
-                Generator::new(schema, &ground(tool["annotations"]["readOnlyHint"] != true));
+                Generator::new(schema, &constraints(tool["annotations"]["readOnlyHint"] != true));
             let validator =
                 jsonschema::options().should_validate_formats(true).build(schema).unwrap();
             assert!(generator.plain().is_some(), "{}", tool["name"]);
@@ -444,7 +446,7 @@ fn an_unmarked_tool_gets_an_empty_string_only_where_it_cannot_mean_all() {
         json!({"text": {"type": "string"}, "keyword": {"type": "string"}, "path": {"type": "string"}}),
     );
     let blank_in = |tool: &str| {
-        let values = valid_values(&Generator::new(&schema, &ground(true).for_tool(tool)), 200);
+        let values = valid_values(&Generator::new(&schema, &constraints(true).for_tool(tool)), 200);
         ["text", "keyword", "path"].map(|name| values.iter().any(|value| value[name] == ""))
     };
     assert_eq!(blank_in("search_notes"), [true, true, false]);

@@ -8,7 +8,7 @@ use proptest::test_runner::TestRng;
 use serde_json::json;
 
 use super::branch::Branch;
-use super::ground::{Ground, STEM};
+use super::constraints::{STEM, ValueConstraints};
 use super::pattern::Pattern;
 use super::role::Role;
 use super::samples::{self, LONGEST, filler};
@@ -20,7 +20,7 @@ pub(super) struct Text {
     pub shortest: usize,
     pub longest: usize,
     role: Role,
-    ground: Arc<Ground>,
+    constraints: Arc<ValueConstraints>,
     /// The values of its format, or else those that its name suggests.
     typical: &'static [&'static str],
     /// Nothing but `typical` is known to be valid.
@@ -35,7 +35,12 @@ pub(super) struct Text {
 
 impl Text {
     /// `None` if we find no harmless string that fits.
-    pub fn new(branch: &Branch, name: &str, role: Role, ground: &Arc<Ground>) -> Option<Self> {
+    pub fn new(
+        branch: &Branch,
+        name: &str,
+        role: Role,
+        constraints: &Arc<ValueConstraints>,
+    ) -> Option<Self> {
         let format = branch.text("format").or(branch.text("contentEncoding")).unwrap_or_default();
         let of_format = samples::of_format(format);
         let patterns: Vec<&str> = branch.all("pattern").filter_map(|p| p.as_str()).collect();
@@ -46,7 +51,7 @@ impl Text {
             shortest: branch.least("minLength"),
             longest: branch.most("maxLength"),
             role,
-            ground: ground.clone(),
+            constraints: constraints.clone(),
             typical: match role {
                 _ if !of_format.is_empty() => of_format,
                 Role::Url => samples::of_format("uri"),
@@ -69,10 +74,10 @@ impl Text {
     }
 
     fn find_plain(&self) -> Option<String> {
-        let word = if self.ground.writes { STEM } else { "sample" };
+        let word = if self.constraints.writes { STEM } else { "sample" };
         let ordinary = match self.role {
-            Role::File => self.ground.path("sample.txt"),
-            Role::Folder => self.ground.scratch.clone(),
+            Role::File => self.constraints.path("sample.txt"),
+            Role::Folder => self.constraints.scratch.clone(),
             _ => word.to_owned(),
         };
         let typical = self.typical.iter().map(|&text| text.to_owned());
@@ -95,7 +100,7 @@ impl Text {
         let other = match self.role {
             _ if turn == 0 => None,
             _ if !self.typical.is_empty() => Some(self.typical[turn % self.typical.len()].into()),
-            Role::File => (turn % 2 == 1).then(|| self.ground.scratch.clone()),
+            Role::File => (turn % 2 == 1).then(|| self.constraints.scratch.clone()),
             Role::Folder => None,
             _ => Some(format!("{}{turn}", self.plain)),
         };
@@ -113,7 +118,7 @@ impl Text {
             // A pattern without anchors leaves room on either side.
             let padding = filler(self.shortest.saturating_sub(sample.chars().count()));
             let start = match self.role {
-                Role::File | Role::Folder => self.ground.path("sample"),
+                Role::File | Role::Folder => self.constraints.path("sample"),
                 Role::Url => "https://example.invalid/".into(),
                 _ => padding.into(),
             };
@@ -141,7 +146,7 @@ impl Text {
 
     /// Whether a string of ours is valid here, and harmless.
     pub fn accepts(&self, text: &str) -> bool {
-        self.fits(text) && self.ground.allows(self.role, text)
+        self.fits(text) && self.constraints.allows(self.role, text)
     }
 
     /// Whether a string from elsewhere looks valid here.
@@ -154,12 +159,12 @@ impl Text {
     /// An ordinary string of that length, if one of this role can be so short.
     pub fn of_length(&self, length: usize) -> Sample {
         let (start, end) = match self.role {
-            Role::File | Role::Folder => (self.ground.path(""), ""),
+            Role::File | Role::Folder => (self.constraints.path(""), ""),
             Role::Url => ("https://example.invalid/".into(), ""),
             Role::Email => (String::new(), "@q.invalid"),
             Role::Host => (String::new(), ".invalid"),
             // A letter or two would match much of the user's data.
-            Role::Filter if self.ground.writes => return filler(length.max(4)).into(),
+            Role::Filter if self.constraints.writes => return filler(length.max(4)).into(),
             _ => return filler(length).into(),
         };
         let rest = length.saturating_sub(start.chars().count() + end.len()).max(1);
@@ -171,9 +176,9 @@ impl Text {
         let marked = self.role.selects() || self.role != Role::Content && text.len() < 6;
         match self.role {
             _ if text.is_empty() => text,
-            Role::File | Role::Folder => self.ground.path(&text).into(),
+            Role::File | Role::Folder => self.constraints.path(&text).into(),
             Role::Url => format!("https://example.invalid/{text}").into(),
-            _ if self.ground.writes && marked && !text.starts_with(STEM) => {
+            _ if self.constraints.writes && marked && !text.starts_with(STEM) => {
                 format!("{STEM}{text}").into()
             }
             _ => text,
@@ -205,9 +210,9 @@ impl Text {
                 mild = add(text.into());
             }
             if self.role.is_path() {
-                add(self.ground.scratch.clone().into());
+                add(self.constraints.scratch.clone().into());
                 for name in ["sample.txt", "missing.txt", "missing/inner.txt"] {
-                    add(self.ground.path(name).into());
+                    add(self.constraints.path(name).into());
                 }
             }
             if !self.formatted && !self.pattern_check.as_ref().is_some_and(Checker::is_blind) {
@@ -263,9 +268,9 @@ impl Text {
         }
         let mut text = String::with_capacity(48);
         match self.role {
-            Role::File | Role::Folder => text = self.ground.path("q"),
+            Role::File | Role::Folder => text = self.constraints.path("q"),
             Role::Url => text.push_str("https://example.invalid/"),
-            role if self.ground.writes && role != Role::Content => text.push_str(STEM),
+            role if self.constraints.writes && role != Role::Content => text.push_str(STEM),
             _ => {}
         }
         let spread = if rng.random_ratio(1, 16) { 200 } else { 12 };

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::*;
 use crate::evidence::shorten;
 use crate::names::starts_in_any_case;
-use crate::report::{Excerpt, Source, Transport};
+use crate::report::{Excerpt, Source, TransportKind};
 use crate::secrets::Secrets;
 use crate::session::{Sent, Session};
 
@@ -83,7 +83,7 @@ impl Response {
 
 impl Sent {
     fn goes_to_endpoint(&self, session: &Session) -> bool {
-        session.setting.transport == Transport::Sse
+        session.config.transport == TransportKind::Sse
             && self.http.as_ref().is_some_and(|transfer| transfer.purpose == Purpose::Message)
     }
 
@@ -126,7 +126,7 @@ impl Transfer {
 /// A command for a POSIX shell that makes the request again.
 pub fn curl(sent: &Sent, session: &Session) -> Option<String> {
     let (transfer, address) = (sent.http.as_ref()?, &session.http.as_ref()?.address);
-    let word = |text: &str| shell_word(text, &session.setting.secrets);
+    let word = |text: &str| shell_word(text, &session.config.secrets);
     let mut line = String::from("curl -isN");
     if !["GET", "POST"].contains(&transfer.method()) {
         line += &format!(" -X {}", word(transfer.method()));

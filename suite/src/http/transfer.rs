@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::client::META_VERSION;
-use crate::report::Transport;
+use crate::report::TransportKind;
 use crate::revision::Revision;
 use crate::session::{Http, Message, Session, Tool};
 
@@ -62,8 +62,8 @@ impl Transfer {
         for (name, value) in &overrides.headers {
             headers.set(name, value.as_deref());
         }
-        let in_session = match session.setting.transport {
-            Transport::Sse => purpose == Purpose::Message,
+        let in_session = match session.config.transport {
+            TransportKind::Sse => purpose == Purpose::Message,
             _ => {
                 !http.ended
                     && headers.get(SESSION_ID).is_some_and(|id| Some(id) == proper.get(SESSION_ID))
@@ -145,7 +145,7 @@ fn proper_headers(
             headers.set(ACCEPT, Some(JSON_OR_STREAM));
         }
     }
-    if session.setting.transport == Transport::Sse {
+    if session.config.transport == TransportKind::Sse {
         return headers;
     }
     let asked = message.meta(META_VERSION).as_str();

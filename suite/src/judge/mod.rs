@@ -1,26 +1,26 @@
 //! Shows each thing that a session sees to every rule, and keeps the verdicts.
 
-mod fault;
 mod outcomes;
-mod record;
+mod results;
+mod violation;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-pub use fault::{Fault, SERVER};
-pub use record::{Conclusion, Record};
+pub use results::{Conclusion, Results};
+pub use violation::{SERVER, Violation};
 
 use crate::ledger::Rule;
 use crate::report::ToolStatus;
 use crate::rules::stdout::Print;
 use crate::rules::{self, Watcher};
-use crate::script::LeadUp;
-use crate::session::{Ending, Seen, Session, Setting};
+use crate::script::History;
+use crate::session::{Ending, Observation, Session, SessionConfig};
 use crate::transcript::Event;
 
 /// Distinct faults that one session keeps, and how many of them keep a long history.
-const MAX_FAULTS: usize = 10_000;
-const FAULTS_WITH_HISTORY: usize = 64;
+const MAX_VIOLATIONS: usize = 10_000;
+const VIOLATIONS_WITH_HISTORY: usize = 64;
 
 pub struct Judge {
     pub session: Session,
@@ -31,7 +31,7 @@ pub struct Judge {
 /// What the rules made of one session.
 pub struct Verdicts {
     passed: Vec<u64>,
-    pub faults: BTreeMap<(Rule, String), Fault>,
+    pub violations: BTreeMap<(Rule, String), Violation>,
     /// Stray output on stdout, in order.
     pub prints: Vec<Print>,
     behaviour: BTreeMap<String, String>,
@@ -50,16 +50,16 @@ pub struct Context<'a> {
 }
 
 impl Judge {
-    pub fn new(setting: Setting) -> Self {
+    pub fn new(config: SessionConfig) -> Self {
         Self {
-            watchers: rules::watchers(setting.transport),
-            session: Session::new(setting),
+            watchers: rules::watchers(config.transport),
+            session: Session::new(config),
             verdicts: Verdicts::default(),
         }
     }
 
     /// Judges an event. `also` is shown all that the rules are.
-    pub fn observe(&mut self, at: Duration, event: Event, also: &mut dyn FnMut(&Seen)) {
+    pub fn observe(&mut self, at: Duration, event: Event, also: &mut dyn FnMut(&Observation)) {
         let Self { session, verdicts, watchers } = self;
         session
             .apply(at, event, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
@@ -71,18 +71,18 @@ impl Judge {
     }
 
     /// Ends the session, unless it is over.
-    pub fn end(&mut self, ending: Ending, also: &mut dyn FnMut(&Seen)) {
+    pub fn end(&mut self, ending: Ending, also: &mut dyn FnMut(&Observation)) {
         let Self { session, verdicts, watchers } = self;
         session.end(ending, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
     }
 }
 
 fn show(
-    seen: &Seen,
+    seen: &Observation,
     session: &Session,
     verdicts: &mut Verdicts,
     watchers: &mut [Watcher],
-    also: &mut dyn FnMut(&Seen),
+    also: &mut dyn FnMut(&Observation),
 ) {
     let mut cx = Context { session, verdicts };
     for watch in watchers {
@@ -95,7 +95,7 @@ impl Default for Verdicts {
     fn default() -> Self {
         Self {
             passed: vec![0; Rule::ALL.len()],
-            faults: BTreeMap::new(),
+            violations: BTreeMap::new(),
             prints: Vec::new(),
             behaviour: BTreeMap::new(),
             tools: BTreeMap::new(),
@@ -109,17 +109,18 @@ impl Default for Verdicts {
 impl Verdicts {
     fn merge(&mut self, other: Self) {
         self.add_passes(&other);
-        for (identity, fault) in
-            other.faults.into_iter().take(MAX_FAULTS.saturating_sub(self.faults.len()))
+        for (identity, violation) in
+            other.violations.into_iter().take(MAX_VIOLATIONS.saturating_sub(self.violations.len()))
         {
-            self.faults.entry(identity).or_insert(fault);
+            self.violations.entry(identity).or_insert(violation);
         }
-        self.prints
-            .extend(other.prints.into_iter().take(MAX_FAULTS.saturating_sub(self.prints.len())));
+        self.prints.extend(
+            other.prints.into_iter().take(MAX_VIOLATIONS.saturating_sub(self.prints.len())),
+        );
         for (probe, reaction) in other.behaviour {
             self.behaviour.entry(probe).or_insert(reaction);
         }
-        other.tools.iter().for_each(|(tool, status)| self.reach(tool, *status));
+        other.tools.iter().for_each(|(tool, status)| self.set_tool_status(tool, *status));
         self.gaps.extend(other.gaps);
         self.conditions.extend(other.conditions);
         self.signs.extend(other.signs);
@@ -130,7 +131,7 @@ impl Verdicts {
     }
 
     fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &str> {
-        let later = self.faults.range((rule, String::new())..);
+        let later = self.violations.range((rule, String::new())..);
         later.map_while(move |((other, subject), _)| (*other == rule).then_some(&**subject))
     }
 
@@ -140,13 +141,13 @@ impl Verdicts {
 
     /// Forgets the faults that are not `kept`. Their rules then count as not observed.
     pub fn retain(&mut self, kept: impl Fn(&(Rule, String)) -> bool) {
-        for ((rule, _), _) in self.faults.extract_if(.., |identity, _| !kept(identity)) {
+        for ((rule, _), _) in self.violations.extract_if(.., |identity, _| !kept(identity)) {
             self.passed[rule as usize] = 0;
         }
     }
 
     /// Notes that a tool got at least this far.
-    pub fn reach(&mut self, tool: &str, status: ToolStatus) {
+    pub fn set_tool_status(&mut self, tool: &str, status: ToolStatus) {
         match self.tools.get_mut(tool) {
             Some(reached) => *reached = status.max(*reached),
             None => drop(self.tools.insert(tool.to_owned(), status)),
@@ -154,7 +155,7 @@ impl Verdicts {
     }
 
     /// Notes something that was left out, in a sentence for the user.
-    pub fn gap(&mut self, what: impl Into<String>) {
+    pub fn note_gap(&mut self, what: impl Into<String>) {
         self.gaps.insert(what.into());
     }
 }
@@ -166,15 +167,18 @@ impl Context<'_> {
         self.verdicts.passed[rule as usize] += 1;
     }
 
-    pub fn fail(&mut self, rule: Rule, mut fault: Fault) {
-        let known = self.verdicts.faults.len();
-        if known < MAX_FAULTS {
-            self.verdicts.faults.entry((rule, fault.subject.clone())).or_insert_with(|| {
-                let length = if known < FAULTS_WITH_HISTORY { usize::MAX } else { 4 };
-                fault.lead_up = Some(LeadUp::of(self.session, length));
-                fault.repeat = fault.repeat.take().or_else(|| rules::repeat(&fault, self.session));
-                fault
-            });
+    pub fn fail(&mut self, rule: Rule, mut violation: Violation) {
+        let known = self.verdicts.violations.len();
+        if known < MAX_VIOLATIONS {
+            self.verdicts.violations.entry((rule, violation.subject.clone())).or_insert_with(
+                || {
+                    let length = if known < VIOLATIONS_WITH_HISTORY { usize::MAX } else { 4 };
+                    violation.history = Some(History::of(self.session, length));
+                    violation.repeat =
+                        violation.repeat.take().or_else(|| rules::repeat(&violation, self.session));
+                    violation
+                },
+            );
         }
     }
 
@@ -192,11 +196,16 @@ impl Context<'_> {
     }
 
     /// Passes or fails the rule, and returns whether it `holds`.
-    pub fn check(&mut self, rule: Rule, holds: bool, fault: impl FnOnce() -> Fault) -> bool {
+    pub fn check(
+        &mut self,
+        rule: Rule,
+        holds: bool,
+        violation: impl FnOnce() -> Violation,
+    ) -> bool {
         if holds {
             self.pass(rule)
         } else {
-            self.fail(rule, fault())
+            self.fail(rule, violation())
         }
         holds
     }
@@ -208,41 +217,43 @@ impl Context<'_> {
         subject: &str,
         rule: Rule,
         holds: bool,
-        fault: impl FnOnce() -> Fault,
+        violation: impl FnOnce() -> Violation,
     ) {
-        if holds || !self.verdicts.faults.contains_key(&(rule, subject.to_owned())) {
-            self.check(rule, holds, fault);
+        if holds || !self.verdicts.violations.contains_key(&(rule, subject.to_owned())) {
+            self.check(rule, holds, violation);
         }
     }
 
-    /// Fails the rule with the `flaw`, or passes it if there is none.
-    pub fn judge(&mut self, rule: Rule, flaw: Option<Fault>) {
-        match flaw {
-            Some(fault) => self.fail(rule, fault),
+    /// Fails the rule with the `breach`, or passes it if there is none.
+    pub fn judge(&mut self, rule: Rule, breach: Option<Violation>) {
+        match breach {
+            Some(violation) => self.fail(rule, violation),
             None => self.pass(rule),
         }
     }
 
     /// Changes the faults of a rule in the light of other sessions.
-    pub fn revise(&mut self, rule: Rule, change: impl Fn(&mut Fault)) {
-        let faults = self.verdicts.faults.iter_mut();
-        faults.filter(|((broken, _), _)| *broken == rule).for_each(|(_, fault)| change(fault));
+    pub fn revise(&mut self, rule: Rule, change: impl Fn(&mut Violation)) {
+        let violations = self.verdicts.violations.iter_mut();
+        violations
+            .filter(|((broken, _), _)| *broken == rule)
+            .for_each(|(_, violation)| change(violation));
     }
 
     /// Notes how the server reacts to a fixed probe, right or wrong, for `diff`. The first
     /// reaction counts.
-    pub fn behaves(&mut self, probe: &str, reaction: impl FnOnce() -> String) {
+    pub fn record_reaction(&mut self, probe: &str, reaction: impl FnOnce() -> String) {
         if !self.verdicts.behaviour.contains_key(probe) {
             self.verdicts.behaviour.insert(probe.to_owned(), reaction());
         }
     }
 
-    pub fn reach(&mut self, tool: &str, status: ToolStatus) {
-        self.verdicts.reach(tool, status);
+    pub fn set_tool_status(&mut self, tool: &str, status: ToolStatus) {
+        self.verdicts.set_tool_status(tool, status);
     }
 
-    pub fn gap(&mut self, what: impl Into<String>) {
-        self.verdicts.gap(what);
+    pub fn note_gap(&mut self, what: impl Into<String>) {
+        self.verdicts.note_gap(what);
     }
 
     pub(crate) fn shows_sign(&mut self, sign: &'static str) {
@@ -250,7 +261,7 @@ impl Context<'_> {
     }
 
     /// Notes that a `needs` of the ledger that is not a capability is met.
-    pub fn meets(&mut self, condition: &'static str) {
+    pub fn mark_applicable(&mut self, condition: &'static str) {
         self.verdicts.conditions.insert(condition);
     }
 }
@@ -258,18 +269,18 @@ impl Context<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Transport;
+    use crate::report::TransportKind;
 
     #[test]
     fn the_fault_of_a_part_is_built_once_for_each_subject() {
         let (limits, secrets, schemas) = Default::default();
         let mut judge =
-            Judge::new(Setting { transport: Transport::Stdio, limits, secrets, schemas });
+            Judge::new(SessionConfig { transport: TransportKind::Stdio, limits, secrets, schemas });
         let mut built = Vec::new();
         for (subject, holds) in [("a", false), ("a", false), ("b", false), ("a", true)] {
             judge.context().check_part(subject, Rule::MessageShape, holds, || {
                 built.push(subject);
-                Fault::new(subject, "")
+                Violation::new(subject, "")
             });
         }
         assert_eq!(built, ["a", "b"]);

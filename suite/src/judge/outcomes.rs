@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Record, Verdicts};
+use super::{Results, Verdicts};
 use crate::ledger::{Requirement, Rule, UNTESTABLE};
-use crate::report::{Outcome, RequirementOutcome, Transport};
+use crate::report::{Outcome, RequirementOutcome, TransportKind};
 use crate::revision::Revision;
 
 const OTHER_TRANSPORT: &str = "It belongs to another transport.";
 
-pub fn of_every_requirement(record: &Record, transport: Transport) -> Vec<RequirementOutcome> {
+pub fn of_every_requirement(record: &Results, transport: TransportKind) -> Vec<RequirementOutcome> {
     let ruled = Rule::ALL.into_iter().flat_map(|rule| {
         rule.info().requirements.iter().map(move |row| {
             tabulate(record, row, Some(rule), |revision, verdicts| {
@@ -27,7 +27,7 @@ pub fn of_every_requirement(record: &Record, transport: Transport) -> Vec<Requir
 }
 
 fn tabulate(
-    record: &Record,
+    record: &Results,
     row: &Requirement,
     rule: Option<Rule>,
     outcome: impl Fn(Revision, &Verdicts) -> (Outcome, Option<String>),
@@ -50,10 +50,10 @@ fn tabulate(
 
 fn of_rule(
     rule: Rule,
-    record: &Record,
+    record: &Results,
     revision: Revision,
     verdicts: &Verdicts,
-    transport: Transport,
+    transport: TransportKind,
 ) -> (Outcome, Option<String>) {
     let info = rule.info();
     let failed = verdicts.failed_subjects(rule).next().is_some();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
-use super::{Finding, Outcome, Report, RequirementOutcome, Run, Server, Tool, Transport};
+use super::{Finding, Outcome, Report, RequirementOutcome, Run, Server, Tool, TransportKind};
 
 /// Why some reports are not the parts of one run.
 #[derive(Debug, thiserror::Error)]
@@ -87,7 +87,7 @@ fn difference(first: &Report, part: &Report) -> Option<String> {
 /// The target without its port, which each job may choose for itself.
 fn target(report: &Report) -> String {
     let target = &report.run.target;
-    if report.servers.iter().all(|server| server.transport == Transport::Stdio) {
+    if report.servers.iter().all(|server| server.transport == TransportKind::Stdio) {
         return target.clone();
     }
     let is_port = |word: &str| word.len() >= 4 && word.parse::<u16>().is_ok();

@@ -132,7 +132,7 @@ pub enum Source {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Transport {
+pub enum TransportKind {
     #[default]
     Stdio,
     StreamableHttp,
@@ -151,10 +151,10 @@ pub struct Server {
     pub version: Option<String>,
     /// The SDK that it was seen to run on, such as `pypi:mcp 1.30.0`.
     pub sdk: Option<String>,
-    pub transport: Transport,
+    pub transport: TransportKind,
     /// Why the server could not be tested, or not to the end.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub untested: Option<Obstacle>,
+    pub untested: Option<CannotTest>,
     /// The revisions that it spoke, oldest first, each with the capabilities declared in it.
     pub revisions: BTreeMap<Revision, Value>,
     pub tools: Vec<Tool>,
@@ -172,7 +172,7 @@ pub struct Server {
 /// Why a server could not be tested, in plain words.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
-pub struct Obstacle {
+pub struct CannotTest {
     pub cause: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<Excerpt>,
@@ -336,7 +336,7 @@ impl Run {
     }
 }
 
-impl Obstacle {
+impl CannotTest {
     pub fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..Self::default() }
     }
@@ -356,4 +356,4 @@ macro_rules! display_as_serialized {
     )*};
 }
 
-display_as_serialized!(Verdict, Severity, Source, Transport, ToolStatus, Outcome);
+display_as_serialized!(Verdict, Severity, Source, TransportKind, ToolStatus, Outcome);

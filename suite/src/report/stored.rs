@@ -20,9 +20,9 @@ pub enum Unreadable {
     )]
     Newer(u64),
     #[error(
-        "comes from a newer mcp-conform, {release}, and holds something that this one does not know ({fault}); upgrade mcp-conform"
+        "comes from a newer mcp-conform, {release}, and holds something that this one does not know ({violation}); upgrade mcp-conform"
     )]
-    NewerRelease { release: String, fault: String },
+    NewerRelease { release: String, violation: String },
 }
 
 /// What every format has, read alone to learn why the whole could not be.
@@ -43,7 +43,7 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Unreadable> {
         Some(_) => return Err(Unreadable::Foreign("it is not a JSON object")),
         None => return Err(Unreadable::Damaged("it is empty".to_owned())),
     }
-    let fault = match serde_json::from_str::<Report>(&text) {
+    let violation = match serde_json::from_str::<Report>(&text) {
         Ok(report) if report.format == FORMAT => return Ok(report),
         Ok(report) => format!("there is no report format {}", report.format),
         Err(error) => error.to_string(),
@@ -55,9 +55,9 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Unreadable> {
         }
         Ok(Head { run, .. }) => match run["version"].as_str() {
             Some(release) if numbers(release) > numbers(env!("CARGO_PKG_VERSION")) => {
-                Unreadable::NewerRelease { release: release.to_owned(), fault }
+                Unreadable::NewerRelease { release: release.to_owned(), violation }
             }
-            _ => Unreadable::Damaged(fault),
+            _ => Unreadable::Damaged(violation),
         },
         Err(error) => match error.classify() {
             Category::Data => Unreadable::Foreign("it has no `format` number"),

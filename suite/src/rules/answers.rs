@@ -13,10 +13,10 @@ use super::rounds::{Retry, input_requests};
 use crate::client::QUESTIONS;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
-use crate::session::{Exchange, Message, Seen, Sent};
+use crate::session::{Exchange, Message, Observation, Sent};
 
 const WORK_KEPT: usize = 64;
 /// What Python, JavaScript, Go, Java and Rust say when code reads what is not there.
@@ -65,17 +65,17 @@ struct Work {
 }
 
 impl Answers {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Call(call) if QUESTIONS.contains(&call.method()) => {
+            Observation::ServerInitiated(call) if QUESTIONS.contains(&call.method()) => {
                 if let [cause] = &cx.session.causes_of(call)[..] {
                     self.work_of(cause).question = Some(Rc::clone(call));
                 }
             }
-            Seen::Sent(sent) if !self.work.is_empty() && sent.message.is_reply() => {
+            Observation::Sent(sent) if !self.work.is_empty() && sent.message.is_reply() => {
                 self.note_answer(&sent.message, cx);
             }
-            Seen::Exchange(exchange) if exchange.request.is_work() => {
+            Observation::Exchange(exchange) if exchange.request.is_work() => {
                 if exchange.asks_for_input() {
                     self.work_of(&exchange.request);
                 }
@@ -213,8 +213,9 @@ impl Work {
         let session = cx.session;
         cx.check(rule, holds, || {
             let outcome = if threw { "an unhandled exception" } else { &reaction };
-            let fault = Fault::of(exchange, session, format!("it gave {outcome} after {after}"));
-            fault.showing([answer, exchange.reply.excerpt()])
+            let violation =
+                Violation::of(exchange, session, format!("it gave {outcome} after {after}"));
+            violation.showing([answer, exchange.reply.excerpt()])
         });
     }
 
@@ -239,7 +240,7 @@ impl Work {
                 let message = format!(
                     "of two equal requests without `{missing}`, only one was asked for it; the requests before them differed"
                 );
-                Fault::of_server(message).showing([earlier.reply.excerpt(), exchange.reply.excerpt()])
+                Violation::of_server(message).showing([earlier.reply.excerpt(), exchange.reply.excerpt()])
             });
         }
         if self.served && !exchange.succeeded() && exchange.code() != Some(MISSING_CAPABILITY) {
@@ -247,12 +248,12 @@ impl Work {
                 "it works for a client with `{missing}`, and gives {} to one without",
                 exchange.reaction()
             );
-            let fault =
-                Fault::of(exchange, session, message).expecting(exchange, MISSING_CAPABILITY);
+            let violation =
+                Violation::of(exchange, session, message).expecting(exchange, MISSING_CAPABILITY);
             // A tool's own report of failure may count as doing without the capability.
             let bound =
                 if exchange.error().is_some() { Severity::Error } else { Severity::Warning };
-            cx.fail(Rule::MissingCapabilityErrorInvalid, fault.at_most(bound));
+            cx.fail(Rule::MissingCapabilityErrorInvalid, violation.at_most(bound));
         }
     }
 }
@@ -261,12 +262,12 @@ impl Work {
 fn judge_foreign_state(exchange: &Exchange, cx: &mut Context) {
     if !exchange.asks_for_input() {
         cx.check(Rule::RequestStateUnbound, !exchange.succeeded(), || {
-            let fault = Fault::of_server(
+            let violation = Violation::of_server(
                 "it accepted a `requestState` that it gave out for another request",
             );
             let state =
                 exchange.request.message.excerpt_at("/params/requestState", "of another request");
-            fault.showing([state, exchange.reply.excerpt()])
+            violation.showing([state, exchange.reply.excerpt()])
         });
     }
 }

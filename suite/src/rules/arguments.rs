@@ -12,10 +12,10 @@ use crate::codes::{
 };
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::schema::{Schema, Validity};
-use crate::session::{Exchange, Kind, Seen, Session};
+use crate::session::{Exchange, Kind, Observation, Session};
 use crate::shape::Mismatch;
 
 /// A server may limit the size of a message, and refuse what is larger than this.
@@ -28,10 +28,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Misaddressed(exchange) if is_unread(exchange) => rejected(exchange, cx),
-            Seen::Exchange(exchange) if exchange.request.is_legal() => {
+            Observation::Misaddressed(exchange) if is_unread(exchange) => rejected(exchange, cx),
+            Observation::Exchange(exchange) if exchange.request.is_legal() => {
                 self.understood(exchange, cx);
                 internal_error(exchange, cx);
                 if !exchange.request.cancelled.get() {
@@ -77,8 +77,11 @@ fn rejected(exchange: &Exchange, cx: &mut Context) {
         32_768.. => format!("a request of {} KiB", size >> 10),
         _ => "a legal request".to_owned(),
     };
-    let fault = Fault::of_server(format!("{what} got {}", exchange.reaction()));
-    cx.fail(Rule::LegalInputRejected, fault.in_reply(exchange, "/error", "the request is valid"));
+    let violation = Violation::of_server(format!("{what} got {}", exchange.reaction()));
+    cx.fail(
+        Rule::LegalInputRejected,
+        violation.in_reply(exchange, "/error", "the request is valid"),
+    );
 }
 
 fn internal_error(exchange: &Exchange, cx: &mut Context) {
@@ -97,10 +100,10 @@ fn internal_error(exchange: &Exchange, cx: &mut Context) {
     let complaint = exchange.complaint().unwrap_or_default();
     if !NOT_FOUND.is_match(complaint) {
         let message = format!("a valid request got error -32603: {}", shorten(complaint, 100));
-        let fault = Fault::of(exchange, cx.session, message);
+        let violation = Violation::of(exchange, cx.session, message);
         cx.fail(
             Rule::InternalErrorOnValidInput,
-            fault.in_reply(exchange, "/error/code", "internal error"),
+            violation.in_reply(exchange, "/error/code", "internal error"),
         );
     }
 }
@@ -135,24 +138,24 @@ fn validation(exchange: &Exchange, cx: &mut Context) {
         (Validity::Invalid(mismatch), true) => {
             let arguments = request.params().field("arguments");
             if !exchange.is_final()
-                || is_mendable(arguments, mismatch, schema)
+                || is_coercible(arguments, mismatch, schema)
                 || reads_as_refusal(exchange)
             {
                 return;
             }
             let message = format!("the call succeeded, though {}", mismatch.message);
             let pointer = format!("/params/arguments{}", mismatch.pointer);
-            let fault = Fault::of(exchange, cx.session, message)
+            let violation = Violation::of(exchange, cx.session, message)
                 .at(&request.message, &pointer, "breaks the input schema")
                 .showing([exchange.reply.excerpt()]);
-            cx.fail(Rule::InvalidArgumentsAccepted, fault);
+            cx.fail(Rule::InvalidArgumentsAccepted, violation);
         }
     }
 }
 
 /// Whether a lenient validator makes the arguments valid: by converting a value to the right type,
 /// or by dropping a null or a member that it does not know.
-fn is_mendable(arguments: &Value, mismatch: &Mismatch, schema: &Schema) -> bool {
+fn is_coercible(arguments: &Value, mismatch: &Mismatch, schema: &Schema) -> bool {
     let Some(wrong) = arguments.pointer(&mismatch.pointer).filter(|_| !mismatch.missing) else {
         return false;
     };
@@ -197,27 +200,27 @@ fn refused_though_valid(exchange: &Exchange, cx: &mut Context) {
     if (of_form || BY_VALIDATOR.is_match(complaint))
         && is_plain_call
         && !complaint.contains("utput validation")
-        && !is_far_fetched(params.field("arguments"))
+        && !is_extreme_value(params.field("arguments"))
     {
         let message =
             format!("arguments that fit the schema were refused: {}", shorten(complaint, 120));
-        let fault = Fault::of(exchange, cx.session, message)
+        let violation = Violation::of(exchange, cx.session, message)
             .at(&exchange.request.message, "/params/arguments", "valid by the input schema")
             .showing([exchange.reply.excerpt()]);
-        cx.fail(Rule::ValidArgumentsRejected, fault);
+        cx.fail(Rule::ValidArgumentsRejected, violation);
     }
 }
 
 /// Few schemas state the limits of their number types, and no model runs into them. Nor does one
 /// write an integer as `5.0`, which many parsers refuse.
-fn is_far_fetched(value: &Value) -> bool {
+fn is_extreme_value(value: &Value) -> bool {
     match value {
         Value::Number(number) => number
             .as_f64()
             .is_some_and(|x| x.abs() >= 2_f64.powi(31) || number.is_f64() && x.fract() == 0.0),
         Value::String(text) => text.len() > 10_000 || text.contains('\0'),
-        Value::Array(items) => items.iter().any(is_far_fetched),
-        Value::Object(members) => members.values().any(is_far_fetched),
+        Value::Array(items) => items.iter().any(is_extreme_value),
+        Value::Object(members) => members.values().any(is_extreme_value),
         _ => false,
     }
 }

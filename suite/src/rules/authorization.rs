@@ -12,7 +12,7 @@ use crate::judge::{Context, SERVER};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision::Revision;
-use crate::session::{Moment, Outcome, Seen, Sent};
+use crate::session::{HttpObservation, Observation, Outcome, Sent};
 
 const CHALLENGE: &str = "WWW-Authenticate";
 
@@ -23,9 +23,9 @@ pub struct Authorization {
 }
 
 impl Authorization {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
-        let Some((case, Moment::Outcome(outcome))) = Case::of(seen, cx) else { return };
-        let Seen::Http(sent, _) = *seen else { return };
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+        let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };
+        let Observation::Http(sent, _) = *seen else { return };
         let (status, served) = (case.status(), case.is_granted(outcome));
         let is_protected = self.refusal.is_some();
         match &case.transfer.deviation {
@@ -41,7 +41,7 @@ impl Authorization {
                 );
                 cx.fail(
                     Rule::InvalidTokenAccepted,
-                    case.fault(SERVER, message, "", "HTTP", "expected 401"),
+                    case.violation(SERVER, message, "", "HTTP", "expected 401"),
                 );
             }
             Some(Deviation::OtherToken) if is_protected => other_token(case, served, cx),
@@ -61,7 +61,7 @@ fn missing_token(case: Case, cx: &mut Context) {
     let (Some(response), Some(http)) = (case.transfer.response.get(), &case.session.http) else {
         return;
     };
-    cx.meets("authorization");
+    cx.mark_applicable("authorization");
     // Unless a token has got us in, it may be a firewall that refuses, or anything else.
     let worst = if case.session.is_open() { Severity::Error } else { Severity::Warning };
     let challenges = cx.check(Rule::MissingTokenStatus, case.status() == 401, || {
@@ -77,7 +77,7 @@ fn missing_token(case: Case, cx: &mut Context) {
         };
         return cx.fail(
             Rule::ResourceMetadataUndiscoverable,
-            case.fault(SERVER, message, "", CHALLENGE, ""),
+            case.violation(SERVER, message, "", CHALLENGE, ""),
         );
     }
     offline_access(
@@ -88,25 +88,25 @@ fn missing_token(case: Case, cx: &mut Context) {
     match challenge::named_metadata(response) {
         Some(named) if named.origin() != http.address.url.origin() => {
             cx.pass(Rule::ResourceMetadataUndiscoverable);
-            cx.gap(
+            cx.note_gap(
                 "The challenge names resource metadata on another origin, where no \
              request of ours goes.",
             );
         }
         None if case.session.revision == Revision::V20250618 => {
-            let fault =
-                case.fault(SERVER, "the 401 names no `resource_metadata`", "", CHALLENGE, "");
-            cx.fail(Rule::ResourceMetadataUndiscoverable, fault);
+            let violation =
+                case.violation(SERVER, "the 401 names no `resource_metadata`", "", CHALLENGE, "");
+            cx.fail(Rule::ResourceMetadataUndiscoverable, violation);
         }
         _ => {}
     }
 }
 
 fn other_token(case: Case, served: bool, cx: &mut Context) {
-    let fault = |expected| {
+    let violation = |expected| {
         case.wrong_status(SERVER, "a request with a made-up token", AUTHORIZATION, expected)
     };
-    if !cx.check(Rule::InvalidTokenAccepted, !served, || fault("401"))
+    if !cx.check(Rule::InvalidTokenAccepted, !served, || violation("401"))
         || cx.has_failed(Rule::MissingTokenStatus)
     {
         return;
@@ -118,7 +118,7 @@ fn other_token(case: Case, served: bool, cx: &mut Context) {
         cx.check(
             Rule::InvalidTokenStatus,
             case.status() == 401 || (is_malformed && case.status() == 400),
-            || fault("401"),
+            || violation("401"),
         );
     }
 }
@@ -150,7 +150,7 @@ fn document(case: Case, refusal: Case, outcome: &Outcome, cx: &mut Context) {
         .get()
         .is_some_and(|response| response.headers.is_of_type("text/html"));
     if (300..400).contains(&case.status()) {
-        cx.gap("The resource metadata redirects, so it was not read.");
+        cx.note_gap("The resource metadata redirects, so it was not read.");
     } else if case.transfer.is_served() && !(is_page && named.is_none()) {
         cx.pass(Rule::ResourceMetadataUndiscoverable);
         metadata(case, refusal, challenge, server, outcome.body, cx);
@@ -158,11 +158,11 @@ fn document(case: Case, refusal: Case, outcome: &Outcome, cx: &mut Context) {
         && named.as_ref().is_none_or(|named| named.origin() == server.origin())
         && refusal.status() == 401
     {
-        let fault = match named {
+        let violation = match named {
             Some(_) => {
                 case.wrong_status(SERVER, "the metadata that the challenge names", "", "200")
             }
-            None => refusal.fault(
+            None => refusal.violation(
                 SERVER,
                 "the 401 names no `resource_metadata`, and none is at the well-known paths",
                 "",
@@ -170,7 +170,7 @@ fn document(case: Case, refusal: Case, outcome: &Outcome, cx: &mut Context) {
                 "",
             ),
         };
-        cx.fail(Rule::ResourceMetadataUndiscoverable, fault);
+        cx.fail(Rule::ResourceMetadataUndiscoverable, violation);
     }
 }
 
@@ -183,23 +183,25 @@ fn metadata(
     cx: &mut Context,
 ) {
     let document: Value = serde_json::from_slice(body).unwrap_or_default();
-    let fault = |message: String| case.server_fault(message);
+    let violation = |message: String| case.server_fault(message);
     let listed = document.list("authorization_servers");
     let issuers: Vec<_> =
         listed.iter().filter_map(|issuer| Url::parse(issuer.as_str()?).ok()).collect();
-    let flaw = match document.text("resource").map(Url::parse) {
+    let breach = match document.text("resource").map(Url::parse) {
         _ if !document.is_object() => {
-            Some(fault("the resource metadata is not a JSON object".into()))
+            Some(violation("the resource metadata is not a JSON object".into()))
         }
-        None | Some(Err(_)) => Some(fault("the resource metadata has no URL in `resource`".into())),
+        None | Some(Err(_)) => {
+            Some(violation("the resource metadata has no URL in `resource`".into()))
+        }
         _ if listed.is_empty() => {
-            Some(fault("the resource metadata lists no `authorization_servers`".into()))
+            Some(violation("the resource metadata lists no `authorization_servers`".into()))
         }
         _ if issuers.len() < listed.len() => {
-            Some(fault("an entry of `authorization_servers` is not a URL".into()))
+            Some(violation("an entry of `authorization_servers` is not a URL".into()))
         }
         Some(Ok(resource)) if !covers(&resource, server) => {
-            let fault = fault(format!(
+            let violation = violation(format!(
                 "the resource metadata describes {resource}, which is not the URL that was tested"
             ));
             // The server may know itself by its public name, and have been reached by another.
@@ -207,16 +209,16 @@ fn metadata(
                 && (is_loopback(&resource) && resource.port() == server.port()
                     || challenge::named_metadata(challenge)
                         .is_some_and(|named| named.origin() == resource.origin()));
-            Some(if is_public_name { fault.at_most(Severity::Warning) } else { fault })
+            Some(if is_public_name { violation.at_most(Severity::Warning) } else { violation })
         }
         Some(Ok(_)) => None,
     };
-    cx.judge(Rule::ResourceMetadataInvalid, flaw);
+    cx.judge(Rule::ResourceMetadataInvalid, breach);
     for issuer in &issuers {
         cx.check(
             Rule::AuthorizationWithoutHttps,
             issuer.scheme() == "https" || is_loopback(issuer),
-            || fault(format!("the authorization server {issuer} has no TLS")),
+            || violation(format!("the authorization server {issuer} has no TLS")),
         );
     }
     let scopes = document.list("scopes_supported");
@@ -226,7 +228,7 @@ fn metadata(
             Rule::ChallengeWithoutScope,
             challenge::parameter(challenge, "scope").is_some(),
             || {
-                refusal.fault(
+                refusal.violation(
                     SERVER,
                     "the server has scopes, and its challenge names none",
                     "",

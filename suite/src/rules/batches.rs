@@ -1,10 +1,10 @@
 //! Batches, in the one revision that has them.
 
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity, Source};
 use crate::revision::Feature;
-use crate::session::{Http, Seen, Sent, Session, Silence, Standing};
+use crate::session::{Http, Legality, Observation, Sent, Session, Silence};
 
 const SUBJECT: &str = "batch";
 
@@ -15,51 +15,56 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         let session = cx.session;
         match seen {
-            Seen::Exchange(exchange) if exchange.request.standing() == Standing::Batched => {
+            Observation::Exchange(exchange) if exchange.request.legality() == Legality::Batched => {
                 let refused = exchange.reply.id().is_none()
                     || (exchange.error().is_some() && !exchange.reply.batched);
                 self.served |= cx.check(Rule::BatchUnsupported, !refused, || {
-                    let fault = Fault::new(SUBJECT, format!("a batch got {}", exchange.reaction()));
-                    fault
+                    let violation =
+                        Violation::new(SUBJECT, format!("a batch got {}", exchange.reaction()));
+                    violation
                         .showing(batch_of(&exchange.request, session))
                         .showing([exchange.reply.excerpt()])
                 });
                 // In an event stream, the replies may come one by one.
                 if !refused && !session.http.as_ref().is_some_and(Http::is_streaming) {
                     cx.check(Rule::BatchReplyInvalid, exchange.reply.batched, || {
-                        let fault =
-                            Fault::new(SUBJECT, "the replies to a batch did not come as an array");
-                        fault
+                        let violation = Violation::new(
+                            SUBJECT,
+                            "the replies to a batch did not come as an array",
+                        );
+                        violation
                             .showing(batch_of(&exchange.request, session))
                             .showing([exchange.reply.excerpt()])
                             .at_most(Severity::Warning)
                     });
                 }
             }
-            Seen::Unanswered(request, Silence::Ignored)
-                if request.standing() == Standing::Batched =>
+            Observation::Unanswered(request, Silence::Ignored)
+                if request.legality() == Legality::Batched =>
             {
                 let (rule, message) = match self.served {
                     true => (Rule::BatchReplyInvalid, "one request of a batch got no reply"),
                     false => (Rule::BatchUnsupported, "a batch got no reply"),
                 };
-                cx.fail(rule, Fault::new(SUBJECT, message).showing(batch_of(request, session)));
+                cx.fail(rule, Violation::new(SUBJECT, message).showing(batch_of(request, session)));
             }
-            Seen::Stray(stray) if stray.line.trim_ascii() == b"[]" && was_sent_a_batch(session) => {
-                let fault = Fault::new(SUBJECT, "a batch was answered with an empty array");
+            Observation::Stray(stray)
+                if stray.line.trim_ascii() == b"[]" && was_sent_a_batch(session) =>
+            {
+                let violation = Violation::new(SUBJECT, "a batch was answered with an empty array");
                 cx.fail(
                     Rule::BatchReplyInvalid,
-                    fault.showing([Excerpt::new(Source::Received, &stray.line)]),
+                    violation.showing([Excerpt::new(Source::Received, &stray.line)]),
                 );
             }
-            Seen::Received(message) if message.batched && is_unexpected(session) => {
-                let fault = Fault::of_server(
+            Observation::Received(message) if message.batched && is_unexpected(session) => {
+                let violation = Violation::of_server(
                     "a message came inside an array, and this revision has no batches",
                 );
-                cx.fail(Rule::EnvelopeInvalid, fault.showing([message.excerpt()]));
+                cx.fail(Rule::EnvelopeInvalid, violation.showing([message.excerpt()]));
             }
             _ => {}
         }
@@ -83,10 +88,10 @@ fn batch_of(member: &Sent, session: &Session) -> Option<Excerpt> {
 /// The next revision dropped batches, so a server that speaks it is rarely sent one.
 pub fn compare(all: &[&Session], cx: &mut Context) {
     if all.iter().any(|other| other.is_open() && other.revision > cx.session.revision) {
-        cx.revise(Rule::BatchUnsupported, |fault| {
+        cx.revise(Rule::BatchUnsupported, |violation| {
             let why =
                 "A warning only: the server also speaks later revisions, which have no batches.";
-            (fault.at_most, fault.notes) = (Some(Severity::Warning), vec![why.to_owned()]);
+            (violation.at_most, violation.notes) = (Some(Severity::Warning), vec![why.to_owned()]);
         });
     }
 }

@@ -5,15 +5,15 @@ use crate::codes::{
     INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
 };
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::ToolStatus;
 use crate::schema::Validity;
-use crate::session::{Exchange, Kind, Seen, Tool};
+use crate::session::{Exchange, Kind, Observation, Tool};
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
+pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
-        Seen::Exchange(exchange)
+        Observation::Exchange(exchange)
             if exchange.method() == "tools/call" && exchange.request.is_legal() =>
         {
             match &exchange.request.tool {
@@ -21,8 +21,11 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
                 None => unlisted(exchange, cx),
             }
         }
-        Seen::Unanswered(request, _) => {
-            request.tool.iter().for_each(|tool| cx.reach(&tool.name, ToolStatus::NeverSucceeded));
+        Observation::Unanswered(request, _) => {
+            request
+                .tool
+                .iter()
+                .for_each(|tool| cx.set_tool_status(&tool.name, ToolStatus::NeverSucceeded));
         }
         _ => {}
     }
@@ -31,13 +34,16 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
 fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     if exchange.succeeded() {
         let done = exchange.is_final();
-        cx.reach(&tool.name, if done { ToolStatus::Succeeded } else { ToolStatus::NeverSucceeded });
+        cx.set_tool_status(
+            &tool.name,
+            if done { ToolStatus::Succeeded } else { ToolStatus::NeverSucceeded },
+        );
         if done {
             output(tool, exchange, "/result", cx);
         }
         return;
     }
-    cx.reach(&tool.name, ToolStatus::NeverSucceeded);
+    cx.set_tool_status(&tool.name, ToolStatus::NeverSucceeded);
     let request = &exchange.request;
     if let (Validity::Invalid(_), Some(code)) = (request.arguments(), exchange.code()) {
         let is_right =
@@ -45,7 +51,7 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         cx.check(Rule::InvalidRequestCode, is_right || request.cancelled.get(), || {
             let message =
                 format!("arguments that break the input schema got {}", exchange.reaction());
-            Fault::new("invalid arguments", message).expecting(exchange, INVALID_PARAMS)
+            Violation::new("invalid arguments", message).expecting(exchange, INVALID_PARAMS)
         });
     }
     let is_the_tools_own = matches!(request.arguments(), Validity::Valid)
@@ -61,11 +67,11 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         && !says_unknown(exchange, &tool.name);
     if is_the_tools_own {
         cx.check(Rule::ToolFailureAsProtocolError, exchange.error().is_none(), || {
-            let fault = Fault::new(
+            let violation = Violation::new(
                 tool.subject(),
                 format!("a call with valid arguments got {}", exchange.reaction()),
             );
-            fault.in_reply(exchange, "/error", "should be a result with `isError`")
+            violation.in_reply(exchange, "/error", "should be a result with `isError`")
         });
     }
 }
@@ -75,33 +81,33 @@ pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context)
     let Some(schema) = tool.output_schema().filter(|_| !exchange.reply.lossy) else { return };
     let result =
         pointer.split('/').skip(1).fold(exchange.reply.value(), |value, key| value.field(key));
-    let fault = |message: String, within: &str, label: &str| {
-        Fault::new(tool.subject(), message).in_reply(
+    let violation = |message: String, within: &str, label: &str| {
+        Violation::new(tool.subject(), message).in_reply(
             exchange,
             &format!("{pointer}/structuredContent{within}"),
             label,
         )
     };
-    let flaw = match result.member("structuredContent").map(|content| schema.check(content)) {
-        None => Some(fault(
+    let breach = match result.member("structuredContent").map(|content| schema.check(content)) {
+        None => Some(violation(
             "the tool has an output schema, but its result has no `structuredContent`".into(),
             "",
             "`structuredContent` is missing",
         )),
-        Some(Validity::Invalid(mismatch)) => Some(fault(
+        Some(Validity::Invalid(mismatch)) => Some(violation(
             format!("the result breaks the tool's output schema: {}", mismatch.message),
             &mismatch.pointer,
             "does not fit",
         )),
         Some(Validity::Valid) => None,
         Some(Validity::Inconclusive) => {
-            return cx.gap(format!(
+            return cx.note_gap(format!(
                 "A result of {} could not be checked against its output schema.",
                 tool.subject()
             ));
         }
     };
-    cx.judge(Rule::OutputSchemaMismatch, flaw);
+    cx.judge(Rule::OutputSchemaMismatch, breach);
 }
 
 fn unlisted(exchange: &Exchange, cx: &mut Context) {
@@ -110,25 +116,27 @@ fn unlisted(exchange: &Exchange, cx: &mut Context) {
     if !catalog.lacks(Kind::Tools, name) {
         return;
     }
-    let fault =
-        |message: String| Fault::new("unknown tool", message).expecting(exchange, INVALID_PARAMS);
+    let violation = |message: String| {
+        Violation::new("unknown tool", message).expecting(exchange, INVALID_PARAMS)
+    };
     if let Some(twin) = catalog
         .items(Kind::Tools)
         .filter_map(|item| item.key())
         .find(|listed| listed.eq_ignore_ascii_case(name))
     {
         cx.check(Rule::ToolNameCaseIgnored, !exchange.succeeded(), || {
-            fault(format!("`{twin}` also runs when it is called as `{name}`"))
+            violation(format!("`{twin}` also runs when it is called as `{name}`"))
         });
     } else if name.contains(super::MISSING) {
-        cx.behaves("unknown tool", || exchange.reaction());
-        let fault =
-            || fault(format!("a call of a tool that does not exist got {}", exchange.reaction()));
-        if cx.check(Rule::UnknownToolAccepted, !exchange.succeeded(), fault) {
+        cx.record_reaction("unknown tool", || exchange.reaction());
+        let violation = || {
+            violation(format!("a call of a tool that does not exist got {}", exchange.reaction()))
+        };
+        if cx.check(Rule::UnknownToolAccepted, !exchange.succeeded(), violation) {
             cx.check(
                 Rule::UnknownToolNotProtocolError,
                 exchange.code() == Some(INVALID_PARAMS),
-                fault,
+                violation,
             );
         }
     }

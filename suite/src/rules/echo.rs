@@ -6,9 +6,9 @@ use memchr::memmem;
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Seen, Sent};
+use crate::session::{Exchange, Observation, Sent};
 
 /// With `MARK_DIGITS` digits behind it, a word that stands in one request only.
 const MARK: &str = "mcpconformz";
@@ -28,8 +28,8 @@ pub struct Echo {
 }
 
 impl Echo {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
-        let Seen::Exchange(exchange) = seen else { return };
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+        let Observation::Exchange(exchange) = seen else { return };
         if exchange.request.is_legal() && !exchange.reply.lossy {
             self.own_answer(exchange, cx);
             if !exchange.request.message.bytes.is_ascii() {
@@ -60,11 +60,11 @@ impl Echo {
                 "the reply to request {} repeats the input of request {}, which ran beside it",
                 ids[0], ids[1]
             );
-            let fault = Fault::of_server(message)
+            let violation = Violation::of_server(message)
                 .showing([request.message.excerpt(), other.message.excerpt()]);
             cx.fail(
                 Rule::ReplyMixedUp,
-                fault.at(&exchange.reply, "/result", "answers the other request"),
+                violation.at(&exchange.reply, "/result", "answers the other request"),
             );
         }
     }
@@ -92,11 +92,12 @@ fn intact_text(exchange: &Exchange, cx: &mut Context) {
         if let Some((was, became)) =
             replaced(sent, received).or_else(|| read_as_latin(sent, received))
         {
-            let fault = Fault::of_server(format!("`{was}` in a request came back as `{became}`"));
+            let violation =
+                Violation::of_server(format!("`{was}` in a request came back as `{became}`"));
             let pointer = if exchange.error().is_some() { "/error" } else { "/result" };
             return cx.fail(
                 Rule::TextCorrupted,
-                fault.in_reply(exchange, pointer, "holds the mangled text"),
+                violation.in_reply(exchange, pointer, "holds the mangled text"),
             );
         }
     }

@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::recent::Recent;
 use crate::report::{Excerpt, Severity};
-use crate::session::{Exchange, Id, Message, Seen, Standing};
+use crate::session::{Exchange, Id, Legality, Message, Observation};
 use crate::shape;
 
 /// How many ids of the server's requests are remembered.
@@ -23,16 +23,16 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
             // A server may take a second handshake for the start of a new session.
-            Seen::Sent(sent) if sent.method() == "initialize" => self.server_ids.clear(),
-            Seen::Sent(sent) if sent.is_notification() && sent.standing().is_permitted() => {
+            Observation::Sent(sent) if sent.method() == "initialize" => self.server_ids.clear(),
+            Observation::Sent(sent) if sent.is_notification() && sent.legality().is_permitted() => {
                 self.notifications.push_back(sent.serial);
             }
-            Seen::Received(message) => members(message, cx),
-            Seen::Call(call) => self.call(call, cx),
-            Seen::Exchange(exchange) => {
+            Observation::Received(message) => members(message, cx),
+            Observation::ServerInitiated(call) => self.call(call, cx),
+            Observation::Exchange(exchange) => {
                 cx.pass(Rule::ReplyIdMismatch);
                 cx.pass(Rule::DuplicateReply);
                 portable(exchange, cx);
@@ -45,13 +45,16 @@ impl Envelope {
                 }
             }
             // A reader that cuts a legal message into pieces complains of each.
-            Seen::Unsolicited(reply) if is_aftermath(reply, cx) => {}
-            Seen::Surplus(exchange) if is_aftermath(&exchange.reply, cx) => {}
-            Seen::Misaddressed(exchange) => misaddressed(exchange, cx),
-            Seen::Surplus(exchange) => surplus(exchange, cx),
-            Seen::Unsolicited(reply) => {
-                let fault = Fault::of_server("a reply came that no request asked for");
-                cx.fail(Rule::ReplyIdMismatch, fault.at(reply, "/id", "no request has this id"));
+            Observation::Unsolicited(reply) if is_aftermath(reply, cx) => {}
+            Observation::Surplus(exchange) if is_aftermath(&exchange.reply, cx) => {}
+            Observation::Misaddressed(exchange) => misaddressed(exchange, cx),
+            Observation::Surplus(exchange) => surplus(exchange, cx),
+            Observation::Unsolicited(reply) => {
+                let violation = Violation::of_server("a reply came that no request asked for");
+                cx.fail(
+                    Rule::ReplyIdMismatch,
+                    violation.at(reply, "/id", "no request has this id"),
+                );
             }
             _ => {}
         }
@@ -59,10 +62,11 @@ impl Envelope {
 
     fn call(&mut self, call: &Message, cx: &mut Context) {
         let (method, has_id) = (call.method(), call.value().member("id").is_some());
-        let fault = |message: String, label| Fault::new(method, message).at(call, "/id", label);
+        let violation =
+            |message: String, label| Violation::new(method, message).at(call, "/id", label);
         if shape::is_notification(method) {
             cx.check(Rule::NotificationHasId, !has_id, || {
-                fault("a notification carries an id".into(), "makes it a request")
+                violation("a notification carries an id".into(), "makes it a request")
             });
             return;
         }
@@ -72,18 +76,20 @@ impl Envelope {
         }
         if cx.session.revision.is_stateless() {
             let message = "the server sent a request, which this revision does not allow";
-            return cx
-                .fail(Rule::ServerRequestForbidden, fault(message.into(), "makes it a request"));
+            return cx.fail(
+                Rule::ServerRequestForbidden,
+                violation(message.into(), "makes it a request"),
+            );
         }
         cx.check(Rule::ServerRequestIdInvalid, call.id().is_some(), || {
-            fault(
+            violation(
                 "a request of the server has no usable id".into(),
                 "must be a string or an integer",
             )
         });
         let Some(id) = call.id() else { return };
         cx.check(Rule::ServerRequestIdReused, !self.server_ids.contains(&id), || {
-            Fault::of_server("two requests of the server have the same id").at(
+            Violation::of_server("two requests of the server have the same id").at(
                 call,
                 "/id",
                 "used before",
@@ -95,9 +101,10 @@ impl Envelope {
 
 fn members(message: &Message, cx: &mut Context) {
     let value = message.value();
-    let fault =
-        |text: &str, pointer: &str, label: &str| Fault::of_server(text).at(message, pointer, label);
-    let flaw = if value.field("jsonrpc") != "2.0" {
+    let violation = |text: &str, pointer: &str, label: &str| {
+        Violation::of_server(text).at(message, pointer, label)
+    };
+    let breach = if value.field("jsonrpc") != "2.0" {
         Some(("a message lacks `\"jsonrpc\": \"2.0\"`", "/jsonrpc", "`jsonrpc` must be \"2.0\""))
     } else if value.member("method").is_some_and(|method| !method.is_string()) {
         Some(("a message's `method` is not a string", "/method", "must be a string"))
@@ -108,12 +115,15 @@ fn members(message: &Message, cx: &mut Context) {
     } else {
         None
     };
-    cx.judge(Rule::EnvelopeInvalid, flaw.map(|(text, pointer, label)| fault(text, pointer, label)));
+    cx.judge(
+        Rule::EnvelopeInvalid,
+        breach.map(|(text, pointer, label)| violation(text, pointer, label)),
+    );
     // The members of a batch are copies, in which no key repeats.
     if !message.batched {
         cx.check(Rule::DuplicateJsonKey, message.duplicate_key.is_none(), || {
             let pointer = message.duplicate_key.as_deref().unwrap_or_default();
-            fault(
+            violation(
                 &format!("the key at {pointer} is given twice"),
                 pointer,
                 "parsers disagree on which counts",
@@ -128,34 +138,35 @@ fn members(message: &Message, cx: &mut Context) {
     cx.check(Rule::ReplyOutcomeAmbiguous, result.is_some() != error.is_some(), || match error {
         Some(error) => {
             let extra = if error.is_null() { "/error" } else { "/result" };
-            fault(
+            violation(
                 "a reply has both `result` and `error`",
                 extra,
                 "must be left out, even when null",
             )
         }
-        None => fault("a reply has neither `result` nor `error`", "", "no outcome"),
+        None => violation("a reply has neither `result` nor `error`", "", "no outcome"),
     });
     if let Some(error) = error.filter(|error| !error.is_null() || result.is_none()) {
-        let flaw = error_flaw(error).map(|(text, pointer, label)| fault(text, pointer, label));
-        cx.judge(Rule::ErrorObjectInvalid, flaw);
+        let breach =
+            error_flaw(error).map(|(text, pointer, label)| violation(text, pointer, label));
+        cx.judge(Rule::ErrorObjectInvalid, breach);
     }
 }
 
 fn portable(exchange: &Exchange, cx: &mut Context) {
     let reply = &exchange.reply;
     // A server may repeat what we sent.
-    if exchange.request.standing().is_permitted() {
+    if exchange.request.legality().is_permitted() {
         let refusal = || serde_json::from_slice::<Value>(&reply.bytes).err();
-        let flaw = reply.lossy.then(refusal).flatten().map(|error| {
+        let breach = reply.lossy.then(refusal).flatten().map(|error| {
             let earlier_lines = reply.bytes.split_inclusive(|byte| *byte == b'\n');
             let start: usize = earlier_lines.take(error.line() - 1).map(<[u8]>::len).sum();
             let mark = start + error.column().saturating_sub(6)..start + error.column();
             let excerpt = Excerpt::marked(reply.source, &reply.bytes, mark, "parsers stop here");
-            Fault::of(exchange, cx.session, "the reply is JSON that common parsers refuse")
+            Violation::of(exchange, cx.session, "the reply is JSON that common parsers refuse")
                 .showing([exchange.request.message.excerpt(), excerpt])
         });
-        cx.judge(Rule::JsonNotPortable, flaw);
+        cx.judge(Rule::JsonNotPortable, breach);
     }
 }
 
@@ -179,11 +190,11 @@ fn is_aftermath(reply: &Message, cx: &Context) -> bool {
 
 fn misaddressed(exchange: &Exchange, cx: &mut Context) {
     // A lenient parser may find an id where we read none, as behind a byte order mark.
-    if matches!(exchange.request.standing(), Standing::NotJson) {
+    if matches!(exchange.request.legality(), Legality::NotJson) {
         return;
     }
     let asked = exchange.request.message.value().field("id").brief();
-    let permitted = exchange.request.standing().is_permitted();
+    let permitted = exchange.request.legality().is_permitted();
     // A message that a server cannot parse as any request leaves it with no id to repeat.
     if (!permitted || super::arguments::is_unread(exchange))
         && exchange.reply.id().is_none()
@@ -197,24 +208,24 @@ fn misaddressed(exchange: &Exchange, cx: &mut Context) {
         }
         None => format!("the reply to the request with id {asked} has no id"),
     };
-    let fault =
-        Fault::of_server(message).in_reply(exchange, "/id", &format!("`id` must be {asked}"));
-    cx.fail(Rule::ReplyIdMismatch, fault);
+    let violation =
+        Violation::of_server(message).in_reply(exchange, "/id", &format!("`id` must be {asked}"));
+    cx.fail(Rule::ReplyIdMismatch, violation);
 }
 
 fn surplus(exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     if !request.is_notification() {
-        let fault = Fault::of(exchange, cx.session, "one request got two replies");
-        cx.fail(Rule::DuplicateReply, fault.in_reply(exchange, "/id", "answered before"));
-    } else if !matches!(request.standing(), Standing::Premature | Standing::Extreme) {
-        let fault =
-            Fault::of_server(format!("the notification `{}` got a reply", request.method()));
+        let violation = Violation::of(exchange, cx.session, "one request got two replies");
+        cx.fail(Rule::DuplicateReply, violation.in_reply(exchange, "/id", "answered before"));
+    } else if !matches!(request.legality(), Legality::Premature | Legality::Extreme) {
+        let violation =
+            Violation::of_server(format!("the notification `{}` got a reply", request.method()));
         // Under the id of a real request it may be a last word on that one, which clients ignore.
         let id = exchange.reply.id();
         let is_last_word =
             id.is_some() && cx.session.history.iter().any(|sent| sent.message.id() == id);
-        let fault = if is_last_word { fault.at_most(Severity::Warning) } else { fault };
-        cx.fail(Rule::NotificationAnswered, fault.in_reply(exchange, "", "must not be sent"));
+        let violation = if is_last_word { violation.at_most(Severity::Warning) } else { violation };
+        cx.fail(Rule::NotificationAnswered, violation.in_reply(exchange, "", "must not be sent"));
     }
 }

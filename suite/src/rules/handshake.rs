@@ -3,11 +3,11 @@
 use crate::client::UNKNOWN_VERSION;
 use crate::codes::INVALID_PARAMS;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
 use crate::revision::{Feature, Revision};
-use crate::session::{Ending, Exchange, Message, Seen, Session, Standing};
+use crate::session::{Ending, Exchange, Legality, Message, Observation, Session};
 
 const SUBJECT: &str = "initialize";
 const VERSION: &str = "/result/protocolVersion";
@@ -18,24 +18,28 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Call(call) if !cx.session.initialized && !cx.session.revision.is_stateless() => {
+            Observation::ServerInitiated(call)
+                if !cx.session.initialized && !cx.session.revision.is_stateless() =>
+            {
                 early(call, cx)
             }
-            Seen::Exchange(exchange) if exchange.method() == "ping" => self.ping(exchange, cx),
+            Observation::Exchange(exchange) if exchange.method() == "ping" => {
+                self.ping(exchange, cx)
+            }
             _ => {}
         }
     }
 
     fn ping(&mut self, exchange: &Exchange, cx: &mut Context) {
-        let standing = exchange.request.standing();
-        let is_early = standing == Standing::Premature && cx.session.is_open();
+        let legality = exchange.request.legality();
+        let is_early = legality == Legality::Premature && cx.session.is_open();
         if is_early {
             cx.pass(Rule::RequestBeforeInitialized);
         }
         // Once a ping has worked, a refusal is about something else in the request.
-        if !(is_early || standing == Standing::Legal) || (self.pinged && exchange.error().is_some())
+        if !(is_early || legality == Legality::Legal) || (self.pinged && exchange.error().is_some())
         {
             return;
         }
@@ -43,7 +47,7 @@ impl Handshake {
         let members = exchange.result().as_object();
         let is_empty = members.is_some_and(|members| members.keys().all(|key| key == "_meta"));
         cx.check(Rule::PingFailed, is_empty, || match exchange.error() {
-            Some(_) if is_early => Fault::new(
+            Some(_) if is_early => Violation::new(
                 "ping during the handshake",
                 format!(
                     "a ping got {} before the client had said that it was ready",
@@ -52,12 +56,9 @@ impl Handshake {
             )
             .in_reply(exchange, "/error", "expected an empty result")
             .at_most(Severity::Warning),
-            Some(_) => Fault::new("ping", format!("a ping got {}", exchange.reaction())).in_reply(
-                exchange,
-                "/error",
-                "expected an empty result",
-            ),
-            None => Fault::new("ping", "the result of a ping is not empty").in_reply(
+            Some(_) => Violation::new("ping", format!("a ping got {}", exchange.reaction()))
+                .in_reply(exchange, "/error", "expected an empty result"),
+            None => Violation::new("ping", "the result of a ping is not empty").in_reply(
                 exchange,
                 "/result",
                 "expected {}",
@@ -69,11 +70,11 @@ impl Handshake {
 fn early(call: &Message, cx: &mut Context) {
     let method = call.method();
     if call.id().is_some() && method != "ping" {
-        let fault = Fault::new(
+        let violation = Violation::new(
             method,
             format!("`{method}` was sent before the client had said that it was ready"),
         );
-        cx.fail(Rule::RequestBeforeInitialized, fault.at(call, "/method", "too early"));
+        cx.fail(Rule::RequestBeforeInitialized, violation.at(call, "/method", "too early"));
     }
 }
 
@@ -88,14 +89,15 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     let asked = greeting.request.params().text("protocolVersion").unwrap_or_default();
     let is_supported = supported().any(|revision| revision.as_str() == asked);
     if let Some(error) = greeting.error() {
-        let fault =
-            |message: &str, label| Fault::new(SUBJECT, message).in_reply(greeting, "/error", label);
+        let violation = |message: &str, label| {
+            Violation::new(SUBJECT, message).in_reply(greeting, "/error", label)
+        };
         if supported().next().is_none() && spoken().next().is_some() {
             cx.check(
                 Rule::InitializeErrorOmitsVersions,
                 error.to_string().contains(Revision::NEWEST.as_str()),
                 || {
-                    fault(
+                    violation(
                         "the refusal of `initialize` does not say which versions the server speaks",
                         "should name them",
                     )
@@ -105,7 +107,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             let explains = greeting.code() == Some(INVALID_PARAMS)
                 && !error.field("data").list("supported").is_empty();
             cx.check(Rule::UnknownVersionRefused, explains, || {
-                fault(
+                violation(
                     &format!(
                         "a client that asked for {asked} got {} and no other version",
                         greeting.reaction()
@@ -117,8 +119,8 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
         return;
     }
     let Some(answer) = greeting.result().text("protocolVersion") else { return };
-    let fault = |message: String, label: &str| {
-        Fault::new(SUBJECT, message).in_reply(greeting, VERSION, label)
+    let violation = |message: String, label: &str| {
+        Violation::new(SUBJECT, message).in_reply(greeting, VERSION, label)
     };
     let Some(offered) =
         answer.parse::<Revision>().ok().filter(|offered| offered.has(Feature::Handshake))
@@ -132,17 +134,17 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
         } else {
             Rule::InitializeFailed
         };
-        return cx.fail(rule, fault(message, "no revision with a handshake has this name"));
+        return cx.fail(rule, violation(message, "no revision with a handshake has this name"));
     };
     if is_supported {
         cx.check(Rule::SupportedVersionNotEchoed, answer == asked, || {
-            fault(format!("a client that asked for {asked} got {answer}, though another client got {asked}"), &format!("expected {asked}"))
+            violation(format!("a client that asked for {asked} got {answer}, though another client got {asked}"), &format!("expected {asked}"))
         });
     } else if let Some(newest) = supported().max() {
         cx.pass(Rule::UnknownVersionAccepted);
         cx.pass(Rule::UnknownVersionRefused);
         cx.check(Rule::FallbackVersionNotLatest, offered == newest, || {
-            fault(
+            violation(
                 format!(
                     "in place of {asked} the server offered {answer}, though it speaks {newest}"
                 ),
@@ -177,7 +179,7 @@ fn died_at_once(all: &[&Session], cx: &mut Context) {
     } else {
         return;
     };
-    let fault = Fault::new(subject, format!("the server exits when {when}"))
+    let violation = Violation::new(subject, format!("the server exits when {when}"))
         .showing([first.message.excerpt()]);
-    cx.fail(rule, fault.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
+    cx.fail(rule, violation.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
 }

@@ -6,28 +6,30 @@ use serde_json::Value;
 
 use crate::client::ping_method;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::words;
 use crate::report::Excerpt;
-use crate::session::{Ending, Seen, Sent, Session, Silence, Standing};
+use crate::session::{Ending, Legality, Observation, Sent, Session, Silence};
 use crate::transcript::Departure;
 
 /// A server may die a little after the input that kills it. This many messages stay under suspicion.
 const SUSPECTS: usize = 6;
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
+pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
-        Seen::Exchange(exchange) if exchange.request.standing().is_permitted() => {
+        Observation::Exchange(exchange) if exchange.request.legality().is_permitted() => {
             cx.pass(Rule::NoReply);
             cx.pass(Rule::ServerCrash);
         }
-        Seen::Exchange(exchange) => survived(&exchange.request, true, cx),
-        Seen::Unanswered(request, Silence::TimedOut) => lost(request, cx),
-        Seen::Unanswered(request, Silence::Ignored) if !request.standing().is_permitted() => {
+        Observation::Exchange(exchange) => survived(&exchange.request, true, cx),
+        Observation::Unanswered(request, Silence::TimedOut) => lost(request, cx),
+        Observation::Unanswered(request, Silence::Ignored)
+            if !request.legality().is_permitted() =>
+        {
             survived(request, false, cx);
         }
-        Seen::Ending(ending) => ended(ending, cx),
+        Observation::Ending(ending) => ended(ending, cx),
         _ => {}
     }
 }
@@ -61,21 +63,23 @@ fn may_be_at_work(request: &Sent, session: &Session) -> bool {
 /// The server lived through input that a client must not send.
 fn survived(input: &Sent, answered: bool, cx: &mut Context) {
     let subject = || input.subject(cx.session);
-    let fault = |message: &str| Fault::new(subject(), message).showing([input.message.excerpt()]);
-    let (rule, fault) = match input.standing() {
-        Standing::Premature | Standing::Batched | Standing::SharesId => return,
-        Standing::Extreme => {
-            (Rule::ExtremeInputMishandled, fault("the request got neither a result nor a refusal"))
-        }
+    let violation =
+        |message: &str| Violation::new(subject(), message).showing([input.message.excerpt()]);
+    let (rule, violation) = match input.legality() {
+        Legality::Premature | Legality::Batched | Legality::SharesId => return,
+        Legality::Extreme => (
+            Rule::ExtremeInputMishandled,
+            violation("the request got neither a result nor a refusal"),
+        ),
         _ => (
             Rule::NoReplyToInvalidRequest,
-            fault("an invalid request got no error, so its sender would wait for ever"),
+            violation("an invalid request got no error, so its sender would wait for ever"),
         ),
     };
     let is_request =
         input.message.value().member("method").is_some() && input.message.id().is_some();
     if is_request && !input.cancelled.get() && !input.message.batched {
-        cx.check(rule, answered, || fault);
+        cx.check(rule, answered, || violation);
     }
     cx.pass(Rule::CrashOnInvalidInput);
     cx.pass(Rule::UnresponsiveAfterInvalidInput);
@@ -84,22 +88,23 @@ fn survived(input: &Sent, answered: bool, cx: &mut Context) {
 fn lost(request: &Sent, cx: &mut Context) {
     let subject = request.subject(cx.session);
     if may_be_at_work(request, cx.session) {
-        return cx.gap(format!(
+        return cx.note_gap(format!(
             "{subject} was still at work when the time-out passed, so its result was not seen"
         ));
     }
-    let fault = Fault::new(
+    let violation = Violation::new(
         subject,
         "no reply came within the time-out, though later requests were answered",
     );
-    cx.fail(Rule::NoReply, fault.showing([request.message.excerpt()]));
+    cx.fail(Rule::NoReply, violation.showing([request.message.excerpt()]));
 }
 
 fn ended(ending: &Ending, cx: &mut Context) {
     let session = cx.session;
     match ending {
         Ending::Overflowed(what, evidence) => {
-            return cx.fail(Rule::OutputLimit, Fault::of_server(what).showing(evidence.clone()));
+            return cx
+                .fail(Rule::OutputLimit, Violation::of_server(what).showing(evidence.clone()));
         }
         // A server that never answered is not judged, but explained.
         _ if !session.is_open() => return,
@@ -107,16 +112,16 @@ fn ended(ending: &Ending, cx: &mut Context) {
             cx.pass(Rule::NoExitOnEndOfInput);
             let survivors = matches!(departure, Departure::Exited { survivors: true, .. });
             cx.check(Rule::ProcessLeftBehind, !survivors, || {
-                Fault::new(
+                Violation::new(
                     "shutdown",
                     "the server exited, and a process that it had started kept running",
                 )
             });
         }
         Ending::Lingered => {
-            let fault =
-                Fault::new("shutdown", "the server kept running after its stdin was closed");
-            cx.fail(Rule::NoExitOnEndOfInput, fault);
+            let violation =
+                Violation::new("shutdown", "the server kept running after its stdin was closed");
+            cx.fail(Rule::NoExitOnEndOfInput, violation);
         }
         Ending::Crashed(departure) => {
             failed(
@@ -151,26 +156,26 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
     let cancellation = cx.session.history.iter().find(stops_it).filter(|_| is_raced);
     let subject = cancellation.unwrap_or(culprit).subject(cx.session);
     if on_legal_input == Rule::NoReply && may_be_at_work(culprit, cx.session) {
-        return cx.gap(format!(
+        return cx.note_gap(format!(
             "{subject} kept the server busy past the time-out, so its result was not seen"
         ));
     }
-    let (rule, when) = match culprit.standing() {
+    let (rule, when) = match culprit.legality() {
         _ if culprit.is_legal() && culprit.message.value().is_array() => {
             (Rule::BatchUnsupported, "after a batch")
         }
-        standing if standing.is_permitted() => (on_legal_input, "after a valid message"),
-        Standing::Extreme => (Rule::ExtremeInputMishandled, "after a message beyond its limits"),
+        legality if legality.is_permitted() => (on_legal_input, "after a valid message"),
+        Legality::Extreme => (Rule::ExtremeInputMishandled, "after a message beyond its limits"),
         _ => (on_invalid_input, "after invalid input"),
     };
     let suspects = [culprit].into_iter().chain(cancellation).map(|sent| sent.message.excerpt());
-    let mut fault = Fault::new(subject, format!("{what} {when}")).showing(suspects);
+    let mut violation = Violation::new(subject, format!("{what} {when}")).showing(suspects);
     if let Some(begun) = &cx.session.unfinished {
-        fault = fault
+        violation = violation
             .showing([begun.clone()])
             .note("Output had begun, but made no whole message within the time-out.");
     }
-    cx.fail(rule, fault.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
+    cx.fail(rule, violation.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
 }
 
 fn is_unusually_written(sent: &Sent) -> bool {
@@ -187,7 +192,7 @@ fn culprit(session: &Session) -> Option<&Rc<Sent>> {
         session.history.iter().rev().take_while(|sent| !session.has_read_past(sent.serial)).count();
     let recent = || session.history.iter().rev().take(unread + SUSPECTS);
     let is_invalid = |sent: &&Rc<Sent>| {
-        !sent.standing().is_permitted() && sent.standing() != Standing::Premature
+        !sent.legality().is_permitted() && sent.legality() != Legality::Premature
     };
     let is_suspect = |sent: &&Rc<Sent>| {
         let unanswered = session.is_in_flight(sent.serial)

@@ -13,6 +13,7 @@ mod echo;
 mod envelope;
 mod handshake;
 mod http;
+mod inspection;
 mod liveness;
 mod offerings;
 mod prompts;
@@ -22,7 +23,6 @@ mod refusals;
 mod resources;
 mod rounds;
 mod shapes;
-mod site;
 mod stateless;
 pub mod stdout;
 mod tasks;
@@ -34,8 +34,8 @@ pub use liveness::asks_for_long_work;
 
 use crate::judge::Context;
 use crate::ledger::Rule;
-use crate::report::Transport;
-use crate::session::{Seen, Session};
+use crate::report::TransportKind;
+use crate::session::{Observation, Session};
 
 /// Rules, each with another that reports the same defect more exactly or more gravely.
 /// Where both fail for one subject, only the second is shown.
@@ -54,9 +54,9 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
 pub const MISSING: &str = "mcp-conform-missing";
 
 /// The rules of one area, with whatever they remember of one session.
-pub type Watcher = Box<dyn FnMut(&Seen, &mut Context)>;
+pub type Watcher = Box<dyn FnMut(&Observation, &mut Context)>;
 
-pub fn watchers(transport: Transport) -> Vec<Watcher> {
+pub fn watchers(transport: TransportKind) -> Vec<Watcher> {
     let mut watchers: Vec<Watcher> = vec![
         with_memory(stdout::Stdout::watch),
         with_memory(envelope::Envelope::watch),
@@ -83,7 +83,7 @@ pub fn watchers(transport: Transport) -> Vec<Watcher> {
         with_memory(reference::References::watch),
     ];
     watchers.extend(utilities::watchers());
-    if transport != Transport::Stdio {
+    if transport != TransportKind::Stdio {
         watchers.extend(http::watchers());
         watchers.push(with_memory(authorization::Authorization::watch));
     }
@@ -99,7 +99,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
 }
 
 fn with_memory<M: Default + 'static>(
-    watch: impl Fn(&mut M, &Seen, &mut Context) + 'static,
+    watch: impl Fn(&mut M, &Observation, &mut Context) + 'static,
 ) -> Watcher {
     let mut memory = M::default();
     Box::new(move |seen, cx| watch(&mut memory, seen, cx))

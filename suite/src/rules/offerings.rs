@@ -7,10 +7,10 @@ use regex::Regex;
 
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Kind, Seen, Standing};
+use crate::session::{Exchange, Kind, Legality, Observation};
 
 #[derive(Default)]
 pub struct Offerings {
@@ -23,14 +23,16 @@ pub struct Offerings {
 }
 
 impl Offerings {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Exchange(exchange) => self.exchange(exchange, cx),
-            Seen::Listed(listing) if !self.current.contains(&listing.kind) => {
+            Observation::Exchange(exchange) => self.exchange(exchange, cx),
+            Observation::Listed(listing) if !self.current.contains(&listing.kind) => {
                 self.current.push(listing.kind)
             }
-            Seen::Call(call) if call.method().ends_with("/list_changed") => self.current.clear(),
-            Seen::Sent(sent) if sent.writes() => {
+            Observation::ServerInitiated(call) if call.method().ends_with("/list_changed") => {
+                self.current.clear()
+            }
+            Observation::Sent(sent) if sent.writes() => {
                 self.current.retain(|kind| *kind == Kind::Tools);
             }
             _ => {}
@@ -39,13 +41,13 @@ impl Offerings {
 
     fn exchange(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
         let mut used = |kind| used(kind, self.current.contains(&kind), exchange, cx);
-        match (exchange.method(), exchange.request.standing()) {
-            ("tools/call", Standing::Legal) => used(Kind::Tools),
-            ("prompts/get", Standing::Legal) => used(Kind::Prompts),
-            ("resources/read", Standing::Legal) => used(Kind::Resources),
-            (method, standing) => match Kind::listed_by(method) {
-                Some(kind) if standing == Standing::Undeclared => undeclared(kind, exchange, cx),
-                Some(kind) if standing == Standing::Legal && !self.listed.contains(&kind) => {
+        match (exchange.method(), exchange.request.legality()) {
+            ("tools/call", Legality::Legal) => used(Kind::Tools),
+            ("prompts/get", Legality::Legal) => used(Kind::Prompts),
+            ("resources/read", Legality::Legal) => used(Kind::Resources),
+            (method, legality) => match Kind::listed_by(method) {
+                Some(kind) if legality == Legality::Undeclared => undeclared(kind, exchange, cx),
+                Some(kind) if legality == Legality::Legal && !self.listed.contains(&kind) => {
                     self.first_listing(kind, exchange, cx);
                 }
                 _ => {}
@@ -58,13 +60,13 @@ impl Offerings {
         if list.error().is_none() {
             self.listed.push(kind);
             if let Some(earlier) = earlier {
-                let fault = Fault::new(
+                let violation = Violation::new(
                     list.method(),
                     "the request is refused unless it has `params`, which are optional",
                 );
                 cx.fail(
                     Rule::LegalInputRejected,
-                    fault.in_reply(&earlier, "/error", "the request is valid"),
+                    violation.in_reply(&earlier, "/error", "the request is valid"),
                 );
             }
         } else if list.request.params().is_null()
@@ -89,7 +91,7 @@ fn rules(kind: Kind) -> (Rule, Rule) {
 fn undeclared(kind: Kind, list: &Exchange, cx: &mut Context) {
     let (capability, opening) = (kind.capability(), &cx.session.opening);
     cx.check(rules(kind).0, list.result().list(kind.field()).is_empty(), || {
-        Fault::new(
+        Violation::new(
             format!("capability {capability}"),
             format!("the server has {capability}, but does not declare them"),
         )
@@ -106,20 +108,28 @@ fn declared(kind: Kind, list: &Exchange, cx: &mut Context) {
     }
     cx.pass(rules(kind).0);
     cx.check(rules(kind).1, list.error().is_none(), || {
-        let fault = not_served(kind, list);
+        let violation = not_served(kind, list);
         // Any other error may be the fault of a service behind the server.
-        if list.code() == Some(METHOD_NOT_FOUND) { fault } else { fault.at_most(Severity::Warning) }
+        if list.code() == Some(METHOD_NOT_FOUND) {
+            violation
+        } else {
+            violation.at_most(Severity::Warning)
+        }
     });
     if list.error().is_some() && kind != Kind::Templates {
-        cx.gap(format!("`{}` failed, so no {} were tested.", kind.method(), kind.capability()));
+        cx.note_gap(format!(
+            "`{}` failed, so no {} were tested.",
+            kind.method(),
+            kind.capability()
+        ));
     }
 }
 
-fn not_served(kind: Kind, exchange: &Exchange) -> Fault {
+fn not_served(kind: Kind, exchange: &Exchange) -> Violation {
     let (capability, method) = (kind.capability(), exchange.method());
     let message =
         format!("the server declares {capability}, but `{method}` got {}", exchange.reaction());
-    Fault::new(method, message).in_reply(exchange, "/error", "")
+    Violation::new(method, message).in_reply(exchange, "/error", "")
 }
 
 fn used(kind: Kind, list_is_current: bool, exchange: &Exchange, cx: &mut Context) {
@@ -144,11 +154,11 @@ fn used(kind: Kind, list_is_current: bool, exchange: &Exchange, cx: &mut Context
         _ => says_unknown(exchange, key),
     };
     if unknown && list_is_current {
-        let fault =
-            Fault::of(exchange, cx.session, "it is listed, but the server does not find it");
+        let violation =
+            Violation::of(exchange, cx.session, "it is listed, but the server does not find it");
         cx.fail(
             Rule::ListedItemUnavailable,
-            fault.showing([request.message.excerpt(), exchange.reply.excerpt()]),
+            violation.showing([request.message.excerpt(), exchange.reply.excerpt()]),
         );
     } else if !unknown && exchange.code() == Some(METHOD_NOT_FOUND) && !about_task {
         cx.fail(rules(kind).1, not_served(kind, exchange));

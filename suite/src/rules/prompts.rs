@@ -6,12 +6,12 @@ use serde_json::Value;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Item, Kind, Seen};
+use crate::session::{Exchange, Item, Kind, Observation};
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
-    let Seen::Exchange(get) = seen else { return };
+pub fn watch(seen: &Observation, cx: &mut Context) {
+    let Observation::Exchange(get) = seen else { return };
     if get.method() != "prompts/get" || !get.request.is_legal() {
         return;
     }
@@ -20,9 +20,9 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     let refused = get.code() == Some(INVALID_PARAMS);
     let Some(prompt) = session.catalog.find(Kind::Prompts, name) else {
         if name.contains(super::MISSING) {
-            cx.behaves("unknown prompt", || get.reaction());
+            cx.record_reaction("unknown prompt", || get.reaction());
             cx.check(Rule::UnknownPromptMishandled, refused, || {
-                Fault::new(
+                Violation::new(
                     "unknown prompt",
                     format!("a prompt that does not exist got {}", get.reaction()),
                 )
@@ -38,13 +38,13 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     if get.error().is_none() && !get.is_final() {
         return;
     }
-    cx.behaves("prompt without its required argument", || get.reaction());
+    cx.record_reaction("prompt without its required argument", || get.reaction());
     cx.check(Rule::MissingPromptArgumentMishandled, refused, || {
         // A wrong code comes from the one place that checks arguments, whichever the prompt.
         let subject = if get.error().is_some() { "prompts/get".into() } else { prompt.subject() };
         let message =
             format!("`{name}` without its required argument `{missing}` got {}", get.reaction());
-        Fault::new(subject, message).expecting(get, INVALID_PARAMS)
+        Violation::new(subject, message).expecting(get, INVALID_PARAMS)
     });
 }
 
@@ -79,8 +79,8 @@ fn without_optional(get: &Exchange, prompt: &Item, cx: &mut Context) {
             "`{name}` is not marked as required, but a request without it was refused: {}",
             shorten(complaint, 100)
         );
-        let fault =
-            Fault::new(prompt.subject(), message).in_reply(get, "/error/message", "refused");
-        cx.fail(Rule::OptionalPromptArgumentRequired, fault);
+        let violation =
+            Violation::new(prompt.subject(), message).in_reply(get, "/error/message", "refused");
+        cx.fail(Rule::OptionalPromptArgumentRequired, violation);
     }
 }

@@ -7,11 +7,11 @@ use serde_json::Value;
 use super::rounds::{Retry, input_requests};
 use crate::client::{META_LOG_LEVEL, Persona};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::reference::{REFERENCES, Reference, unmet};
 use crate::report::Severity;
-use crate::session::{Exchange, Message, Seen, Sent, Session};
+use crate::session::{Exchange, Message, Observation, Sent, Session};
 
 const QUESTIONS_KEPT: usize = 16;
 
@@ -33,14 +33,14 @@ struct Use {
 }
 
 impl References {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match (seen, &mut self.running) {
-            (Seen::Sent(sent), _) if sent.method() == "logging/setLevel" => {
+            (Observation::Sent(sent), _) if sent.method() == "logging/setLevel" => {
                 self.logs_everything = sent.params().field("level") == "debug";
             }
-            (Seen::Sent(sent), _) if sent.is_work() => self.begin(sent, cx.session),
+            (Observation::Sent(sent), _) if sent.is_work() => self.begin(sent, cx.session),
             // What a feature does after a refusal is its own affair.
-            (Seen::Sent(sent), Some(_)) if sent.message.is_reply() => {
+            (Observation::Sent(sent), Some(_)) if sent.message.is_reply() => {
                 let action = sent.message.value().field("result").text("action");
                 if sent.message.value().member("error").is_some()
                     || action.is_some_and(|action| action != "accept")
@@ -48,7 +48,7 @@ impl References {
                     self.running = None;
                 }
             }
-            (Seen::Call(call), Some(running)) => match call.method() {
+            (Observation::ServerInitiated(call), Some(running)) => match call.method() {
                 "notifications/message" => running.logs += 1,
                 "notifications/progress" => running.progress += 1,
                 _ if running.questions.len() < QUESTIONS_KEPT => {
@@ -56,7 +56,7 @@ impl References {
                 }
                 _ => {}
             },
-            (Seen::Exchange(exchange), Some(running))
+            (Observation::Exchange(exchange), Some(running))
                 if Rc::ptr_eq(&exchange.request, &running.request) =>
             {
                 let shortfall = running.shortfall(exchange, self.logs_everything, cx.session);
@@ -146,10 +146,11 @@ impl Use {
 fn judge(reference: &Reference, exchange: &Exchange, shortfall: Option<String>, cx: &mut Context) {
     let Some(shortfall) = shortfall else { return cx.pass(Rule::ReferenceFeatureWrong) };
     let message = format!("by its name it is meant to {}, but it {shortfall}", reference.purpose);
-    let fault = Fault::of(exchange, cx.session, message);
-    let fault = fault.showing([exchange.request.message.excerpt(), exchange.reply.excerpt()]);
+    let violation = Violation::of(exchange, cx.session, message);
+    let violation =
+        violation.showing([exchange.request.message.excerpt(), exchange.reply.excerpt()]);
     // One such name may be chance.
     let offered = REFERENCES.iter().filter(|other| other.is_offered(cx.session)).count();
     let bound = if offered > 1 { Severity::Warning } else { Severity::Advice };
-    cx.fail(Rule::ReferenceFeatureWrong, fault.at_most(bound));
+    cx.fail(Rule::ReferenceFeatureWrong, violation.at_most(bound));
 }

@@ -6,19 +6,19 @@ use crate::codes::{
     URL_ELICITATION_REQUIRED,
 };
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::report::{Severity, Transport};
+use crate::report::{Severity, TransportKind};
 use crate::revision::Revision;
-use crate::session::{Exchange, Seen, Sent, Silence, Standing};
+use crate::session::{Exchange, Legality, Observation, Sent, Silence};
 use crate::shape;
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
+pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
-        Seen::Exchange(exchange) if cx.session.is_open() => {
-            match exchange.request.standing() {
-                Standing::UnknownMethod => unknown_method(exchange, cx),
-                Standing::NotJson | Standing::BadEnvelope | Standing::BadParams => {
+        Observation::Exchange(exchange) if cx.session.is_open() => {
+            match exchange.request.legality() {
+                Legality::UnknownMethod => unknown_method(exchange, cx),
+                Legality::NotJson | Legality::BadEnvelope | Legality::BadParams => {
                     invalid(exchange, cx)
                 }
                 _ => {}
@@ -27,19 +27,19 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
                 reserved_code(code, exchange, cx);
             }
         }
-        Seen::Call(call) => {
+        Observation::ServerInitiated(call) => {
             let unreadable = cx.session.history.iter().rev().take(2).find(|sent| is_garbage(sent));
             if unreadable.is_some_and(|sent| cx.session.is_in_flight(sent.serial))
                 && call.method() == "notifications/message"
             {
-                cx.behaves(NOT_JSON, || "a log notification".into());
+                cx.record_reaction(NOT_JSON, || "a log notification".into());
             }
         }
-        Seen::Unanswered(sent, Silence::Ignored) if is_garbage(sent) => {
-            cx.behaves(NOT_JSON, || "silence".into());
-            let fault =
-                Fault::new("malformed message", "a line that is not JSON got no parse error");
-            cx.fail(Rule::NoReplyToInvalidRequest, fault.showing([sent.message.excerpt()]));
+        Observation::Unanswered(sent, Silence::Ignored) if is_garbage(sent) => {
+            cx.record_reaction(NOT_JSON, || "silence".into());
+            let violation =
+                Violation::new("malformed message", "a line that is not JSON got no parse error");
+            cx.fail(Rule::NoReplyToInvalidRequest, violation.showing([sent.message.excerpt()]));
         }
         _ => {}
     }
@@ -48,7 +48,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
 const NOT_JSON: &str = "a line that is not JSON";
 
 fn is_garbage(sent: &Sent) -> bool {
-    sent.standing() == Standing::NotJson && sent.message.bytes.starts_with(b"this is not JSON")
+    sent.legality() == Legality::NotJson && sent.message.bytes.starts_with(b"this is not JSON")
 }
 
 fn unknown_method(exchange: &Exchange, cx: &mut Context) {
@@ -59,49 +59,49 @@ fn unknown_method(exchange: &Exchange, cx: &mut Context) {
         // A server of several revisions may well keep one set of methods for all.
         let refused = exchange.error().is_some();
         cx.check(Rule::UnknownMethodAccepted, refused, || {
-            let fault = Fault::new(
+            let violation = Violation::new(
                 "method of another revision",
                 format!("`{method}` is served, though this revision does not have it"),
             );
-            fault.expecting(exchange, METHOD_NOT_FOUND).at_most(Severity::Advice)
+            violation.expecting(exchange, METHOD_NOT_FOUND).at_most(Severity::Advice)
         });
         return;
     }
-    cx.behaves("unknown method", || exchange.reaction());
-    let fault = |message: String| {
-        Fault::of(exchange, cx.session, message).expecting(exchange, METHOD_NOT_FOUND)
+    cx.record_reaction("unknown method", || exchange.reaction());
+    let violation = |message: String| {
+        Violation::of(exchange, cx.session, message).expecting(exchange, METHOD_NOT_FOUND)
     };
-    let fault = fault(format!("a method that does not exist got {}", exchange.reaction()));
-    if cx.check(Rule::UnknownMethodAccepted, exchange.error().is_some(), || fault.clone())
+    let violation = violation(format!("a method that does not exist got {}", exchange.reaction()));
+    if cx.check(Rule::UnknownMethodAccepted, exchange.error().is_some(), || violation.clone())
         && exchange.code().is_some()
     {
-        cx.check(Rule::UnknownMethodCode, exchange.code() == Some(METHOD_NOT_FOUND), || fault);
+        cx.check(Rule::UnknownMethodCode, exchange.code() == Some(METHOD_NOT_FOUND), || violation);
     }
 }
 
 fn invalid(exchange: &Exchange, cx: &mut Context) {
     let (request, session) = (&exchange.request, cx.session);
     let value = request.message.value();
-    let (what, subject, codes): (_, _, &[i128]) = match request.standing() {
-        Standing::NotJson => {
+    let (what, subject, codes): (_, _, &[i128]) = match request.legality() {
+        Legality::NotJson => {
             ("text that is not JSON", "input that is not JSON", &[PARSE_ERROR, INVALID_REQUEST])
         }
-        Standing::BadParams if request.is_work() => {
+        Legality::BadParams if request.is_work() => {
             ("a request with invalid params", "invalid params", &[INVALID_PARAMS, INVALID_REQUEST])
         }
-        Standing::BadParams
+        Legality::BadParams
             if request.method() == "initialize"
                 && request.params().member("capabilities").is_none() =>
         {
-            let fault = || {
-                Fault::new("initialize", "a handshake with its params missing got a result")
+            let violation = || {
+                Violation::new("initialize", "a handshake with its params missing got a result")
                     .expecting(exchange, INVALID_PARAMS)
             };
-            cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), fault);
+            cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), violation);
             return;
         }
         // The other methods have rules of their own for their params.
-        Standing::BadParams => return,
+        Legality::BadParams => return,
         // Which of several flaws a server meets first is its own affair.
         _ if session.revision.is_stateless()
             || value.member("params").is_some_and(|params| !params.is_object()) =>
@@ -111,9 +111,9 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         _ => ("a malformed message", "malformed message", &[INVALID_REQUEST]),
     };
     if is_garbage(request) {
-        cx.behaves(NOT_JSON, || exchange.reaction());
-    } else if request.standing() == Standing::BadParams {
-        cx.behaves("invalid params", || exchange.reaction());
+        cx.record_reaction(NOT_JSON, || exchange.reaction());
+    } else if request.legality() == Legality::BadParams {
+        cx.record_reaction("invalid params", || exchange.reaction());
     }
     // Repairing bytes, and taking what JSON-RPC allows though MCP does not, harms nobody.
     let is_harmless = request.message.batched
@@ -121,50 +121,49 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         || request.message.bytes.starts_with(b"\xEF\xBB\xBF")
         || value.field("id").is_f64()
         || value.member("params").is_some_and(|params| params.is_array() || params.is_null());
-    let fault = || {
-        Fault::new(subject, format!("{what} got {}", exchange.reaction()))
+    let violation = || {
+        Violation::new(subject, format!("{what} got {}", exchange.reaction()))
             .expecting(exchange, codes[0])
     };
     // That a whole method is missing has a rule of its own, as have malformed answers.
-    let is_unserved = |code| code == METHOD_NOT_FOUND && request.standing() == Standing::BadParams;
+    let is_unserved = |code| code == METHOD_NOT_FOUND && request.legality() == Legality::BadParams;
     if !is_harmless && !request.is_retry() {
-        cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), fault);
+        cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), violation);
     }
     if let Some(code) =
         exchange.code().filter(|code| !request.message.batched && !is_unserved(*code))
     {
-        cx.check(Rule::InvalidRequestCode, codes.contains(&code), fault);
+        cx.check(Rule::InvalidRequestCode, codes.contains(&code), violation);
     }
 }
 
 fn reserved_code(code: i128, exchange: &Exchange, cx: &mut Context) {
-    let standing = exchange.request.standing();
+    let legality = exchange.request.legality();
     let misuse = match code {
         // That is the missing resource's finding.
         RESOURCE_NOT_FOUND if exchange.method() == "resources/read" => return,
         RESOURCE_NOT_FOUND | URL_ELICITATION_REQUIRED => Some("was retired in this revision"),
-        HEADER_MISMATCH if cx.session.setting.transport == Transport::Stdio => {
+        HEADER_MISMATCH if cx.session.config.transport == TransportKind::Stdio => {
             Some("is for HTTP headers that do not match")
         }
-        UNSUPPORTED_VERSION if standing.is_permitted() && exchange.method() != "initialize" => {
+        UNSUPPORTED_VERSION if legality.is_permitted() && exchange.method() != "initialize" => {
             Some("is for a protocol version that is not supported")
         }
         HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION => None,
         -32099..=-32020 => Some("is reserved for the specification, which does not define it"),
         _ => None,
     };
-    let fault = |why: &str| {
-        Fault::new(format!("error {code}"), format!("the error code {code} {why}")).in_reply(
-            exchange,
-            "/error/code",
-            "",
-        )
-    };
-    if cx.check(Rule::ReservedErrorCode, misuse.is_none(), || fault(misuse.unwrap_or_default())) {
+    let violation =
+        |why: &str| {
+            Violation::new(format!("error {code}"), format!("the error code {code} {why}"))
+                .in_reply(exchange, "/error/code", "")
+        };
+    if cx.check(Rule::ReservedErrorCode, misuse.is_none(), || violation(misuse.unwrap_or_default()))
+    {
         let is_standard = matches!(code, PARSE_ERROR | INTERNAL_ERROR..=INVALID_REQUEST | UNSUPPORTED_VERSION..=HEADER_MISMATCH);
         let is_own = !(-32768..=-32000).contains(&code);
         cx.check(Rule::CustomErrorCodeInReservedRange, is_standard || is_own, || {
-            fault("lies in the range that JSON-RPC reserves")
+            violation("lies in the range that JSON-RPC reserves")
         });
     }
 }

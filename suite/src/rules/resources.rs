@@ -4,15 +4,15 @@ use iri_string::types::IriStr;
 
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Kind, Seen};
+use crate::session::{Exchange, Kind, Observation};
 
 const SUBJECT: &str = "missing resource";
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
-    let Seen::Exchange(read) = seen else { return };
+pub fn watch(seen: &Observation, cx: &mut Context) {
+    let Observation::Exchange(read) = seen else { return };
     if read.method() != "resources/read"
         || !read.request.is_legal()
         || read.code() == Some(METHOD_NOT_FOUND)
@@ -21,16 +21,18 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     }
     let uri = read.request.params().text("uri").unwrap_or_default();
     if cx.session.revision.is_stateless() && read.code() == Some(RESOURCE_NOT_FOUND) {
-        let fault =
-            Fault::new(SUBJECT, "a missing resource got error -32002, which this revision retired");
-        cx.fail(Rule::MissingResourceCode, fault.expecting(read, INVALID_PARAMS));
+        let violation = Violation::new(
+            SUBJECT,
+            "a missing resource got error -32002, which this revision retired",
+        );
+        cx.fail(Rule::MissingResourceCode, violation.expecting(read, INVALID_PARAMS));
     }
     if !uri.contains(super::MISSING) {
         return own_contents(read, uri, cx);
     }
     if IriStr::new(uri).is_err() {
         cx.check(Rule::MalformedUriAccepted, read.error().is_some(), || {
-            Fault::new("malformed URI", "reading something that is not a URI got a result")
+            Violation::new("malformed URI", "reading something that is not a URI got a result")
                 .expecting(read, INVALID_PARAMS)
         });
     } else {
@@ -50,13 +52,13 @@ fn own_contents(read: &Exchange, uri: &str, cx: &mut Context) {
         && is_listed(uri)
         && is_listed(given)
     {
-        let fault = Fault::new(
+        let violation = Violation::new(
             "resources/read",
             "a read got the contents that the one before had asked for",
         );
         cx.fail(
             Rule::ReplyMixedUp,
-            fault
+            violation
                 .in_reply(read, "/result/contents/0/uri", "another resource")
                 .at_most(Severity::Warning),
         );
@@ -67,32 +69,32 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
     let stateless = cx.session.revision.is_stateless();
     let expected = if stateless { INVALID_PARAMS } else { RESOURCE_NOT_FOUND };
     let is_empty = read.result().field("contents").as_array().is_some_and(Vec::is_empty);
-    let fault = |what: &str| {
-        Fault::new(SUBJECT, format!("reading a resource that does not exist got {what}"))
+    let violation = |what: &str| {
+        Violation::new(SUBJECT, format!("reading a resource that does not exist got {what}"))
             .expecting(read, expected)
     };
     if cx.session.catalog.template_of(uri).is_some() {
         // A template may make up a resource for any value, and refuse one for any reason.
         if is_empty {
-            cx.fail(Rule::MissingResourceAccepted, fault("empty contents"));
+            cx.fail(Rule::MissingResourceAccepted, violation("empty contents"));
         }
         return;
     }
-    cx.behaves(SUBJECT, || read.reaction());
+    cx.record_reaction(SUBJECT, || read.reaction());
     cx.check(Rule::MissingResourceAccepted, read.error().is_some(), || match is_empty {
-        true => fault("empty contents"),
+        true => violation("empty contents"),
         // The server may really have a resource for every URI.
-        false => fault("a result").at_most(Severity::Warning),
+        false => violation("a result").at_most(Severity::Warning),
     });
     let Some(code) = read.code() else { return };
     if !cx.check(Rule::MissingResourceNewerCode, stateless || code != INVALID_PARAMS, || {
-        fault(&read.reaction())
+        violation(&read.reaction())
     }) {
         return;
     }
-    if cx.check(Rule::MissingResourceCode, code == expected, || fault(&read.reaction())) {
+    if cx.check(Rule::MissingResourceCode, code == expected, || violation(&read.reaction())) {
         cx.check(Rule::MissingResourceUriOmitted, read.error_data().field("uri") == uri, || {
-            Fault::new(SUBJECT, "the error does not say which resource is missing").in_reply(
+            Violation::new(SUBJECT, "the error does not say which resource is missing").in_reply(
                 read,
                 "/error/data/uri",
                 "no `data.uri`",

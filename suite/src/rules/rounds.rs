@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::client::{ELICITATION, ROOTS};
 use crate::json::JsonExt;
 use crate::schema::Validity;
-use crate::session::{Exchange, Sent, Session, Standing};
+use crate::session::{Exchange, Legality, Sent, Session};
 
 /// The keys and requests of an `input_required` result, or of a task that waits for input.
 pub fn input_requests(exchange: &Exchange) -> impl Iterator<Item = (&String, &Value)> {
@@ -38,7 +38,7 @@ impl Retry {
         if retry.params().field("requestState") != round.result().field("requestState") {
             return Self::AlteredState;
         }
-        if retry.standing() == Standing::BadParams {
+        if retry.legality() == Legality::BadParams {
             return Self::Malformed;
         }
         let each = input_requests(round).map(|(key, request)| match answers.member(key) {
@@ -70,7 +70,7 @@ impl Retry {
 
 fn breaks_form(params: &Value, answer: &Value, session: &Session) -> bool {
     let Some(schema) = params.member("requestedSchema") else { return false };
-    let schema = session.setting.schemas.compile(schema, session.revision);
+    let schema = session.config.schemas.compile(schema, session.revision);
     let validity = schema.as_ref().as_ref().map(|schema| schema.check(answer.field("content")));
     matches!(validity, Ok(Validity::Invalid(_)))
 }

@@ -7,23 +7,23 @@ use serde_json::Value;
 
 use crate::client::{ELICITATION, SAMPLING};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision::{Feature, Revision};
-use crate::session::{Exchange, Item, Kind, Message, Seen};
+use crate::session::{Exchange, Item, Kind, Message, Observation};
 use crate::shape::{self, Mismatch};
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
+pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
         _ if !cx.session.is_open() => {}
-        Seen::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
+        Observation::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
             let result = exchange.reply.value().member("result");
             if let Some(result) = result.filter(|_| exchange.error().is_none()) {
                 judge_result(exchange, result, cx);
             }
         }
-        Seen::Call(call) if !call.lossy => judge_call(call, cx),
+        Observation::ServerInitiated(call) if !call.lossy => judge_call(call, cx),
         _ => {}
     }
 }
@@ -67,17 +67,17 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
         ) || (mismatch.pointer.starts_with("/_meta/")
             && mismatch.pointer.contains("serverInfo"));
         let message = format!("in the result of `{method}`, {}", mismatch.message);
-        let fault = match listed_item(exchange, &mismatch.pointer) {
+        let violation = match listed_item(exchange, &mismatch.pointer) {
             _ if is_judged_elsewhere(mismatch) => continue,
-            Some(item) => Fault::new(item.subject(), message),
-            None if everywhere => Fault::of_server(message),
+            Some(item) => Violation::new(item.subject(), message),
+            None if everywhere => Violation::of_server(message),
             None => match input_request_method(result, &mismatch.pointer) {
-                Some(asked) => Fault::new(asked, message),
-                None => Fault::of(exchange, cx.session, message),
+                Some(asked) => Violation::new(asked, message),
+                None => Violation::of(exchange, cx.session, message),
             },
         };
         let pointer = format!("/result{}", mismatch.pointer);
-        cx.fail(rule, fault.in_reply(exchange, &pointer, &label(mismatch)));
+        cx.fail(rule, violation.in_reply(exchange, &pointer, &label(mismatch)));
     }
 }
 
@@ -160,26 +160,28 @@ fn judge_call(call: &Message, cx: &mut Context) {
     for mismatch in found.iter().filter(|mismatch| !is_judged_elsewhere(mismatch)) {
         let too_new = later.as_ref().is_some_and(|later| is_from_later_revision(mismatch, later));
         let message = format!("in `{method}`, {}", mismatch.message);
-        let fault = match owner {
-            Rule::TaskObjectInvalid => Fault::of_server(message),
-            _ => Fault::new(method, message),
+        let violation = match owner {
+            Rule::TaskObjectInvalid => Violation::of_server(message),
+            _ => Violation::new(method, message),
         };
-        let fault = fault.at(call, &format!("/params{}", mismatch.pointer), &label(mismatch));
-        cx.fail(if too_new { Rule::FeatureOutsideRevision } else { owner }, fault);
+        let violation =
+            violation.at(call, &format!("/params{}", mismatch.pointer), &label(mismatch));
+        cx.fail(if too_new { Rule::FeatureOutsideRevision } else { owner }, violation);
     }
 }
 
 /// A server may have methods of its own, but not those of another revision or of the client.
 fn judge_unknown_call(call: &Message, cx: &mut Context) {
     let (method, revision) = (call.method(), cx.session.revision);
-    let fault = |message, label| Fault::new(method, message).at(call, "/method", label);
+    let violation = |message, label| Violation::new(method, message).at(call, "/method", label);
     if Revision::ALL.into_iter().any(|other| shape::server_call(method, other, None).is_some()) {
         let message =
             format!("the server sent `{method}`, which revision {revision} does not have");
-        cx.fail(Rule::FeatureOutsideRevision, fault(message, "of another revision"));
+        cx.fail(Rule::FeatureOutsideRevision, violation(message, "of another revision"));
     } else if shape::client_call(method, revision, None).is_some() {
-        let fault = fault(format!("the server sent `{method}`"), "only a client sends this");
-        cx.fail(Rule::MessageShape, fault.at_most(Severity::Warning).fix("Do not send it."));
+        let violation =
+            violation(format!("the server sent `{method}`"), "only a client sends this");
+        cx.fail(Rule::MessageShape, violation.at_most(Severity::Warning).fix("Do not send it."));
     }
 }
 

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION, UNKNOWN_VERSION};
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Kind, Seen, Session, Standing};
+use crate::session::{Exchange, Kind, Legality, Observation, Session};
 
 const DISCOVER: &str = "server/discover";
 const LATER_VERSION: &str = "request in an unsupported version";
@@ -22,14 +22,16 @@ pub struct Stateless {
 }
 
 impl Stateless {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match *seen {
-            Seen::Exchange(exchange) if exchange.request.standing() == Standing::Premature => {
+            Observation::Exchange(exchange)
+                if exchange.request.legality() == Legality::Premature =>
+            {
                 let is_stateless = exchange.request.message.meta(META_VERSION).is_string();
                 self.early.extend((is_stateless && self.early.len() < 2).then(|| exchange.clone()));
             }
-            Seen::Exchange(exchange) => metadata(exchange, cx),
-            Seen::Ended if cx.session.revision.is_stateless() => {
+            Observation::Exchange(exchange) => metadata(exchange, cx),
+            Observation::Ended if cx.session.revision.is_stateless() => {
                 self.early.iter().for_each(|early| judge_early(early, cx));
             }
             _ => {}
@@ -40,10 +42,10 @@ impl Stateless {
 fn judge_early(early: &Exchange, cx: &mut Context) {
     if early.request.message.meta(META_VERSION) == UNKNOWN_VERSION {
         if early.code() == Some(UNSUPPORTED_VERSION) {
-            cx.revise(Rule::UnsupportedVersionErrorInvalid, |fault| {
-                if fault.subject == LATER_VERSION {
+            cx.revise(Rule::UnsupportedVersionErrorInvalid, |violation| {
+                if violation.subject == LATER_VERSION {
                     let why = "A warning only: the first request is checked, which is where hosts choose a version.";
-                    (fault.at_most, fault.notes) = (Some(Severity::Warning), vec![why.to_owned()]);
+                    (violation.at_most, violation.notes) = (Some(Severity::Warning), vec![why.to_owned()]);
                 }
             });
         }
@@ -54,17 +56,17 @@ fn judge_early(early: &Exchange, cx: &mut Context) {
         cx.check(Rule::StateCarriedBetweenRequests, early.error().is_none(), || {
             let message =
                 format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
-            Fault::new(DISCOVER, message).in_reply(early, "/error", "the request is valid")
+            Violation::new(DISCOVER, message).in_reply(early, "/error", "the request is valid")
         });
     }
 }
 
 fn metadata(exchange: &Rc<Exchange>, cx: &mut Context) {
     let session = cx.session;
-    match exchange.request.standing() {
-        Standing::UnsupportedVersion => unsupported_version(exchange, cx),
-        Standing::MissingMeta => missing_meta(exchange, cx),
-        Standing::Legal if exchange.request.is_ping() => optional_meta(exchange, cx),
+    match exchange.request.legality() {
+        Legality::UnsupportedVersion => unsupported_version(exchange, cx),
+        Legality::MissingMeta => missing_meta(exchange, cx),
+        Legality::Legal if exchange.request.is_ping() => optional_meta(exchange, cx),
         _ => {}
     }
     if session.revision.is_stateless()
@@ -77,18 +79,21 @@ fn metadata(exchange: &Rc<Exchange>, cx: &mut Context) {
 fn discovery(opening: &Exchange, cx: &mut Context) {
     let revision = cx.session.revision.as_str();
     if opening.method() != DISCOVER {
-        cx.gap(format!("Without `{DISCOVER}` the server's capabilities in {revision} are unknown, so that revision was not tested further."));
-        let fault = Fault::new(
+        cx.note_gap(format!("Without `{DISCOVER}` the server's capabilities in {revision} are unknown, so that revision was not tested further."));
+        let violation = Violation::new(
             DISCOVER,
             format!("the server answers requests of {revision}, but not `{DISCOVER}`"),
         );
-        return cx.fail(Rule::DiscoverFailed, fault.in_reply(opening, "/result/resultType", ""));
+        return cx
+            .fail(Rule::DiscoverFailed, violation.in_reply(opening, "/result/resultType", ""));
     }
     let Some(versions) = opening.result().field("supportedVersions").as_array() else { return };
     cx.check(Rule::DiscoverFailed, versions.iter().any(|version| version == revision), || {
-        let fault =
-            Fault::new(DISCOVER, format!("the server answers in {revision}, but does not list it"));
-        fault.in_reply(opening, "/result/supportedVersions", &format!("lacks {revision}"))
+        let violation = Violation::new(
+            DISCOVER,
+            format!("the server answers in {revision}, but does not list it"),
+        );
+        violation.in_reply(opening, "/result/supportedVersions", &format!("lacks {revision}"))
     });
 }
 
@@ -102,25 +107,30 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
     if advertised.contains(asked) {
         return;
     }
-    cx.behaves("unsupported version", || exchange.reaction());
+    cx.record_reaction("unsupported version", || exchange.reaction());
     let data = exchange.error_data();
     let supported = data.list("supported");
-    let fault = |message: String| Fault::new("unsupported version", message);
-    let flaw = if exchange.code() != Some(UNSUPPORTED_VERSION) {
+    let violation = |message: String| Violation::new("unsupported version", message);
+    let breach = if exchange.code() != Some(UNSUPPORTED_VERSION) {
         let message =
             format!("a request for version {} got {}", asked.brief(), exchange.reaction());
-        Some(Fault::new(LATER_VERSION, message).expecting(exchange, UNSUPPORTED_VERSION))
+        Some(Violation::new(LATER_VERSION, message).expecting(exchange, UNSUPPORTED_VERSION))
     } else if !supported.iter().any(|version| version == cx.session.revision.as_str())
         || supported.contains(asked)
     {
-        let fault = fault(
+        let violation = violation(
             "the error for an unsupported version does not list those that are supported".into(),
         );
-        Some(fault.in_reply(exchange, "/error/data/supported", "`data.supported` must name them"))
+        Some(violation.in_reply(
+            exchange,
+            "/error/data/supported",
+            "`data.supported` must name them",
+        ))
     } else if data.field("requested") != asked {
-        let fault =
-            fault("the error for an unsupported version does not repeat the one asked for".into());
-        Some(fault.in_reply(
+        let violation = violation(
+            "the error for an unsupported version does not repeat the one asked for".into(),
+        );
+        Some(violation.in_reply(
             exchange,
             "/error/data/requested",
             &format!("`data.requested` must be {}", asked.brief()),
@@ -128,7 +138,7 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
     } else {
         None
     };
-    cx.judge(Rule::UnsupportedVersionErrorInvalid, flaw);
+    cx.judge(Rule::UnsupportedVersionErrorInvalid, breach);
 }
 
 fn missing_meta(exchange: &Exchange, cx: &mut Context) {
@@ -139,9 +149,9 @@ fn missing_meta(exchange: &Exchange, cx: &mut Context) {
             (false, true) => "request without client capabilities",
             (false, false) => return,
         };
-    cx.behaves(subject, || exchange.reaction());
+    cx.record_reaction(subject, || exchange.reaction());
     cx.check(Rule::RequestMetaNotEnforced, exchange.code() == Some(INVALID_PARAMS), || {
-        Fault::new(subject, format!("a {subject} got {}", exchange.reaction()))
+        Violation::new(subject, format!("a {subject} got {}", exchange.reaction()))
             .expecting(exchange, INVALID_PARAMS)
     });
 }
@@ -157,7 +167,7 @@ fn optional_meta(exchange: &Exchange, cx: &mut Context) {
     };
     let refused = matches!(exchange.code(), Some(INVALID_PARAMS | INVALID_REQUEST));
     cx.check(Rule::OptionalMetaRequired, !refused, || {
-        Fault::of_server(format!("a request {what} got {}", exchange.reaction()))
+        Violation::of_server(format!("a request {what} got {}", exchange.reaction()))
             .in_reply(exchange, "/error", "")
     });
 }
@@ -165,8 +175,8 @@ fn optional_meta(exchange: &Exchange, cx: &mut Context) {
 /// A server that has a handshake too may take a request with no version for one of that lifecycle.
 pub fn compare(all: &[&Session], cx: &mut Context) {
     if all.iter().any(|session| session.is_open() && !session.revision.is_stateless()) {
-        cx.revise(Rule::RequestMetaNotEnforced, |fault| {
-            fault.at_most = (fault.subject == NO_VERSION).then_some(Severity::Warning);
+        cx.revise(Rule::RequestMetaNotEnforced, |violation| {
+            violation.at_most = (violation.subject == NO_VERSION).then_some(Severity::Warning);
         });
     }
 }

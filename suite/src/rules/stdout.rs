@@ -9,11 +9,11 @@ use std::time::Duration;
 use memchr::memmem;
 
 use crate::evidence::shorten;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Source};
-use crate::script::LeadUp;
-use crate::session::{Seen, Stray, StrayKind};
+use crate::script::History;
+use crate::session::{Observation, Stray, StrayKind};
 
 pub const START_UP: &str = "start-up";
 pub const SHUTDOWN: &str = "shutdown";
@@ -35,7 +35,7 @@ pub struct Print {
     pub after: Duration,
     /// It is text that the server's code printed, and no damaged message.
     pub is_text: bool,
-    pub fault: Fault,
+    pub violation: Violation,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,20 +59,20 @@ pub struct Stdout {
 }
 
 impl Stdout {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Received(_) => cx.pass(Rule::StdoutNotProtocol),
-            Seen::Stray(stray) => match of_the_writer(stray) {
+            Observation::Received(_) => cx.pass(Rule::StdoutNotProtocol),
+            Observation::Stray(stray) => match of_the_writer(stray) {
                 Some((message, label, fix)) => {
-                    let fault = Fault::of_server(message).showing([excerpt(stray, label)]);
-                    cx.fail(Rule::StdoutNotProtocol, fault.fix(fix));
+                    let violation = Violation::of_server(message).showing([excerpt(stray, label)]);
+                    cx.fail(Rule::StdoutNotProtocol, violation.fix(fix));
                 }
                 None => self.note(stray, cx),
             },
-            Seen::Ended => {
+            Observation::Ended => {
                 let session = cx.session;
                 if let Some(last) = cx.prints().last_mut() {
-                    last.fault.lead_up = Some(LeadUp::of(session, usize::MAX));
+                    last.violation.history = Some(History::of(session, usize::MAX));
                 }
             }
             _ => {}
@@ -90,26 +90,27 @@ impl Stdout {
         };
         let marked = stray.line.get(stray.mark.clone()).unwrap_or_default();
         let text = String::from_utf8_lossy(&marked[..marked.len().min(400)]);
-        let shown = shorten(&session.setting.secrets.mask(&text), 60);
+        let shown = shorten(&session.config.secrets.mask(&text), 60);
         let (message, label, fix) = describe(stray, &shown);
         let shape = match stray.kind {
             StrayKind::BrokenMessage | StrayKind::SpansLines => message.clone(),
             _ => shape(&text),
         };
-        let fault = Fault { fix: fix.map(str::to_owned), ..Fault::new(subject, message) };
-        let fault = fault.showing([excerpt(stray, label)]);
-        cx.fail(Rule::StdoutNotProtocol, fault.clone());
+        let violation =
+            Violation { fix: fix.map(str::to_owned), ..Violation::new(subject, message) };
+        let violation = violation.showing([excerpt(stray, label)]);
+        cx.fail(Rule::StdoutNotProtocol, violation.clone());
 
         let (sent, after) = (session.next_serial, session.now - opened.unwrap_or(session.now));
-        let mut print = Print { shape, phase, sent, after, is_text: fix.is_none(), fault };
+        let mut print = Print { shape, phase, sent, after, is_text: fix.is_none(), violation };
         let prints = cx.prints();
         let in_a_row = prints.iter().rev().take_while(|p| (p.sent, p.phase) == (sent, phase));
         let is_repeat = |other: &Print| other.shape == print.shape;
         let (repeats, others): (Vec<_>, Vec<_>) = in_a_row.partition(|other| is_repeat(other));
         if prints.len() < NOTED && repeats.len() < 3 && others.len() < NOTED_IN_A_ROW {
-            let identity = (print.first_word().to_owned(), print.fault.subject.clone());
+            let identity = (print.first_word().to_owned(), print.violation.subject.clone());
             if self.known.len() < WITH_LEAD_UP && self.known.insert(identity) {
-                print.fault.lead_up = Some(LeadUp::of(session, usize::MAX));
+                print.violation.history = Some(History::of(session, usize::MAX));
             }
             prints.push(print);
         }

@@ -8,7 +8,7 @@ use referencing::{Draft, Resolver};
 use serde_json::Value;
 
 use super::reference::{BASE_URI, registry, unresolved};
-use super::{Cost, SCHEMA, SchemaFault, pattern};
+use super::{Cost, SCHEMA, SchemaError, pattern};
 use crate::json::pointer_where;
 use crate::limits::Limits;
 
@@ -48,8 +48,8 @@ struct Node {
     backtracks: bool,
 }
 
-pub fn check_size(schema: &Value, limits: &Limits) -> Result<(), SchemaFault> {
-    fn check(value: &Value, depth: usize, doublings: usize) -> Result<(), SchemaFault> {
+pub fn check_size(schema: &Value, limits: &Limits) -> Result<(), SchemaError> {
+    fn check(value: &Value, depth: usize, doublings: usize) -> Result<(), SchemaError> {
         let combines = || IN_PLACE.iter().any(|keyword| value.get(keyword).is_some());
         let doublings = doublings + usize::from(has_unevaluated(value) && combines());
         if depth > NESTING_LIMIT || doublings > DOUBLING_LIMIT {
@@ -67,7 +67,7 @@ fn has_unevaluated(schema: &Value) -> bool {
 }
 
 impl Graph {
-    pub fn of(root: &Value, draft: Draft, most: usize) -> Result<Self, SchemaFault> {
+    pub fn of(root: &Value, draft: Draft, most: usize) -> Result<Self, SchemaError> {
         let at_root = |error| unresolved(&error, String::new());
         let registry = registry(root, draft)?;
         let resolver = registry.resolver(referencing::uri::from_str(BASE_URI).map_err(at_root)?);
@@ -109,7 +109,7 @@ impl Graph {
         node: usize,
         depth: usize,
         known: &mut [Option<(usize, usize)>],
-    ) -> Result<(usize, usize), SchemaFault> {
+    ) -> Result<(usize, usize), SchemaError> {
         if depth + known[node].map_or(0, |(_, chain)| chain) > CHAIN_LIMIT {
             let complaint =
                 format_args!("has references in a loop, or over {CHAIN_LIMIT} in a row");
@@ -188,7 +188,7 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn node(&mut self, schema: &'a Value, resolver: &Resolver<'a>) -> Result<Node, SchemaFault> {
+    fn node(&mut self, schema: &'a Value, resolver: &Resolver<'a>) -> Result<Node, SchemaError> {
         let mut node = Node::default();
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             let root = self.root;
@@ -280,8 +280,8 @@ const NEWER_THAN_DRAFT_7: [&str; 8] = [
     "$dynamicRef",
 ];
 
-fn too_costly(complaint: std::fmt::Arguments) -> SchemaFault {
-    SchemaFault::TooCostly(format!("{SCHEMA} {complaint}"))
+fn too_costly(complaint: std::fmt::Arguments) -> SchemaError {
+    SchemaError::TooCostly(format!("{SCHEMA} {complaint}"))
 }
 
 fn children(value: &Value) -> impl Iterator<Item = &Value> {

@@ -33,7 +33,7 @@ pub struct Schema {
 
 /// Why a schema cannot be used. Pointers lead from the schema's root.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SchemaFault {
+pub enum SchemaError {
     /// It breaks its dialect's meta-schema.
     Invalid(Mismatch),
     /// A local `$ref` leads nowhere.
@@ -56,7 +56,7 @@ pub enum Validity {
 }
 
 impl Schema {
-    pub fn compile(schema: &Value, revision: Revision) -> Result<Self, SchemaFault> {
+    pub fn compile(schema: &Value, revision: Revision) -> Result<Self, SchemaError> {
         Self::compile_within(schema, revision, &Limits::default())
     }
 
@@ -64,13 +64,13 @@ impl Schema {
         schema: &Value,
         revision: Revision,
         limits: &Limits,
-    ) -> Result<Self, SchemaFault> {
+    ) -> Result<Self, SchemaError> {
         graph::check_size(schema, limits)?;
         let schema = &*reference::with_encoded_fragments(schema);
         let dialect = schema.get("$schema").and_then(Value::as_str);
         let draft = dialect.map_or(Draft::Draft202012, Draft::from_schema_uri);
         if let (Draft::Unknown, Some(dialect)) = (draft, dialect) {
-            return Err(SchemaFault::UnknownDialect(shorten(dialect, 200)));
+            return Err(SchemaError::UnknownDialect(shorten(dialect, 200)));
         }
         let compiled = Self::compile_as(schema, draft, limits);
         if dialect.is_some() || revision.has(Feature::DefaultDialect) {
@@ -81,14 +81,14 @@ impl Schema {
                 let other = Self::compile_as(schema, Draft::Draft7, limits);
                 Ok(Self { other_reading: other.ok().map(|other| other.validator), ..compiled })
             }
-            Err(SchemaFault::Invalid(_) | SchemaFault::DanglingRef(_)) => {
+            Err(SchemaError::Invalid(_) | SchemaError::DanglingRef(_)) => {
                 Self::compile_as(schema, Draft::Draft7, limits)
             }
             compiled => compiled,
         }
     }
 
-    fn compile_as(schema: &Value, draft: Draft, limits: &Limits) -> Result<Self, SchemaFault> {
+    fn compile_as(schema: &Value, draft: Draft, limits: &Limits) -> Result<Self, SchemaError> {
         let graph = Graph::of(schema, draft, limits.subschemas)?;
         let mut options = jsonschema::options()
             .offline()
@@ -108,7 +108,7 @@ impl Schema {
                 pattern::unusable(error.instance(), error.instance_path().to_string())
             }
             ValidationErrorKind::Referencing(error) => reference::unresolved(error, String::new()),
-            _ => SchemaFault::Invalid(explain::mismatch(&error, SCHEMA)),
+            _ => SchemaError::Invalid(explain::mismatch(&error, SCHEMA)),
         })?;
         Ok(Self { validator, other_reading: None, graph })
     }

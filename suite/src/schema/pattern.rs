@@ -3,7 +3,7 @@
 use jsonschema_regex::is_valid_ecma_regex;
 use serde_json::Value;
 
-use super::{SCHEMA, SchemaFault};
+use super::{SCHEMA, SchemaError};
 use crate::shape::Mismatch;
 use crate::shape::mismatch::quote;
 
@@ -47,10 +47,10 @@ pub fn weight(pattern: &str) -> usize {
 }
 
 /// The fault for a pattern that cannot be compiled.
-pub fn unusable(pattern: &Value, pointer: String) -> SchemaFault {
+pub fn unusable(pattern: &Value, pointer: String) -> SchemaError {
     if pattern.as_str().is_some_and(is_valid_ecma_regex) {
-        return SchemaFault::TooCostly(format!("the pattern {} is too complex", quote(pattern)));
+        return SchemaError::TooCostly(format!("the pattern {} is too complex", quote(pattern)));
     }
     let complaint = format!("has {}, which is not ECMA-262 with the `u` flag", quote(pattern));
-    SchemaFault::ForeignPattern(Mismatch::new(pointer, SCHEMA, &complaint))
+    SchemaError::ForeignPattern(Mismatch::new(pointer, SCHEMA, &complaint))
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use referencing::{Draft, Error, Registry};
 use serde_json::Value;
 
-use super::{SCHEMA, SchemaFault};
+use super::{SCHEMA, SchemaError};
 use crate::evidence::shorten;
 use crate::json::pointer_where;
 use crate::shape::Mismatch;
@@ -41,7 +41,7 @@ pub fn with_encoded_fragments(schema: &Value) -> Cow<'_, Value> {
 }
 
 /// What the schema's references can lead to. Its default retriever refuses every document.
-pub fn registry(root: &Value, draft: Draft) -> Result<Registry<'_>, SchemaFault> {
+pub fn registry(root: &Value, draft: Draft) -> Result<Registry<'_>, SchemaError> {
     let registry = Registry::new().draft(draft).add(BASE_URI, draft.create_resource_ref(root));
     registry.and_then(|registry| registry.prepare()).map_err(|error| {
         let is_remote = |value: &Value| {
@@ -55,22 +55,22 @@ pub fn registry(root: &Value, draft: Draft) -> Result<Registry<'_>, SchemaFault>
 }
 
 /// The fault for a reference that cannot be followed.
-pub fn unresolved(error: &Error, pointer: String) -> SchemaFault {
+pub fn unresolved(error: &Error, pointer: String) -> SchemaError {
     let at = |complaint: String| Mismatch::new(pointer, SCHEMA, &shorten(&complaint, 200));
     match error {
         Error::Unretrievable { uri, .. } => {
             let uri = uri.trim_start_matches(BASE_URI);
-            SchemaFault::ExternalRef(at(format!("refers to another document, {uri}")))
+            SchemaError::ExternalRef(at(format!("refers to another document, {uri}")))
         }
         Error::UnknownSpecification { specification } => {
-            SchemaFault::UnknownDialect(shorten(specification, 200))
+            SchemaError::UnknownDialect(shorten(specification, 200))
         }
-        Error::PointerToNowhere { pointer } => SchemaFault::DanglingRef(at(format!(
+        Error::PointerToNowhere { pointer } => SchemaError::DanglingRef(at(format!(
             "refers to #{pointer}, which is not in the schema"
         ))),
         Error::InvalidUri(_) | Error::DuplicateUri { .. } => {
-            SchemaFault::Invalid(at(format!("is not valid: {error}")))
+            SchemaError::Invalid(at(format!("is not valid: {error}")))
         }
-        other => SchemaFault::DanglingRef(at(format!("cannot be resolved: {other}"))),
+        other => SchemaError::DanglingRef(at(format!("cannot be resolved: {other}"))),
     }
 }

@@ -1,8 +1,8 @@
 //! A session as data. The suite's own probes, reproducers and users' tests all have this form.
 
+mod history;
 mod issued;
 mod pointer;
-mod recall;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -14,8 +14,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::history::{History, SentScript};
 pub use self::pointer::{find, meets};
-pub use self::recall::{LeadUp, Recalled};
 pub use self::template::{PING, SCRATCH, Variables, references};
 pub use self::written::ScriptError;
 use crate::client::Persona;
@@ -128,7 +128,7 @@ impl Script {
 
     pub fn applies_to(&self, session: &Session) -> bool {
         self.revisions.is_none_or(|revisions| revisions.contains(session.revision))
-            && self.transport.includes(session.setting.transport)
+            && self.transport.includes(session.config.transport)
             && self.needs.as_ref().is_none_or(|capability| session.declares(capability))
     }
 

@@ -38,7 +38,7 @@ mask_fields! {
         behaviour gaps requirements;
         transport
     }
-    Obstacle { cause evidence fix; }
+    CannotTest { cause evidence fix; }
     Tool { name definition; status coverage }
     RequirementOutcome { reason; id level summary rule outcomes }
     Run { target; version command started seconds seed shard interrupted sessions requests observations }

@@ -11,8 +11,8 @@ use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
 use crate::json::JsonExt;
 use crate::report::{Excerpt, Source};
 use crate::revision::Revision;
+use crate::wire::fast_parse;
 use crate::wire::json::{self, Json};
-use crate::wire::ordinary;
 
 #[derive(Debug)]
 pub struct Message {
@@ -59,7 +59,7 @@ impl Id {
 impl Drop for Message {
     fn drop(&mut self) {
         if let Some(value) = self.pack().filter(|_| self.source == Source::Received) {
-            ordinary::recycle(value, self.bytes.len());
+            fast_parse::recycle(value, self.bytes.len());
         }
     }
 }

@@ -2,21 +2,21 @@
 //! State is bounded, so a session may go on for hours.
 
 mod catalog;
-mod habits;
 mod http;
 mod interplay;
+mod legality;
 mod listing;
 mod message;
-mod mould;
+mod observation;
 mod pairing;
 mod receive;
-mod seen;
 mod sent;
 mod shared;
-mod standing;
 mod stdout;
 mod subscriptions;
+mod template;
 mod tool;
+mod tool_observations;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -26,25 +26,25 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 pub use catalog::{Catalog, Kind};
-pub use habits::Habits;
-pub use http::{Http, Moment, Order, Outcome};
+pub use http::{Http, HttpObservation, Order, Outcome};
 pub use interplay::{Interplay, TaskSupport, is_final_status};
+pub use legality::{Legality, capability_for};
 pub use listing::{Item, ListEnd, Listing};
 pub use message::{Id, Message};
-pub use mould::Mould;
+pub use observation::{Ending, Observation, Silence};
 pub use pairing::Exchange;
-pub use seen::{Ending, Seen, Silence};
-pub use sent::{Answer, Outgoing, RUNNING_CANCELLED, Sent};
+pub use sent::{KeptReply, Outgoing, RUNNING_CANCELLED, Sent};
 pub use shared::Schemas;
-pub use standing::{Standing, capability_for};
-pub use stdout::{Piece, Stdout, Stray, StrayKind};
+pub use stdout::{Piece, StdoutReader, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
+pub use template::RequestTemplate;
 pub use tool::Tool;
+pub use tool_observations::ToolObservations;
 
 use crate::client::{META_CAPABILITIES, META_SERVER, Persona, TASKS_EXTENSION};
 use crate::json::JsonExt;
 use crate::limits::Limits;
-use crate::report::{Excerpt, Transport};
+use crate::report::{Excerpt, TransportKind};
 use crate::revision::{Feature, Revision};
 use crate::secrets::Secrets;
 use crate::transcript::Event;
@@ -59,15 +59,15 @@ const HISTORY_REPLY_BYTES: usize = 1 << 20;
 
 /// What all sessions of a run have in common.
 #[derive(Clone)]
-pub struct Setting {
-    pub transport: Transport,
+pub struct SessionConfig {
+    pub transport: TransportKind,
     pub limits: Limits,
     pub secrets: Rc<Secrets>,
     pub schemas: Rc<Schemas>,
 }
 
 pub struct Session {
-    pub setting: Setting,
+    pub config: SessionConfig,
     /// The newest handshake revision until the session is open.
     pub revision: Revision,
     /// The exchange that settled revision and capabilities.
@@ -95,11 +95,11 @@ pub struct Session {
     /// The time of the latest event.
     pub now: Duration,
     /// How much of the time so far the server spent waiting for a processor, as far as is known.
-    pub starved: Duration,
+    pub cpu_wait: Duration,
     pub next_serial: u64,
     pairing: Pairing,
     walks: listing::Walks,
-    stdout: Stdout,
+    stdout: StdoutReader,
     /// Ids of the server's requests that the client has not answered.
     asked: HashSet<Id>,
     /// The client has begun a second handshake, which a server may take as the end of the first.
@@ -109,12 +109,12 @@ pub struct Session {
     intake: receive::Intake,
 }
 
-pub type Watch<'a> = &'a mut dyn FnMut(&Session, Seen);
+pub type Watch<'a> = &'a mut dyn FnMut(&Session, Observation);
 
 impl Session {
-    pub fn new(setting: Setting) -> Self {
+    pub fn new(config: SessionConfig) -> Self {
         Self {
-            setting,
+            config,
             revision: Revision::NEWEST_HANDSHAKE,
             opening: None,
             greeting: None,
@@ -131,11 +131,11 @@ impl Session {
             ending: None,
             unfinished: None,
             now: Duration::ZERO,
-            starved: Duration::ZERO,
+            cpu_wait: Duration::ZERO,
             next_serial: 0,
             pairing: Pairing::default(),
             walks: listing::Walks::default(),
-            stdout: Stdout::default(),
+            stdout: StdoutReader::default(),
             asked: HashSet::default(),
             starts_over: false,
             terminated: false,
@@ -217,7 +217,7 @@ impl Session {
                 self.give_up(serial, Silence::TimedOut, watch);
             }
             Event::Deadline(_) => self.time_out(watch),
-            Event::Starved(total) => self.starved = total,
+            Event::CpuWait(total) => self.cpu_wait = total,
             Event::Http(serial, event) => self.read_http(serial, event, watch),
             Event::Halted => self.end(Ending::Abandoned, watch),
             Event::InputClosed => {
@@ -243,19 +243,19 @@ impl Session {
         self.stdout.finish(matches!(ending, Ending::Orderly(_) | Ending::Hung), &mut pieces);
         self.take_pieces(&mut pieces, watch);
         self.ending = Some(ending.clone());
-        watch(self, Seen::Ending(&ending));
+        watch(self, Observation::Ending(&ending));
         let in_order = ending.is_in_order();
         for serial in self.in_flight().map(|sent| sent.serial).collect::<Vec<_>>() {
             let ignored = in_order && self.has_read_past(serial);
             self.give_up(serial, if ignored { Silence::Ignored } else { Silence::Unknown }, watch);
         }
-        watch(self, Seen::Ended);
+        watch(self, Observation::Ended);
     }
 
     fn give_up(&mut self, serial: u64, silence: Silence, watch: Watch) {
         if let Some(sent) = self.pairing.settle(serial, true) {
             self.focus_on(&sent);
-            watch(self, Seen::Unanswered(&sent, silence));
+            watch(self, Observation::Unanswered(&sent, silence));
             self.subscriptions.end(sent.message.value().field("id"));
             self.disconnect(serial, watch);
         }
@@ -294,7 +294,7 @@ impl Session {
                 _ => {}
             }
             self.pairing.add(&sent);
-            watch(self, Seen::Sent(&sent));
+            watch(self, Observation::Sent(&sent));
         }
         if self.http.is_some() {
             self.open_channel(&line, watch);

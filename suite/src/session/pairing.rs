@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::{Id, Message, Sent, Standing};
+use super::{Id, Legality, Message, Sent};
 use crate::json::JsonExt;
 use crate::recent::Recent;
 
@@ -113,7 +113,7 @@ pub(super) struct Pairing {
 impl Sent {
     /// Whether the client is owed a reply now. A subscription is answered only when it ends.
     pub fn is_awaited(&self) -> bool {
-        self.standing().is_permitted()
+        self.legality().is_permitted()
             && !self.cancelled.get()
             && self.method() != "subscriptions/listen"
     }
@@ -121,11 +121,11 @@ impl Sent {
 
 impl Pairing {
     pub fn add(&mut self, sent: &Rc<Sent>) {
-        let malformed = matches!(sent.standing(), Standing::NotJson | Standing::BadEnvelope);
+        let malformed = matches!(sent.legality(), Legality::NotJson | Legality::BadEnvelope);
         let id = sent.message.id().filter(|_| malformed || !sent.message.is_reply());
         let twin = id.as_ref().and_then(|id| self.get(id)).filter(|twin| twin.is_awaited());
         if let Some(twin) = twin {
-            [twin, sent].iter().for_each(|one| one.standing.set(Standing::SharesId));
+            [twin, sent].iter().for_each(|one| one.legality.set(Legality::SharesId));
         }
         if id.is_some() || malformed {
             self.serials.extend(id.map(|id| (id, sent.serial)));
@@ -182,10 +182,10 @@ impl Pairing {
         if let Some(request) = self.carrier.and_then(|serial| self.answer_if_open(serial)) {
             // An error that refuses a message as a whole need not repeat its id.
             let is_refusal =
-                !request.standing().is_permitted() && reply.value().member("error").is_some();
+                !request.legality().is_permitted() && reply.value().member("error").is_some();
             let is_exact = is_refusal
                 || request.message.id().is_none()
-                || request.standing() == Standing::Extreme;
+                || request.legality() == Legality::Extreme;
             return if is_exact { Match::Exact(request) } else { Match::Guessed(request) };
         }
         if let Some(id) = &id {
@@ -219,8 +219,8 @@ impl Pairing {
         // A server cannot be expected to find the id of a message that it could not read.
         let unreadable = |sent: &&Rc<Sent>| {
             matches!(
-                sent.standing(),
-                Standing::NotJson | Standing::BadEnvelope | Standing::Extreme | Standing::Batched
+                sent.legality(),
+                Legality::NotJson | Legality::BadEnvelope | Legality::Extreme | Legality::Batched
             )
         };
         let unread = self.open().rfind(unreadable).map(|sent| sent.serial);

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::pairing::Match;
 use super::{
-    Answer, Ending, Exchange, HISTORY_MESSAGES, HISTORY_REPLY_BYTES, Id, Kind, Message, Piece,
-    Seen, Session, Silence, Standing, Watch, habits,
+    Ending, Exchange, HISTORY_MESSAGES, HISTORY_REPLY_BYTES, Id, KeptReply, Kind, Legality,
+    Message, Observation, Piece, Session, Silence, Watch, tool_observations,
 };
 use crate::client::META_VERSION;
 use crate::json::JsonExt;
@@ -53,7 +53,7 @@ impl Session {
         let (mut pieces, length) = (Vec::new(), bytes.len());
         while !bytes.is_empty() && self.ending.is_none() {
             let awaited = |id: &Id| self.pairing.get(id).is_some();
-            self.stdout.read(&mut bytes, &self.setting.limits, &awaited, &mut pieces);
+            self.stdout.read(&mut bytes, &self.config.limits, &awaited, &mut pieces);
             self.take_pieces(&mut pieces, watch);
         }
         self.intake.latest = self.now;
@@ -71,15 +71,15 @@ impl Session {
                     if let Some(request) =
                         serial.and_then(|serial| self.pairing.answer(serial, true))
                     {
-                        watch(self, Seen::Unanswered(&request, Silence::Unknown));
+                        watch(self, Observation::Unanswered(&request, Silence::Unknown));
                     }
                 }
                 Piece::Stray(stray) => {
-                    watch(self, Seen::Stray(&stray));
+                    watch(self, Observation::Stray(&stray));
                     self.count_line(&stray.line, watch);
                 }
                 Piece::Excess(excess, start) => {
-                    let what = self.setting.limits.passed("a line", excess);
+                    let what = self.config.limits.passed("a line", excess);
                     self.overflow(what, vec![start], watch);
                 }
             }
@@ -110,7 +110,7 @@ impl Session {
     pub(super) fn count_line(&mut self, line: &[u8], watch: Watch) {
         self.intake.lines += 1 + line.len() / BYTES_PER_LINE;
         let lines = self.intake.lines + (LINES_PER_REQUEST - 1) * self.intake.answers;
-        let limit = self.setting.limits.lines;
+        let limit = self.config.limits.lines;
         if lines.saturating_sub(self.allowance(LINES_PER_MESSAGE)) > limit {
             let what = format!(
                 "it sent more messages that nothing asked for than the {limit} of --limit lines"
@@ -126,7 +126,7 @@ impl Session {
         if self.intake.unmeasured < MEASURE_EVERY {
             return;
         }
-        let limits = &self.setting.limits;
+        let limits = &self.config.limits;
         (self.intake.unmeasured, self.intake.is_tight) = (0, !limits.has_room(limits.memory / 2));
         if self.intake.is_tight && self.intake.bytes > HARMLESS_BYTES && !limits.has_room(0) {
             self.overflow(limits.passed("more of its output", Excess::Memory), Vec::new(), watch);
@@ -139,7 +139,7 @@ impl Session {
             self.stderr.splice(..self.stderr.len() - STDERR_KEPT, "…".bytes());
         }
         self.intake.stderr = self.intake.stderr.saturating_add(bytes.len());
-        let limit = self.setting.limits.stderr;
+        let limit = self.config.limits.stderr;
         if self.intake.stderr.saturating_sub(self.allowance(STDERR_PER_MESSAGE)) > limit {
             let what = format!("its stderr passed {limit} bytes, the most of --limit stderr");
             self.end(Ending::Overflowed(what, Excerpt::stderr_end(&self.stderr, 1)), watch);
@@ -156,7 +156,7 @@ impl Session {
             return;
         }
         let message = Rc::new(message);
-        watch(self, Seen::Received(&message));
+        watch(self, Observation::Received(&message));
         let open = self.pairing.open().len();
         if message.is_reply() {
             self.receive_reply(&message, rescued, watch);
@@ -177,10 +177,10 @@ impl Session {
             let request = self.in_flight().find(|sent| sent.message.meta("progressToken") == token);
             request.inspect(|request| request.note_progress(call));
         }
-        habits::note_call(call, self);
+        tool_observations::note_call(call, self);
         self.subscriptions.note(call);
         self.note_question(call);
-        watch(self, Seen::Call(call));
+        watch(self, Observation::ServerInitiated(call));
     }
 
     fn keep_reply(&mut self, Exchange { request, reply }: &Exchange) {
@@ -188,7 +188,7 @@ impl Session {
         let most = if self.intake.is_tight { SMALL_REPLY_BYTES } else { HISTORY_REPLY_BYTES };
         let fits = in_history && !request.message.batched && reply.bytes.len() <= most;
         let bytes: &[u8] = if fits { &reply.bytes } else { &[] };
-        if request.answer.set(Answer { bytes: bytes.into(), before: self.next_serial }).is_ok() {
+        if request.answer.set(KeptReply { bytes: bytes.into(), before: self.next_serial }).is_ok() {
             self.history_bytes += bytes.len();
         }
     }
@@ -198,44 +198,53 @@ impl Session {
         let (exchange, exact) = match self.pairing.pair(reply, rescued) {
             Match::Exact(request) => (Rc::new(with(request)), true),
             Match::Guessed(request) => (Rc::new(with(request)), false),
-            Match::Notification(request) => return watch(self, Seen::Surplus(&with(request))),
+            Match::Notification(request) => {
+                return watch(self, Observation::Surplus(&with(request)));
+            }
             Match::Second(serial) => {
                 return match self.history.iter().rfind(|line| line.serial <= serial) {
-                    Some(request) => watch(self, Seen::Surplus(&with(request.clone()))),
-                    None => watch(self, Seen::Unsolicited(reply)),
+                    Some(request) => watch(self, Observation::Surplus(&with(request.clone()))),
+                    None => watch(self, Observation::Unsolicited(reply)),
                 };
             }
-            Match::None => return watch(self, Seen::Unsolicited(reply)),
+            Match::None => return watch(self, Observation::Unsolicited(reply)),
             Match::Excused => return,
         };
         // The envelope's rules have spoken. What such a reply means is anybody's guess.
         let is_unclear = exchange.error().is_some()
             && (exchange.code().is_none() || !exchange.result().is_null());
         if is_unclear && exact && self.is_open() {
-            return watch(self, Seen::Unanswered(&exchange.request, Silence::Unknown));
+            return watch(self, Observation::Unanswered(&exchange.request, Silence::Unknown));
         }
         if !self.is_open() && exchange.method() == "initialize" {
             self.greeting = Some(exchange.clone());
         }
         self.keep_reply(&exchange);
         if let Some(revision) = self.opening.is_none().then(|| opens(&exchange, self)).flatten() {
-            exchange.request.standing.set(Standing::Legal);
+            exchange.request.legality.set(Legality::Legal);
             (self.revision, self.opening) = (revision, Some(exchange.clone()));
         }
-        habits::note_reply(&exchange, self);
+        tool_observations::note_reply(&exchange, self);
         if exchange.method() == "subscriptions/listen" {
             self.subscriptions.end(exchange.request.message.value().field("id"));
         }
         self.interplay.note_reply(&exchange);
-        watch(self, if exact { Seen::Exchange(&exchange) } else { Seen::Misaddressed(&exchange) });
-        let usable = matches!(exchange.request.standing(), Standing::Legal | Standing::Undeclared);
+        watch(
+            self,
+            if exact {
+                Observation::Exchange(&exchange)
+            } else {
+                Observation::Misaddressed(&exchange)
+            },
+        );
+        let usable = matches!(exchange.request.legality(), Legality::Legal | Legality::Undeclared);
         let kind = Kind::listed_by(exchange.method()).filter(|_| usable);
         if let Some(listing) =
-            kind.and_then(|kind| self.walks.follow(kind, &exchange, self.setting.limits))
+            kind.and_then(|kind| self.walks.follow(kind, &exchange, self.config.limits))
         {
             let listing = Rc::new(listing);
-            watch(self, Seen::Listed(&listing));
-            self.catalog.store(listing, self.revision, &self.setting.schemas);
+            watch(self, Observation::Listed(&listing));
+            self.catalog.store(listing, self.revision, &self.config.schemas);
         }
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::standing::{EXTREME_BYTES, Standing, standing};
-use super::{Kind, Message, Mould, Session, Tool};
+use super::legality::{EXTREME_BYTES, Legality, legality};
+use super::{Kind, Message, RequestTemplate, Session, Tool};
 use crate::client::ping_methods;
 use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
@@ -23,7 +23,7 @@ pub const RUNNING_CANCELLED: &str = "cancellation of a running request";
 pub struct Outgoing {
     pub bytes: Vec<u8>,
     pub(super) json: Option<Json>,
-    pub(super) mould: Option<Rc<Mould>>,
+    pub(super) template: Option<Rc<RequestTemplate>>,
     /// The offsets at which it is cut into separate writes.
     pub split: Vec<usize>,
     pub http: Option<Box<Overrides>>,
@@ -45,7 +45,7 @@ impl Outgoing {
     }
 
     fn new(json: Option<Json>, bytes: Vec<u8>) -> Self {
-        Self { bytes, json, mould: None, split: Vec::new(), http: None }
+        Self { bytes, json, template: None, split: Vec::new(), http: None }
     }
 
     pub fn raw(bytes: Vec<u8>) -> Self {
@@ -89,14 +89,14 @@ pub struct Sent {
     /// The server has since sent a request of its own, which may be part of this one's work.
     pub asked: Cell<bool>,
     /// Kept while it is in the history, for reproducers.
-    pub answer: OnceCell<Answer>,
-    pub(super) standing: Cell<Standing>,
+    pub answer: OnceCell<KeptReply>,
+    pub(super) legality: Cell<Legality>,
     arguments: OnceCell<Validity>,
-    mould: Option<Rc<Mould>>,
+    template: Option<Rc<RequestTemplate>>,
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct KeptReply {
     /// Empty for a very large reply.
     pub bytes: Box<[u8]>,
     /// The serial number of the first message that was sent after it came.
@@ -121,25 +121,25 @@ impl Sent {
             at_work_until: Cell::default(),
             asked: Cell::new(false),
             answer: OnceCell::new(),
-            standing: Cell::new(if is_json {
-                standing(&message, session)
+            legality: Cell::new(if is_json {
+                legality(&message, session)
             } else {
-                Standing::NotJson
+                Legality::NotJson
             }),
             arguments: OnceCell::new(),
-            mould: None,
+            template: None,
             message,
         };
         let mut whole = sent(message, outgoing.split);
-        whole.mould = outgoing.mould;
+        whole.template = outgoing.template;
         if let Some(http) = &session.http {
             let overrides = outgoing.http.map(|overrides| *overrides).unwrap_or_default();
             let transfer =
                 Transfer::new(overrides, &whole.message, whole.tool.as_deref(), session, http);
             if transfer.deviation.is_some() {
-                whole.standing.set(Standing::BadHead);
+                whole.legality.set(Legality::BadHead);
             } else if transfer.purpose != Purpose::Message {
-                whole.standing.set(Standing::Legal);
+                whole.legality.set(Legality::Legal);
             }
             whole.http = Some(Box::new(transfer));
         }
@@ -151,8 +151,8 @@ impl Sent {
     pub(super) fn pack(&mut self) {
         if self.is_work() && self.is_legal() {
             let value = self.message.pack();
-            if let (Some(mould), Some(value)) = (self.mould.take(), value) {
-                mould.take_back(value);
+            if let (Some(template), Some(value)) = (self.template.take(), value) {
+                template.take_back(value);
             }
         }
     }
@@ -166,12 +166,12 @@ impl Sent {
         });
     }
 
-    pub fn standing(&self) -> Standing {
-        self.standing.get()
+    pub fn legality(&self) -> Legality {
+        self.legality.get()
     }
 
     pub fn is_legal(&self) -> bool {
-        self.standing() == Standing::Legal
+        self.legality() == Legality::Legal
     }
 
     pub fn method(&self) -> &str {
@@ -229,22 +229,22 @@ impl Sent {
                 .or_else(|| template().map(|template| Kind::Templates.subject(template))),
             _ => None,
         };
-        match self.standing() {
-            Standing::NotJson if str::from_utf8(&self.message.bytes).is_err() => {
+        match self.legality() {
+            Legality::NotJson if str::from_utf8(&self.message.bytes).is_err() => {
                 "input that is not UTF-8"
             }
-            Standing::NotJson => "input that is not JSON",
-            Standing::BadEnvelope => "malformed message",
-            Standing::BadHead => "invalid HTTP request",
+            Legality::NotJson => "input that is not JSON",
+            Legality::BadEnvelope => "malformed message",
+            Legality::BadHead => "invalid HTTP request",
             _ if self.is_bodiless() => "request without a message",
-            Standing::UnknownMethod if self.is_notification() => "unknown notification",
-            Standing::UnknownMethod => "unknown method",
-            Standing::Extreme if self.message.bytes.len() > EXTREME_BYTES => "very large message",
-            Standing::Extreme => "unusual JSON",
-            Standing::Premature => "request before initialize",
-            Standing::SharesId => "two requests with one id",
-            Standing::Batched => "batch",
-            Standing::Legal if self.method() == "notifications/cancelled" => {
+            Legality::UnknownMethod if self.is_notification() => "unknown notification",
+            Legality::UnknownMethod => "unknown method",
+            Legality::Extreme if self.message.bytes.len() > EXTREME_BYTES => "very large message",
+            Legality::Extreme => "unusual JSON",
+            Legality::Premature => "request before initialize",
+            Legality::SharesId => "two requests with one id",
+            Legality::Batched => "batch",
+            Legality::Legal if self.method() == "notifications/cancelled" => {
                 let id = self.params().field("requestId");
                 let is_target = |sent: &&Rc<Sent>| {
                     sent.serial < self.serial && sent.message.value().field("id") == id

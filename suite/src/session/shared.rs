@@ -10,9 +10,9 @@ use super::{Exchange, Message};
 use crate::json::JsonExt;
 use crate::limits::Limits;
 use crate::revision::{Feature, Revision};
-use crate::schema::{Schema, SchemaFault};
+use crate::schema::{Schema, SchemaError};
 
-pub type Compiled = Rc<Result<Schema, SchemaFault>>;
+pub type Compiled = Rc<Result<Schema, SchemaError>>;
 
 /// The schemas of a run, each compiled once however many sessions list it.
 #[derive(Default)]

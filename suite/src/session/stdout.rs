@@ -57,7 +57,7 @@ pub enum StrayKind {
 }
 
 #[derive(Default)]
-pub struct Stdout {
+pub struct StdoutReader {
     line: Vec<u8>,
     /// How much of `line` was delivered as a message before its newline came.
     delivered: usize,
@@ -69,7 +69,7 @@ pub struct Stdout {
 /// Tells whether a request with this id awaits its reply.
 pub type Awaited<'a> = &'a dyn Fn(&Id) -> bool;
 
-impl Stdout {
+impl StdoutReader {
     /// Consumes `bytes` up to and including the first newline.
     pub fn read(
         &mut self,
@@ -281,7 +281,7 @@ mod tests {
     const REPLY: &str = r#"{"jsonrpc":"2.0","id":1,"result":{}}"#;
 
     fn read(chunks: &[&[u8]]) -> Vec<String> {
-        let (mut stdout, mut pieces) = (Stdout::default(), Vec::new());
+        let (mut stdout, mut pieces) = (StdoutReader::default(), Vec::new());
         let limits = Limits { message_size: 200, ..Limits::default() };
         for mut chunk in chunks.iter().copied() {
             while !chunk.is_empty() {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::shared::{Compiled, Schemas};
-use super::{Habits, Item, Kind, Message};
+use super::{Item, Kind, Message, ToolObservations};
 use crate::json::JsonExt;
 use crate::revision::Revision;
 use crate::safety;
@@ -47,7 +47,7 @@ pub struct Tool {
     pub definition: Definition,
     /// It is not known to be read-only.
     pub writes: bool,
-    pub habits: Habits,
+    pub observed: ToolObservations,
     revision: Revision,
     schemas: Rc<Schemas>,
     input: OnceCell<Option<Compiled>>,
@@ -65,7 +65,7 @@ impl Tool {
             name: name.to_owned(),
             writes: !safety::is_read_only(name, &definition),
             definition,
-            habits: Habits::default(),
+            observed: ToolObservations::default(),
             revision,
             schemas: schemas.clone(),
             input: OnceCell::new(),

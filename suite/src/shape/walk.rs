@@ -12,7 +12,7 @@ const MISMATCH_LIMIT: usize = 20;
 
 /// The value must have all of the shapes. `whole` is what messages call it.
 pub fn compare(shapes: &[Shape], value: &Value, revision: Revision, whole: &str) -> Vec<Mismatch> {
-    let mut walk = Walk { revision, whole, room: MISMATCH_LIMIT, fits: true, found: Vec::new() };
+    let mut walk = Matcher { revision, whole, room: MISMATCH_LIMIT, fits: true, found: Vec::new() };
     shapes.iter().for_each(|shape| walk.value(shape, value, Path::Root));
     // Several of the shapes may have the same complaint, such as that the value is no object.
     walk.found.dedup_by(|a, b| a.pointer == b.pointer);
@@ -36,7 +36,7 @@ impl Path<'_> {
     }
 }
 
-struct Walk<'a> {
+struct Matcher<'a> {
     revision: Revision,
     whole: &'a str,
     /// How many mismatches to put into words.
@@ -45,7 +45,7 @@ struct Walk<'a> {
     found: Vec<Mismatch>,
 }
 
-impl Walk<'_> {
+impl Matcher<'_> {
     fn value(&mut self, shape: &Shape, value: &Value, path: Path) {
         let (revision, shape) = (self.revision, shape.at(self.revision));
         if !shape.admits(value, revision) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::memchr2;
 use serde_json::{Map, Value};
 
-use super::ordinary;
+use super::fast_parse;
 use super::scan::{Kind, Scanner, unquote};
 
 /// Containers nested deeper than this are left empty.
@@ -45,7 +45,7 @@ pub enum NotJsonKind {
 pub fn parse(bytes: &[u8]) -> Result<Json, NotJson> {
     let text = str::from_utf8(bytes)
         .map_err(|error| NotJson { kind: NotJsonKind::NotUtf8, offset: error.valid_up_to() })?;
-    match ordinary::parse(text) {
+    match fast_parse::parse(text) {
         Some(value) => Ok(Json { value, duplicate_key: None, lossy: false }),
         None => parse_unusual(text),
     }

@@ -1,4 +1,6 @@
-use mcp_conform_suite::report::{Obstacle, Severity, Shard, Transport, Verdict, baseline, waiver};
+use mcp_conform_suite::report::{
+    CannotTest, Severity, Shard, TransportKind, Verdict, baseline, waiver,
+};
 
 use super::*;
 
@@ -31,9 +33,9 @@ fn a_finding_is_fixed_only_if_the_run_looked() {
     let did_not: [fn(&mut Report); 10] = [
         |new| new.servers[0].tools[0] = tool("a", "not-allowed"),
         |new| new.servers[0].tools[0] = tool("a", "never-succeeded"),
-        |new| new.servers[0].untested = Some(Obstacle::new("it exited")),
+        |new| new.servers[0].untested = Some(CannotTest::new("it exited")),
         |new| new.servers[0].revisions.retain(|revision, _| revision.as_str() == NEW),
-        |new| new.servers[0].transport = Transport::StreamableHttp,
+        |new| new.servers[0].transport = TransportKind::StreamableHttp,
         |new| new.servers[0].label = Some("another".into()),
         |new| new.run.observations = from(json!([{ "r": 0 }])),
         |new| new.run.interrupted = true,

@@ -1,5 +1,5 @@
 use mcp_conform_suite::diff::diff;
-use mcp_conform_suite::report::{Obstacle, Server};
+use mcp_conform_suite::report::{CannotTest, Server};
 
 use super::*;
 
@@ -36,7 +36,7 @@ fn a_finding_of_a_tool_that_was_not_called_is_lost_coverage_and_no_fix() {
 
 #[test]
 fn a_server_that_no_longer_starts_is_one_regression() {
-    let dead = Server { untested: Some(Obstacle::new("it exited")), ..Server::default() };
+    let dead = Server { untested: Some(CannotTest::new("it exited")), ..Server::default() };
     let [alive, dead] = [json!(report(&[]).servers[0]), json!(dead)];
     assert_eq!(
         changes(alive.clone(), dead.clone()),

@@ -1,5 +1,5 @@
 use mcp_conform_suite::report::merge::merge;
-use mcp_conform_suite::report::{Obstacle, Shard, Transport, Verdict};
+use mcp_conform_suite::report::{CannotTest, Shard, TransportKind, Verdict};
 
 use super::*;
 
@@ -48,7 +48,7 @@ fn parts_add_up_to_one_whole_run() {
 fn one_untested_part_leaves_the_whole_untested() {
     let broken = part(2, |part| {
         part.servers[0] = Default::default();
-        part.servers[0].untested = Some(Obstacle::new("it exited"));
+        part.servers[0].untested = Some(CannotTest::new("it exited"));
     });
     assert_eq!(merge(vec![part(1, |_| {}), broken]).unwrap().verdict, Verdict::Untested);
 }
@@ -57,7 +57,7 @@ fn one_untested_part_leaves_the_whole_untested() {
 fn jobs_may_serve_on_different_ports() {
     let on = |port: u16| {
         move |part: &mut Report| {
-            part.servers[0].transport = Transport::StreamableHttp;
+            part.servers[0].transport = TransportKind::StreamableHttp;
             part.run.target = format!("http://127.0.0.1:{port}/mcp");
         }
     };

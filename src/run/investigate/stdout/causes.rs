@@ -61,12 +61,13 @@ impl Causes {
     }
 
     pub fn has(&self, subject: &str) -> bool {
-        self.all.iter().any(|cause| cause.print.fault.subject == subject)
+        self.all.iter().any(|cause| cause.print.violation.subject == subject)
     }
 
     pub fn add(&mut self, print: &Print, blame: Blame) {
         let shape = print.shape.clone();
-        if let Some(known) = self.all.iter_mut().find(|it| it.print.fault.subject == blame.subject)
+        if let Some(known) =
+            self.all.iter_mut().find(|it| it.print.violation.subject == blame.subject)
         {
             known.shapes.insert(shape);
             return;
@@ -74,9 +75,9 @@ impl Causes {
         let mut print = print.clone();
         let request = blame.request.and_then(Turn::sent).map(|sent| sent.message.excerpt());
         let is_request = request.is_some();
-        print.fault.subject = blame.subject.to_owned();
-        print.fault.evidence.splice(..0, request);
-        print.fault.notes.extend(blame.note.map(str::to_owned));
+        print.violation.subject = blame.subject.to_owned();
+        print.violation.evidence.splice(..0, request);
+        print.violation.notes.extend(blame.note.map(str::to_owned));
         self.all.push(Cause {
             print,
             shapes: [shape].into(),
@@ -103,7 +104,7 @@ impl Causes {
     pub fn unexplained<'e>(&self, experiment: &'e Experiment) -> Vec<(Option<usize>, &'e Print)> {
         let is_own = |step: usize, print: &Print| {
             self.all.iter().any(|cause| {
-                cause.print.fault.subject == experiment.turns[step].subject
+                cause.print.violation.subject == experiment.turns[step].subject
                     && (cause.print.phase == Phase::Running || cause.shapes.contains(&print.shape))
             })
         };
@@ -121,8 +122,8 @@ impl Causes {
             _ => (SERVER, Some("It did not come again when requests were sent one at a time.")),
         };
         let unseen: Vec<_> = prints.iter().filter(|print| !self.seen.resembles(print)).collect();
-        let lead_up = unseen.iter().find_map(|print| print.fault.lead_up.as_ref());
-        let script = lead_up.filter(|_| !only_at_start).map(|it| it.recall(scratch).script);
+        let history = unseen.iter().find_map(|print| print.violation.history.as_ref());
+        let script = history.filter(|_| !only_at_start).map(|it| it.to_script(scratch).script);
         let script = &script.unwrap_or_default();
         for print in unseen {
             self.add(print, Blame { subject, request: None, note, script });
@@ -130,7 +131,7 @@ impl Causes {
         // One handler of errors prints for many kinds of bad request.
         let mut handlers = BTreeSet::new();
         self.all.retain(|Cause { print, is_request, .. }| {
-            let is_item = Kind::of_subject(&print.fault.subject).is_some();
+            let is_item = Kind::of_subject(&print.violation.subject).is_some();
             is_item || !is_request || handlers.insert(print.first_word().to_owned())
         });
         self.all

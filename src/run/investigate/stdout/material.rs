@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::judge::Record;
+use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::safety::Permission;
-use mcp_conform_suite::script::{LeadUp, Script, Step};
+use mcp_conform_suite::script::{History, Script, Step};
 use mcp_conform_suite::session::{Kind, Sent, Session};
 use serde_json::{Value, json};
 
@@ -24,18 +24,18 @@ pub enum Extent {
 /// What a session sent, less what would only keep us waiting, after one use of all that it left out.
 pub fn script_of(
     bench: &Bench,
-    record: &Record,
-    lead_up: &LeadUp,
+    record: &Results,
+    history: &History,
     extent: Extent,
 ) -> Option<Script> {
-    let session = record.session_of(lead_up.revision)?;
-    let recalled = lead_up.recall(&bench.scratch());
-    let sent: Vec<&Sent> = recalled.sent.iter().map(|pages| &*pages[0]).collect();
+    let session = record.session_of(history.revision)?;
+    let sent_script = history.to_script(&bench.scratch());
+    let sent: Vec<&Sent> = sent_script.sent.iter().map(|pages| &*pages[0]).collect();
     let is_answered = |sent: &&Sent| sent.answer.get().is_some();
     let last_answered = sent.iter().rposition(is_answered);
     let is_quick = |index: &usize| match &sent[*index] {
-        _ if Some(*index) > last_answered => !lead_up.hung,
-        sent => is_answered(sent) || sent.is_notification() || !sent.standing().is_permitted(),
+        _ if Some(*index) > last_answered => !history.hung,
+        sent => is_answered(sent) || sent.is_notification() || !sent.legality().is_permitted(),
     };
     let mut kinds = BTreeSet::new();
     let is_wanted = |index: &usize| {
@@ -44,7 +44,7 @@ pub fn script_of(
         kinds.insert((sent.subject(session), failure.map(Value::to_string)))
             || extent == Extent::Whole
     };
-    let script = recalled.script.keeping((0..sent.len()).filter(is_quick).filter(is_wanted));
+    let script = sent_script.script.keeping((0..sent.len()).filter(is_quick).filter(is_wanted));
     let used: BTreeSet<_> = sent.iter().map(|sent| sent.subject(session)).collect();
     let unused = ordinary_uses(bench, record, session, used);
     Some(Script { opening: None, steps: [unused, script.steps].concat(), ..script })
@@ -54,12 +54,12 @@ pub fn script_of(
 /// the server down.
 fn ordinary_uses(
     bench: &Bench,
-    record: &Record,
+    record: &Results,
     session: &Session,
     mut spared: BTreeSet<String>,
 ) -> Vec<Step> {
-    let faults = record.verdicts.values().flat_map(|verdicts| verdicts.faults.keys());
-    let fatal = faults.filter(|(rule, _)| FATAL.contains(rule));
+    let violations = record.verdicts.values().flat_map(|verdicts| verdicts.violations.keys());
+    let fatal = violations.filter(|(rule, _)| FATAL.contains(rule));
     spared.extend(fatal.map(|(_, subject)| subject.clone()));
     let is_slow = |name: &str| bench.slow_tools.get().is_some_and(|slow| slow.contains(name));
     let calls = session.catalog.tools().iter().filter_map(|tool| {

@@ -7,11 +7,11 @@ mod experiment;
 mod material;
 mod tracer;
 
-use mcp_conform_suite::judge::{Fault, Record, SERVER, Verdicts};
+use mcp_conform_suite::judge::{Results, SERVER, Verdicts, Violation};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::revision::Revisions;
 use mcp_conform_suite::rules::stdout::{Phase, Print};
-use mcp_conform_suite::script::{LeadUp, Script};
+use mcp_conform_suite::script::{History, Script};
 
 use self::causes::Cause;
 use self::material::{Extent, script_of};
@@ -24,7 +24,7 @@ const RULE: Rule = Rule::StdoutNotProtocol;
 const FURTHER_SESSIONS: usize = 2;
 
 /// Replaces the run's guesses with findings, and returns the subject and reproducer of each.
-pub async fn trace_run(lab: &Lab<'_>, record: &mut Record) -> Vec<(String, Script)> {
+pub async fn trace_run(lab: &Lab<'_>, record: &mut Results) -> Vec<(String, Script)> {
     let prints: Vec<Print> = record.settled().flat_map(|(_, it)| it.prints.clone()).collect();
     let mut tracer = Tracer::new(lab);
     if needs_tracing(&prints) {
@@ -34,7 +34,8 @@ pub async fn trace_run(lab: &Lab<'_>, record: &mut Record) -> Vec<(String, Scrip
     let causes = tracer.causes.finish(&prints, &lab.bench.scratch());
     // A fault of the code that writes messages keeps its subject, and is confirmed like any other.
     let of_writer = (RULE, SERVER.to_owned());
-    let is_taken = record.settled().any(|(_, verdicts)| verdicts.faults.contains_key(&of_writer));
+    let is_taken =
+        record.settled().any(|(_, verdicts)| verdicts.violations.contains_key(&of_writer));
     for (revision, verdicts) in record.settled() {
         let prints = std::mem::take(&mut verdicts.prints);
         let shows_here = |cause: &&Cause| {
@@ -43,7 +44,7 @@ pub async fn trace_run(lab: &Lab<'_>, record: &mut Record) -> Vec<(String, Scrip
         };
         replace_guesses(lab.bench, verdicts, causes.iter().filter(shows_here));
     }
-    let scripts = causes.into_iter().map(|cause| (cause.print.fault.subject, cause.script));
+    let scripts = causes.into_iter().map(|cause| (cause.print.violation.subject, cause.script));
     scripts.filter(|(subject, _)| !(is_taken && subject == SERVER)).collect()
 }
 
@@ -66,13 +67,15 @@ fn needs_tracing(prints: &[Print]) -> bool {
 async fn trace_sessions(
     tracer: &mut Tracer<'_, '_>,
     bench: &Bench<'_>,
-    record: &Record,
+    record: &Results,
     prints: &[Print],
 ) {
-    let mut sightings: Vec<(&Print, &LeadUp)> =
-        prints.iter().filter_map(|print| Some((print, print.fault.lead_up.as_ref()?))).collect();
-    sightings.retain(|(_, lead_up)| lead_up.is_open());
-    sightings.sort_by_key(|(_, lead_up)| (lead_up.sent().len(), lead_up.revision));
+    let mut sightings: Vec<(&Print, &History)> = prints
+        .iter()
+        .filter_map(|print| Some((print, print.violation.history.as_ref()?)))
+        .collect();
+    sightings.retain(|(_, history)| history.is_open());
+    sightings.sort_by_key(|(_, history)| (history.sent().len(), history.revision));
     let Some((_, longest)) = sightings.pop() else { return };
     for extent in [Extent::Digest, Extent::Whole] {
         let causes = &tracer.causes;
@@ -88,10 +91,10 @@ async fn trace_sessions(
     for _ in 0..FURTHER_SESSIONS {
         let is_new = |print: &Print| !tracer.causes.seen.resembles(print);
         // Text that a buffer held until the exit has no lead-up of its own, but its session has one.
-        let has_news = |(print, lead_up): &(&Print, &LeadUp)| {
-            let of_revision = record.verdicts.get(&lead_up.revision).map(|it| &it.prints[..]);
+        let has_news = |(print, history): &(&Print, &History)| {
+            let of_revision = record.verdicts.get(&history.revision).map(|it| &it.prints[..]);
             is_new(print)
-                || lead_up.revision != longest.revision
+                || history.revision != longest.revision
                     && of_revision.unwrap_or_default().iter().any(is_new)
         };
         let Some(index) = sightings.iter().rposition(has_news) else { return };
@@ -106,11 +109,11 @@ fn replace_guesses<'c>(
     verdicts: &mut Verdicts,
     causes: impl IntoIterator<Item = &'c Cause>,
 ) {
-    verdicts.faults.retain(|(rule, subject), _| *rule != RULE || subject == SERVER);
+    verdicts.violations.retain(|(rule, subject), _| *rule != RULE || subject == SERVER);
     for Cause { print, .. } in causes {
         let language = bench.target.launch().filter(|_| print.is_text).and_then(|it| it.language());
-        let fix = language.map(|it| it.stderr_fix().to_owned()).or(print.fault.fix.clone());
-        let fault = Fault { fix, lead_up: None, ..print.fault.clone() };
-        verdicts.faults.entry((RULE, fault.subject.clone())).or_insert(fault);
+        let fix = language.map(|it| it.stderr_fix().to_owned()).or(print.violation.fix.clone());
+        let violation = Violation { fix, history: None, ..print.violation.clone() };
+        verdicts.violations.entry((RULE, violation.subject.clone())).or_insert(violation);
     }
 }

@@ -1,7 +1,7 @@
 //! Cancels a running call, an answered request, one that was never made, and nothing at all.
 
 use mcp_conform_suite::client::ping_method;
-use mcp_conform_suite::report::Transport;
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::session::{Kind, Tool};
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ const NEVER_SENT: &str = "never-sent";
 /// Sends a cancellation, except where closing the request's stream is the only way to cancel.
 async fn notify(client: &mut Client<'_>, params: Value) {
     let session = client.session();
-    if !session.revision.is_stateless() || session.setting.transport == Transport::Stdio {
+    if !session.revision.is_stateless() || session.config.transport == TransportKind::Stdio {
         client.notify("notifications/cancelled", params).await;
     }
 }
@@ -38,8 +38,8 @@ async fn outlasts(client: &mut Client<'_>, call: &Ticket, pings: usize) -> bool 
 pub async fn in_flight(client: &mut Client<'_>, tool: &Tool) {
     let suits = |tool: &Tool| {
         // A tool that blocks the server has finished by the time the cancellation is read.
-        let may_yield = is_quick(tool) || tool.habits.yields.get();
-        may_yield && tool.habits.is_unhurried()
+        let may_yield = is_quick(tool) || tool.observed.yields.get();
+        may_yield && tool.observed.is_unhurried()
     };
     let Some(params) = plain_call(client, tool, suits) else { return };
     let stray = json!({"requestId": NEVER_SENT});

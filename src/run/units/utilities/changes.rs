@@ -81,7 +81,7 @@ async fn list_tools_anonymously(client: &mut Client<'_>) -> Option<()> {
 /// the change or announced one.
 pub async fn provoke(client: &mut Client<'_>, tool: &Tool) {
     let suits =
-        |tool: &Tool| is_quick(tool) && (tool.habits.changes_list.get() || names_a_change(tool));
+        |tool: &Tool| is_quick(tool) && (tool.observed.changes_list.get() || names_a_change(tool));
     if Kind::ALL.into_iter().any(|kind| promises_notice(client.session(), kind))
         && let Some(params) = plain_call(client, tool, suits)
     {

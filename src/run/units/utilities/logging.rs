@@ -27,11 +27,11 @@ pub async fn ask_for_everything(client: &mut Client<'_>) {
 }
 
 pub async fn raise_level(client: &mut Client<'_>, tool: &Tool) {
-    let suits = |tool: &Tool| tool.habits.logs.get() && is_quick(tool);
+    let suits = |tool: &Tool| tool.observed.logs.get() && is_quick(tool);
     let Some(params) = plain_call(client, tool, suits) else { return };
     // By the alphabet `info` comes after `emergency`, so a server that compares names shows it.
     // The level just above a message shows a filter that is off by one.
-    let above = tool.habits.lowest_level.get().and_then(|lowest| LOG_LEVELS[..7].get(lowest + 1));
+    let above = tool.observed.lowest_level.get().and_then(|lowest| LOG_LEVELS[..7].get(lowest + 1));
     let levels = above.copied().into_iter().chain(["emergency"]);
     if client.revision().is_stateless() {
         for level in levels.map(Value::from).chain([Value::Null]) {

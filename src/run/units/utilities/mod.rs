@@ -44,7 +44,7 @@ pub async fn after_valid_input(client: &mut Client<'_>) {
 }
 
 fn is_quick(tool: &Tool) -> bool {
-    tool.habits.quickest.get().is_none_or(|time| time < QUICK)
+    tool.observed.quickest.get().is_none_or(|time| time < QUICK)
 }
 
 /// The params of a plain call, if the tool is among the first that suit a probe and have no cap

@@ -7,7 +7,7 @@ use super::{is_quick, plain_call, with_meta};
 use crate::run::client::Client;
 
 pub async fn vary_tokens(client: &mut Client<'_>, tool: &Tool) {
-    let suits = |tool: &Tool| tool.habits.reports_progress.get() && is_quick(tool);
+    let suits = |tool: &Tool| tool.observed.reports_progress.get() && is_quick(tool);
     let Some(params) = plain_call(client, tool, suits) else { return };
     // Zero is false in many languages, and a string of digits invites a conversion.
     let digits = (7000 + client.session().next_serial).to_string();

@@ -68,7 +68,7 @@ pub async fn unsubscribe(client: &mut Client<'_>) {
     for uri in uris.iter().chain(uris.first()) {
         client.request("resources/unsubscribe", json!({"uri": uri})).await;
     }
-    let suits = |tool: &Tool| tool.habits.updates_resource.get() && is_quick(tool);
+    let suits = |tool: &Tool| tool.observed.updates_resource.get() && is_quick(tool);
     for tool in client.tools() {
         if let Some(params) = plain_call(client, &tool, suits) {
             client.complete("tools/call", params).await;

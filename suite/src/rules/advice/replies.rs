@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::{limits, tokens};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::starts_in_any_case;
 use crate::report::Excerpt;
 use crate::rules::asks_for_long_work;
-use crate::rules::site::{Flaw, Site};
-use crate::session::{Exchange, Message, Seen, Sent};
+use crate::rules::inspection::{BadValue, Inspection};
+use crate::session::{Exchange, Message, Observation, Sent};
 use crate::wire::json;
 
 /// A longer text is more likely a document that mentions an error than a report of one.
@@ -42,13 +42,15 @@ pub struct Replies {
 }
 
 impl Replies {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Sent(sent) if sent.writes() => {
+            Observation::Sent(sent) if sent.writes() => {
                 self.written += sent.message.bytes.len();
             }
-            Seen::Call(call) => secret(call, None, cx),
-            Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => self.reply(exchange, cx),
+            Observation::ServerInitiated(call) => secret(call, None, cx),
+            Observation::Exchange(exchange) | Observation::Misaddressed(exchange) => {
+                self.reply(exchange, cx)
+            }
             _ => {}
         }
     }
@@ -62,13 +64,13 @@ impl Replies {
         }
         // A result that may consist of what we stored says nothing about the server.
         if is_output && self.written < exchange.reply.bytes.len() / 10 + limits::RESULT_TOKENS {
-            Site::reply(exchange).judge(Rule::ResultTooLarge, too_large(exchange), cx);
+            Inspection::reply(exchange).judge(Rule::ResultTooLarge, too_large(exchange), cx);
         }
     }
 }
 
 fn secret(message: &Message, request: Option<&Sent>, cx: &mut Context) {
-    let secrets = &cx.session.setting.secrets;
+    let secrets = &cx.session.config.secrets;
     if !secrets.can_find() {
         return;
     }
@@ -82,10 +84,10 @@ fn secret(message: &Message, request: Option<&Sent>, cx: &mut Context) {
     let subject =
         request.map_or_else(|| message.method().to_owned(), |sent| sent.subject(cx.session));
     let holder = if is_log { "a log message" } else { "a message" };
-    let fault = Fault::new(subject, format!("{holder} holds the value of {name}"))
+    let violation = Violation::new(subject, format!("{holder} holds the value of {name}"))
         .showing(request.map(|request| request.message.excerpt()))
         .showing([Excerpt::marked(message.source, &message.bytes, place, "masked in this report")]);
-    cx.fail(rule, fault);
+    cx.fail(rule, violation);
 }
 
 fn stack_trace(exchange: &Exchange, cx: &mut Context) {
@@ -105,8 +107,9 @@ fn stack_trace(exchange: &Exchange, cx: &mut Context) {
         return cx.pass(Rule::StackTraceInReply);
     };
     let trace = Excerpt::marked(reply.source, &reply.bytes, place, "belongs on stderr");
-    let fault = Fault::of(exchange, cx.session, "a failure is reported with its stack trace");
-    cx.fail(Rule::StackTraceInReply, fault.showing([request.excerpt(), trace]));
+    let violation =
+        Violation::of(exchange, cx.session, "a failure is reported with its stack trace");
+    cx.fail(Rule::StackTraceInReply, violation.showing([request.excerpt(), trace]));
 }
 
 /// Judges a tool's result, and returns whether it is a failure that claims to be a success.
@@ -131,8 +134,8 @@ fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
         return false;
     }
     let message = format!("the result says {}, but `isError` is not true", failure.brief());
-    let flaw = Flaw::new(failure, message, "reads as a failure");
-    Site::reply(exchange).judge(Rule::FailureReportedAsSuccess, Some(flaw), cx);
+    let breach = BadValue::new(failure, message, "reads as a failure");
+    Inspection::reply(exchange).judge(Rule::FailureReportedAsSuccess, Some(breach), cx);
     true
 }
 
@@ -168,7 +171,7 @@ fn states_failure(data: &Value) -> bool {
     fails && others().count() <= 1
 }
 
-fn too_large(exchange: &Exchange) -> Option<Flaw<'_>> {
+fn too_large(exchange: &Exchange) -> Option<BadValue<'_>> {
     let (size, result) = (exchange.reply.bytes.len(), exchange.result());
     // A large input, or a large number in it, asks for a large result.
     let asked_for = || {
@@ -185,7 +188,7 @@ fn too_large(exchange: &Exchange) -> Option<Flaw<'_>> {
     let count = texts.map(tokens).sum::<usize>().max(structured.unwrap_or(0));
     (count > limits::RESULT_TOKENS).then(|| {
         let label = format!("over {} tokens", limits::RESULT_TOKENS);
-        Flaw::new(result, format!("the result takes about {count} tokens"), label)
+        BadValue::new(result, format!("the result takes about {count} tokens"), label)
     })
 }
 

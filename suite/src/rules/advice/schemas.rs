@@ -9,11 +9,11 @@ use crate::json::{JsonExt, pointer_where};
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::rules::definitions::subschemas::{properties, subschemas, types};
-use crate::rules::site::{Flaw, Site};
+use crate::rules::inspection::{BadValue, Inspection};
 use crate::session::Listing;
 use crate::shape::mismatch::name;
 
-type Test = fn(&Value) -> Option<Flaw>;
+type Test = fn(&Value) -> Option<BadValue>;
 
 const OF_INPUT: [(Rule, Test); 6] = [
     (Rule::SchemaTopLevelUnion, top_level_union),
@@ -24,21 +24,21 @@ const OF_INPUT: [(Rule, Test); 6] = [
     (Rule::EnumNotStrings, enum_not_strings),
 ];
 
-pub fn judge(site: Site, tool: &Value, cx: &mut Context) {
+pub fn judge(inspection: Inspection, tool: &Value, cx: &mut Context) {
     let (input, output) = (tool.field("inputSchema"), tool.field("outputSchema"));
     if input.is_object() {
-        OF_INPUT.into_iter().for_each(|(rule, test)| site.judge(rule, test(input), cx));
+        OF_INPUT.into_iter().for_each(|(rule, test)| inspection.judge(rule, test(input), cx));
     }
     if output.is_object() {
-        site.judge(Rule::BooleanPropertySchema, boolean_property(output), cx);
-        let flaw = (output.field("type") != "object").then(|| {
-            Flaw::new(
+        inspection.judge(Rule::BooleanPropertySchema, boolean_property(output), cx);
+        let breach = (output.field("type") != "object").then(|| {
+            BadValue::new(
                 output,
                 "`outputSchema` lacks `\"type\": \"object\"`",
                 "older clients need it",
             )
         });
-        site.judge(Rule::OutputSchemaRootNotObject, flaw, cx);
+        inspection.judge(Rule::OutputSchemaRootNotObject, breach, cx);
     }
 }
 
@@ -60,8 +60,8 @@ pub fn judge_together(listing: &Listing, cx: &mut Context) {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        let flaw = Flaw::new(value, format!("{what} in {}{others}", item.subject()), "");
-        Site::item(item).of_server().judge(rule, Some(flaw), cx);
+        let breach = BadValue::new(value, format!("{what} in {}{others}", item.subject()), "");
+        Inspection::item(item).of_server().judge(rule, Some(breach), cx);
     }
 }
 
@@ -87,10 +87,12 @@ fn other_dialect(tool: &Value) -> Option<&Value> {
     named.into_iter().find(|dialect| dialect.as_str().is_some_and(is_other))
 }
 
-fn top_level_union(schema: &Value) -> Option<Flaw<'_>> {
+fn top_level_union(schema: &Value) -> Option<BadValue<'_>> {
     ["oneOf", "anyOf", "allOf"].into_iter().find_map(|keyword| {
         let message = || format!("`inputSchema` has `{keyword}` at its top");
-        schema.member(keyword).map(|union| Flaw::new(union, message(), "must be inside a property"))
+        schema
+            .member(keyword)
+            .map(|union| BadValue::new(union, message(), "must be inside a property"))
     })
 }
 
@@ -99,12 +101,12 @@ fn parameter<'a>(
     schema: &'a Value,
     test: fn(&str, &Value) -> bool,
     complaint: &str,
-) -> Option<Flaw<'a>> {
+) -> Option<BadValue<'a>> {
     let (name, value) = properties(schema).find(|(name, value)| test(name, value))?;
-    Some(Flaw::new(value, format!("`{}` {complaint}", shorten(name, 80)), "its schema"))
+    Some(BadValue::new(value, format!("`{}` {complaint}", shorten(name, 80)), "its schema"))
 }
 
-fn unportable_property(schema: &Value) -> Option<Flaw<'_>> {
+fn unportable_property(schema: &Value) -> Option<BadValue<'_>> {
     let is_odd = |name: &str, _: &Value| {
         !(1..=limits::PROPERTY_NAME).contains(&name.len())
             || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
@@ -112,7 +114,7 @@ fn unportable_property(schema: &Value) -> Option<Flaw<'_>> {
     parameter(schema, is_odd, "is not 1 to 64 ASCII letters, digits, `_`, `.` and `-`")
 }
 
-fn untyped_parameter(schema: &Value) -> Option<Flaw<'_>> {
+fn untyped_parameter(schema: &Value) -> Option<BadValue<'_>> {
     const TYPING: [&str; 7] = ["type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"];
     let is_untyped = |_: &str, value: &Value| {
         value.is_object() && TYPING.iter().all(|key| value.member(key).is_none())
@@ -120,7 +122,7 @@ fn untyped_parameter(schema: &Value) -> Option<Flaw<'_>> {
     parameter(schema, is_untyped, "has no type")
 }
 
-fn boolean_property(schema: &Value) -> Option<Flaw<'_>> {
+fn boolean_property(schema: &Value) -> Option<BadValue<'_>> {
     parameter(schema, |_, value| value.is_boolean(), "has a boolean for its schema")
 }
 
@@ -130,20 +132,20 @@ fn place(schema: &Value, part: &Value) -> String {
     name(&pointer.replace("/properties/", "/"), "`inputSchema`")
 }
 
-fn array_without_items(schema: &Value) -> Option<Flaw<'_>> {
+fn array_without_items(schema: &Value) -> Option<BadValue<'_>> {
     let is_bare =
         |part: &&Value| types(part).any(|name| name == "array") && part.member("items").is_none();
     let bare = subschemas(schema).into_iter().find(is_bare)?;
-    Some(Flaw::new(
+    Some(BadValue::new(
         bare,
         format!("{} is an array with no `items`", place(schema, bare)),
         "needs `items`",
     ))
 }
 
-fn enum_not_strings(schema: &Value) -> Option<Flaw<'_>> {
+fn enum_not_strings(schema: &Value) -> Option<BadValue<'_>> {
     let mut values = subschemas(schema).into_iter().flat_map(|part| part.list("enum"));
     // Null only marks a parameter as optional.
     let odd = values.find(|value| !value.is_string() && !value.is_null())?;
-    Some(Flaw::new(odd, format!("{} is {}", place(schema, odd), odd.brief()), "not a string"))
+    Some(BadValue::new(odd, format!("{} is {}", place(schema, odd), odd.brief()), "not a string"))
 }

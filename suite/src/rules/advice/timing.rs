@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::limits;
 use crate::client::ping_method;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::rules::asks_for_long_work;
-use crate::session::{Exchange, Seen};
+use crate::session::{Exchange, Observation};
 
 /// How long a ping must have been stuck behind a call, with nothing else coming from the server.
 const STUCK: Duration = Duration::from_secs(1);
@@ -19,21 +19,24 @@ const UNDER_WAY: Duration = Duration::from_millis(200);
 #[derive(Default)]
 pub struct Timing {
     last_reply: Duration,
-    starved_before: Duration,
+    cpu_wait_before: Duration,
 }
 
 impl Timing {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
-        let Seen::Exchange(exchange) = seen else { return };
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+        let Observation::Exchange(exchange) = seen else { return };
         let (session, request) = (cx.session, &exchange.request);
-        let starved = session.starved.saturating_sub(self.starved_before);
+        let cpu_wait = session.cpu_wait.saturating_sub(self.cpu_wait_before);
         // When the reply would have come on an idle machine.
-        let end = exchange.reply.at.saturating_sub(starved);
+        let end = exchange.reply.at.saturating_sub(cpu_wait);
         // The wait behind other requests is not this one's.
         let took = end.saturating_sub(request.message.at.max(self.last_reply));
         if session.was_opened_by(request) {
             cx.check(Rule::SlowStart, took <= limits::START, || {
-                Fault::new("start-up", format!("the first reply came after {} s", took.as_secs()))
+                Violation::new(
+                    "start-up",
+                    format!("the first reply came after {} s", took.as_secs()),
+                )
             });
         } else if request.tool.is_some() {
             slow_call(exchange, end, cx);
@@ -47,7 +50,7 @@ impl Timing {
                 cx.pass(Rule::SlowToolBlocksServer);
             }
         }
-        (self.last_reply, self.starved_before) = (exchange.reply.at, session.starved);
+        (self.last_reply, self.cpu_wait_before) = (exchange.reply.at, session.cpu_wait);
     }
 }
 
@@ -57,7 +60,7 @@ fn slow_call(exchange: &Exchange, end: Duration, cx: &mut Context) {
     let excused = || call.overlapping || asks_for_long_work(call);
     if took <= limits::CALL || !excused() {
         cx.check(Rule::SlowCall, took <= limits::CALL, || {
-            Fault::of(exchange, session, format!("the call took {} s", took.as_secs()))
+            Violation::of(exchange, session, format!("the call took {} s", took.as_secs()))
                 .showing([call.message.excerpt()])
         });
     }
@@ -73,13 +76,13 @@ fn blocked_ping(exchange: &Exchange, end: Duration, took: Duration, cx: &mut Con
             && sent.message.at + STUCK <= end
     });
     if let (Some(ping), Some(tool)) = (ping, &call.tool)
-        && (tool.habits.held_up_ping.replace(true) || took >= BEYOND_A_STALL)
+        && (tool.observed.held_up_ping.replace(true) || took >= BEYOND_A_STALL)
     {
         let message = format!("`{}` got no reply for as long as the call ran", ping.method());
-        let fault = Fault::of(exchange, session, message);
+        let violation = Violation::of(exchange, session, message);
         cx.fail(
             Rule::SlowToolBlocksServer,
-            fault.showing([call.message.excerpt(), ping.message.excerpt()]),
+            violation.showing([call.message.excerpt(), ping.message.excerpt()]),
         );
     }
 }

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{limits, schemas, tokens};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::{word_in, words};
-use crate::rules::site::{Flaw, Site};
+use crate::rules::inspection::{BadValue, Inspection};
 use crate::safety::{DESTROYING_VERBS, looks_like_reader};
 use crate::session::Listing;
 
@@ -22,20 +22,20 @@ const FILLER: &str = "a an the this tool function todo tbd fixme description des
 
 pub fn judge(listing: &Listing, cx: &mut Context) {
     for item in listing.items().filter(|item| item.key().is_some()) {
-        let (site, tool) = (Site::item(item), item.value);
+        let (inspection, tool) = (Inspection::item(item), item.value);
         let server = cx.session.server_info().text("name").unwrap_or_default();
-        site.judge(Rule::ToolNameNotPortable, unportable_name(tool.field("name")), cx);
-        site.judge(Rule::ToolNameTooLongForHosts, long_name(tool.field("name"), server), cx);
-        site.judge(Rule::ToolDescriptionPoor, poor_description(tool), cx);
-        site.judge(
+        inspection.judge(Rule::ToolNameNotPortable, unportable_name(tool.field("name")), cx);
+        inspection.judge(Rule::ToolNameTooLongForHosts, long_name(tool.field("name"), server), cx);
+        inspection.judge(Rule::ToolDescriptionPoor, poor_description(tool), cx);
+        inspection.judge(
             Rule::DescriptionTooLongForHosts,
             long_description(tool.field("description")),
             cx,
         );
         if tool.member("annotations").is_some() {
-            site.judge(Rule::DestructiveToolMarkedSafe, marked_safe(tool), cx);
+            inspection.judge(Rule::DestructiveToolMarkedSafe, marked_safe(tool), cx);
         }
-        schemas::judge(site, tool, cx);
+        schemas::judge(inspection, tool, cx);
     }
     schemas::judge_together(listing, cx);
     size(listing, cx);
@@ -50,34 +50,42 @@ fn size(listing: &Listing, cx: &mut Context) {
         sizes.map(|(name, tool)| (name, sent_to_model(tool).iter().sum())).collect();
     let (count, total) = (sizes.len(), sizes.values().sum::<usize>());
     let few = cx.check(Rule::TooManyTools, count <= limits::TOOLS, || {
-        Fault::of_server(format!("the server has {count} tools"))
+        Violation::of_server(format!("the server has {count} tools"))
     });
     if let Some((name, size)) = sizes.iter().max_by_key(|(_, size)| **size).filter(|_| few) {
         cx.check(Rule::ToolListTooLarge, total <= limits::TOOL_LIST_TOKENS, || {
-            Fault::of_server(format!("the tool definitions take about {total} tokens"))
+            Violation::of_server(format!("the tool definitions take about {total} tokens"))
                 .note(format!("The largest of the {count} is `{name}`, with about {size}."))
         });
     }
 }
 
-fn unportable_name(name: &Value) -> Option<Flaw<'_>> {
+fn unportable_name(name: &Value) -> Option<BadValue<'_>> {
     let odd = name.as_str()?.chars().find(|c| !c.is_ascii_alphanumeric() && !"_-".contains(*c))?;
-    Some(Flaw::new(name, format!("the name has the character {odd:?}"), "some hosts refuse this"))
+    Some(BadValue::new(
+        name,
+        format!("the name has the character {odd:?}"),
+        "some hosts refuse this",
+    ))
 }
 
-fn long_name<'a>(name: &'a Value, server: &str) -> Option<Flaw<'a>> {
+fn long_name<'a>(name: &'a Value, server: &str) -> Option<BadValue<'a>> {
     let prefix = limits::PREFIX_BESIDE_SERVER + server.chars().count().min(limits::SERVER_LABEL);
     let length = name.as_str()?.chars().count();
     (prefix + length > limits::TOOL_NAME).then(|| {
         let message = format!("the name has {length} characters, and a host adds about {prefix}");
-        Flaw::new(name, message, format!("over {} with the prefix", limits::TOOL_NAME))
+        BadValue::new(name, message, format!("over {} with the prefix", limits::TOOL_NAME))
     })
 }
 
-fn poor_description(tool: &Value) -> Option<Flaw<'_>> {
+fn poor_description(tool: &Value) -> Option<BadValue<'_>> {
     let name = tool.field("name");
     let Some(description) = tool.member("description") else {
-        return Some(Flaw::new(name, "the tool has no description", "all that a model is told"));
+        return Some(BadValue::new(
+            name,
+            "the tool has no description",
+            "all that a model is told",
+        ));
     };
     let of_name = words(name.as_str()?);
     let says_nothing =
@@ -86,19 +94,19 @@ fn poor_description(tool: &Value) -> Option<Flaw<'_>> {
     let said = words(&description.as_str()?.to_lowercase());
     (said.iter().all(says_nothing) || said.concat() == of_name.concat()).then(|| {
         let message = format!("the description {} says no more than the name", description.brief());
-        Flaw::new(description, message, "no help to a model")
+        BadValue::new(description, message, "no help to a model")
     })
 }
 
-fn long_description(description: &Value) -> Option<Flaw<'_>> {
+fn long_description(description: &Value) -> Option<BadValue<'_>> {
     let length = description.as_str()?.encode_utf16().count();
     (length > limits::DESCRIPTION).then(|| {
         let label = format!("cut after {}", limits::DESCRIPTION);
-        Flaw::new(description, format!("the description has {length} characters"), label)
+        BadValue::new(description, format!("the description has {length} characters"), label)
     })
 }
 
-fn marked_safe(tool: &Value) -> Option<Flaw<'_>> {
+fn marked_safe(tool: &Value) -> Option<BadValue<'_>> {
     let (name, annotations) = (tool.text("name")?, tool.field("annotations"));
     let words = words(name);
     let verb = word_in(name, DESTROYING_VERBS)?;
@@ -111,7 +119,7 @@ fn marked_safe(tool: &Value) -> Option<Flaw<'_>> {
     let (hint, claim) =
         hints.into_iter().find(|(hint, claim)| annotations.field(hint) == *claim)?;
     let message = format!("the name says \"{verb}\", but `{hint}` is {claim}");
-    Some(Flaw::new(annotations.field(hint), message, "hosts will not ask first"))
+    Some(BadValue::new(annotations.field(hint), message, "hosts will not ask first"))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::rules::site::Flaw;
+use crate::rules::inspection::BadValue;
 
 /// How files of these types start, in base64.
 const SIGNATURES: [(&str, &[&str]); 3] = [
@@ -18,11 +18,11 @@ const SIGNATURES: [(&str, &[&str]); 3] = [
     ("R0lGOD", &["image/gif"]),
 ];
 
-fn is_not<'a>(value: &'a Value, what: &str, label: &str) -> Flaw<'a> {
-    Flaw::new(value, format!("{} is not {what}", value.brief()), label)
+fn is_not<'a>(value: &'a Value, what: &str, label: &str) -> BadValue<'a> {
+    BadValue::new(value, format!("{} is not {what}", value.brief()), label)
 }
 
-pub fn uri(value: &Value) -> Option<Flaw<'_>> {
+pub fn uri(value: &Value) -> Option<BadValue<'_>> {
     let text = value.as_str().filter(|text| UriStr::new(text).is_err())?;
     // Letters of other scripts make it an IRI, which most clients take.
     let is_iri = IriStr::new(text).is_ok();
@@ -35,7 +35,7 @@ pub fn uri(value: &Value) -> Option<Flaw<'_>> {
     Some(is_not(value, "a URI", label).mild_if(is_iri))
 }
 
-pub fn uri_template(value: &Value) -> Option<Flaw<'_>> {
+pub fn uri_template(value: &Value) -> Option<BadValue<'_>> {
     let text = value.as_str().filter(|text| UriTemplateStr::new(text).is_err())?;
     let in_ascii = text.replace(|letter: char| !letter.is_ascii(), "x");
     let only_foreign_letters = UriTemplateStr::new(&in_ascii).is_ok();
@@ -47,13 +47,13 @@ pub fn uri_template(value: &Value) -> Option<Flaw<'_>> {
     Some(is_not(value, "a URI template", "breaks RFC 6570").mild_if(only_foreign_letters))
 }
 
-pub fn mime_type(value: &Value) -> Option<Flaw<'_>> {
+pub fn mime_type(value: &Value) -> Option<BadValue<'_>> {
     let malformed = MediaType::parse(value.as_str()?).is_err();
     malformed.then(|| is_not(value, "a MIME type", "must be type/subtype"))
 }
 
 /// Whether the stated type is not of the `kind`, `image` or `audio`, or not that of the data.
-pub fn contradiction<'a>(stated: &'a Value, kind: &str, data: &Value) -> Option<Flaw<'a>> {
+pub fn contradiction<'a>(stated: &'a Value, kind: &str, data: &Value) -> Option<BadValue<'a>> {
     let (essence, data) = (stated.as_str()?.split(';').next()?.trim(), data.as_str()?);
     let known = SIGNATURES.iter().find(|(start, _)| data.starts_with(start));
     let real = match (known, essence.split_once('/')?.0) {
@@ -63,10 +63,14 @@ pub fn contradiction<'a>(stated: &'a Value, kind: &str, data: &Value) -> Option<
         (_, family) if !family.eq_ignore_ascii_case(kind) => kind,
         _ => return None,
     };
-    Some(Flaw::new(stated, format!("{real} data is said to be {}", stated.brief()), "not its type"))
+    Some(BadValue::new(
+        stated,
+        format!("{real} data is said to be {}", stated.brief()),
+        "not its type",
+    ))
 }
 
-pub fn base64(value: &Value) -> Option<Flaw<'_>> {
+pub fn base64(value: &Value) -> Option<BadValue<'_>> {
     let text = value.as_str()?;
     let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/';
     let digits = text.trim_end_matches('=');
@@ -88,7 +92,7 @@ pub fn base64(value: &Value) -> Option<Flaw<'_>> {
     Some(is_not(value, "standard base64", label).mild_if(decodable))
 }
 
-pub fn timestamp(value: &Value) -> Option<Flaw<'_>> {
+pub fn timestamp(value: &Value) -> Option<BadValue<'_>> {
     static ISO_8601: LazyLock<Regex> = LazyLock::new(|| {
         let date = r"\d{4}-?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])";
         let time = r"([01]\d|2[0-4])(:?[0-5]\d(:?([0-5]\d|60))?)?([.,]\d+)?(Z|[+-]\d\d(:?\d\d)?)?";
@@ -98,7 +102,7 @@ pub fn timestamp(value: &Value) -> Option<Flaw<'_>> {
     malformed.then(|| is_not(value, "an ISO 8601 time", "write it like 2025-01-12T15:00:58Z"))
 }
 
-pub fn icon(icon: &Value) -> Option<Flaw<'_>> {
+pub fn icon(icon: &Value) -> Option<BadValue<'_>> {
     let scheme = icon.text("src")?.split_once(':').unwrap_or_default().0;
     if !["https", "data"].iter().any(|usable| usable.eq_ignore_ascii_case(scheme)) {
         return Some(is_not(icon.field("src"), "an https or data URI", "clients do not load this"));
@@ -119,7 +123,7 @@ mod tests {
 
     use super::*;
 
-    fn assert_sorts(test: fn(&Value) -> Option<Flaw>, good: &[&str], bad: &[&str]) {
+    fn assert_sorts(test: fn(&Value) -> Option<BadValue>, good: &[&str], bad: &[&str]) {
         for text in good.iter().chain(bad) {
             assert_eq!(test(&json!(text)).is_some(), bad.contains(text), "{text}");
         }

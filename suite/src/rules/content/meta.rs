@@ -10,7 +10,7 @@ use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
-use crate::rules::site::{Flaw, Site};
+use crate::rules::inspection::{BadValue, Inspection};
 
 /// Labels that end far more domain names than they name companies or products.
 const TOP_LEVEL_DOMAINS: [&str; 8] = ["com", "org", "net", "io", "dev", "ai", "cn", "edu"];
@@ -30,43 +30,44 @@ const DEFINED_NAMES: [&str; 10] = [
 ];
 
 /// Judges the `_meta` of `holder`. One line of code puts a key everywhere, so the server is blamed.
-pub fn judge(site: Site, holder: &Value, cx: &mut Context) {
+pub fn judge(inspection: Inspection, holder: &Value, cx: &mut Context) {
     let Some(meta) = holder.field("_meta").as_object() else { return };
-    let is_echo = |key: &str| site.request.is_some_and(|sent| !sent.message.meta(key).is_null());
-    let site = site.of_server();
+    let is_echo =
+        |key: &str| inspection.request.is_some_and(|sent| !sent.message.meta(key).is_null());
+    let inspection = inspection.of_server();
     for (key, value) in meta {
         if key == META_SERVER && !is_echo(key) {
             // It stands in every stateless result, so its spelling is not examined each time.
             cx.pass(Rule::MetaKeyInvalid);
             cx.pass(Rule::MetaPrefixNotReverseDns);
         } else if let Some(format) = trace_format(key) {
-            let flaw = (!value.as_str().is_some_and(|text| format.is_match(text))).then(|| {
-                Flaw::new(value, format!("`{key}` is {}", value.brief()), "not in W3C format")
+            let breach = (!value.as_str().is_some_and(|text| format.is_match(text))).then(|| {
+                BadValue::new(value, format!("`{key}` is {}", value.brief()), "not in W3C format")
             });
-            site.judge(Rule::TraceContextInvalid, flaw, cx);
+            inspection.judge(Rule::TraceContextInvalid, breach, cx);
         } else if !is_echo(key) {
-            let flaw = key_flaw("the `_meta` key", key, value);
-            let flaw = flaw.or_else(|| trespass(key, value, cx.session.capabilities()));
-            site.judge(Rule::MetaKeyInvalid, flaw, cx);
+            let breach = key_flaw("the `_meta` key", key, value);
+            let breach = breach.or_else(|| trespass(key, value, cx.session.capabilities()));
+            inspection.judge(Rule::MetaKeyInvalid, breach, cx);
             if let Some((prefix, _)) = key.split_once('/') {
-                site.judge(Rule::MetaPrefixNotReverseDns, forward_domain(prefix, value), cx);
+                inspection.judge(Rule::MetaPrefixNotReverseDns, forward_domain(prefix, value), cx);
             }
         }
     }
 }
 
-pub fn extensions(site: Site, capabilities: &Value, cx: &mut Context) {
+pub fn extensions(inspection: Inspection, capabilities: &Value, cx: &mut Context) {
     for (id, value) in capabilities.entries("extensions") {
         let unprefixed = (!id.contains('/')).then(|| {
             let message = format!("the extension `{}` has no prefix", shorten(id, 60));
-            Flaw::new(value, message, "declared under that name")
+            BadValue::new(value, message, "declared under that name")
         });
-        let flaw = unprefixed.or_else(|| key_flaw("the extension", id, value));
-        site.judge(Rule::ExtensionIdInvalid, flaw, cx);
+        let breach = unprefixed.or_else(|| key_flaw("the extension", id, value));
+        inspection.judge(Rule::ExtensionIdInvalid, breach, cx);
     }
 }
 
-fn key_flaw<'a>(noun: &str, key: &str, value: &'a Value) -> Option<Flaw<'a>> {
+fn key_flaw<'a>(noun: &str, key: &str, value: &'a Value) -> Option<BadValue<'a>> {
     let plain = |letter: char| letter.is_ascii_alphanumeric();
     let is_label = |label: &str| {
         label.starts_with(|letter: char| letter.is_ascii_alphabetic()) && label.ends_with(plain)
@@ -91,11 +92,11 @@ fn key_flaw<'a>(noun: &str, key: &str, value: &'a Value) -> Option<Flaw<'a>> {
         return None;
     };
     let message = format!("{noun} `{}` {complaint}", shorten(key, 60));
-    Some(Flaw::new(value, message, "the value of that key").mild_if(mild))
+    Some(BadValue::new(value, message, "the value of that key").mild_if(mild))
 }
 
 /// A key under the protocol's own prefix that neither it nor a declared extension defines.
-fn trespass<'a>(key: &str, value: &'a Value, capabilities: &Value) -> Option<Flaw<'a>> {
+fn trespass<'a>(key: &str, value: &'a Value, capabilities: &Value) -> Option<BadValue<'a>> {
     let (prefix, name) = key.split_once('/')?;
     let is_reserved = matches!(prefix.split('.').nth(1), Some("modelcontextprotocol" | "mcp"));
     let mut extensions = capabilities.entries("extensions");
@@ -105,16 +106,16 @@ fn trespass<'a>(key: &str, value: &'a Value, capabilities: &Value) -> Option<Fla
         let message =
             format!("the `_meta` key `{}` has a prefix reserved for MCP", shorten(key, 60));
         // An extension that we do not know may define it.
-        Flaw::new(value, message, "the value of that key").mild_if(true)
+        BadValue::new(value, message, "the value of that key").mild_if(true)
     })
 }
 
-fn forward_domain<'a>(prefix: &str, value: &'a Value) -> Option<Flaw<'a>> {
+fn forward_domain<'a>(prefix: &str, value: &'a Value) -> Option<BadValue<'a>> {
     let (first, last) = (prefix.split_once('.')?.0, prefix.rsplit_once('.')?.1);
     let may_lead = first.len() == 2 || first == "app" || TOP_LEVEL_DOMAINS.contains(&first);
     (TOP_LEVEL_DOMAINS.contains(&last) && !may_lead).then(|| {
         let message = format!("the prefix `{}/` is a domain in forward order", shorten(prefix, 60));
-        Flaw::new(value, message, "the value of that key")
+        BadValue::new(value, message, "the value of that key")
     })
 }
 

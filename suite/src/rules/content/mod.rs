@@ -6,59 +6,59 @@ pub mod meta;
 
 use serde_json::Value;
 
-use super::site::{Flaw, Site};
+use super::inspection::{BadValue, Inspection};
 use crate::client::META_SERVER;
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::limits::Limits;
-use crate::session::{Exchange, Seen};
+use crate::session::{Exchange, Observation};
 use crate::wire::json;
 
 /// Comparing a result's text with its structure means parsing it, which a long session spares.
 const COMPARED_MESSAGES: u64 = 5_000;
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
+pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
         _ if !cx.session.is_open() => {}
-        Seen::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
+        Observation::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
             result(exchange, cx);
         }
-        Seen::Call(call) if !call.lossy => {
-            let site = Site::call(call);
-            meta::judge(site, call.params(), cx);
-            messages(site, call.params(), cx);
+        Observation::ServerInitiated(call) if !call.lossy => {
+            let inspection = Inspection::call(call);
+            meta::judge(inspection, call.params(), cx);
+            messages(inspection, call.params(), cx);
         }
         _ => {}
     }
 }
 
 fn result(exchange: &Exchange, cx: &mut Context) {
-    let (site, result) = (Site::reply(exchange), exchange.result());
+    let (inspection, result) = (Inspection::reply(exchange), exchange.result());
     if !result.is_object() {
         return;
     }
-    meta::judge(site, result, cx);
+    meta::judge(inspection, result, cx);
     let has_usable_meta = result.member("_meta").is_none_or(Value::is_object);
     if cx.session.revision.is_stateless()
         && has_usable_meta
         && !cx.has_failed(Rule::ServerInfoMissing)
     {
-        let flaw = result.field("_meta").member(META_SERVER).is_none().then(|| {
+        let breach = result.field("_meta").member(META_SERVER).is_none().then(|| {
             let message = format!("the result of `{}` does not name the server", exchange.method());
-            Flaw::new(result, message, format!("its `_meta` has no {META_SERVER}"))
+            BadValue::new(result, message, format!("its `_meta` has no {META_SERVER}"))
         });
-        site.of_server().judge(Rule::ServerInfoMissing, flaw, cx);
+        inspection.of_server().judge(Rule::ServerInfoMissing, breach, cx);
     }
     match exchange.method() {
-        "tools/call" | "tasks/result" => tool_output(site, result, cx),
-        "tasks/get" => tool_output(site, result.field("result"), cx),
-        "prompts/get" => messages(site, result, cx),
+        "tools/call" | "tasks/result" => tool_output(inspection, result, cx),
+        "tasks/get" => tool_output(inspection, result.field("result"), cx),
+        "prompts/get" => messages(inspection, result, cx),
         "resources/read" => {
             for contents in result.list("contents") {
                 resource_contents(
-                    site,
+                    inspection,
                     contents,
                     [Rule::ResourceUriInvalid, Rule::MimeTypeWrong],
                     cx,
@@ -66,37 +66,37 @@ fn result(exchange: &Exchange, cx: &mut Context) {
             }
         }
         "initialize" | "server/discover" => {
-            icons(site.of_server(), result.field("serverInfo"), cx);
-            icons(site.of_server(), result.field("_meta").field(META_SERVER), cx);
-            meta::extensions(site.of_server(), result.field("capabilities"), cx);
+            icons(inspection.of_server(), result.field("serverInfo"), cx);
+            icons(inspection.of_server(), result.field("_meta").field(META_SERVER), cx);
+            meta::extensions(inspection.of_server(), result.field("capabilities"), cx);
         }
         _ => {}
     }
 }
 
-fn tool_output(site: Site, output: &Value, cx: &mut Context) {
+fn tool_output(inspection: Inspection, output: &Value, cx: &mut Context) {
     let blocks = output.list("content");
-    blocks.iter().for_each(|content| block(site, content, cx));
+    blocks.iter().for_each(|content| block(inspection, content, cx));
     let first = |kind: &str| blocks.iter().find(|block| block.field("type") == kind);
     let structured = output.member("structuredContent").filter(|value| !value.is_null());
     if let Some(structured) = structured.filter(|_| output.field("content").is_array()) {
-        let flaw = first("text").is_none().then(|| {
+        let breach = first("text").is_none().then(|| {
             let message = "the result has `structuredContent`, and no text block";
-            Flaw::new(structured, message, "a client that reads only `content` misses this")
+            BadValue::new(structured, message, "a client that reads only `content` misses this")
         });
-        let early = site.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
-        let flaw = flaw.or_else(|| {
-            early.then(|| contradicting_text(blocks, structured, &cx.session.setting.limits))?
+        let early = inspection.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
+        let breach = breach.or_else(|| {
+            early.then(|| contradicting_text(blocks, structured, &cx.session.config.limits))?
         });
-        site.judge(Rule::StructuredContentWithoutText, flaw, cx);
+        inspection.judge(Rule::StructuredContentWithoutText, breach, cx);
     }
     if let Some(embedded) = first("resource") {
-        let flaw = (!cx.session.declares("resources")).then(|| {
+        let breach = (!cx.session.declares("resources")).then(|| {
             let message =
                 "the result embeds a resource, but the server does not declare `resources`";
-            Flaw::new(embedded.field("type"), message, "needs the capability")
+            BadValue::new(embedded.field("type"), message, "needs the capability")
         });
-        site.judge(Rule::EmbeddedResourceWithoutCapability, flaw, cx);
+        inspection.judge(Rule::EmbeddedResourceWithoutCapability, breach, cx);
     }
 }
 
@@ -106,7 +106,7 @@ fn contradicting_text<'a>(
     blocks: &'a [Value],
     structured: &Value,
     limits: &Limits,
-) -> Option<Flaw<'a>> {
+) -> Option<BadValue<'a>> {
     let ([block], members) = (blocks, structured.as_object()?) else { return None };
     let text = block.text("text").filter(|text| text.starts_with('{') && members.len() > 1)?;
     limits.admit(text.as_bytes()).ok()?;
@@ -116,7 +116,7 @@ fn contradicting_text<'a>(
     let (key, _) =
         members.iter().find(|(key, value)| same_keys && differ(value, told.field(key)))?;
     let message = format!("the text and `structuredContent` disagree on `{}`", shorten(key, 60));
-    Some(Flaw::new(block.field("text"), message, "should be the same JSON"))
+    Some(BadValue::new(block.field("text"), message, "should be the same JSON"))
 }
 
 /// Two serializers may round a number, coerce a type or fill in a default, and none of that counts.
@@ -133,73 +133,86 @@ fn differ(one: &Value, other: &Value) -> bool {
 }
 
 /// The messages of a prompt or of a sampling request.
-fn messages(site: Site, holder: &Value, cx: &mut Context) {
+fn messages(inspection: Inspection, holder: &Value, cx: &mut Context) {
     for message in holder.list("messages") {
-        block(site, message.field("content"), cx);
+        block(inspection, message.field("content"), cx);
         // The text asks a prompt's embedded resource for the type that the schema leaves optional.
         let embedded = message.field("content").field("resource");
         if embedded.is_object() && embedded.member("mimeType").is_none() {
-            let flaw = Flaw::new(embedded, "an embedded resource has no `mimeType`", "needs one");
-            site.judge(Rule::EmbeddedResourceInvalid, Some(flaw.mild_if(true)), cx);
+            let breach =
+                BadValue::new(embedded, "an embedded resource has no `mimeType`", "needs one");
+            inspection.judge(Rule::EmbeddedResourceInvalid, Some(breach.mild_if(true)), cx);
         }
-        message.list("content").iter().for_each(|content| block(site, content, cx));
+        message.list("content").iter().for_each(|content| block(inspection, content, cx));
     }
 }
 
-fn block(site: Site, block: &Value, cx: &mut Context) {
+fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
     match block.text("type") {
         Some(kind @ ("image" | "audio")) => {
             let (data, mime_type) = (block.field("data"), block.field("mimeType"));
             let malformed = formats::mime_type(mime_type);
             if malformed.is_none() && mime_type.is_string() {
-                site.judge(Rule::MimeTypeWrong, formats::contradiction(mime_type, kind, data), cx);
+                inspection.judge(
+                    Rule::MimeTypeWrong,
+                    formats::contradiction(mime_type, kind, data),
+                    cx,
+                );
             }
-            site.judge(Rule::MediaContentInvalid, malformed.or_else(|| formats::base64(data)), cx);
+            inspection.judge(
+                Rule::MediaContentInvalid,
+                malformed.or_else(|| formats::base64(data)),
+                cx,
+            );
         }
         Some("resource") => {
             resource_contents(
-                site,
+                inspection,
                 block.field("resource"),
                 [Rule::EmbeddedResourceInvalid; 2],
                 cx,
             );
         }
-        Some("resource_link") => return resource(site, block, cx),
+        Some("resource_link") => return resource(inspection, block, cx),
         _ => {}
     }
-    trimmings(site, block, cx);
+    trimmings(inspection, block, cx);
 }
 
 fn resource_contents(
-    site: Site,
+    inspection: Inspection,
     contents: &Value,
     [uri_rule, type_rule]: [Rule; 2],
     cx: &mut Context,
 ) {
     let (uri, mime_type) = (contents.field("uri"), contents.field("mimeType"));
     // A URI that the request holds is either ours, or was judged where the server gave it.
-    let is_repeated = site.request.is_some_and(|request| {
+    let is_repeated = inspection.request.is_some_and(|request| {
         let mut arguments = request.params().entries("arguments");
         request.params().field("uri") == uri || arguments.any(|(_, value)| value == uri)
     });
     if uri.is_string() && !is_repeated {
-        site.judge(uri_rule, formats::uri(uri), cx);
+        inspection.judge(uri_rule, formats::uri(uri), cx);
     }
     if mime_type.is_string() {
-        site.judge(type_rule, formats::mime_type(mime_type), cx);
+        inspection.judge(type_rule, formats::mime_type(mime_type), cx);
     }
     if let Some(blob) = contents.member("blob").filter(|blob| blob.is_string()) {
-        site.judge(Rule::BlobNotBase64, formats::base64(blob), cx);
+        inspection.judge(Rule::BlobNotBase64, formats::base64(blob), cx);
         if mime_type.as_str().is_some_and(|stated| stated.starts_with("image/")) {
-            site.judge(Rule::MimeTypeWrong, formats::contradiction(mime_type, "image", blob), cx);
+            inspection.judge(
+                Rule::MimeTypeWrong,
+                formats::contradiction(mime_type, "image", blob),
+                cx,
+            );
         }
     }
-    meta::judge(site, contents, cx);
+    meta::judge(inspection, contents, cx);
 }
 
 /// A listed resource or template, or a link to a resource.
-pub fn resource(site: Site, resource: &Value, cx: &mut Context) {
-    type Test = fn(&Value) -> Option<Flaw>;
+pub fn resource(inspection: Inspection, resource: &Value, cx: &mut Context) {
+    type Test = fn(&Value) -> Option<BadValue>;
     let tests: [(&str, Rule, Test); 3] = [
         ("uri", Rule::ResourceUriInvalid, formats::uri),
         ("uriTemplate", Rule::UriTemplateInvalid, formats::uri_template),
@@ -207,24 +220,24 @@ pub fn resource(site: Site, resource: &Value, cx: &mut Context) {
     ];
     for (key, rule, test) in tests {
         if resource.text(key).is_some() {
-            site.judge(rule, test(resource.field(key)), cx);
+            inspection.judge(rule, test(resource.field(key)), cx);
         }
     }
-    trimmings(site, resource, cx);
+    trimmings(inspection, resource, cx);
 }
 
 /// What any listed thing or block may carry.
-pub fn trimmings(site: Site, holder: &Value, cx: &mut Context) {
+pub fn trimmings(inspection: Inspection, holder: &Value, cx: &mut Context) {
     let modified = holder.field("annotations").field("lastModified");
     if modified.is_string() {
-        site.judge(Rule::TimestampAnnotationInvalid, formats::timestamp(modified), cx);
+        inspection.judge(Rule::TimestampAnnotationInvalid, formats::timestamp(modified), cx);
     }
-    icons(site, holder, cx);
-    meta::judge(site, holder, cx);
+    icons(inspection, holder, cx);
+    meta::judge(inspection, holder, cx);
 }
 
-fn icons(site: Site, holder: &Value, cx: &mut Context) {
+fn icons(inspection: Inspection, holder: &Value, cx: &mut Context) {
     for icon in holder.list("icons") {
-        site.judge(Rule::IconUnusable, formats::icon(icon), cx);
+        inspection.judge(Rule::IconUnusable, formats::icon(icon), cx);
     }
 }

@@ -9,7 +9,7 @@ use crate::json::{JsonExt, SAFE_INTEGER};
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::names::words;
-use crate::rules::site::{Flaw, Site};
+use crate::rules::inspection::{BadValue, Inspection};
 
 const KEYWORD: &str = "x-mcp-header";
 
@@ -34,7 +34,7 @@ const SENSITIVE: [&str; 16] = [
 ];
 const HARMLESS_TOKENS: [&str; 4] = ["page", "next", "continuation", "progress"];
 
-pub fn judge(site: Site, schema: &Value, cx: &mut Context) {
+pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
     let mut reachable: Vec<(&String, &Value)> = properties(schema).collect();
     let mut next = 0;
     while let Some(&(_, parameter)) = reachable.get(next) {
@@ -49,25 +49,33 @@ pub fn judge(site: Site, schema: &Value, cx: &mut Context) {
     for parameter in subschemas(schema) {
         let Some(header) = parameter.member(KEYWORD) else { continue };
         let name = names.get(&std::ptr::from_ref(parameter));
-        let flaw = |complaint: &str| {
-            Flaw::new(header, format!("`{KEYWORD}` {} {complaint}", header.brief()), "not allowed")
+        let breach = |complaint: &str| {
+            BadValue::new(
+                header,
+                format!("`{KEYWORD}` {} {complaint}", header.brief()),
+                "not allowed",
+            )
         };
         let text = header.as_str().unwrap_or_default();
         let broken = if !is_token(text) {
-            Some(flaw("is not an HTTP token"))
+            Some(breach("is not an HTTP token"))
         } else if !taken.insert(text.to_ascii_lowercase()) {
-            Some(flaw("is used twice, if letter case is ignored"))
+            Some(breach("is used twice, if letter case is ignored"))
         } else if name.is_none() {
-            Some(flaw("is not reached from the root through `properties` alone"))
+            Some(breach("is not reached from the root through `properties` alone"))
         } else {
-            type_flaw(parameter).map(|(complaint, mild)| flaw(complaint).mild_if(mild))
+            type_flaw(parameter).map(|(complaint, mild)| breach(complaint).mild_if(mild))
         };
-        site.judge(Rule::HeaderAnnotationInvalid, broken, cx);
+        inspection.judge(Rule::HeaderAnnotationInvalid, broken, cx);
         let sensitive = name.filter(|name| is_sensitive(name) || parameter["format"] == "password");
         let exposed = sensitive.map(|name| {
-            Flaw::new(header, format!("`{name}` is mirrored into a header"), "proxies can read it")
+            BadValue::new(
+                header,
+                format!("`{name}` is mirrored into a header"),
+                "proxies can read it",
+            )
         });
-        site.judge(Rule::SensitiveParameterInHeader, exposed, cx);
+        inspection.judge(Rule::SensitiveParameterInHeader, exposed, cx);
     }
 }
 

@@ -7,17 +7,17 @@ mod tool;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::site::{Flaw, Site};
+use super::inspection::{BadValue, Inspection};
 use super::{advice, content};
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
-use crate::session::{Kind, ListEnd, Listing, Seen};
+use crate::session::{Kind, ListEnd, Listing, Observation};
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
-    let Seen::Listed(listing) = seen else { return };
+pub fn watch(seen: &Observation, cx: &mut Context) {
+    let Observation::Listed(listing) = seen else { return };
     if listing.pages.iter().any(|page| page.reply.lossy) {
-        return cx.gap(format!("`{}` was too large or odd to judge", listing.kind.method()));
+        return cx.note_gap(format!("`{}` was too large or odd to judge", listing.kind.method()));
     }
     cache_scopes(listing, cx);
     let known = cx.session.catalog.items(listing.kind).map(|item| item.value);
@@ -26,14 +26,14 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     }
     duplicates(listing, cx);
     for item in listing.items().filter(|item| item.value.is_object()) {
-        let site = Site::item(item);
+        let inspection = Inspection::item(item);
         match listing.kind {
-            Kind::Resources | Kind::Templates => content::resource(site, item.value, cx),
-            Kind::Prompts | Kind::Tools => content::trimmings(site, item.value, cx),
+            Kind::Resources | Kind::Templates => content::resource(inspection, item.value, cx),
+            Kind::Prompts | Kind::Tools => content::trimmings(inspection, item.value, cx),
         }
         match listing.kind {
-            Kind::Tools => tool::judge(site, item.value, cx),
-            Kind::Prompts => repeated_arguments(site, item.value, cx),
+            Kind::Tools => tool::judge(inspection, item.value, cx),
+            Kind::Prompts => repeated_arguments(inspection, item.value, cx),
             Kind::Resources | Kind::Templates => {}
         }
     }
@@ -42,7 +42,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
     }
     if listing.items().any(|item| item.has_huge_name()) {
         let method = listing.kind.method();
-        cx.gap(format!(
+        cx.note_gap(format!(
             "An entry of {method} was not used, since a name or URI in it is too long."
         ));
     }
@@ -59,22 +59,26 @@ fn duplicates(listing: &Listing, cx: &mut Context) {
     };
     let mut seen = HashSet::default();
     for (item, key) in listing.items().filter_map(|item| Some((item, item.key()?))) {
-        let flaw = (!seen.insert(key)).then(|| {
+        let breach = (!seen.insert(key)).then(|| {
             let key = item.value.field(listing.kind.key());
-            Flaw::new(key, format!("{} is listed twice", key.brief()), "listed before")
+            BadValue::new(key, format!("{} is listed twice", key.brief()), "listed before")
         });
-        Site::item(item).judge(rule, flaw, cx);
+        Inspection::item(item).judge(rule, breach, cx);
     }
 }
 
-fn repeated_arguments(site: Site, prompt: &Value, cx: &mut Context) {
+fn repeated_arguments(inspection: Inspection, prompt: &Value, cx: &mut Context) {
     let mut seen = HashSet::default();
     let mut names = prompt.list("arguments").iter().map(|argument| argument.field("name"));
     let repeated = names.find(|name| name.as_str().is_some_and(|name| !seen.insert(name)));
-    let flaw = repeated.map(|name| {
-        Flaw::new(name, format!("the argument {} is listed twice", name.brief()), "listed before")
+    let breach = repeated.map(|name| {
+        BadValue::new(
+            name,
+            format!("the argument {} is listed twice", name.brief()),
+            "listed before",
+        )
     });
-    site.judge(Rule::ListEntryDuplicate, flaw, cx);
+    inspection.judge(Rule::ListEntryDuplicate, breach, cx);
 }
 
 fn cache_scopes(listing: &Listing, cx: &mut Context) {
@@ -82,10 +86,10 @@ fn cache_scopes(listing: &Listing, cx: &mut Context) {
     let mut scopes = scopes.filter(|(_, scope)| *scope == "public" || *scope == "private");
     let Some((_, first)) = scopes.next() else { return };
     for (page, scope) in scopes {
-        let flaw = (scope != first).then(|| {
+        let breach = (scope != first).then(|| {
             let message = format!("the first page is {first}, and a later one {scope}");
-            Flaw::new(scope, message, format!("must be {first}"))
+            BadValue::new(scope, message, format!("must be {first}"))
         });
-        Site::reply(page).judge(Rule::CacheScopeDiffersBetweenPages, flaw, cx);
+        Inspection::reply(page).judge(Rule::CacheScopeDiffersBetweenPages, breach, cx);
     }
 }

@@ -7,23 +7,23 @@ use super::subschemas::subschemas;
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
+use crate::rules::inspection::{BadValue, Inspection};
 use crate::rules::shapes::label;
-use crate::rules::site::{Flaw, Site};
-use crate::schema::SchemaFault;
+use crate::schema::SchemaError;
 use crate::shape::Mismatch;
 
 const LONGEST_NAME: usize = 128;
 
-pub fn judge(site: Site, tool: &Value, cx: &mut Context) {
+pub fn judge(inspection: Inspection, tool: &Value, cx: &mut Context) {
     if tool.text("name").is_some() {
-        site.judge(Rule::ToolNameInvalid, name_flaw(tool.field("name")), cx);
+        inspection.judge(Rule::ToolNameInvalid, name_flaw(tool.field("name")), cx);
     }
-    schema(site, tool, "inputSchema", Rule::InputSchemaInvalid, cx);
-    schema(site, tool, "outputSchema", Rule::OutputSchemaInvalid, cx);
-    headers::judge(site, tool.field("inputSchema"), cx);
+    schema(inspection, tool, "inputSchema", Rule::InputSchemaInvalid, cx);
+    schema(inspection, tool, "outputSchema", Rule::OutputSchemaInvalid, cx);
+    headers::judge(inspection, tool.field("inputSchema"), cx);
 }
 
-fn name_flaw(value: &Value) -> Option<Flaw<'_>> {
+fn name_flaw(value: &Value) -> Option<BadValue<'_>> {
     let name = value.as_str()?;
     let complaint = match name.chars().find(|c| !c.is_ascii_alphanumeric() && !"_-.".contains(*c)) {
         Some(odd) => format!("has the character {odd:?}"),
@@ -32,36 +32,39 @@ fn name_flaw(value: &Value) -> Option<Flaw<'_>> {
         None => return None,
     };
     let label = "should be 1 to 128 ASCII letters, digits, `_`, `-` and `.`";
-    Some(Flaw::new(value, format!("the name {complaint}"), label))
+    Some(BadValue::new(value, format!("the name {complaint}"), label))
 }
 
-fn schema(site: Site, tool: &Value, key: &str, rule: Rule, cx: &mut Context) {
+fn schema(inspection: Inspection, tool: &Value, key: &str, rule: Rule, cx: &mut Context) {
     let Some(schema) = tool.member(key).filter(|schema| schema.is_object()) else { return };
-    let flaw = |mismatch: &Mismatch| {
+    let breach = |mismatch: &Mismatch| {
         let value = schema.pointer(&mismatch.pointer).unwrap_or(schema);
-        Flaw::new(value, format!("in `{key}`, {}", mismatch.message), label(mismatch))
+        BadValue::new(value, format!("in `{key}`, {}", mismatch.message), label(mismatch))
     };
     let unjudged = |why: &str, cx: &mut Context| {
-        cx.gap(format!("the `{key}` of tool {} was not used: {why}", tool.field("name").brief()));
+        cx.note_gap(format!(
+            "the `{key}` of tool {} was not used: {why}",
+            tool.field("name").brief()
+        ));
     };
-    match &*cx.session.setting.schemas.compile(schema, cx.session.revision) {
+    match &*cx.session.config.schemas.compile(schema, cx.session.revision) {
         Ok(_) => {
             cx.pass(rule);
             if subschemas(schema).iter().any(|part| part.member("$ref").is_some()) {
                 cx.pass(Rule::SchemaReferenceUnresolved);
             }
         }
-        Err(SchemaFault::Invalid(mismatch)) => site.judge(rule, Some(flaw(mismatch)), cx),
-        Err(SchemaFault::DanglingRef(mismatch) | SchemaFault::ExternalRef(mismatch)) => {
-            site.judge(Rule::SchemaReferenceUnresolved, Some(flaw(mismatch)), cx);
+        Err(SchemaError::Invalid(mismatch)) => inspection.judge(rule, Some(breach(mismatch)), cx),
+        Err(SchemaError::DanglingRef(mismatch) | SchemaError::ExternalRef(mismatch)) => {
+            inspection.judge(Rule::SchemaReferenceUnresolved, Some(breach(mismatch)), cx);
         }
         // JSON Schema says only that a pattern should be ECMA-262.
-        Err(SchemaFault::ForeignPattern(mismatch)) => {
-            site.judge(rule, Some(flaw(mismatch).mild_if(true)), cx);
+        Err(SchemaError::ForeignPattern(mismatch)) => {
+            inspection.judge(rule, Some(breach(mismatch).mild_if(true)), cx);
         }
-        Err(SchemaFault::UnknownDialect(dialect)) => {
+        Err(SchemaError::UnknownDialect(dialect)) => {
             unjudged(&format!("its dialect, {dialect}, is unknown"), cx);
         }
-        Err(SchemaFault::TooCostly(why)) => unjudged(why, cx),
+        Err(SchemaError::TooCostly(why)) => unjudged(why, cx),
     }
 }

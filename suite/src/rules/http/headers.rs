@@ -4,11 +4,11 @@ use super::Case;
 use crate::codes::{HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
 use crate::http::{Deviation, Purpose, SESSION_ID, VERSION, mirror};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault, SERVER};
+use crate::judge::{Context, SERVER, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::schema::Validity;
-use crate::session::{Moment, Outcome, Seen, Standing};
+use crate::session::{HttpObservation, Legality, Observation, Outcome};
 
 #[derive(Default)]
 pub struct Headers {
@@ -17,8 +17,8 @@ pub struct Headers {
 }
 
 impl Headers {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
-        let Some((case, Moment::Outcome(outcome))) = Case::of(seen, cx) else { return };
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+        let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };
         let status = case.status();
         // Only a stateless server knows this error, so it would have served the greeting otherwise.
         if !case.session.is_open()
@@ -57,13 +57,13 @@ impl Headers {
                     Rule::ParameterHeaderTooStrict,
                     outcome.code != Some(HEADER_MISMATCH),
                     || {
-                        let fault = case.wrong_status(
+                        let violation = case.wrong_status(
                             SERVER,
                             "a header that spells its integer with `.0`",
                             name,
                             "a reply",
                         );
-                        fault.at_most(Severity::Warning)
+                        violation.at_most(Severity::Warning)
                     },
                 );
             }
@@ -73,7 +73,7 @@ impl Headers {
             Some(Deviation::Legacy) if self.only_stateless => legacy(case, served, cx),
             None if case.session.revision.is_stateless() => {
                 error_status(case, outcome, cx);
-                if case.sent.standing().is_permitted() {
+                if case.sent.legality().is_permitted() {
                     correct_headers(case, outcome, cx);
                 }
             }
@@ -83,7 +83,7 @@ impl Headers {
 }
 
 fn unsupported_version(case: Case, cx: &mut Context) {
-    cx.behaves("unsupported version header", || format!("HTTP {}", case.status()));
+    cx.record_reaction("unsupported version header", || format!("HTTP {}", case.status()));
     cx.check(Rule::VersionHeaderNotChecked, case.status() == 400, || {
         case.wrong_status(
             SERVER,
@@ -97,8 +97,9 @@ fn unsupported_version(case: Case, cx: &mut Context) {
 fn no_version_header(case: Case, served: bool, cx: &mut Context) {
     if served {
         let what = "a stateless request without the version header";
-        let fault = case.wrong_status("version header", what, "", "400, or the way of 2025-03-26");
-        cx.fail(Rule::HeaderMismatchAccepted, fault.at_most(Severity::Warning));
+        let violation =
+            case.wrong_status("version header", what, "", "400, or the way of 2025-03-26");
+        cx.fail(Rule::HeaderMismatchAccepted, violation.at_most(Severity::Warning));
     }
 }
 
@@ -113,7 +114,7 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
     let is_refusal = outcome.code == Some(HEADER_MISMATCH)
         || (name == VERSION && outcome.code == Some(UNSUPPORTED_VERSION));
     cx.check(rule, case.status() == 400 && is_refusal, || {
-        let flaw = match sent.map(mirror::decode) {
+        let breach = match sent.map(mirror::decode) {
             None => "is missing",
             Some(None) => "is malformed",
             Some(Some(_)) => "contradicts the body",
@@ -123,19 +124,20 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
             None if case.transfer.is_served() => "served".to_owned(),
             None => format!("HTTP {} without a JSON-RPC error", case.status()),
         };
-        let message = format!("a request whose {name} header {flaw} got {got}");
-        let fault = case.fault(SERVER, message, name, "HTTP", "expected 400 with error -32020");
+        let message = format!("a request whose {name} header {breach} got {got}");
+        let violation =
+            case.violation(SERVER, message, name, "HTTP", "expected 400 with error -32020");
         // A gateway in front of the server may refuse with the status alone.
         let may_be_gateway = outcome.code.is_none() && (400..500).contains(&case.status());
-        if may_be_gateway { fault.at_most(Severity::Warning) } else { fault }
+        if may_be_gateway { violation.at_most(Severity::Warning) } else { violation }
     });
 }
 
 fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     let accepted = outcome.code != Some(HEADER_MISMATCH);
-    let fault = |subject: &str, what: &str, name: &str| -> Fault {
-        case.fault(
+    let violation = |subject: &str, what: &str, name: &str| -> Violation {
+        case.violation(
             subject,
             format!("{what} was refused as a mismatch"),
             name,
@@ -164,15 +166,15 @@ fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
     if let Some((name, _)) = transfer.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
     {
         cx.check(Rule::EncodedHeaderRefused, accepted, || {
-            fault(SERVER, "a correct header in base64", name)
+            violation(SERVER, "a correct header in base64", name)
         });
     } else if !parameters.is_empty() {
         cx.check(Rule::ParameterHeaderTooStrict, accepted, || {
-            fault(&sent.subject(session), "a call with correct headers", "Mcp-Param-")
+            violation(&sent.subject(session), "a call with correct headers", "Mcp-Param-")
         });
     } else if !accepted {
         let name = transfer.overrides.headers.keys().next().map_or("", String::as_str);
-        cx.fail(Rule::ValidPostRefused, fault(SERVER, "a request with correct headers", name));
+        cx.fail(Rule::ValidPostRefused, violation(SERVER, "a request with correct headers", name));
     }
 }
 
@@ -182,18 +184,18 @@ fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
     else {
         return;
     };
-    let (rule, subject, expected) = match (case.sent.standing(), code) {
+    let (rule, subject, expected) = match (case.sent.legality(), code) {
         (_, MISSING_CAPABILITY) => (Rule::MissingCapabilityStatus, SERVER, 400),
-        (Standing::UnsupportedVersion, _) => return unsupported_version(case, cx),
-        (Standing::MissingMeta, _) => (Rule::ErrorStatusWrong, "request without _meta", 400),
-        (Standing::UnknownMethod, METHOD_NOT_FOUND) => {
+        (Legality::UnsupportedVersion, _) => return unsupported_version(case, cx),
+        (Legality::MissingMeta, _) => (Rule::ErrorStatusWrong, "request without _meta", 400),
+        (Legality::UnknownMethod, METHOD_NOT_FOUND) => {
             (Rule::ErrorStatusWrong, "unknown method", 404)
         }
         _ => return,
     };
     cx.check(rule, case.status() == expected, || {
         let message = format!("error {code} came with HTTP {}", case.status());
-        case.fault(subject, message, "", "HTTP", &format!("expected {expected}"))
+        case.violation(subject, message, "", "HTTP", &format!("expected {expected}"))
     });
 }
 
@@ -215,6 +217,6 @@ fn legacy(case: Case, served: bool, cx: &mut Context) {
         (false, "a request was refused for a header of an earlier revision".to_owned(), "HTTP")
     };
     cx.check(Rule::LegacyTrafficMishandled, holds, || {
-        case.fault(SERVER, message, SESSION_ID, answered, "")
+        case.violation(SERVER, message, SESSION_ID, answered, "")
     });
 }

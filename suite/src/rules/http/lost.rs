@@ -4,7 +4,7 @@ use super::Case;
 use crate::http::Purpose;
 use crate::judge::Context;
 use crate::ledger::Rule;
-use crate::session::{Outcome, Sent, Standing};
+use crate::session::{Legality, Outcome, Sent};
 
 const PROXY_HOLDS: &str =
     "If a proxy stands in between, it may hold events back: in nginx, set proxy_buffering off.";
@@ -19,26 +19,26 @@ pub fn unfinished(request: &Sent, cx: &mut Context) {
         return;
     };
     let subject = request.subject(case.session);
-    cx.revise(Rule::NoReply, |fault| {
-        if fault.subject == subject && fault.evidence.len() == 1 {
-            fault.message =
+    cx.revise(Rule::NoReply, |violation| {
+        if violation.subject == subject && violation.evidence.len() == 1 {
+            violation.message =
                 "the response began, and had neither ended nor given its reply when the \
              time-out passed"
                     .into();
-            fault.evidence.extend(case.transfer.response_excerpts("", ""));
-            fault.notes.extend(case.has_stream().then(|| PROXY_HOLDS.to_owned()));
+            violation.evidence.extend(case.transfer.response_excerpts("", ""));
+            violation.notes.extend(case.has_stream().then(|| PROXY_HOLDS.to_owned()));
         }
     });
 }
 
 pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Some(request) = outcome.unanswered.filter(|_| !outcome.garbled) else { return };
-    if request.standing() == Standing::Batched {
+    if request.legality() == Legality::Batched {
         let message = "the response to a batch ended before all its replies";
         let rule =
             if outcome.messages > 0 { Rule::BatchReplyInvalid } else { Rule::BatchUnsupported };
         if outcome.code.is_none() {
-            cx.fail(rule, case.fault("batch", message, "", "", ""));
+            cx.fail(rule, case.violation("batch", message, "", "", ""));
         }
         return;
     }
@@ -60,9 +60,9 @@ pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
         }
         None => (Rule::NoReply, "the response ended without the reply".to_owned()),
     };
-    let mut fault = case.fault(&subject, message, "", "", "");
+    let mut violation = case.violation(&subject, message, "", "", "");
     if is_stream {
-        fault = fault.note(PROXY_CUTS);
+        violation = violation.note(PROXY_CUTS);
     }
-    cx.fail(rule, fault);
+    cx.fail(rule, violation);
 }

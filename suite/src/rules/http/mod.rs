@@ -14,9 +14,9 @@ use std::rc::Rc;
 
 use super::{Watcher, with_memory};
 use crate::http::{LAST_EVENT_ID, Purpose, Response, Transfer, curl};
-use crate::judge::{Context, Fault, SERVER};
-use crate::report::{Excerpt, Source, Transport};
-use crate::session::{Moment, Outcome, Seen, Sent, Session};
+use crate::judge::{Context, SERVER, Violation};
+use crate::report::{Excerpt, Source, TransportKind};
+use crate::session::{HttpObservation, Observation, Outcome, Sent, Session};
 
 pub fn watchers() -> [Watcher; 6] {
     [
@@ -42,8 +42,11 @@ impl<'a> Case<'a> {
         Some(Self { sent, transfer: sent.http.as_ref()?, session })
     }
 
-    pub fn of<'s: 'a, 'c: 'a>(seen: &Seen<'s>, cx: &Context<'c>) -> Option<(Self, &'a Moment<'a>)> {
-        let Seen::Http(sent, moment) = *seen else { return None };
+    pub fn of<'s: 'a, 'c: 'a>(
+        seen: &Observation<'s>,
+        cx: &Context<'c>,
+    ) -> Option<(Self, &'a HttpObservation<'a>)> {
+        let Observation::Http(sent, moment) = *seen else { return None };
         Some((Self::new(sent, cx.session)?, moment))
     }
 
@@ -62,49 +65,50 @@ impl<'a> Case<'a> {
     }
 
     pub fn is_streamable(self) -> bool {
-        self.session.setting.transport == Transport::StreamableHttp
+        self.session.config.transport == TransportKind::StreamableHttp
     }
 
     /// A fault that shows the request, with the header `asked` marked, and the response, with
     /// `answered` marked: a header, or `HTTP` for the status.
-    pub fn fault(
+    pub fn violation(
         self,
         subject: &str,
         message: impl Into<String>,
         asked: &str,
         answered: &str,
         label: &str,
-    ) -> Fault {
-        let fault = Fault { repeat: curl(self.sent, self.session), ..Fault::new(subject, message) };
-        fault
+    ) -> Violation {
+        let violation =
+            Violation { repeat: curl(self.sent, self.session), ..Violation::new(subject, message) };
+        violation
             .showing(self.sent.request_excerpts(self.session, asked))
             .showing(self.transfer.response_excerpts(answered, label))
     }
 
     /// A fault of the server as a whole, with nothing marked.
-    pub fn server_fault(self, message: impl Into<String>) -> Fault {
-        self.fault(SERVER, message, "", "", "")
+    pub fn server_fault(self, message: impl Into<String>) -> Violation {
+        self.violation(SERVER, message, "", "", "")
     }
 
     /// A fault whose status should have been `expected`, because of the header `asked`.
-    pub fn wrong_status(self, subject: &str, what: &str, asked: &str, expected: &str) -> Fault {
+    pub fn wrong_status(self, subject: &str, what: &str, asked: &str, expected: &str) -> Violation {
         let message = format!("{what} got HTTP {}", self.status());
-        self.fault(subject, message, asked, "HTTP", &format!("expected {expected}"))
+        self.violation(subject, message, asked, "HTTP", &format!("expected {expected}"))
     }
 }
 
 /// A fault that shows `bytes` in place of the start of the body.
-fn showing(case: Case, message: &str, bytes: &[u8]) -> Fault {
-    let mut fault = case.fault(SERVER, message, LAST_EVENT_ID, "", "");
-    fault.evidence.pop();
-    fault.showing([Excerpt::new(Source::Received, bytes)])
+fn showing(case: Case, message: &str, bytes: &[u8]) -> Violation {
+    let mut violation = case.violation(SERVER, message, LAST_EVENT_ID, "", "");
+    violation.evidence.pop();
+    violation.showing([Excerpt::new(Source::Received, bytes)])
 }
 
 /// A `curl` line for any fault: of the request that it quotes, or else of the latest to be
 /// answered.
-pub fn repeat(fault: &Fault, session: &Session) -> Option<String> {
+pub fn repeat(violation: &Violation, session: &Session) -> Option<String> {
     let focus = session.http.as_ref()?.focus.borrow();
-    let is_quoted = |sent: &&Rc<Sent>| fault.evidence.contains(&sent.message.excerpt());
+    let is_quoted = |sent: &&Rc<Sent>| violation.evidence.contains(&sent.message.excerpt());
     let quoted = focus.iter().chain(session.history.iter().rev()).find(is_quoted);
     curl(quoted.or(focus.as_ref())?, session)
 }

@@ -2,12 +2,12 @@
 
 use super::Case;
 use crate::http::{Deviation, Purpose};
-use crate::judge::{Context, Fault, SERVER};
+use crate::judge::{Context, SERVER, Violation};
 use crate::ledger::Rule;
-use crate::session::{Moment, Seen};
+use crate::session::{HttpObservation, Observation};
 
-pub fn watch(seen: &Seen, cx: &mut Context) {
-    let Some((case, Moment::Outcome(outcome))) = Case::of(seen, cx) else { return };
+pub fn watch(seen: &Observation, cx: &mut Context) {
+    let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };
     let Some(address) = case.session.http.as_ref().map(|http| &http.address) else { return };
     let transfer = case.transfer;
     let served = case.is_granted(outcome);
@@ -20,11 +20,11 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
             );
             cx.fail(
                 Rule::ForeignOriginAccepted,
-                case.fault(SERVER, message, "Origin", "HTTP", "expected 403"),
+                case.violation(SERVER, message, "Origin", "HTTP", "expected 403"),
             );
         }
         Some(Deviation::ForeignOrigin) if served => {
-            cx.gap(
+            cx.note_gap(
                 "The server serves any Origin. On a remote server that may be its policy, \
              so it was not judged.",
             );
@@ -52,7 +52,7 @@ pub fn watch(seen: &Seen, cx: &mut Context) {
         None if !case.session.is_open() || case.session.was_opened_by(case.sent) => {
             cx.check(Rule::EndpointRedirects, address.redirected_from.is_none(), || {
                 let from = address.redirected_from.as_ref().map_or("", |url| url.path());
-                Fault::of_server(format!(
+                Violation::of_server(format!(
                     "{from} redirects to {}, which was tested in its place",
                     address.url.path()
                 ))

@@ -7,11 +7,11 @@ use super::Case;
 use super::lost::{lost_reply, unfinished};
 use crate::codes::HEADER_MISMATCH;
 use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON, Purpose};
-use crate::judge::{Context, Fault, SERVER};
+use crate::judge::{Context, SERVER, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::rules::asks_for_long_work;
-use crate::session::{Moment, Outcome, Seen, Sent, Silence, Standing};
+use crate::session::{HttpObservation, Legality, Observation, Outcome, Sent, Silence};
 
 /// Servers and proxies refuse heads from about twice this size on, each with a status of its own.
 const LARGE_HEAD: usize = 4096;
@@ -24,24 +24,24 @@ pub struct Posts {
 }
 
 impl Posts {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Sent(sent) if sent.method() == "notifications/initialized" => {
+            Observation::Sent(sent) if sent.method() == "notifications/initialized" => {
                 self.initialized.get_or_insert_with(|| Rc::clone(sent));
             }
-            Seen::Unanswered(request, Silence::TimedOut) => unfinished(request, cx),
-            Seen::Ending(_) => self.unacknowledged(cx),
+            Observation::Unanswered(request, Silence::TimedOut) => unfinished(request, cx),
+            Observation::Ending(_) => self.unacknowledged(cx),
             _ => {}
         }
         let Some((case, moment)) = Case::of(seen, cx) else { return };
         match moment {
-            Moment::Garbage(why, excerpt) if !has_wrong_type(case) => {
-                let mut fault = case.server_fault(*why);
-                fault.evidence.pop();
-                cx.fail(Rule::HttpBodyNotProtocol, fault.showing([excerpt.clone()]));
+            HttpObservation::Garbage(why, excerpt) if !has_wrong_type(case) => {
+                let mut violation = case.server_fault(*why);
+                violation.evidence.pop();
+                cx.fail(Rule::HttpBodyNotProtocol, violation.showing([excerpt.clone()]));
             }
-            Moment::Message(_) => cx.pass(Rule::HttpBodyNotProtocol),
-            Moment::Outcome(outcome) if case.transfer.deviation.is_none() => {
+            HttpObservation::Message(_) => cx.pass(Rule::HttpBodyNotProtocol),
+            HttpObservation::Outcome(outcome) if case.transfer.deviation.is_none() => {
                 match case.transfer.purpose {
                     _ if outcome.session_denied => {}
                     Purpose::Message => post(case, outcome, cx),
@@ -66,7 +66,7 @@ impl Posts {
             let message = "the response to a notification never came to its end";
             cx.fail(
                 Rule::NotificationStatusInvalid,
-                case.fault(SERVER, message, "", "HTTP", "expected 202"),
+                case.violation(SERVER, message, "", "HTTP", "expected 202"),
             );
         }
     }
@@ -88,15 +88,15 @@ fn has_wrong_type(case: Case) -> bool {
 
 fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
     let sent = case.sent;
-    let is_greeting = sent.standing() == Standing::Premature || !case.session.is_open();
-    match sent.standing() {
+    let is_greeting = sent.legality() == Legality::Premature || !case.session.is_open();
+    match sent.legality() {
         _ if sent.cancelled.get() || is_excused(case, cx) => {}
-        Standing::NotJson | Standing::BadEnvelope => malformed(case, outcome, cx),
+        Legality::NotJson | Legality::BadEnvelope => malformed(case, outcome, cx),
         // Whether a greeting is refused only tells which revisions the server has.
         _ if is_greeting && !(case.transfer.is_served() && sent.method() == "initialize") => {}
-        standing if standing.is_permitted() && is_request(sent) => request(case, outcome, cx),
-        standing if standing.is_permitted() => notification(case, outcome, cx),
-        Standing::Extreme => {}
+        legality if legality.is_permitted() && is_request(sent) => request(case, outcome, cx),
+        legality if legality.is_permitted() => notification(case, outcome, cx),
+        Legality::Extreme => {}
         _ if outcome.unanswered.is_some()
             && is_request(sent)
             && !(400..500).contains(&case.status()) =>
@@ -105,7 +105,7 @@ fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
                 "an invalid request got neither an error nor a status that blames the client";
             cx.fail(
                 Rule::NoReplyToInvalidRequest,
-                case.fault(&sent.subject(case.session), message, "", "HTTP", ""),
+                case.violation(&sent.subject(case.session), message, "", "HTTP", ""),
             );
         }
         _ => {}
@@ -125,19 +125,19 @@ fn is_excused(case: Case, cx: &mut Context) -> bool {
     };
     if case.sent.is_legal() && case.session.is_open() {
         let (subject, status) = (case.sent.subject(case.session), case.status());
-        cx.gap(format!("A request for {subject} got HTTP {status}: {why}."));
+        cx.note_gap(format!("A request for {subject} got HTTP {status}: {why}."));
     }
     true
 }
 
 fn malformed(case: Case, outcome: &Outcome, cx: &mut Context) {
-    let what = if case.sent.standing() == Standing::NotJson {
+    let what = if case.sent.legality() == Legality::NotJson {
         "a body that is not JSON"
     } else {
         "a malformed message"
     };
     // A stray reply, or a notification with an odd part, may just be dropped.
-    let may_be_dropped = case.sent.standing() == Standing::BadEnvelope
+    let may_be_dropped = case.sent.legality() == Legality::BadEnvelope
         && !is_request(case.sent)
         && case.transfer.is_served();
     // A server that gave a result has made sense of it, which other rules weigh.
@@ -171,7 +171,7 @@ fn notification(case: Case, outcome: &Outcome, cx: &mut Context) {
     cx.check(Rule::NotificationStatusInvalid, status >= 400 || (status == 202 && is_empty), || {
         match (status, outcome.broken) {
             (0, Some(why)) => case.server_fault(format!("{what} got no response: {why}")),
-            (202, _) => case.fault(
+            (202, _) => case.violation(
                 SERVER,
                 format!("{what} got HTTP 202 with a body"),
                 "",
@@ -192,10 +192,11 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
     if !transfer.is_served() && case.status() != 0 {
         if outcome.messages > 0 && outcome.code.is_none() && !sent.message.value().is_array() {
             let message = format!("a result came with HTTP {}, so hosts discard it", case.status());
-            let fault = case.fault(&sent.subject(session), message, "", "HTTP", "expected 200");
+            let violation =
+                case.violation(&sent.subject(session), message, "", "HTTP", "expected 200");
             cx.fail(
                 Rule::ValidPostRefused,
-                fault.fix("Send each result with status 200, also one with `isError`."),
+                violation.fix("Send each result with status 200, also one with `isError`."),
             );
         }
         if outcome.unanswered.is_some()
@@ -214,14 +215,14 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
                 format!("a response is encoded as `{encoding}`, which the request does not accept");
             return cx.fail(
                 Rule::HttpBodyNotProtocol,
-                case.fault(SERVER, message, ACCEPT_ENCODING, CONTENT_ENCODING, ""),
+                case.violation(SERVER, message, ACCEPT_ENCODING, CONTENT_ENCODING, ""),
             );
         }
         let is_readable = cx.check(
             Rule::ResponseContentTypeInvalid,
             !has_wrong_type(case) && (case.status() != 202 || outcome.messages > 0),
             || match transfer.response_header(CONTENT_TYPE).filter(|_| case.status() != 202) {
-                Some(kind) => case.fault(
+                Some(kind) => case.violation(
                     SERVER,
                     format!("a request was answered as `{kind}`"),
                     "",
@@ -231,7 +232,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
                 None if outcome.body.is_empty() => {
                     case.wrong_status(SERVER, "a request", "", "its reply in the body")
                 }
-                None => case.fault(
+                None => case.violation(
                     SERVER,
                     "a request was answered without a Content-Type",
                     "",
@@ -261,9 +262,9 @@ fn is_accepted(case: Case, encoding: &str) -> bool {
 fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     let subject = sent.subject(session);
-    let fault = |what| case.wrong_status(&subject, what, "", "a reply");
+    let violation = |what| case.wrong_status(&subject, what, "", "a reply");
     if sent.message.value().is_array() {
-        return cx.fail(Rule::BatchUnsupported, fault("a batch"));
+        return cx.fail(Rule::BatchUnsupported, violation("a batch"));
     }
     if case.status() == 500
         && session.http.as_ref().is_some_and(|http| http.ended_other.is_some())
@@ -273,16 +274,16 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
         return cx.fail(Rule::SessionLost, case.wrong_status(SERVER, what, "", "a reply"));
     }
     if matches!(case.status(), 408 | 504) {
-        let fault = fault("a request that took its time").fix(
+        let violation = violation("a request that took its time").fix(
             "Raise the proxy's time-out, such as proxy_read_timeout in nginx, or send \
          progress meanwhile.",
         );
         return if !asks_for_long_work(sent) {
-            cx.fail(Rule::StreamBuffered, Fault { subject: SERVER.into(), ..fault })
+            cx.fail(Rule::StreamBuffered, Violation { subject: SERVER.into(), ..violation })
         };
     }
     if let Some(name) = transfer.overrides.headers.keys().next() {
-        let fault = case.wrong_status(
+        let violation = case.wrong_status(
             &format!("header {name}"),
             "a request with another legal form of this header",
             name,
@@ -290,21 +291,21 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
         );
         // No host sends a body in chunks, though HTTP lets it.
         let worst = if name == "Transfer-Encoding" { Severity::Warning } else { Severity::Error };
-        return cx.fail(refusal_rule(case), fault.at_most(worst));
+        return cx.fail(refusal_rule(case), violation.at_most(worst));
     }
-    let fault = match (case.status(), outcome.code) {
-        (500.., _) => fault("a valid request").fix(
+    let violation = match (case.status(), outcome.code) {
+        (500.., _) => violation("a valid request").fix(
             "Catch the failure, which the server's log should show, and answer with a \
          JSON-RPC error that has the request's id.",
         ),
-        (_, Some(_)) => fault("a valid request")
+        (_, Some(_)) => violation("a valid request")
             .note("The error in the body does not have the request's id, so it is no reply to it."),
-        _ => fault("a valid request"),
+        _ => violation("a valid request"),
     };
     // A transport that validates messages may turn away a method that it has never heard of.
-    let is_unknown = sent.standing() == Standing::UnknownMethod && case.status() < 500;
+    let is_unknown = sent.legality() == Legality::UnknownMethod && case.status() < 500;
     cx.fail(
         refusal_rule(case),
-        fault.at_most(if is_unknown { Severity::Warning } else { Severity::Error }),
+        violation.at_most(if is_unknown { Severity::Warning } else { Severity::Error }),
     );
 }

@@ -5,7 +5,7 @@ use crate::http::{Deviation, Purpose, Retry, SESSION_ID};
 use crate::judge::{Context, SERVER};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Moment, Outcome, Seen, Session};
+use crate::session::{HttpObservation, Observation, Outcome, Session};
 
 /// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
 const SHORTEST_ID: usize = 11;
@@ -24,13 +24,15 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         let Some((case, moment)) = Case::of(seen, cx) else { return };
         match moment {
-            Moment::Head if case.sent.method() == "initialize" && !case.session.is_open() => {
+            HttpObservation::Head
+                if case.sent.method() == "initialize" && !case.session.is_open() =>
+            {
                 issued(case, cx)
             }
-            Moment::Outcome(outcome) => match &case.transfer.deviation {
+            HttpObservation::Outcome(outcome) => match &case.transfer.deviation {
                 Some(Deviation::NoSession) if case.sent.method() == "initialize" => {
                     self.neighbour(case, outcome, cx)
                 }
@@ -48,10 +50,10 @@ impl Sessions {
 
     fn in_session(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
         let transfer = case.transfer;
-        cx.meets("session");
+        cx.mark_applicable("session");
         let lost = |message: String| {
-            let fault = case.fault(SERVER, message, SESSION_ID, "", "");
-            fault.note(
+            let violation = case.violation(SERVER, message, SESSION_ID, "", "");
+            violation.note(
                 "The likely cause: several workers or instances, each with its own \
              sessions in memory.",
             )
@@ -61,7 +63,7 @@ impl Sessions {
                 let message = "the session id is found only if the header's name is in lower case";
                 cx.fail(
                     Rule::ValidPostRefused,
-                    case.fault("header names", message, SESSION_ID, "", ""),
+                    case.violation("header names", message, SESSION_ID, "", ""),
                 );
             }
             Some(Retry::Unchanged(status)) if transfer.is_served() => {
@@ -77,10 +79,10 @@ impl Sessions {
                     let message = "the session was lost when another client came and went";
                     cx.fail(
                         Rule::SessionLost,
-                        case.fault(SERVER, message, SESSION_ID, "", "").fix(ONE_EACH),
+                        case.violation(SERVER, message, SESSION_ID, "", "").fix(ONE_EACH),
                     );
                 }
-                true => cx.gap(
+                true => cx.note_gap(
                     "The server ended a session before we did, so some requests were not answered.",
                 ),
                 false if case.session.is_open() => {
@@ -108,7 +110,7 @@ impl Sessions {
         let is_excused = matches!(case.status(), 401 | 403)
             || (outcome.session_denied && cx.has_failed(Rule::SessionLost));
         if transfer.purpose == Purpose::EndSession && !is_excused {
-            cx.behaves("DELETE", || format!("HTTP {}", case.status()));
+            cx.record_reaction("DELETE", || format!("HTTP {}", case.status()));
             cx.check(
                 Rule::SessionDeleteFailed,
                 transfer.is_served() || case.status() == 405,
@@ -126,46 +128,48 @@ impl Sessions {
         self.disturbed = true;
         // A server may limit its sessions, though hardly to one.
         if case.status() != 0 && !case.is_granted(outcome) {
-            let fault = case.wrong_status(
+            let violation = case.wrong_status(
                 "second client",
                 "the handshake of a second client",
                 "",
                 "a session",
             );
-            cx.fail(Rule::ValidPostRefused, fault.fix(ONE_EACH).at_most(Severity::Warning));
+            cx.fail(Rule::ValidPostRefused, violation.fix(ONE_EACH).at_most(Severity::Warning));
         }
     }
 
     fn outside(&mut self, case: Case, deviation: &Deviation, outcome: &Outcome, cx: &mut Context) {
         let (status, served) = (case.status(), case.is_granted(outcome));
-        let fault =
+        let violation =
             |subject, what, expected| case.wrong_status(subject, what, SESSION_ID, expected);
         match deviation {
             Deviation::NoSession if case.sent.method() != "initialize" => {
-                cx.behaves("request without a session id", || format!("HTTP {status}"));
+                cx.record_reaction("request without a session id", || format!("HTTP {status}"));
                 self.requires_id = !served;
                 if !served {
                     cx.check(Rule::MissingSessionStatus, status == 400, || {
-                        fault(SERVER, "a request without the session id", "400")
+                        violation(SERVER, "a request without the session id", "400")
                     });
                 }
             }
             Deviation::EndedSession => {
-                cx.behaves("request in an ended session", || format!("HTTP {status}"));
+                cx.record_reaction("request in an ended session", || format!("HTTP {status}"));
                 cx.check(Rule::EndedSessionStatus, status == 404, || {
-                    fault(SERVER, "a request in a session that DELETE had ended", "404")
+                    violation(SERVER, "a request in a session that DELETE had ended", "404")
                 });
             }
             // To the server, an id that it never issued is like one that it has forgotten.
             Deviation::UnknownSession => {
-                cx.behaves("request with an unknown session id", || format!("HTTP {status}"));
+                cx.record_reaction("request with an unknown session id", || {
+                    format!("HTTP {status}")
+                });
                 if status >= 500 || (served && self.requires_id) {
-                    let fault = fault(
+                    let violation = violation(
                         "unknown session",
                         "a request with an id that the server never issued",
                         "404",
                     );
-                    cx.fail(Rule::EndedSessionStatus, fault.at_most(Severity::Warning));
+                    cx.fail(Rule::EndedSessionStatus, violation.at_most(Severity::Warning));
                 }
             }
             _ => {}
@@ -178,13 +182,13 @@ fn issued(case: Case, cx: &mut Context) {
     else {
         return;
     };
-    cx.meets("session");
-    let fault = |message: String, label| case.fault(SERVER, message, "", SESSION_ID, label);
+    cx.mark_applicable("session");
+    let violation = |message: String, label| case.violation(SERVER, message, "", SESSION_ID, label);
     cx.check(
         Rule::SessionIdInvalid,
         !id.is_empty() && id.chars().all(|c| c.is_ascii_graphic()),
         || {
-            fault(
+            violation(
                 "the session id is not made of visible ASCII characters".into(),
                 "only 0x21 to 0x7E",
             )
@@ -193,7 +197,7 @@ fn issued(case: Case, cx: &mut Context) {
     if (1..SHORTEST_ID).contains(&id.len()) {
         cx.fail(
             Rule::SessionIdGuessable,
-            fault("the session id is too short to be hard to guess".into(), ""),
+            violation("the session id is too short to be hard to guess".into(), ""),
         );
     }
 }
@@ -217,7 +221,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             } else {
                 "the ids of two sessions differ in only a few characters"
             };
-            case.fault(SERVER, message, "", SESSION_ID, "")
+            case.violation(SERVER, message, "", SESSION_ID, "")
         });
     }
 }

@@ -7,10 +7,10 @@ use super::{Case, showing};
 use crate::client::META_SUBSCRIPTION;
 use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, Purpose, header_text};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault, SERVER};
+use crate::judge::{Context, SERVER, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Message, Moment, Outcome, Seen, Sent};
+use crate::session::{HttpObservation, Message, Observation, Outcome, Sent};
 use crate::wire::sse::Event;
 
 /// How long a stream may stay open after its reply.
@@ -27,7 +27,7 @@ pub struct Streams {
     /// Requests with a progress token that are under way.
     flows: Vec<Flow>,
     /// A stream that ended early. It lacked only `retry` if resuming it brings the reply.
-    without_retry: Option<(u64, Fault)>,
+    without_retry: Option<(u64, Violation)>,
 }
 
 struct Flow {
@@ -39,9 +39,9 @@ struct Flow {
 }
 
 impl Streams {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Sent(sent)
+            Observation::Sent(sent)
                 if sent.http.is_some() && !sent.message.meta("progressToken").is_null() =>
             {
                 self.flows.retain(|flow| cx.session.is_in_flight(flow.serial));
@@ -49,7 +49,7 @@ impl Streams {
                     Flow { serial: sent.serial, overtaken: None, first_report: None, reports: 0 };
                 self.flows.extend((self.flows.len() < TRACKED).then_some(flow));
             }
-            Seen::Exchange(exchange) => {
+            Observation::Exchange(exchange) => {
                 for flow in
                     self.flows.iter_mut().filter(|flow| flow.serial < exchange.request.serial)
                 {
@@ -63,47 +63,51 @@ impl Streams {
             return;
         }
         match moment {
-            Moment::Head => buffering_header(case, cx),
-            Moment::Event { event, first, id_reused } => {
+            HttpObservation::Head => buffering_header(case, cx),
+            HttpObservation::Event { event, first, id_reused } => {
                 event_id(case, event, *first, *id_reused, cx)
             }
-            Moment::Message(message) => {
+            HttpObservation::Message(message) => {
                 placement(case, message, cx);
                 self.flow(case, message, cx);
-                let is_resumed = |(serial, _): &mut (u64, Fault)| {
+                let is_resumed = |(serial, _): &mut (u64, Violation)| {
                     message.is_reply() && case.transfer.span.contains(serial)
                 };
-                if let Some((_, fault)) = self.without_retry.take_if(is_resumed) {
-                    cx.fail(Rule::StreamClosedWithoutRetry, fault);
+                if let Some((_, violation)) = self.without_retry.take_if(is_resumed) {
+                    cx.fail(Rule::StreamClosedWithoutRetry, violation);
                 }
             }
-            Moment::Copy(message) => {
-                let fault = showing(case, "one message came on two streams", &message.bytes);
+            HttpObservation::Copy(message) => {
+                let violation = showing(case, "one message came on two streams", &message.bytes);
                 // Two notifications without an id may look alike by right.
                 cx.fail(
                     Rule::MessageBroadcast,
-                    if message.is_unique() { fault } else { fault.at_most(Severity::Warning) },
+                    if message.is_unique() {
+                        violation
+                    } else {
+                        violation.at_most(Severity::Warning)
+                    },
                 );
             }
-            Moment::Replay { event, own } if !cx.has_failed(Rule::EventIdReused) => {
+            HttpObservation::Replay { event, own } if !cx.has_failed(Rule::EventIdReused) => {
                 cx.check(Rule::ResumptionReplaysOtherStream, *own, || {
                     showing(case, "a resumed stream replayed a message of another stream", event)
                 });
             }
-            Moment::Suspended { retry: true } => cx.pass(Rule::StreamClosedWithoutRetry),
-            Moment::Suspended { retry: false } => {
+            HttpObservation::Suspended { retry: true } => cx.pass(Rule::StreamClosedWithoutRetry),
+            HttpObservation::Suspended { retry: false } => {
                 let message =
                     "a stream was closed before its reply, with an event id but no `retry`";
                 self.without_retry = Some((case.sent.serial, case.server_fault(message)));
             }
-            Moment::Closed { lingered: None } => cx.pass(Rule::StreamLeftOpen),
-            Moment::Closed { lingered: Some(time) } if *time >= LINGER_LIMIT => {
+            HttpObservation::Closed { lingered: None } => cx.pass(Rule::StreamLeftOpen),
+            HttpObservation::Closed { lingered: Some(time) } if *time >= LINGER_LIMIT => {
                 cx.fail(
                     Rule::StreamLeftOpen,
                     case.server_fault("a stream was still open a second after its reply"),
                 );
             }
-            Moment::Outcome(outcome) if case.transfer.purpose == Purpose::Listen => {
+            HttpObservation::Outcome(outcome) if case.transfer.purpose == Purpose::Listen => {
                 self.listened(case, outcome, cx)
             }
             _ => {}
@@ -119,13 +123,13 @@ impl Streams {
             return;
         }
         let is_stream = case.transfer.is_served() && case.has_stream();
-        cx.behaves("GET", || {
+        cx.record_reaction("GET", || {
             if is_stream { "an event stream".into() } else { format!("HTTP {}", case.status()) }
         });
         cx.check(Rule::GetResponseInvalid, is_stream || case.status() == 405, || {
             match outcome.broken {
                 Some(why) => case.server_fault(format!("a GET got no complete response: {why}")),
-                None if case.transfer.is_served() => case.fault(
+                None if case.transfer.is_served() => case.violation(
                     SERVER,
                     "a GET got something other than an event stream",
                     "",
@@ -185,7 +189,7 @@ fn buffering_header(case: Case, cx: &mut Context) {
             Rule::BufferingHeaderMissing,
             headers.get(HEADER).is_some_and(|value| value.eq_ignore_ascii_case("no")),
             || {
-                case.fault(
+                case.violation(
                     SERVER,
                     "an event stream comes without `X-Accel-Buffering: no`",
                     "",
@@ -203,7 +207,7 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
         case.transfer.headers.get(LAST_EVENT_ID).filter(|_| !cx.has_failed(Rule::EventIdReused));
     if has_data && last_had.is_some() && event.id.as_deref().map(header_text).as_deref() == last_had
     {
-        let fault = case.fault(
+        let violation = case.violation(
             "resumed stream",
             "a resumed stream replayed the very event that the client last had",
             LAST_EVENT_ID,
@@ -212,22 +216,22 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
         );
         cx.fail(
             Rule::ResumptionReplaysOtherStream,
-            fault.fix("Replay only the events after Last-Event-ID.").at_most(Severity::Warning),
+            violation.fix("Replay only the events after Last-Event-ID.").at_most(Severity::Warning),
         );
     }
     match &event.id {
         Some(id) if reused => {
-            let fault = showing(
+            let violation = showing(
                 case,
                 "an event has the id of an earlier one",
                 format!("id: {}", header_text(id)).as_bytes(),
             );
             // The start of a GET stream marks no message, so little can go wrong with it.
             if first && case.transfer.purpose == Purpose::Listen && !has_data {
-                cx.fail(Rule::EventIdReused, fault.at_most(Severity::Warning));
+                cx.fail(Rule::EventIdReused, violation.at_most(Severity::Warning));
             } else {
                 cx.revise(Rule::EventIdReused, |earlier| earlier.at_most = None);
-                cx.fail(Rule::EventIdReused, fault);
+                cx.fail(Rule::EventIdReused, violation);
             }
         }
         Some(_) => cx.pass(Rule::EventIdReused),
@@ -249,10 +253,10 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     let listens = transfer.purpose == Purpose::Listen;
     let has_get_stream = session.http.as_ref().is_some_and(|http| http.is_listening());
-    let fault = |text: &str| showing(case, text, &message.bytes);
+    let violation = |text: &str| showing(case, text, &message.bytes);
     if listens {
         cx.check(Rule::ReplyOnGetStream, !message.is_reply(), || {
-            fault("a reply came on the GET stream")
+            violation("a reply came on the GET stream")
         });
     } else if message.is_reply() && has_get_stream {
         cx.pass(Rule::ReplyOnGetStream);
@@ -293,5 +297,5 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
     } else {
         return;
     };
-    cx.check(Rule::MessageOnWrongStream, belongs, || fault(what));
+    cx.check(Rule::MessageOnWrongStream, belongs, || violation(what));
 }

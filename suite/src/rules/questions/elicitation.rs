@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Question;
 use crate::client::ELICITATION;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::words;
 use crate::session::Message;
@@ -51,7 +51,7 @@ impl Question<'_> {
         cx.check_part(ELICITATION, Rule::ElicitationAsksForSecret, secret.is_none(), || {
             let name = secret.map_or("", |(name, _)| name);
             let place = format!("/params/requestedSchema/properties/{}", pointer_step(name));
-            self.fault(
+            self.violation(
                 format!("a form has the field {}", Value::from(name).brief()),
                 &place,
                 "looks like a secret",
@@ -71,7 +71,7 @@ impl Question<'_> {
             place.or_else(|| places.find(|(text, _)| has_link(*text)).map(|(_, place)| place));
         cx.check_part(ELICITATION, Rule::ElicitationFormHasLink, place.is_none(), || {
             let place = format!("/params{}", place.unwrap_or_default());
-            self.fault("a form shows the user a link".into(), &place, "holds a URL")
+            self.violation("a form shows the user a link".into(), &place, "holds a URL")
         });
     }
 }
@@ -84,25 +84,22 @@ fn names_secret(name: &str) -> bool {
 
 pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut Context) {
     let Some(text) = elicitation.text("url") else { return };
-    let fault = |what: &str, label| {
+    let violation = |what: &str, label| {
         let what = format!("the elicitation's URL {} {what}", Value::from(text).brief());
-        Fault::new(ELICITATION, what).at(message, pointer, label)
+        Violation::new(ELICITATION, what).at(message, pointer, label)
     };
     // Browsers take more than RFC 3986 does, so only the part before the query is held to it.
     let url = IriStr::new(text.split(['?', '#']).next().unwrap_or_default());
     cx.check_part(ELICITATION, Rule::UrlElicitationInvalid, url.is_ok(), || {
-        fault("is not a URL", "must be absolute")
+        violation("is not a URL", "must be absolute")
     });
     let mut pairs = text.split(['?', '#', '&']).skip(1).filter_map(|pair| pair.split_once('='));
     // A bare `token` may well be a nonce that ties the page to this elicitation.
     let has_secret =
         pairs.any(|(name, value)| !value.is_empty() && names_secret(name) && name != "token");
     cx.check_part(ELICITATION, Rule::ElicitationUrlHasSecret, !has_secret, || {
-        Fault::new(ELICITATION, "the elicitation's URL has a credential among its parameters").at(
-            message,
-            pointer,
-            "shown to the client",
-        )
+        Violation::new(ELICITATION, "the elicitation's URL has a credential among its parameters")
+            .at(message, pointer, "shown to the client")
     });
     if let Ok(url) = url {
         let host = url.authority_components().map_or("", |authority| authority.host());
@@ -111,7 +108,7 @@ pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut
             || host.parse::<std::net::Ipv4Addr>().is_ok_and(|address| address.is_loopback());
         let is_plain = url.scheme_str().eq_ignore_ascii_case("http");
         cx.check_part(ELICITATION, Rule::ElicitationUrlNotHttps, !is_plain || is_local, || {
-            fault("is not encrypted", "should be https")
+            violation("is not encrypted", "should be https")
         });
     }
 }

@@ -12,11 +12,11 @@ use super::rounds::input_requests;
 use crate::client::{ELICITATION, ROOTS, SAMPLING};
 use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::recent::Recent;
 use crate::revision::Feature;
-use crate::session::{Exchange, Message, Seen};
+use crate::session::{Exchange, Message, Observation};
 use crate::shape;
 use crate::wire::json::pointer_step;
 use elicitation::judge_url;
@@ -36,26 +36,32 @@ struct Question<'a> {
 }
 
 impl Questions {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         let session = cx.session;
         match seen {
             _ if !session.is_open() => {}
-            Seen::Call(call) if !session.revision.is_stateless() => match call.method() {
-                SAMPLING | ELICITATION | ROOTS => {
-                    self.remember(call.params());
-                    let offered = session.client_capabilities(None);
-                    let (request, pointer) = (call.value(), String::new());
-                    Question { request, message: call, pointer, offered }.judge(cx);
+            Observation::ServerInitiated(call) if !session.revision.is_stateless() => {
+                match call.method() {
+                    SAMPLING | ELICITATION | ROOTS => {
+                        self.remember(call.params());
+                        let offered = session.client_capabilities(None);
+                        let (request, pointer) = (call.value(), String::new());
+                        Question { request, message: call, pointer, offered }.judge(cx);
+                    }
+                    "notifications/elicitation/complete" => self.judge_completion(call, cx),
+                    _ => {}
                 }
-                "notifications/elicitation/complete" => self.judge_completion(call, cx),
-                _ => {}
-            },
-            Seen::Exchange(exchange) if exchange.error().is_some() => match exchange.code() {
-                Some(URL_ELICITATION_REQUIRED) => self.judge_required_elicitations(exchange, cx),
-                Some(MISSING_CAPABILITY) => judge_missing_capabilities(exchange, cx),
-                _ => {}
-            },
-            Seen::Exchange(exchange) if session.revision.is_stateless() => {
+            }
+            Observation::Exchange(exchange) if exchange.error().is_some() => {
+                match exchange.code() {
+                    Some(URL_ELICITATION_REQUIRED) => {
+                        self.judge_required_elicitations(exchange, cx)
+                    }
+                    Some(MISSING_CAPABILITY) => judge_missing_capabilities(exchange, cx),
+                    _ => {}
+                }
+            }
+            Observation::Exchange(exchange) if session.revision.is_stateless() => {
                 judge_round(exchange, cx)
             }
             _ => {}
@@ -72,7 +78,7 @@ impl Questions {
         let Some(id) = call.params().member("elicitationId") else { return };
         cx.check(Rule::ElicitationCompleteUnknown, self.elicitation_ids.contains(id), || {
             let message = format!("no elicitation of this session has the id {}", id.brief());
-            Fault::new(call.method(), message).at(call, "/params/elicitationId", "never issued")
+            Violation::new(call.method(), message).at(call, "/params/elicitationId", "never issued")
         });
     }
 
@@ -98,7 +104,7 @@ impl Questions {
                 };
                 let label = "needs `mode`, `message`, `url` and `elicitationId`";
                 let pointer = format!("/error/data/elicitations{place}");
-                Fault::of(exchange, session, message).in_reply(exchange, &pointer, label)
+                Violation::of(exchange, session, message).in_reply(exchange, &pointer, label)
             },
         );
         for (index, elicitation) in listed.iter().enumerate() {
@@ -119,8 +125,9 @@ fn judge_round(exchange: &Exchange, cx: &mut Context) {
         let is_empty = input_requests(exchange).next().is_none()
             && exchange.result().member("requestState").is_none();
         cx.check(Rule::InputRequiredInvalid, !is_empty, || {
-            let fault = Fault::of(exchange, session, "an `input_required` result asks for nothing");
-            fault.in_reply(
+            let violation =
+                Violation::of(exchange, session, "an `input_required` result asks for nothing");
+            violation.in_reply(
                 exchange,
                 "/result/inputRequests",
                 "needs a request, or a `requestState`",
@@ -141,8 +148,9 @@ fn judge_missing_capabilities(exchange: &Exchange, cx: &mut Context) {
         .as_object()
         .is_some_and(|wanted| !wanted.is_empty() && wanted.values().all(Value::is_object));
     let named = cx.check(Rule::MissingCapabilityErrorInvalid, is_named, || {
-        let fault = Fault::of_server("error -32021 does not say which capability is missing");
-        fault.in_reply(exchange, pointer, "must be an object such as {\"sampling\": {}}")
+        let violation =
+            Violation::of_server("error -32021 does not say which capability is missing");
+        violation.in_reply(exchange, pointer, "must be an object such as {\"sampling\": {}}")
     });
     if named {
         let offered = session.client_capabilities(Some(&exchange.request));
@@ -152,7 +160,7 @@ fn judge_missing_capabilities(exchange: &Exchange, cx: &mut Context) {
         cx.check(Rule::StateCarriedBetweenRequests, is_missing, || {
             let message =
                 format!("a request that declares {} was refused for lacking it", wanted.brief());
-            Fault::of_server(message).in_reply(exchange, pointer, "the request declares this")
+            Violation::of_server(message).in_reply(exchange, pointer, "the request declares this")
         });
     }
 }
@@ -190,9 +198,9 @@ impl Question<'_> {
         self.request.text("method").unwrap_or_default()
     }
 
-    fn fault(&self, message: String, place: &str, label: &str) -> Fault {
+    fn violation(&self, message: String, place: &str, label: &str) -> Violation {
         let pointer = format!("{}{place}", self.pointer);
-        Fault::new(self.method(), message).at(self.message, &pointer, label)
+        Violation::new(self.method(), message).at(self.message, &pointer, label)
     }
 
     fn judge(&self, cx: &mut Context) {
@@ -216,7 +224,7 @@ impl Question<'_> {
                 params.member("task").is_none() || self.offered.member("tasks").is_some(),
                 || {
                     let message = "it asks for a task, though the client declared no `tasks`";
-                    self.fault(message.into(), "/params/task", "not offered")
+                    self.violation(message.into(), "/params/task", "not offered")
                 },
             );
         }
@@ -245,7 +253,7 @@ impl Question<'_> {
         let message =
             format!("the server asked for this, though the client did not declare `{missing}`");
         cx.check_part(self.method(), rule, false, || {
-            self.fault(message, place, &format!("needs `{missing}`"))
+            self.violation(message, place, &format!("needs `{missing}`"))
         });
     }
 }

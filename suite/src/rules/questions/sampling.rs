@@ -18,7 +18,7 @@ impl Question<'_> {
             context != "thisServer" && context != "allServers",
             || {
                 let message = format!("`includeContext` is {}", context.brief());
-                self.fault(message, "/params/includeContext", "deprecated")
+                self.violation(message, "/params/includeContext", "deprecated")
             },
         );
         let messages = params.list("messages");
@@ -29,12 +29,12 @@ impl Question<'_> {
         if !messages.iter().any(uses_tools) {
             return;
         }
-        let flaw =
+        let breach =
             (0..=messages.len()).find_map(|index| Some((index, imbalance(messages, index)?)));
-        cx.check_part(SAMPLING, Rule::SamplingToolResultsUnbalanced, flaw.is_none(), || {
-            let (index, message) = flaw.unwrap_or_default();
+        cx.check_part(SAMPLING, Rule::SamplingToolResultsUnbalanced, breach.is_none(), || {
+            let (index, message) = breach.unwrap_or_default();
             let place = format!("/params/messages/{}", index.min(messages.len() - 1));
-            self.fault(message.into(), &place, "unbalanced")
+            self.violation(message.into(), &place, "unbalanced")
         });
     }
 }

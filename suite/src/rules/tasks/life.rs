@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::client::META_TASK;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Severity, ToolStatus};
 use crate::rules::calls;
@@ -38,7 +38,7 @@ pub struct Task {
     /// Its `inputRequests` so far, each with whether it has left them since.
     pub questions: HashMap<String, (Value, bool)>,
     /// A fault only if the task turns out to have been running still.
-    pub refused_update: Option<Fault>,
+    pub refused_update: Option<Violation>,
     /// The reply to `tasks/result`, and the first serial number after that came.
     outcome: Option<(Rc<Exchange>, u64)>,
     lifetime: Option<Duration>,
@@ -73,8 +73,9 @@ impl Task {
         let status = state.field("status");
         let is_later = is_final_status(status) || status == "input_required";
         cx.check(Rule::TaskStatusIllegal, !is_later, || {
-            let fault = Fault::new("tools/call", format!("a new task is {}", status.brief()));
-            fault.in_reply(creation, &format!("{pointer}/status"), "must be \"working\"")
+            let violation =
+                Violation::new("tools/call", format!("a new task is {}", status.brief()));
+            violation.in_reply(creation, &format!("{pointer}/status"), "must be \"working\"")
         });
         task.note_state(state, &creation.reply, pointer, cx);
         task
@@ -103,8 +104,9 @@ impl Task {
         for key in ["createdAt", "lastUpdatedAt"] {
             let Some(time) = state.text(key) else { continue };
             cx.check(Rule::TaskObjectInvalid, TIMESTAMP.is_match(time), || {
-                let fault = Fault::of_server(format!("a task's `{key}` is {}", state[key].brief()));
-                fault.at(message, &format!("{at}/{key}"), "must be an ISO 8601 time")
+                let violation =
+                    Violation::of_server(format!("a task's `{key}` is {}", state[key].brief()));
+                violation.at(message, &format!("{at}/{key}"), "must be an ISO 8601 time")
             });
         }
         let lifetime = state.member("ttl").or(state.member("ttlMs")).and_then(Value::as_u64);
@@ -120,8 +122,8 @@ impl Task {
             self.judge_stays(call.params().field("status"), call, "/params/status", cx);
         }
         cx.check(Rule::RelatedTaskRedundant, call.meta(META_TASK).is_null(), || {
-            let fault = Fault::new(call.method(), "it names its task in `_meta` too");
-            fault.at(call, "/params/_meta", "should be left out")
+            let violation = Violation::new(call.method(), "it names its task in `_meta` too");
+            violation.at(call, "/params/_meta", "should be left out")
         });
         cx.pass(Rule::TaskProgressMisrouted);
         self.note_state(call.params(), call, "/params", cx);
@@ -134,16 +136,16 @@ impl Task {
             if was_cancelled { Rule::TaskCancellationMishandled } else { Rule::TaskStatusIllegal };
         cx.check(rule, *status == end.status, || {
             let what = format!("a task went from {} to {}", end.status.brief(), status.brief());
-            let fault = Fault::new("tasks/get", what).showing([end.message.excerpt()]);
-            fault.at(message, pointer, "a final status never changes")
+            let violation = Violation::new("tasks/get", what).showing([end.message.excerpt()]);
+            violation.at(message, pointer, "a final status never changes")
         });
     }
 
     pub fn polled(&mut self, get: &Rc<Exchange>, cx: &mut Context) {
         let (state, serial) = (get.result(), get.request.serial);
         let status = state.field("status");
-        let fault = |message: String, pointer: &str, label: &str| {
-            Fault::new("tasks/get", message).in_reply(get, pointer, label)
+        let violation = |message: String, pointer: &str, label: &str| {
+            Violation::new("tasks/get", message).in_reply(get, pointer, label)
         };
         self.found.get_or_insert(cx.session.next_serial);
         if self.had_ended_by(&get.request) {
@@ -152,7 +154,7 @@ impl Task {
         if self.question.as_ref().is_some_and(|(_, since)| *since <= serial) {
             cx.check(Rule::TaskInputMishandled, status != "working", || {
                 let message = "a task that waits for the client's answer is \"working\"";
-                fault(message.into(), "/result/status", "should be \"input_required\"")
+                violation(message.into(), "/result/status", "should be \"input_required\"")
             });
         }
         if let Some(refusal) = self.refused_update.take().filter(|_| !is_final_status(status)) {
@@ -162,7 +164,7 @@ impl Task {
             let explained = state.text("statusMessage").is_some_and(|text| !text.is_empty());
             cx.check(Rule::TaskFailureUnexplained, explained, || {
                 let message = "a failed task does not say why";
-                fault(message.into(), "/result/statusMessage", "needs `statusMessage`")
+                violation(message.into(), "/result/statusMessage", "needs `statusMessage`")
             });
         }
         if cx.session.revision.is_stateless() {
@@ -185,7 +187,7 @@ impl Task {
             cx.check(Rule::TaskInputMishandled, first == request && !left, || {
                 let message =
                     format!("the key {} stands for a second request", Value::from(&**key).brief());
-                Fault::new("tasks/get", message).in_reply(
+                Violation::new("tasks/get", message).in_reply(
                     get,
                     "/result/inputRequests",
                     "needs a new key",
@@ -199,8 +201,8 @@ impl Task {
 
     fn judge_inlined(&self, get: &Exchange, cx: &mut Context) {
         let (state, revision) = (get.result(), cx.session.revision);
-        let fault = |message: String, pointer: &str, label: &str| {
-            Fault::new("tasks/get", message).in_reply(get, pointer, label)
+        let violation = |message: String, pointer: &str, label: &str| {
+            Violation::new("tasks/get", message).in_reply(get, pointer, label)
         };
         match (state.text("status"), state.member("result"), state.member("error")) {
             (Some("completed"), Some(result), _) => {
@@ -211,7 +213,7 @@ impl Task {
                     let (message, pointer) =
                         mismatch.map_or(("", ""), |it| (&it.message, &it.pointer));
                     let message = format!("in the result of a completed task, {message}");
-                    fault(message, &format!("/result/result{pointer}"), "not a tool's result")
+                    violation(message, &format!("/result/result{pointer}"), "not a tool's result")
                 });
                 self.judge_tool_result(result, get, "/result/result", cx);
             }
@@ -223,7 +225,7 @@ impl Task {
                     is_error && result.is_none_or(Value::is_null),
                     || {
                         let message = "a task failed with something other than a JSON-RPC error";
-                        fault(
+                        violation(
                             message.into(),
                             "/result/status",
                             "a tool's own error is \"completed\"",
@@ -244,8 +246,8 @@ impl Task {
         if outcome.error().is_none() {
             let related = outcome.result().field("_meta").field(META_TASK).field("taskId");
             cx.check(Rule::RelatedTaskMissing, related == self.id(), || {
-                let fault = Fault::new("tasks/result", "the result does not name its task");
-                fault.in_reply(outcome, "/result/_meta", "needs related-task")
+                let violation = Violation::new("tasks/result", "the result does not name its task");
+                violation.in_reply(outcome, "/result/_meta", "needs related-task")
             });
             self.judge_tool_result(outcome.result(), outcome, "/result", cx);
         }
@@ -254,9 +256,9 @@ impl Task {
     fn judge_tool_result(&self, result: &Value, carrier: &Exchange, at: &str, cx: &mut Context) {
         let Some(tool) = &self.creation.request.tool else { return };
         if result.field("isError") == true {
-            return cx.reach(&tool.name, ToolStatus::NeverSucceeded);
+            return cx.set_tool_status(&tool.name, ToolStatus::NeverSucceeded);
         }
-        cx.reach(&tool.name, ToolStatus::Succeeded);
+        cx.set_tool_status(&tool.name, ToolStatus::Succeeded);
         calls::output(tool, carrier, at, cx);
     }
 }
@@ -278,7 +280,7 @@ fn judge_agreement(outcome: &Exchange, get: &Exchange, cx: &mut Context) {
             outcome.reaction(),
             status.brief()
         );
-        let fault = Fault::new("tasks/result", message).showing([outcome.reply.excerpt()]);
-        fault.at(&get.reply, "/result/status", "does not go with that").at_most(bound)
+        let violation = Violation::new("tasks/result", message).showing([outcome.reply.excerpt()]);
+        violation.at(&get.reply, "/result/status", "does not go with that").at_most(bound)
     });
 }

@@ -9,21 +9,21 @@ use super::{Tasks, negotiation};
 use crate::client::META_TASK;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::Exchange;
 
 /// A fault of a task method, told as "`what` got ...".
-fn got(exchange: &Exchange, what: &str) -> Fault {
-    Fault::new(exchange.method(), format!("{what} got {}", exchange.reaction()))
+fn got(exchange: &Exchange, what: &str) -> Violation {
+    Violation::new(exchange.method(), format!("{what} got {}", exchange.reaction()))
 }
 
 impl Tasks {
     pub(super) fn judge_method(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
         let (session, request, method) = (cx.session, &exchange.request, exchange.method());
         let stateless = session.revision.is_stateless();
-        if !request.standing().is_permitted() || !session.declares("tasks") {
+        if !request.legality().is_permitted() || !session.declares("tasks") {
             return;
         }
         let task_id = request.params().field("taskId");
@@ -68,8 +68,8 @@ impl Tasks {
         if !stateless && method != "tasks/result" && exchange.error().is_none() {
             let related = exchange.result().field("_meta").member(META_TASK);
             cx.check(Rule::RelatedTaskRedundant, related.is_none(), || {
-                let fault = Fault::new(method, "the result names its task in `_meta` too");
-                fault.in_reply(exchange, "/result/_meta", "should be left out")
+                let violation = Violation::new(method, "the result names its task in `_meta` too");
+                violation.in_reply(exchange, "/result/_meta", "should be left out")
             });
         }
         match (method, self.task(task_id)) {
@@ -92,11 +92,11 @@ impl Tasks {
             Some(cursor) if *cursor == self.cursor => {}
             Some(_) => {
                 cx.check(Rule::UnknownTaskMishandled, page.code() == Some(INVALID_PARAMS), || {
-                    let fault = got(page, "a cursor that the server never issued")
+                    let violation = got(page, "a cursor that the server never issued")
                         .expecting(page, INVALID_PARAMS);
                     // With no tasks to page through, ignoring the cursor misleads nobody.
                     let is_empty = page.error().is_none() && page.result().list("tasks").is_empty();
-                    if is_empty { fault.at_most(Severity::Warning) } else { fault }
+                    if is_empty { violation.at_most(Severity::Warning) } else { violation }
                 });
                 return;
             }
@@ -118,7 +118,11 @@ impl Tasks {
                     "the task {}, which `tasks/get` finds, is not listed",
                     task.id().brief()
                 );
-                Fault::new("tasks/list", message).in_reply(page, "/result/tasks", "lacks the task")
+                Violation::new("tasks/list", message).in_reply(
+                    page,
+                    "/result/tasks",
+                    "lacks the task",
+                )
             });
         }
     }
@@ -127,7 +131,9 @@ impl Tasks {
 fn judge_unknown(exchange: &Exchange, cx: &mut Context) {
     let lenient = cx.session.revision.is_stateless() && exchange.method() != "tasks/get";
     let rule = if lenient { Rule::UnknownTaskAcknowledged } else { Rule::UnknownTaskMishandled };
-    cx.behaves(&format!("{} of an unknown task", exchange.method()), || exchange.reaction());
+    cx.record_reaction(&format!("{} of an unknown task", exchange.method()), || {
+        exchange.reaction()
+    });
     cx.check(rule, exchange.code() == Some(INVALID_PARAMS), || {
         got(exchange, "a task that does not exist").expecting(exchange, INVALID_PARAMS)
     });
@@ -139,8 +145,8 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
     if !get.request.message.meta(META_TASK).is_null() {
         if task.found.is_some() && task.must_exist(cx.session) {
             cx.check(Rule::UnknownTaskMishandled, is_found, || {
-                let fault = got(get, "a `taskId` that `_meta` contradicts");
-                fault.in_reply(get, "", "the parameter has to count")
+                let violation = got(get, "a `taskId` that `_meta` contradicts");
+                violation.in_reply(get, "", "the parameter has to count")
             });
         }
     } else if task.must_exist(cx.session)
@@ -153,7 +159,7 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
                 "/error",
                 "expected the task",
             ),
-            false => Fault::new("tasks/get", "it returned another task").in_reply(
+            false => Violation::new("tasks/get", "it returned another task").in_reply(
                 get,
                 "/result/taskId",
                 "not the one asked for",
@@ -182,7 +188,7 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, cx: &mut Context) {
     } else if let Some(status) = cancel.result().member("status") {
         let holds = cx.check(rule, status == "cancelled", || {
             let message = format!("the cancelled task has the status {}", status.brief());
-            Fault::new("tasks/cancel", message).in_reply(
+            Violation::new("tasks/cancel", message).in_reply(
                 cancel,
                 "/result/status",
                 "must be \"cancelled\"",
@@ -223,10 +229,14 @@ fn is_acknowledgement(exchange: &Exchange) -> bool {
         && !["taskId", "status", "task", "result", "inputRequests"].iter().any(is_task_field)
 }
 
-fn unacknowledged(exchange: &Exchange) -> Fault {
+fn unacknowledged(exchange: &Exchange) -> Violation {
     let message = match exchange.error() {
         Some(_) => format!("a task of this client got {}", exchange.reaction()),
         None => "the acknowledgement holds a task".to_owned(),
     };
-    Fault::new(exchange.method(), message).in_reply(exchange, "/result", "must be an empty result")
+    Violation::new(exchange.method(), message).in_reply(
+        exchange,
+        "/result",
+        "must be an empty result",
+    )
 }

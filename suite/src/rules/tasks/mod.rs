@@ -11,10 +11,10 @@ use serde_json::Value;
 
 use crate::client::{ELICITATION, META_SUBSCRIPTION, META_TASK, ROOTS, SAMPLING};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::report::{Severity, Transport};
-use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Seen};
+use crate::report::{Severity, TransportKind};
+use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Observation};
 use life::Task;
 
 const TASKS_KEPT: usize = 64;
@@ -32,10 +32,10 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
             _ if !cx.session.is_open() => {}
-            Seen::Exchange(exchange) => match exchange.method() {
+            Observation::Exchange(exchange) => match exchange.method() {
                 "tools/call" => self.judge_call(exchange, cx),
                 "server/discover" => negotiation::judge_capabilities(exchange, cx),
                 "subscriptions/listen" => negotiation::judge_refused_subscription(exchange, cx),
@@ -44,8 +44,8 @@ impl Tasks {
                 _ => {}
             },
             _ if self.tasks.is_empty() => {}
-            Seen::Call(call) => self.judge_message(call, cx),
-            Seen::Sent(sent) if sent.message.is_reply() => {
+            Observation::ServerInitiated(call) => self.judge_message(call, cx),
+            Observation::Sent(sent) if sent.message.is_reply() => {
                 for task in &mut self.tasks {
                     task.question.take_if(|(question, _)| question.id() == sent.message.id());
                 }
@@ -72,15 +72,15 @@ impl Tasks {
 
     fn judge_id(&mut self, id: &str, creation: &Exchange, cx: &mut Context) {
         let shown = Value::from(id);
-        let fault = |message: String, label| {
+        let violation = |message: String, label| {
             let pointer = format!("{}/taskId", life::pointer_to_task(creation));
-            Fault::of_server(message).in_reply(creation, &pointer, label)
+            Violation::of_server(message).in_reply(creation, &pointer, label)
         };
         if self.task(&shown).is_some() {
             // With two tasks behind one id, nothing else can be said of either.
             self.tasks.retain(|task| *task.id() != shown);
             let message = format!("two tasks have the id {}", shown.brief());
-            return cx.fail(Rule::TaskIdWeak, fault(message, "used before"));
+            return cx.fail(Rule::TaskIdWeak, violation(message, "used before"));
         }
         let Some(previous) = self.tasks.front().and_then(|task| task.id().as_str()) else { return };
         let differing = id.chars().zip(previous.chars()).filter(|(new, old)| new != old).count()
@@ -94,7 +94,7 @@ impl Tasks {
                 shown.brief(),
                 Value::from(previous).brief()
             );
-            fault(message, "easy to guess").at_most(bound)
+            violation(message, "easy to guess").at_most(bound)
         });
     }
 
@@ -134,11 +134,13 @@ impl Tasks {
         let awaits_task = session.in_flight().any(|sent| sent.method() == "tasks/result");
         if awaits_task && call.method() != ROOTS && !session.in_flight().any(|sent| sent.is_work())
         {
-            let fault =
-                Fault::new(call.method(), "a request that a task needs does not name that task");
+            let violation = Violation::new(
+                call.method(),
+                "a request that a task needs does not name that task",
+            );
             cx.fail(
                 Rule::RelatedTaskMissing,
-                fault.at(call, "/params/_meta", "needs related-task"),
+                violation.at(call, "/params/_meta", "needs related-task"),
             );
         }
     }
@@ -146,23 +148,25 @@ impl Tasks {
 
 fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
     // Only one pipe keeps the order of the server's messages.
-    if cx.session.setting.transport == Transport::Stdio {
+    if cx.session.config.transport == TransportKind::Stdio {
         cx.check(Rule::TaskProgressMisrouted, task.end.is_none(), || {
-            let fault = Fault::new(call.method(), "progress was reported on a task that had ended");
-            fault.at(call, "/params/progressToken", "its task is over")
+            let violation =
+                Violation::new(call.method(), "progress was reported on a task that had ended");
+            violation.at(call, "/params/progressToken", "its task is over")
         });
     }
     cx.check(Rule::RelatedTaskMissing, call.meta(META_TASK).field("taskId") == task.id(), || {
-        let fault = Fault::new(call.method(), "the progress of a task does not name that task");
+        let violation =
+            Violation::new(call.method(), "the progress of a task does not name that task");
         // The token ties it to the task all the same.
-        fault.at(call, "/params/_meta", "needs related-task").at_most(Severity::Warning)
+        violation.at(call, "/params/_meta", "needs related-task").at_most(Severity::Warning)
     });
 }
 
 fn judge_on_subscription(call: &Message, cx: &mut Context) {
     let stream = Id::of(call.meta(META_SUBSCRIPTION)).and_then(|id| cx.session.request(&id));
     if stream.is_some_and(|stream| negotiation::is_about_tasks(stream)) {
-        let fault = Fault::new(call.method(), "it was sent on the subscription to a task");
-        cx.fail(Rule::TaskProgressMisrouted, fault.at(call, "/method", "not for a task"));
+        let violation = Violation::new(call.method(), "it was sent on the subscription to a task");
+        cx.fail(Rule::TaskProgressMisrouted, violation.at(call, "/method", "not for a task"));
     }
 }

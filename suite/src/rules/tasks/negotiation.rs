@@ -3,7 +3,7 @@
 use crate::client::META_SUBSCRIPTION;
 use crate::codes::{INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Id, Kind, Message, Sent, Session, TaskSupport, declares};
@@ -21,8 +21,9 @@ pub fn judge_capabilities(discovery: &Exchange, cx: &mut Context) {
     let old = discovery.result().field("capabilities").member("tasks");
     if session.revision.is_stateless() && (old.is_some() || session.declares("tasks")) {
         cx.check(Rule::LegacyTasksKept, old.is_none(), || {
-            let fault = Fault::of_server("it declares the `tasks` capability of 2025-11-25");
-            fault.in_reply(discovery, "/result/capabilities/tasks", "replaced by the extension")
+            let violation =
+                Violation::of_server("it declares the `tasks` capability of 2025-11-25");
+            violation.in_reply(discovery, "/result/capabilities/tasks", "replaced by the extension")
         });
     }
 }
@@ -30,13 +31,13 @@ pub fn judge_capabilities(discovery: &Exchange, cx: &mut Context) {
 /// `plain` is the latest call without a `task` parameter.
 pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
     let (session, request) = (cx.session, &call.request);
-    let Some(tool) = request.tool.as_ref().filter(|_| request.standing().is_permitted()) else {
+    let Some(tool) = request.tool.as_ref().filter(|_| request.legality().is_permitted()) else {
         return;
     };
     let (as_task, is_task) = (request.params().member("task").is_some(), !call.task().is_null());
     let support = session.task_support(tool);
     let reaction = || if is_task { "a task".to_owned() } else { call.reaction() };
-    let fault = |what: &str| Fault::of(call, session, format!("{what} got {}", reaction()));
+    let violation = |what: &str| Violation::of(call, session, format!("{what} got {}", reaction()));
     let stateless = session.revision.is_stateless();
     if as_task && support == TaskSupport::Undeclared {
         return judge_ignored_parameter(call, plain, cx);
@@ -45,7 +46,7 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
         let (asked, declared) = (declares_extension(request, session), session.declares("tasks"));
         cx.check(Rule::TaskNotNegotiated, asked && declared, || {
             let side = if asked { "to a server" } else { "from a client" };
-            fault(&format!("a call {side} that does not declare the tasks extension")).in_reply(
+            violation(&format!("a call {side} that does not declare the tasks extension")).in_reply(
                 call,
                 "/result/resultType",
                 "not agreed on",
@@ -64,15 +65,16 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
             cx.check(Rule::TaskRequirementNotEnforced, holds, || {
                 // A client must not send this, so any refusal is nearly as good.
                 let bound = if call.succeeded() { Severity::Error } else { Severity::Warning };
-                fault("a plain call of a tool that requires a task")
+                violation("a plain call of a tool that requires a task")
                     .expecting(call, METHOD_NOT_FOUND)
                     .at_most(bound)
             });
         }
         (TaskSupport::Forbidden, true) => {
             cx.check(Rule::TaskOnForbiddenTool, call.code() == Some(METHOD_NOT_FOUND), || {
-                let fault = fault("a task call of a tool without task support");
-                Fault { subject: "tools/call".into(), ..fault }.expecting(call, METHOD_NOT_FOUND)
+                let violation = violation("a task call of a tool without task support");
+                Violation { subject: "tools/call".into(), ..violation }
+                    .expecting(call, METHOD_NOT_FOUND)
             });
         }
         (_, true) if call.succeeded() || call.code() == Some(METHOD_NOT_FOUND) => {
@@ -80,7 +82,7 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
                 Rule::TasksNotServed,
                 is_task || call.result().member("task").is_some(),
                 || {
-                    fault("a task call of a tool with task support").in_reply(
+                    violation("a task call of a tool with task support").in_reply(
                         call,
                         "/result",
                         "expected `task`",
@@ -93,7 +95,7 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
                 Rule::TaskNotNegotiated,
                 !is_task || call.result().member("content").is_some(),
                 || {
-                    fault("a call without the `task` parameter").in_reply(
+                    violation("a call without the `task` parameter").in_reply(
                         call,
                         "/result/task",
                         "not asked for",
@@ -115,8 +117,9 @@ fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut C
     }
     if is_task && !session.revision.is_stateless() {
         let message = "it runs a call as a task, and does not declare `tasks.requests.tools.call`";
-        let fault = Fault::of_server(message).in_reply(call, "/result/task", "not declared");
-        return cx.fail(Rule::TaskNotNegotiated, fault);
+        let violation =
+            Violation::of_server(message).in_reply(call, "/result/task", "not declared");
+        return cx.fail(Rule::TaskNotNegotiated, violation);
     }
     cx.check(Rule::TaskParameterNotIgnored, !is_task && call.error().is_none(), || {
         let outcome = if is_task { "a task".to_owned() } else { call.reaction() };
@@ -128,7 +131,7 @@ fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut C
         // In 2025-11-25 a client must not send it.
         let bound =
             if session.revision.is_stateless() { Severity::Error } else { Severity::Warning };
-        Fault::new("tools/call", message).showing(evidence).at_most(bound)
+        Violation::new("tools/call", message).showing(evidence).at_most(bound)
     });
 }
 
@@ -140,13 +143,13 @@ pub fn judge_listing(listing: &Exchange, cx: &mut Context) {
         cx.check(Rule::TaskParameterNotIgnored, listing.error().is_none(), || {
             let message =
                 format!("a `task` parameter, which means nothing here, got {}", listing.reaction());
-            let fault = Fault::new(listing.method(), message).in_reply(
+            let violation = Violation::new(listing.method(), message).in_reply(
                 listing,
                 "/error",
                 "expected the list",
             );
             // A client should not send it.
-            fault.at_most(Severity::Warning)
+            violation.at_most(Severity::Warning)
         });
     }
 }
@@ -162,8 +165,9 @@ fn judge_refusal_without_extension(call: &Exchange, cx: &mut Context) {
         && !declares_extension(&call.request, cx.session)
     {
         let message = format!("a call that needs the tasks extension got {}", call.reaction());
-        let fault = Fault::of(call, cx.session, message).expecting(call, MISSING_CAPABILITY);
-        cx.fail(Rule::TaskRequirementNotEnforced, fault);
+        let violation =
+            Violation::of(call, cx.session, message).expecting(call, MISSING_CAPABILITY);
+        cx.fail(Rule::TaskRequirementNotEnforced, violation);
     }
 }
 
@@ -183,9 +187,10 @@ pub fn judge_subscription(acknowledgement: &Message, cx: &mut Context) {
     let Some(listen) = listen.filter(|listen| is_about_tasks(listen)) else { return };
     if !declares_extension(listen, session) {
         let message = "a client without the tasks extension got a subscription to a task";
-        let fault = Fault::new(listen.method(), message).showing([listen.message.excerpt()]);
-        let fault = fault.at(acknowledgement, "/method", "expected error -32021");
-        cx.fail(Rule::TaskMethodWithoutCapability, fault);
+        let violation =
+            Violation::new(listen.method(), message).showing([listen.message.excerpt()]);
+        let violation = violation.at(acknowledgement, "/method", "expected error -32021");
+        cx.fail(Rule::TaskMethodWithoutCapability, violation);
     }
 }
 
@@ -196,7 +201,7 @@ pub fn judge_without_extension(exchange: &Exchange, cx: &mut Context) {
         || {
             let message =
                 format!("a client without the tasks extension got {}", exchange.reaction());
-            Fault::new(exchange.method(), message).expecting(exchange, MISSING_CAPABILITY)
+            Violation::new(exchange.method(), message).expecting(exchange, MISSING_CAPABILITY)
         },
     );
 }

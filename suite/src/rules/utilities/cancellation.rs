@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::recent::Recent;
-use crate::session::{Exchange, Id, Message, Seen, Sent, Standing};
+use crate::session::{Exchange, Id, Legality, Message, Observation, Sent};
 
 const CANCELLED: &str = "notifications/cancelled";
 const REMEMBERED: usize = 256;
@@ -37,22 +37,23 @@ pub struct Cancellation {
 }
 
 impl Cancellation {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Sent(sent) if sent.method() == CANCELLED => self.sent(sent, cx),
-            Seen::Exchange(exchange) => self.reply(exchange, cx),
-            Seen::Unanswered(request, _) => self.unanswered(request, cx),
-            Seen::Surplus(exchange)
+            Observation::Sent(sent) if sent.method() == CANCELLED => self.sent(sent, cx),
+            Observation::Exchange(exchange) => self.reply(exchange, cx),
+            Observation::Unanswered(request, _) => self.unanswered(request, cx),
+            Observation::Surplus(exchange)
                 if exchange.method() == CANCELLED
-                    && exchange.request.standing() != Standing::Extreme =>
+                    && exchange.request.legality() != Legality::Extreme =>
             {
-                let fault = Fault::of_server("a cancellation that matches no request got a reply");
+                let violation =
+                    Violation::of_server("a cancellation that matches no request got a reply");
                 cx.fail(
                     Rule::CancellationMishandled,
-                    fault.in_reply(exchange, "", "must not be sent"),
+                    violation.in_reply(exchange, "", "must not be sent"),
                 );
             }
-            Seen::Call(call) => self.call(call, cx),
+            Observation::ServerInitiated(call) => self.call(call, cx),
             _ => {}
         }
     }
@@ -79,12 +80,12 @@ impl Cancellation {
             if says_cancelled(exchange) && cancellation.is_legal() && !session.input_closed {
                 let message =
                     "the server stopped a cancelled request, and answered it all the same";
-                let fault = Fault::of_server(message);
-                let fault =
-                    fault.showing([request.message.excerpt(), cancellation.message.excerpt()]);
+                let violation = Violation::of_server(message);
+                let violation =
+                    violation.showing([request.message.excerpt(), cancellation.message.excerpt()]);
                 cx.fail(
                     Rule::MessageAfterCancellation,
-                    fault.at(&exchange.reply, "/id", "cancelled"),
+                    violation.at(&exchange.reply, "/id", "cancelled"),
                 );
             }
             return;
@@ -92,7 +93,7 @@ impl Cancellation {
         let Some(stray) = self.stray.as_ref().filter(|_| request.is_legal()) else { return };
         if request.serial < stray.serial && !request.cancelled.get() {
             cx.check(Rule::CancellationMishandled, !says_cancelled(exchange), || {
-                Fault::new(CANCELLED, "a cancellation stopped a request that it does not name")
+                Violation::new(CANCELLED, "a cancellation stopped a request that it does not name")
                     .at(&stray.message, "/params/requestId", "matches no running request")
                     .in_reply(exchange, "/id", "not cancelled")
             });
@@ -104,7 +105,8 @@ impl Cancellation {
 
     fn unanswered(&mut self, request: &Sent, cx: &mut Context) {
         let Some(stopped) = self.take_stopped(request) else { return };
-        let Some(usual) = request.tool.as_ref().and_then(|tool| tool.habits.quickest.get()) else {
+        let Some(usual) = request.tool.as_ref().and_then(|tool| tool.observed.quickest.get())
+        else {
             return;
         };
         if !cx.session.has_read_past(stopped.cancellation.serial) {
@@ -121,10 +123,11 @@ impl Cancellation {
             Some(report) => {
                 let message =
                     "the server withheld the reply to a cancelled request, but not its progress";
-                let fault =
-                    Fault::of_server(message).showing([stopped.cancellation.message.excerpt()]);
-                let fault = fault.at(&report, "/params/progressToken", "of the cancelled request");
-                cx.fail(Rule::MessageAfterCancellation, fault);
+                let violation =
+                    Violation::of_server(message).showing([stopped.cancellation.message.excerpt()]);
+                let violation =
+                    violation.at(&report, "/params/progressToken", "of the cancelled request");
+                cx.fail(Rule::MessageAfterCancellation, violation);
             }
             None if stopped.reports == 0 => cx.pass(Rule::MessageAfterCancellation),
             None => {}
@@ -158,7 +161,7 @@ impl Cancellation {
         let named = call.params().field("requestId");
         let id = Id::of(named);
         let own = self.server_requests.iter().rfind(|(known, _)| Some(known) == id.as_ref());
-        let flaw = match own {
+        let breach = match own {
             _ if cx.session.revision.is_stateless() => {
                 cx.session.subscriptions.get(named).is_none().then_some("is no subscription")
             }
@@ -166,10 +169,13 @@ impl Cancellation {
             None if self.server_requests.len() < REMEMBERED => Some("is no request of its own"),
             _ => None,
         };
-        cx.check(Rule::ServerCancellationInvalid, flaw.is_none(), || {
-            let flaw = flaw.unwrap_or_default();
-            Fault::new(CANCELLED, format!("the server cancelled {}, which {flaw}", named.brief()))
-                .at(call, "/params/requestId", flaw)
+        cx.check(Rule::ServerCancellationInvalid, breach.is_none(), || {
+            let breach = breach.unwrap_or_default();
+            Violation::new(
+                CANCELLED,
+                format!("the server cancelled {}, which {breach}", named.brief()),
+            )
+            .at(call, "/params/requestId", breach)
         });
     }
 }

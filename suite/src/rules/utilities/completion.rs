@@ -5,10 +5,10 @@ use std::rc::Rc;
 use super::expect_invalid_params;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Kind, Seen, Standing};
+use crate::session::{Exchange, Kind, Legality, Observation};
 
 const METHOD: &str = "completion/complete";
 
@@ -17,16 +17,18 @@ const METHOD: &str = "completion/complete";
 #[derive(Default)]
 pub struct Completion {
     served: bool,
-    refusal: Option<(Rule, Fault)>,
+    refusal: Option<(Rule, Violation)>,
 }
 
 impl Completion {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Exchange(exchange) if exchange.method() == METHOD => self.reply(exchange, cx),
-            Seen::Ending(_) if !self.served => {
-                if let Some((rule, fault)) = self.refusal.take() {
-                    cx.fail(rule, fault);
+            Observation::Exchange(exchange) if exchange.method() == METHOD => {
+                self.reply(exchange, cx)
+            }
+            Observation::Ending(_) if !self.served => {
+                if let Some((rule, violation)) = self.refusal.take() {
+                    cx.fail(rule, violation);
                 }
             }
             _ => {}
@@ -44,18 +46,18 @@ impl Completion {
         let is_served = (self.served || cx.session.declares("completions"))
             && exchange.code() != Some(METHOD_NOT_FOUND);
         let rule = Rule::CompletionErrorMishandled;
-        match exchange.request.standing() {
-            Standing::Undeclared => self.undeclared(exchange, is_listed, cx),
-            Standing::Legal if is_listed => self.declared(exchange, cx),
-            Standing::Legal
+        match exchange.request.legality() {
+            Legality::Undeclared => self.undeclared(exchange, is_listed, cx),
+            Legality::Legal if is_listed => self.declared(exchange, cx),
+            Legality::Legal
                 if is_served && prompt.is_some_and(|name| catalog.lacks(Kind::Prompts, name)) =>
             {
                 expect_invalid_params(rule, exchange, "an unknown prompt", cx);
             }
-            Standing::Legal if exchange.code() == Some(METHOD_NOT_FOUND) => {
+            Legality::Legal if exchange.code() == Some(METHOD_NOT_FOUND) => {
                 self.declared(exchange, cx);
             }
-            Standing::BadParams if is_served && params.member("argument").is_none() => {
+            Legality::BadParams if is_served && params.member("argument").is_none() => {
                 expect_invalid_params(rule, exchange, "no argument", cx);
             }
             _ => {}
@@ -66,9 +68,9 @@ impl Completion {
         if exchange.code() == Some(METHOD_NOT_FOUND) {
             self.refusal.get_or_insert_with(|| {
                 let message = "`completions` is declared, but the method is not found";
-                let fault =
-                    Fault::new(METHOD, message).in_reply(exchange, "/error/code", "unknown");
-                (Rule::CompletionsNotServed, fault)
+                let violation =
+                    Violation::new(METHOD, message).in_reply(exchange, "/error/code", "unknown");
+                (Rule::CompletionsNotServed, violation)
             });
         }
         if exchange.error().is_some() {
@@ -80,34 +82,36 @@ impl Completion {
         let completion = exchange.result().field("completion");
         let count = completion.list("values").len() as i128;
         if let Some(total) = completion.field("total").integer().filter(|total| *total < count) {
-            let fault = Fault::new(METHOD, format!("{count} values come with a total of {total}"))
-                .in_reply(exchange, "/result/completion/total", "less than was sent")
-                .fix("Set total to the number of all matches, or leave it out.");
-            cx.fail(Rule::CompletionResultInvalid, fault.at_most(Severity::Warning));
+            let violation =
+                Violation::new(METHOD, format!("{count} values come with a total of {total}"))
+                    .in_reply(exchange, "/result/completion/total", "less than was sent")
+                    .fix("Set total to the number of all matches, or leave it out.");
+            cx.fail(Rule::CompletionResultInvalid, violation.at_most(Severity::Warning));
         }
     }
 
     fn undeclared(&mut self, exchange: &Exchange, is_listed: bool, cx: &mut Context) {
         if exchange.code() == Some(METHOD_NOT_FOUND) {
-            cx.behaves("undeclared completion", || exchange.reaction());
+            cx.record_reaction("undeclared completion", || exchange.reaction());
             cx.pass(Rule::UnsupportedCompletionCode);
             cx.pass(Rule::CompletionsUndeclared);
         } else if !exchange.result().field("completion").list("values").is_empty() {
             self.served = true;
             let message = "the server suggested values, though it does not declare `completions`";
-            let fault = Fault::new(METHOD, message);
-            let fault =
-                fault.in_reply(exchange, "/result/completion/values", "no host asks for these");
-            cx.fail(Rule::CompletionsUndeclared, fault);
+            let violation = Violation::new(METHOD, message);
+            let violation =
+                violation.in_reply(exchange, "/result/completion/values", "no host asks for these");
+            cx.fail(Rule::CompletionsUndeclared, violation);
         } else if is_listed {
-            cx.behaves("undeclared completion", || exchange.reaction());
+            cx.record_reaction("undeclared completion", || exchange.reaction());
             self.refusal.get_or_insert_with(|| {
                 let message = format!(
                     "`completions` is not declared, and a request got {}",
                     exchange.reaction()
                 );
-                let fault = Fault::new(METHOD, message).expecting(exchange, METHOD_NOT_FOUND);
-                (Rule::UnsupportedCompletionCode, fault)
+                let violation =
+                    Violation::new(METHOD, message).expecting(exchange, METHOD_NOT_FOUND);
+                (Rule::UnsupportedCompletionCode, violation)
             });
         }
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::work_in_flight;
 use crate::client::ping_method;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::session::Seen;
+use crate::session::Observation;
 
 const METHODS: [&str; 2] = ["notifications/message", "notifications/progress"];
 /// The specification names no rate, so only one that nobody could follow counts.
@@ -18,9 +18,9 @@ const SHORT: Duration = Duration::from_secs(10);
 pub struct Flood([(u32, Duration); 2]);
 
 impl Flood {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Call(call) => {
+            Observation::ServerInitiated(call) => {
                 let Some(kind) = METHODS.iter().position(|method| *method == call.method()) else {
                     return;
                 };
@@ -34,11 +34,13 @@ impl Flood {
                         format!("{MANY} of them came within {SHORT:?}, during one request");
                     let running =
                         work_in_flight(cx.session).next().map(|sent| sent.message.excerpt());
-                    let fault = Fault::new(call.method(), message).showing(running);
-                    cx.fail(Rule::NotificationFlood, fault.showing([call.excerpt()]));
+                    let violation = Violation::new(call.method(), message).showing(running);
+                    cx.fail(Rule::NotificationFlood, violation.showing([call.excerpt()]));
                 }
             }
-            Seen::Exchange(exchange) if exchange.method() != ping_method(cx.session.revision) => {
+            Observation::Exchange(exchange)
+                if exchange.method() != ping_method(cx.session.revision) =>
+            {
                 let counts = std::mem::take(&mut self.0);
                 if counts.iter().any(|(count, _)| (1..MANY).contains(count)) {
                     cx.pass(Rule::NotificationFlood);

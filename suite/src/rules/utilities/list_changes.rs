@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::has_one_stream;
 use crate::client::SERVER_LAG;
 use crate::evidence::shorten;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Kind, ListEnd, Listing, Message, Seen};
+use crate::session::{Kind, ListEnd, Listing, Message, Observation};
 
 #[derive(Default)]
 pub struct ListChanges {
@@ -25,23 +25,25 @@ struct Change {
     /// When the list was last seen without it.
     since: Duration,
     found: Duration,
-    fault: Fault,
+    violation: Violation,
     /// No request can be meant to have caused it.
     unexplained: bool,
 }
 
 impl ListChanges {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Sent(sent) if sent.method() == "tools/call" => {
+            Observation::Sent(sent) if sent.method() == "tools/call" => {
                 self.last_call = Some(sent.message.at);
                 if sent.writes() {
                     self.last_write = self.last_call;
                 }
             }
-            Seen::Call(call) if cx.session.is_open() => judge_declaration(call, cx),
-            Seen::Listed(listing) => self.listed(listing, cx),
-            Seen::Ending(ending) => {
+            Observation::ServerInitiated(call) if cx.session.is_open() => {
+                judge_declaration(call, cx)
+            }
+            Observation::Listed(listing) => self.listed(listing, cx),
+            Observation::Ending(ending) => {
                 let in_order = ending.is_in_order();
                 for kind in Kind::ALL {
                     let found = self.pending[kind as usize].as_ref().map(|change| change.found);
@@ -64,7 +66,7 @@ impl ListChanges {
             return;
         }
         let since = before.began();
-        let Some(fault) = difference(before, after) else {
+        let Some(violation) = difference(before, after) else {
             cx.pass(varies(kind));
             return judge_order(before, after, cx);
         };
@@ -86,11 +88,12 @@ impl ListChanges {
         self.settle(kind, cx);
         let unexplained = unexplained && before.keys() != after.keys();
         self.pending[kind as usize] =
-            Some(Change { since, found: cx.session.now, fault, unexplained });
+            Some(Change { since, found: cx.session.now, violation, unexplained });
     }
 
     fn settle(&mut self, kind: Kind, cx: &mut Context) {
-        let Some(Change { since, mut fault, unexplained, .. }) = self.pending[kind as usize].take()
+        let Some(Change { since, mut violation, unexplained, .. }) =
+            self.pending[kind as usize].take()
         else {
             return;
         };
@@ -98,21 +101,21 @@ impl ListChanges {
         let announced = session.subscriptions.announced(kind, since);
         if session.revision.is_stateless() && unexplained && !announced {
             // A list may also change over time, which cannot be told apart from outside.
-            fault.message.push_str(", with no notification and no call that writes");
-            return cx.fail(varies(kind), fault.at_most(Severity::Warning));
+            violation.message.push_str(", with no notification and no call that writes");
+            return cx.fail(varies(kind), violation.at_most(Severity::Warning));
         }
         if !session.declares(kind.change_capability()) {
             return;
         }
         if !session.revision.is_stateless() {
-            fault.message.push_str(", and no notification said so");
-            cx.check(unannounced(kind), announced, || fault);
+            violation.message.push_str(", and no notification said so");
+            cx.check(unannounced(kind), announced, || violation);
             return;
         }
-        fault.message.push_str(", and a subscription that asked was not told");
+        violation.message.push_str(", and a subscription that asked was not told");
         for (subscription, told) in session.subscriptions.audience(kind, since) {
             cx.check(unannounced(kind), told, || {
-                fault.clone().showing([subscription.request.message.excerpt()])
+                violation.clone().showing([subscription.request.message.excerpt()])
             });
         }
     }
@@ -134,10 +137,10 @@ fn unannounced(kind: Kind) -> Rule {
     }
 }
 
-fn difference(before: &Listing, after: &Listing) -> Option<Fault> {
+fn difference(before: &Listing, after: &Listing) -> Option<Violation> {
     let (item, what) = after.change_from(before)?;
     let message = format!("`{}` {what}", shorten(item.key()?, 100));
-    Some(Fault::new(after.kind.method(), message).showing([item.excerpt_at("", what)]))
+    Some(Violation::new(after.kind.method(), message).showing([item.excerpt_at("", what)]))
 }
 
 fn judge_order(before: &Listing, after: &Listing, cx: &mut Context) {
@@ -149,9 +152,10 @@ fn judge_order(before: &Listing, after: &Listing, cx: &mut Context) {
     match before.items().zip(after.items()).find(|(old, new)| old.key() != new.key()) {
         None => cx.pass(Rule::ToolOrderUnstable),
         Some((old, new)) => {
-            let fault = Fault::new(after.kind.method(), "the same tools came in another order");
+            let violation =
+                Violation::new(after.kind.method(), "the same tools came in another order");
             let places = [old.excerpt_at("/name", "at first"), new.excerpt_at("/name", "then")];
-            cx.fail(Rule::ToolOrderUnstable, fault.showing(places));
+            cx.fail(Rule::ToolOrderUnstable, violation.showing(places));
         }
     }
 }
@@ -164,10 +168,7 @@ fn judge_declaration(call: &Message, cx: &mut Context) {
         None => return,
     };
     cx.check(Rule::NotificationUndeclared, cx.session.declares(capability), || {
-        Fault::new(method, format!("the server sent it, though `{capability}` is not declared")).at(
-            call,
-            "/method",
-            &format!("needs `{capability}`"),
-        )
+        Violation::new(method, format!("the server sent it, though `{capability}` is not declared"))
+            .at(call, "/method", &format!("needs `{capability}`"))
     });
 }

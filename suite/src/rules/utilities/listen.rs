@@ -8,10 +8,10 @@ use super::{has_one_stream, is_working_since};
 use crate::client::{META_SUBSCRIPTION, SERVER_LAG};
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Seen, Sent, Subscription};
+use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Observation, Sent, Subscription};
 
 const LISTEN: &str = "subscriptions/listen";
 const UPDATED: &str = "notifications/resources/updated";
@@ -26,11 +26,13 @@ pub struct Listen {
 }
 
 impl Listen {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         let session = cx.session;
         match seen {
             _ if !session.revision.is_stateless() => {}
-            Seen::Sent(sent) if sent.method() == "notifications/cancelled" && sent.is_legal() => {
+            Observation::Sent(sent)
+                if sent.method() == "notifications/cancelled" && sent.is_legal() =>
+            {
                 if let Some(one) = session.subscriptions.get(sent.params().field("requestId")) {
                     let known = |serial: &u64| {
                         session.subscriptions.iter().any(|one| one.request.serial == *serial)
@@ -39,18 +41,20 @@ impl Listen {
                     self.cancelled.entry(one.request.serial).or_insert((sent.serial, None));
                 }
             }
-            Seen::Exchange(exchange) if exchange.method() == LISTEN => answered(exchange, cx),
-            Seen::Exchange(exchange) => {
+            Observation::Exchange(exchange) if exchange.method() == LISTEN => {
+                answered(exchange, cx)
+            }
+            Observation::Exchange(exchange) => {
                 for (cancellation, known_from) in self.cancelled.values_mut() {
                     if exchange.request.serial > *cancellation {
                         known_from.get_or_insert(session.next_serial);
                     }
                 }
             }
-            Seen::Unanswered(request, _) if request.method() == LISTEN => {
+            Observation::Unanswered(request, _) if request.method() == LISTEN => {
                 unanswered(request, cx);
             }
-            Seen::Call(call) => self.call(call, cx),
+            Observation::ServerInitiated(call) => self.call(call, cx),
             _ => {}
         }
     }
@@ -71,9 +75,12 @@ impl Listen {
                 _ => self.delivered(subscription, call, cx),
             }
         } else if is_change && !subscriptions.iter().any(|one| asks_for(one, call, cx)) {
-            let fault =
-                Fault::of_server(format!("`{method}` came, which no subscription asked for"));
-            cx.fail(Rule::SubscriptionFilterIgnored, fault.at(call, "/method", "not asked for"));
+            let violation =
+                Violation::of_server(format!("`{method}` came, which no subscription asked for"));
+            cx.fail(
+                Rule::SubscriptionFilterIgnored,
+                violation.at(call, "/method", "not asked for"),
+            );
         } else if is_change || method == ACKNOWLEDGED || !tag.is_null() {
             let message = match tag {
                 Value::Null => format!("`{method}` names no subscription"),
@@ -82,22 +89,22 @@ impl Listen {
                     tag.brief()
                 ),
             };
-            let fault =
-                Fault::of_server(message).at(call, TAG, "needs the id of the listen request");
-            cx.fail(Rule::SubscriptionIdInvalid, fault);
+            let violation =
+                Violation::of_server(message).at(call, TAG, "needs the id of the listen request");
+            cx.fail(Rule::SubscriptionIdInvalid, violation);
         }
     }
 
     fn delivered(&self, subscription: &Subscription, call: &Message, cx: &mut Context) {
         let (method, request) = (call.method(), &subscription.request);
-        let fault = |message: String, label| {
-            Fault::of_server(message)
+        let violation = |message: String, label| {
+            Violation::of_server(message)
                 .showing([request.message.excerpt()])
                 .at(call, "/method", label)
         };
         if subscription.acknowledged.is_none() {
             let message = format!("`{method}` came before the subscription was acknowledged");
-            return cx.fail(Rule::SubscriptionNotAcknowledged, fault(message, "too early"));
+            return cx.fail(Rule::SubscriptionNotAcknowledged, violation(message, "too early"));
         }
         // A log message has a rule of its own, and an extension may add kinds to the filter.
         if matches!(method, UPDATED | "notifications/progress")
@@ -105,7 +112,7 @@ impl Listen {
         {
             cx.check(Rule::SubscriptionFilterIgnored, asks_for(subscription, call, cx), || {
                 let message = format!("`{method}` came on a subscription that did not ask for it");
-                fault(message, "not in the filter")
+                violation(message, "not in the filter")
             });
         }
         if let Some((_, Some(since))) = self.cancelled.get(&request.serial)
@@ -114,9 +121,11 @@ impl Listen {
         {
             let message =
                 format!("`{method}` came on a subscription that the client had cancelled");
-            let fault =
-                Fault { subject: LISTEN.into(), ..fault(message, "after the cancellation") };
-            cx.fail(Rule::MessageAfterCancellation, fault);
+            let violation = Violation {
+                subject: LISTEN.into(),
+                ..violation(message, "after the cancellation")
+            };
+            cx.fail(Rule::MessageAfterCancellation, violation);
         }
     }
 }
@@ -148,9 +157,11 @@ fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
     let extra = extra.or((uris(agreed).len() > uris(asked).len()).then_some(URIS));
     cx.check(Rule::SubscriptionFilterIgnored, extra.is_none(), || {
         let key = extra.unwrap_or_default();
-        Fault::of_server(format!("the acknowledgement grants `{key}` beyond what was asked for"))
-            .showing([subscription.request.message.excerpt()])
-            .at(call, &format!("/params/notifications/{key}"), "not asked for")
+        Violation::of_server(format!(
+            "the acknowledgement grants `{key}` beyond what was asked for"
+        ))
+        .showing([subscription.request.message.excerpt()])
+        .at(call, &format!("/params/notifications/{key}"), "not asked for")
     });
 }
 
@@ -164,25 +175,27 @@ fn answered(exchange: &Exchange, cx: &mut Context) {
         return refused(subscription, exchange, cx);
     }
     cx.pass(Rule::SubscriptionEndedSilently);
-    let fault = |message: &str, pointer, label| {
-        Fault::of_server(message).in_reply(exchange, pointer, label)
+    let violation = |message: &str, pointer, label| {
+        Violation::of_server(message).in_reply(exchange, pointer, label)
     };
     if request.cancelled.get() && !session.input_closed {
-        let fault =
-            fault("a subscription that the client cancelled got a reply", "/id", "cancelled");
+        let violation =
+            violation("a subscription that the client cancelled got a reply", "/id", "cancelled");
         // The server may have been ending it anyway.
-        let fault = Fault { subject: LISTEN.into(), ..fault.at_most(Severity::Warning) };
-        cx.fail(Rule::MessageAfterCancellation, fault);
+        let violation =
+            Violation { subject: LISTEN.into(), ..violation.at_most(Severity::Warning) };
+        cx.fail(Rule::MessageAfterCancellation, violation);
     } else if subscription.acknowledged.is_none() {
         let message = "a subscription got a result, and no acknowledgement before it";
-        return cx.fail(Rule::SubscriptionNotAcknowledged, fault(message, "/result", "ends it"));
+        return cx
+            .fail(Rule::SubscriptionNotAcknowledged, violation(message, "/result", "ends it"));
     }
     let tag = exchange.result().field("_meta").field(META_SUBSCRIPTION);
     let is_own =
         session.subscriptions.get(tag).is_some_and(|one| one.request.serial == request.serial);
     cx.check(Rule::SubscriptionIdInvalid, is_own, || {
         let pointer = "/result/_meta/io.modelcontextprotocol~1subscriptionId";
-        fault(
+        violation(
             "the result that ends a subscription does not name it",
             pointer,
             "needs the request's id",
@@ -202,8 +215,9 @@ fn refused(subscription: &Subscription, exchange: &Exchange, cx: &mut Context) {
         && exchange.code() == Some(METHOD_NOT_FOUND)
     {
         let message = format!("`{capability}` is declared, but the method is not found");
-        let fault = Fault::new(LISTEN, message).in_reply(exchange, "/error/code", "unknown");
-        cx.fail(Rule::SubscribeNotServed, fault.at_most(severity));
+        let violation =
+            Violation::new(LISTEN, message).in_reply(exchange, "/error/code", "unknown");
+        cx.fail(Rule::SubscribeNotServed, violation.at_most(severity));
     }
 }
 
@@ -213,15 +227,15 @@ fn unanswered(request: &Sent, cx: &mut Context) {
     let Some(subscription) = subscription.filter(|one| one.is_live() && request.is_legal()) else {
         return;
     };
-    let fault = |message| Fault::of_server(message).showing([request.message.excerpt()]);
+    let violation = |message| Violation::of_server(message).showing([request.message.excerpt()]);
     if subscription.acknowledged.is_none() {
         if session.has_read_past(request.serial) && session.now >= request.message.at + SERVER_LAG {
             let message =
                 "a subscription was never acknowledged, though later requests were answered";
-            cx.fail(Rule::SubscriptionNotAcknowledged, fault(message));
+            cx.fail(Rule::SubscriptionNotAcknowledged, violation(message));
         }
     } else if session.ending.is_none() && !session.input_closed {
         let message = "a subscription's stream ended with neither a result nor a cancellation";
-        cx.fail(Rule::SubscriptionEndedSilently, fault(message));
+        cx.fail(Rule::SubscriptionEndedSilently, violation(message));
     }
 }

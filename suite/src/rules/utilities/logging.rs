@@ -8,10 +8,10 @@ use super::{expect_invalid_params, is_working_since, work_in_flight};
 use crate::client::{META_LOG_LEVEL, META_SUBSCRIPTION, log_rank};
 use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{Exchange, Message, Seen, Sent, Standing};
+use crate::session::{Exchange, Legality, Message, Observation, Sent};
 
 const SET_LEVEL: &str = "logging/setLevel";
 const LOG: &str = "notifications/message";
@@ -29,15 +29,15 @@ pub struct Logging {
 }
 
 impl Logging {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         let stateless = cx.session.revision.is_stateless();
         match seen {
-            Seen::Sent(sent) if stateless => self.asked |= asks_for_logs(sent),
-            Seen::Sent(sent) if sent.method() == SET_LEVEL => self.level = None,
-            Seen::Unanswered(sent, _) => self.abandoned |= asks_for_logs(sent),
-            Seen::Call(log) if log.method() == LOG => self.log(log, cx),
-            Seen::Exchange(exchange) if cx.session.is_open() => {
-                if !exchange.request.standing().is_permitted() && !cx.session.declares("logging") {
+            Observation::Sent(sent) if stateless => self.asked |= asks_for_logs(sent),
+            Observation::Sent(sent) if sent.method() == SET_LEVEL => self.level = None,
+            Observation::Unanswered(sent, _) => self.abandoned |= asks_for_logs(sent),
+            Observation::ServerInitiated(log) if log.method() == LOG => self.log(log, cx),
+            Observation::Exchange(exchange) if cx.session.is_open() => {
+                if !exchange.request.legality().is_permitted() && !cx.session.declares("logging") {
                     cx.pass(Rule::UndeclaredLogOnInvalidInput);
                 }
                 if let Some(log) = self.early.take() {
@@ -60,11 +60,12 @@ impl Logging {
                 let (level, reaction) = (level.brief(), exchange.reaction());
                 let message =
                     format!("`logging` is declared, but the level {level} got {reaction}");
-                let fault = Fault::new(SET_LEVEL, message).in_reply(exchange, "/error", "refused");
+                let violation =
+                    Violation::new(SET_LEVEL, message).in_reply(exchange, "/error", "refused");
                 // The specification lets a server report that it could not configure its logging.
                 match exchange.code() {
-                    Some(INTERNAL_ERROR) => fault.at_most(Severity::Warning),
-                    _ => fault,
+                    Some(INTERNAL_ERROR) => violation.at_most(Severity::Warning),
+                    _ => violation,
                 }
             });
             let is_last = cx.session.history.iter().rfind(|sent| sent.method() == SET_LEVEL);
@@ -86,7 +87,8 @@ impl Logging {
             _ => return,
         };
         judge_unknown_level(level, exchange, cx);
-        if exchange.succeeded() && request.tool.as_ref().is_some_and(|tool| tool.habits.logs.get())
+        if exchange.succeeded()
+            && request.tool.as_ref().is_some_and(|tool| tool.observed.logs.get())
         {
             match log_rank(level) {
                 None => cx.pass(Rule::LogNotRequested),
@@ -114,9 +116,9 @@ impl Logging {
             return;
         }
         if !log.meta(META_SUBSCRIPTION).is_null() {
-            let fault = Fault::of_server("a log message was sent on a subscription");
-            let fault = fault.at(log, "/params/_meta", "logs belong to a request");
-            return cx.fail(Rule::LogNotRequested, fault);
+            let violation = Violation::of_server("a log message was sent on a subscription");
+            let violation = violation.at(log, "/params/_meta", "logs belong to a request");
+            return cx.fail(Rule::LogNotRequested, violation);
         }
         let asking = session.in_flight().filter(|sent| asks_for_logs(sent));
         match asking.min_by_key(|sent| log_rank(sent.message.meta(META_LOG_LEVEL))) {
@@ -128,16 +130,16 @@ impl Logging {
 
     fn unrequested(&self, log: &Message, cx: &mut Context) {
         let running = work_in_flight(cx.session).next();
-        let fault = if running.is_some() || !self.asked {
-            Fault::of_server("a log message came, though no running request has a log level")
+        let violation = if running.is_some() || !self.asked {
+            Violation::of_server("a log message came, though no running request has a log level")
         } else {
             // It may be the tail of a request that did ask.
-            Fault::new(LOG, "a log message came after its request had been answered")
+            Violation::new(LOG, "a log message came after its request had been answered")
                 .at_most(Severity::Warning)
         };
         if !cx.has_failed(Rule::LogNotRequested) || running.is_some() {
-            let fault = fault.showing(running.map(|request| request.message.excerpt()));
-            cx.fail(Rule::LogNotRequested, fault.at(log, "/method", "not asked for"));
+            let violation = violation.showing(running.map(|request| request.message.excerpt()));
+            cx.fail(Rule::LogNotRequested, violation.at(log, "/method", "not asked for"));
         }
     }
 }
@@ -147,7 +149,7 @@ fn asks_for_logs(request: &Sent) -> bool {
 }
 
 fn judge_unknown_level(level: &Value, exchange: &Exchange, cx: &mut Context) {
-    if exchange.request.standing() == Standing::BadParams
+    if exchange.request.legality() == Legality::BadParams
         && level.is_string()
         && log_rank(level).is_none()
         && cx.session.declares("logging")
@@ -168,9 +170,9 @@ fn judge_declaration(log: &Message, cx: &mut Context) -> bool {
         cx.pass(Rule::LoggingUndeclared);
         return true;
     }
-    let is_invalid = |sent: &&Rc<Sent>| match sent.standing() {
-        Standing::Legal | Standing::UnknownMethod | Standing::Undeclared => false,
-        Standing::Premature => work_in_flight(session).next().is_none(),
+    let is_invalid = |sent: &&Rc<Sent>| match sent.legality() {
+        Legality::Legal | Legality::UnknownMethod | Legality::Undeclared => false,
+        Legality::Premature => work_in_flight(session).next().is_none(),
         _ => true,
     };
     let is_habit =
@@ -180,10 +182,10 @@ fn judge_declaration(log: &Message, cx: &mut Context) -> bool {
         Some(_) => (Rule::UndeclaredLogOnInvalidInput, "invalid input brought a log message"),
         None => (Rule::LoggingUndeclared, "the server sent a log message"),
     };
-    let fault = Fault::of_server(format!("{message}, though `logging` is not declared"));
+    let violation = Violation::of_server(format!("{message}, though `logging` is not declared"));
     let trigger = cause.map(|sent| &**sent).or_else(|| work_in_flight(session).next());
-    let fault = fault.showing(trigger.map(|sent| sent.message.excerpt()));
-    cx.fail(rule, fault.at(log, "/method", "needs the capability `logging`"));
+    let violation = violation.showing(trigger.map(|sent| sent.message.excerpt()));
+    cx.fail(rule, violation.at(log, "/method", "needs the capability `logging`"));
     cause.is_none()
 }
 
@@ -192,8 +194,10 @@ fn judge_level(log: &Message, request: &Sent, wanted: &Value, cx: &mut Context) 
     let (Some(floor @ 1..), Some(level)) = (log_rank(wanted), log_rank(given)) else { return };
     cx.check(Rule::LogLevelIgnored, level >= floor, || {
         let (given, wanted) = (given.brief(), wanted.brief());
-        Fault::of_server(format!("a log message of level {given} came, though {wanted} was set"))
-            .showing([request.message.excerpt()])
-            .at(log, "/params/level", &format!("below {wanted}"))
+        Violation::of_server(format!(
+            "a log message of level {given} came, though {wanted} was set"
+        ))
+        .showing([request.message.excerpt()])
+        .at(log, "/params/level", &format!("below {wanted}"))
     });
 }

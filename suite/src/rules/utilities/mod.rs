@@ -12,9 +12,9 @@ mod resource_updates;
 
 use super::{Watcher, with_memory};
 use crate::codes::INVALID_PARAMS;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::report::Transport;
+use crate::report::TransportKind;
 use crate::session::{Exchange, Sent, Session};
 
 pub fn watchers() -> [Watcher; 9] {
@@ -33,7 +33,7 @@ pub fn watchers() -> [Watcher; 9] {
 
 /// Whether all of the server's messages come on one stream, and so in the order it sent them.
 fn has_one_stream(session: &Session) -> bool {
-    session.setting.transport != Transport::StreamableHttp
+    session.config.transport != TransportKind::StreamableHttp
 }
 
 /// The requests that run the author's code, and are still awaited.
@@ -49,9 +49,9 @@ fn is_working_since(session: &Session, serial: u64) -> bool {
 
 /// Checks that a request with `what` was refused as having invalid params.
 fn expect_invalid_params(rule: Rule, exchange: &Exchange, what: &str, cx: &mut Context) {
-    cx.behaves(&format!("{} with {what}", exchange.method()), || exchange.reaction());
+    cx.record_reaction(&format!("{} with {what}", exchange.method()), || exchange.reaction());
     cx.check(rule, exchange.code() == Some(INVALID_PARAMS), || {
         let message = format!("`{}` with {what} got {}", exchange.method(), exchange.reaction());
-        Fault::of_server(message).expecting(exchange, INVALID_PARAMS)
+        Violation::of_server(message).expecting(exchange, INVALID_PARAMS)
     });
 }

@@ -7,9 +7,9 @@ use foldhash::HashSet;
 use super::expect_invalid_params;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Kind, ListEnd, Listing, Seen};
+use crate::session::{Exchange, Kind, ListEnd, Listing, Observation};
 
 /// Past this many bytes of cursors, we no longer know which were issued.
 const CURSOR_BYTES: usize = 4 << 20;
@@ -19,18 +19,18 @@ pub struct Pagination {
     issued: HashSet<String>,
     issued_bytes: usize,
     /// For each list, a cursor that gave another page. It is a fault if the list has not changed.
-    suspects: [Option<Fault>; 4],
+    suspects: [Option<Violation>; 4],
 }
 
 impl Pagination {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Exchange(page) if page.request.is_legal() => {
+            Observation::Exchange(page) if page.request.is_legal() => {
                 if let Some(kind) = Kind::listed_by(page.method()) {
                     self.page(kind, page, cx);
                 }
             }
-            Seen::Listed(listing) => self.listed(listing, cx),
+            Observation::Listed(listing) => self.listed(listing, cx),
             _ => {}
         }
     }
@@ -64,15 +64,15 @@ impl Pagination {
         }
         let outcome = page.error().map_or("other entries".to_owned(), |_| page.reaction());
         let message = format!("a cursor that was used again got {outcome}, on an unchanged list");
-        let fault = Fault::new(kind.method(), message).showing([first.reply.excerpt()]);
-        let fault = fault.at(&page.request.message, "/params/cursor", "used before");
-        self.suspects[kind as usize].get_or_insert(fault.showing([page.reply.excerpt()]));
+        let violation = Violation::new(kind.method(), message).showing([first.reply.excerpt()]);
+        let violation = violation.at(&page.request.message, "/params/cursor", "used before");
+        self.suspects[kind as usize].get_or_insert(violation.showing([page.reply.excerpt()]));
     }
 
     fn listed(&mut self, listing: &Listing, cx: &mut Context) {
         let (kind, pages) = (listing.kind, listing.pages.len());
         let Some(last) = listing.pages.last() else { return };
-        let fault = |message: String| Fault::new(kind.method(), message);
+        let violation = |message: String| Violation::new(kind.method(), message);
         let cut_short = |cause: &str| {
             format!("Only the start of `{}` was checked, because {cause}.", kind.method())
         };
@@ -83,26 +83,30 @@ impl Pagination {
                     cx.pass(Rule::PaginationLoop);
                 }
                 let before = cx.session.catalog.listing(kind);
-                if let Some(fault) = suspect
+                if let Some(violation) = suspect
                     && before.is_some_and(|before| before.keys() == listing.keys())
                 {
-                    cx.fail(Rule::CursorUnstable, fault);
+                    cx.fail(Rule::CursorUnstable, violation);
                 }
             }
             ListEnd::Loop => {
-                let fault = fault(format!("page {pages} leads back to an earlier page"));
-                let fault = fault.in_reply(last, "/result/nextCursor", "the list never ends");
-                cx.fail(Rule::PaginationLoop, fault);
-                cx.gap(cut_short("its pages run in a circle"));
+                let violation = violation(format!("page {pages} leads back to an earlier page"));
+                let violation =
+                    violation.in_reply(last, "/result/nextCursor", "the list never ends");
+                cx.fail(Rule::PaginationLoop, violation);
+                cx.note_gap(cut_short("its pages run in a circle"));
             }
             ListEnd::Limit => {
                 let limit = &listing.limit;
-                let fault = fault(format!("the list had not ended after {limit}"));
-                cx.fail(Rule::OutputLimit, fault.in_reply(last, "/result/nextCursor", "yet more"));
-                cx.gap(cut_short(&format!("it goes on past {limit}")));
+                let violation = violation(format!("the list had not ended after {limit}"));
+                cx.fail(
+                    Rule::OutputLimit,
+                    violation.in_reply(last, "/result/nextCursor", "yet more"),
+                );
+                cx.note_gap(cut_short(&format!("it goes on past {limit}")));
             }
             ListEnd::Refused => {
-                cx.gap(cut_short("a later page was refused"));
+                cx.note_gap(cut_short("a later page was refused"));
                 if !cx.session.subscriptions.announced(kind, listing.began()) {
                     let message = format!(
                         "the cursor that the server had just issued got {}",
@@ -110,7 +114,7 @@ impl Pagination {
                     );
                     cx.fail(
                         Rule::CursorUnstable,
-                        fault(message).in_reply(last, "/error", "refused"),
+                        violation(message).in_reply(last, "/error", "refused"),
                     );
                 }
             }

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 
 use super::{has_one_stream, work_in_flight};
 use crate::json::{JsonExt, SAFE_INTEGER};
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Id, Message, Moment, Seen, Sent};
+use crate::session::{Exchange, HttpObservation, Id, Message, Observation, Sent};
 
 const TOKEN: &str = "progressToken";
 /// How many tokens are remembered after their request has been settled.
@@ -35,13 +35,19 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Seen::Sent(request) => self.begin(request, cx),
-            Seen::Exchange(exchange) | Seen::Misaddressed(exchange) => self.reply(exchange, cx),
-            Seen::Unanswered(request, _) => drop(self.settle(request)),
-            Seen::Http(request, Moment::Message(_)) => self.stream = Some(request.serial),
-            Seen::Call(call) if call.method() == "notifications/progress" && !call.lossy => {
+            Observation::Sent(request) => self.begin(request, cx),
+            Observation::Exchange(exchange) | Observation::Misaddressed(exchange) => {
+                self.reply(exchange, cx)
+            }
+            Observation::Unanswered(request, _) => drop(self.settle(request)),
+            Observation::Http(request, HttpObservation::Message(_)) => {
+                self.stream = Some(request.serial)
+            }
+            Observation::ServerInitiated(call)
+                if call.method() == "notifications/progress" && !call.lossy =>
+            {
                 self.report(call, cx);
             }
             _ => {}
@@ -89,14 +95,14 @@ impl Progress {
             return;
         }
         let session = cx.session;
-        let fault = |message: String| Fault::new(track.request.subject(session), message);
+        let violation = |message: String| Violation::new(track.request.subject(session), message);
         if let Some(end) = &track.end {
             let is_in_order = has_one_stream(session) || self.stream == Some(track.request.serial);
             if is_in_order && !track.request.cancelled.get() {
-                let fault = fault("progress was reported after the work had ended".into());
-                let fault = fault.showing([end.excerpt()]);
-                let fault = fault.at(report, "/params/progressToken", "no longer valid");
-                cx.fail(Rule::ProgressAfterCompletion, fault);
+                let violation = violation("progress was reported after the work had ended".into());
+                let violation = violation.showing([end.excerpt()]);
+                let violation = violation.at(report, "/params/progressToken", "no longer valid");
+                cx.fail(Rule::ProgressAfterCompletion, violation);
             }
             return;
         }
@@ -105,7 +111,7 @@ impl Progress {
             && let (Some(before), Some(now)) = (value(&earlier), value(report))
         {
             cx.check(Rule::ProgressNotIncreasing, now > before, || {
-                fault(format!("progress went from {before} to {now}"))
+                violation(format!("progress went from {before} to {now}"))
                     .showing([earlier.excerpt()])
                     .at(report, "/params/progress", &format!("must be more than {before}"))
             });
@@ -123,10 +129,10 @@ impl Progress {
         let shown = report.params().field(TOKEN).brief();
         let similar =
             self.tracks.iter().find(|(known, _)| token.is_some_and(|id| id.resembles(known)));
-        let fault = match (similar, work_in_flight(session).next()) {
+        let violation = match (similar, work_in_flight(session).next()) {
             (Some((_, Track { request, .. })), _) => {
                 let sent = request.message.meta(TOKEN).brief();
-                Fault::of_server(format!("the progress token {sent} came back as {shown}"))
+                Violation::of_server(format!("the progress token {sent} came back as {shown}"))
                     .showing([request.message.excerpt()])
             }
             (None, running) => {
@@ -134,10 +140,11 @@ impl Progress {
                     Some(_) => format!("progress names the token {shown}, which no request gave"),
                     None => "progress names no token".to_owned(),
                 };
-                Fault::of_server(message).showing(running.map(|sent| sent.message.excerpt()))
+                Violation::of_server(message).showing(running.map(|sent| sent.message.excerpt()))
             }
         };
-        let fault = fault.at(report, "/params/progressToken", "must be the request's own token");
-        cx.fail(Rule::ProgressTokenUnknown, fault);
+        let violation =
+            violation.at(report, "/params/progressToken", "must be the request's own token");
+        cx.fail(Rule::ProgressTokenUnknown, violation);
     }
 }

@@ -5,9 +5,9 @@ use foldhash::HashMap;
 use super::is_working_since;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Fault};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
-use crate::session::{Exchange, Kind, Message, Seen};
+use crate::session::{Exchange, Kind, Message, Observation};
 
 const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
@@ -20,16 +20,20 @@ pub struct ResourceUpdates {
 }
 
 impl ResourceUpdates {
-    pub fn watch(&mut self, seen: &Seen, cx: &mut Context) {
+    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
             _ if cx.session.revision.is_stateless() || self.uris.len() == REMEMBERED => {}
-            Seen::Sent(sent) if sent.method() == SUBSCRIBE => {
+            Observation::Sent(sent) if sent.method() == SUBSCRIBE => {
                 self.uris.extend(sent.params().text("uri").map(|uri| (uri.to_owned(), None)));
             }
-            Seen::Exchange(exchange) if matches!(exchange.method(), SUBSCRIBE | UNSUBSCRIBE) => {
+            Observation::Exchange(exchange)
+                if matches!(exchange.method(), SUBSCRIBE | UNSUBSCRIBE) =>
+            {
                 self.reply(exchange, cx);
             }
-            Seen::Call(call) if call.method() == "notifications/resources/updated" => {
+            Observation::ServerInitiated(call)
+                if call.method() == "notifications/resources/updated" =>
+            {
                 self.update(call, cx);
             }
             _ => {}
@@ -43,9 +47,9 @@ impl ResourceUpdates {
         if exchange.code() == Some(METHOD_NOT_FOUND) {
             if !cx.has_failed(Rule::SubscribeNotServed) {
                 let message = "`resources.subscribe` is declared, but the method is not found";
-                let fault =
-                    Fault::new(method, message).in_reply(exchange, "/error/code", "unknown");
-                cx.fail(Rule::SubscribeNotServed, fault);
+                let violation =
+                    Violation::new(method, message).in_reply(exchange, "/error/code", "unknown");
+                cx.fail(Rule::SubscribeNotServed, violation);
             }
         } else if exchange.error().is_none() {
             cx.pass(Rule::SubscribeNotServed);
@@ -72,7 +76,7 @@ impl ResourceUpdates {
                 true => "an update came after the client had unsubscribed",
                 false => "an update came for a resource that the client never subscribed to",
             };
-            Fault::of_server(message).at(update, "/params/uri", "not subscribed")
+            Violation::of_server(message).at(update, "/params/uri", "not subscribed")
         });
     }
 }

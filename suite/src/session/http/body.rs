@@ -3,7 +3,7 @@
 use super::*;
 use crate::codes::HEADER_MISMATCH;
 use crate::http::denies_session;
-use crate::session::Standing;
+use crate::session::Legality;
 use crate::transcript::Departure;
 use crate::wire::json::{self, NotJsonKind};
 use crate::wire::sse::BOM;
@@ -24,7 +24,7 @@ impl Session {
             let room = BODY_KEPT - kept.len();
             kept.extend(bytes.iter().take(room));
         }
-        let (limits, length) = (self.setting.limits, bytes.len());
+        let (limits, length) = (self.config.limits, bytes.len());
         channel.buffered += length;
         if channel.parser.is_none() && channel.buffered <= limits.message_size {
             limits.extend(&mut channel.body, bytes);
@@ -54,14 +54,14 @@ impl Session {
     pub(super) fn end_body(&mut self, channel: &mut Channel, broken: Option<&str>, watch: Watch) {
         let sent = channel.sent.clone();
         let transfer = sent.transfer();
-        let streamable = self.setting.transport == Transport::StreamableHttp;
+        let streamable = self.config.transport == TransportKind::StreamableHttp;
         if let Some(event) = channel.parser.as_mut().map(sse::Parser::finish) {
             self.read_cut_event(channel, event, broken.is_some(), watch);
         } else if broken.is_none() && streamable && transfer.purpose == Purpose::Message {
             self.read_whole(channel, watch);
         }
         if channel.should_close() {
-            self.tell(channel, Moment::Closed { lingered: None }, watch);
+            self.tell(channel, HttpObservation::Closed { lingered: None }, watch);
         }
         if self.suspend(channel, watch) {
             return;
@@ -102,12 +102,12 @@ impl Session {
         channel.code = message.value().field("error").field("code").integer();
         let Some(request) = self.owed(channel) else { return };
         let has_its_id = message.id().is_some() && message.id() == request.message.id();
-        let answers = match request.standing() {
+        let answers = match request.legality() {
             // The head was refused, and the message itself never looked at.
-            standing if channel.code == Some(HEADER_MISMATCH) && standing != Standing::BadHead => {
+            legality if channel.code == Some(HEADER_MISMATCH) && legality != Legality::BadHead => {
                 false
             }
-            standing if standing.is_permitted() => has_its_id,
+            legality if legality.is_permitted() => has_its_id,
             _ => {
                 has_its_id
                     || (message.value().member("jsonrpc").is_some() && channel.code.is_some())
@@ -157,13 +157,13 @@ impl Session {
         watch: Watch,
     ) {
         channel.garbled = true;
-        self.tell(channel, Moment::Garbage(why, excerpt), watch);
+        self.tell(channel, HttpObservation::Garbage(why, excerpt), watch);
         self.count_line(why.as_bytes(), watch);
     }
 
     pub(super) fn deliver(&mut self, channel: &mut Channel, message: Message, watch: Watch) {
         channel.messages += 1;
-        self.tell(channel, Moment::Message(&message), watch);
+        self.tell(channel, HttpObservation::Message(&message), watch);
         let is_reply = message.is_reply();
         let transfer = channel.sent.transfer();
         if is_reply {
@@ -171,7 +171,7 @@ impl Session {
         } else if self.is_copy(channel, &message, watch) || self.is_overtaken(transfer, &message) {
             return self.count_line(&message.bytes, watch);
         }
-        let streamable = self.setting.transport == Transport::StreamableHttp;
+        let streamable = self.config.transport == TransportKind::StreamableHttp;
         // A reply on the GET stream has its finding, and is not also one too many.
         let is_astray = is_reply && streamable && transfer.purpose == Purpose::Listen;
         match message.id().filter(|_| is_reply).and_then(|id| self.request(&id)) {
@@ -191,7 +191,7 @@ impl Session {
     fn is_overtaken(&self, transfer: &Transfer, call: &Message) -> bool {
         let Some(token) = call.params().member("progressToken") else { return false };
         let has_token = |sent: &Rc<Sent>| sent.message.meta("progressToken") == token;
-        self.setting.transport == Transport::StreamableHttp
+        self.config.transport == TransportKind::StreamableHttp
             && transfer.purpose == Purpose::Listen
             && !self.in_flight().any(has_token)
             && self
@@ -205,7 +205,7 @@ impl Session {
         let transfer = channel.sent.transfer();
         let resumable = channel.parser.is_some()
             && transfer.is_served()
-            && self.setting.transport == Transport::StreamableHttp
+            && self.config.transport == TransportKind::StreamableHttp
             && self.is_open()
             && !self.revision.is_stateless()
             && !self.input_closed;
@@ -221,7 +221,11 @@ impl Session {
             request.at_work_until.set(Duration::MAX);
         }
         if transfer.purpose == Purpose::Message {
-            self.tell(channel, Moment::Suspended { retry: channel.retry.is_some() }, watch);
+            self.tell(
+                channel,
+                HttpObservation::Suspended { retry: channel.retry.is_some() },
+                watch,
+            );
         }
         let http = self.http_mut();
         http.retry = channel.retry.or(http.retry);
@@ -236,7 +240,7 @@ impl Session {
         }
         channel.concluded = Some(self.now);
         let transfer = channel.sent.transfer();
-        let replies_elsewhere = self.setting.transport == Transport::Sse && transfer.is_served();
+        let replies_elsewhere = self.config.transport == TransportKind::Sse && transfer.is_served();
         let session_denied = self.denies_session(channel);
         let outcome = Outcome {
             body: &channel.body,
@@ -247,7 +251,7 @@ impl Session {
             garbled: channel.garbled,
             session_denied,
         };
-        self.tell(channel, Moment::Outcome(outcome), watch);
+        self.tell(channel, HttpObservation::Outcome(outcome), watch);
         for serial in transfer.span.clone().filter(|_| !replies_elsewhere) {
             self.give_up(serial, Silence::Unknown, watch);
         }

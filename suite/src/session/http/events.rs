@@ -54,7 +54,11 @@ impl Session {
         let first = channel.events == 0;
         self.tell(
             channel,
-            Moment::Event { event: &event, first, id_reused: earlier.is_some() && !resumes },
+            HttpObservation::Event {
+                event: &event,
+                first,
+                id_reused: earlier.is_some() && !resumes,
+            },
             watch,
         );
         channel.events += 1;
@@ -62,7 +66,7 @@ impl Session {
         if event.id.is_some() {
             channel.last_event_id = id;
         }
-        if event.kind == b"endpoint" && self.setting.transport == Transport::Sse {
+        if event.kind == b"endpoint" && self.config.transport == TransportKind::Sse {
             return self.read_endpoint(event.data.as_deref().unwrap_or_default(), watch);
         }
         let Some(data) = event.data.as_deref().filter(|data| !data.trim_ascii().is_empty()) else {
@@ -151,7 +155,7 @@ impl Session {
             None if earlier.is_none() => return false,
             None => earlier.as_ref() == Some(span),
         };
-        self.tell(channel, Moment::Replay { event: &message.bytes, own }, watch);
+        self.tell(channel, HttpObservation::Replay { event: &message.bytes, own }, watch);
         self.count_line(&message.bytes, watch);
         true
     }
@@ -172,7 +176,7 @@ impl Session {
         let calls = &mut self.http_mut().calls;
         if let Some(place) = calls.iter().position(is_twin) {
             calls.remove(place);
-            self.tell(channel, Moment::Copy(call), watch);
+            self.tell(channel, HttpObservation::Copy(call), watch);
             return call.is_unique();
         }
         calls.remember((call.bytes.clone(), call.at, channel.sent.clone()), CALLS_KEPT);

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{Ending, Id, Message, Seen, Sent, Session, Silence, Watch};
+use super::{Ending, Id, Message, Observation, Sent, Session, Silence, Watch};
 use crate::http::{Address, LAST_EVENT_ID, Overrides, Purpose, Response, SESSION_ID, Transfer};
 use crate::json::JsonExt;
 use crate::limits::Excess;
-use crate::report::{Excerpt, Source, Transport};
+use crate::report::{Excerpt, Source, TransportKind};
 use crate::transcript::HttpEvent;
 use crate::wire::sse;
 use events::EventIds;
@@ -27,7 +27,7 @@ const DEFAULT_RETRY: Duration = Duration::from_millis(50);
 
 /// A point in the life of one HTTP request.
 #[derive(Debug)]
-pub enum Moment<'a> {
+pub enum HttpObservation<'a> {
     Head,
     Event {
         event: &'a sse::Event,
@@ -69,7 +69,7 @@ pub struct Outcome<'a> {
     pub unanswered: Option<&'a Rc<Sent>>,
     /// Why the connection failed before the response was complete.
     pub broken: Option<&'a str>,
-    /// It held something that was told as [`Moment::Garbage`].
+    /// It held something that was told as [`HttpObservation::Garbage`].
     pub garbled: bool,
     /// The server does not know the session.
     pub session_denied: bool,
@@ -224,8 +224,8 @@ impl Session {
         self.http.as_mut().expect("HTTP events come only in a session over HTTP")
     }
 
-    fn tell(&self, channel: &Channel, moment: Moment, watch: Watch) {
-        watch(self, Seen::Http(&channel.sent, &moment));
+    fn tell(&self, channel: &Channel, moment: HttpObservation, watch: Watch) {
+        watch(self, Observation::Http(&channel.sent, &moment));
     }
 
     pub(super) fn focus_on(&self, sent: &Rc<Sent>) {
@@ -238,7 +238,7 @@ impl Session {
         if sent.transfer().purpose == Purpose::EndSession && sent.is_legal() {
             self.disconnect_lingering(watch);
         }
-        let streamable = self.setting.transport == Transport::StreamableHttp;
+        let streamable = self.config.transport == TransportKind::StreamableHttp;
         let is_cancellation = streamable && sent.method() == "notifications/cancelled";
         let cancelled = is_cancellation.then(|| Id::of(sent.params().field("requestId"))).flatten();
         if let Some(serial) = cancelled.and_then(|id| Some(self.request(&id)?.serial)) {
@@ -293,7 +293,11 @@ impl Session {
         };
         self.drop_channel(&channel);
         if let Some(since) = channel.concluded.filter(|_| channel.should_close()) {
-            self.tell(&channel, Moment::Closed { lingered: Some(self.now - since) }, watch);
+            self.tell(
+                &channel,
+                HttpObservation::Closed { lingered: Some(self.now - since) },
+                watch,
+            );
         }
         self.give_up(serial, Silence::Unknown, watch);
     }
@@ -343,7 +347,7 @@ impl Session {
             }
         }
         channel.parser = response.is_stream().then(sse::Parser::default);
-        self.tell(channel, Moment::Head, watch);
+        self.tell(channel, HttpObservation::Head, watch);
         if transfer.overrides.close {
             sent.cancelled.set(true);
             self.give_up(sent.serial, Silence::Unknown, watch);
@@ -363,7 +367,7 @@ impl Session {
     }
 
     fn overflow_in(&mut self, channel: &Channel, what: &str, excess: Excess, watch: Watch) {
-        let (sent, what) = (&channel.sent, self.setting.limits.passed(what, excess));
+        let (sent, what) = (&channel.sent, self.config.limits.passed(what, excess));
         let request = (!sent.is_bodiless()).then(|| sent.message.excerpt());
         let evidence = request.into_iter().chain(sent.transfer().response_excerpts("", ""));
         self.end(Ending::Overflowed(what, evidence.collect()), watch);
@@ -371,7 +375,7 @@ impl Session {
 
     /// Whether the text may be parsed. If not, the session ends.
     fn admits(&mut self, channel: &Channel, text: &[u8], watch: Watch) -> bool {
-        let admitted = self.setting.limits.admit(text);
+        let admitted = self.config.limits.admit(text);
         admitted.map_err(|excess| self.overflow_in(channel, "a message", excess, watch)).is_ok()
     }
 

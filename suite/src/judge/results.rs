@@ -8,7 +8,7 @@ use super::{Judge, Verdicts, outcomes};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::quota::{self, Quota};
-use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, Transport};
+use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, TransportKind};
 use crate::revision::Revision;
 use crate::rules;
 use crate::safety::{CallPolicy, Permission};
@@ -18,7 +18,7 @@ use crate::session::{self, Kind, Session};
 const SESSIONS_KEPT: usize = 16;
 
 #[derive(Default)]
-pub struct Record {
+pub struct Results {
     /// By the revision that their sessions ran in.
     pub verdicts: BTreeMap<Revision, Verdicts>,
     /// Of sessions that never opened, and so have no revision.
@@ -35,7 +35,7 @@ pub struct Conclusion {
     pub observations: BTreeMap<String, u64>,
 }
 
-impl Record {
+impl Results {
     /// Adds a finished session. Sessions end in any order, so where two tell of the same thing,
     /// the one of lower `rank` is quoted.
     pub fn add(&mut self, rank: usize, judge: Judge) {
@@ -60,8 +60,8 @@ impl Record {
     }
 
     /// Notes something that was left out, and that belongs to no session.
-    pub fn gap(&mut self, what: String) {
-        self.unopened.gap(what);
+    pub fn note_gap(&mut self, what: String) {
+        self.unopened.note_gap(what);
     }
 
     pub fn sessions(&self) -> impl DoubleEndedIterator<Item = &Session> {
@@ -80,20 +80,20 @@ impl Record {
             rules::compare(&sessions, &mut super::Context { session, verdicts });
         }
         self.verdicts.retain(|revision, _| only.is_none_or(|only| only == *revision));
-        for ((rule, subject), fault) in std::mem::take(&mut self.unopened.faults) {
+        for ((rule, subject), violation) in std::mem::take(&mut self.unopened.violations) {
             let mut spoken = self.verdicts.iter_mut().rev();
             match spoken.find(|(revision, _)| rule.severity(**revision).is_some()) {
                 Some((_, verdicts)) => {
-                    verdicts.faults.entry((rule, subject)).or_insert(fault);
+                    verdicts.violations.entry((rule, subject)).or_insert(violation);
                 }
-                None => drop(self.unopened.faults.insert((rule, subject), fault)),
+                None => drop(self.unopened.violations.insert((rule, subject), violation)),
             }
         }
         if let Some(newest) = self.verdicts.values_mut().next_back() {
             newest.prints.append(&mut self.unopened.prints);
         }
         for (revision, verdicts) in &mut self.verdicts {
-            verdicts.faults.retain(|(rule, _), _| rule.severity(*revision).is_some());
+            verdicts.violations.retain(|(rule, _), _| rule.severity(*revision).is_some());
             verdicts.add_passes(&self.unopened);
             verdicts.conditions.extend(&self.unopened.conditions);
             verdicts.gaps.extend(self.unopened.gaps.iter().cloned());
@@ -112,11 +112,11 @@ impl Record {
         self.sessions().find(|session| session.is_open() && session.revision == revision)
     }
 
-    pub fn conclude(&self, transport: Transport, policy: &CallPolicy) -> Conclusion {
+    pub fn conclude(&self, transport: TransportKind, policy: &CallPolicy) -> Conclusion {
         let spoken = || self.verdicts.keys().filter_map(|revision| self.session_of(*revision));
         let identity = |key| spoken().rev().find_map(|session| session.server_info().text(key));
         let fullest = |kind| spoken().rev().find(|session| session.catalog.listing(kind).is_some());
-        let limits = self.sessions().next().map(|session| session.setting.limits);
+        let limits = self.sessions().next().map(|session| session.config.limits);
         let quota = Quota::new(&limits.unwrap_or_default());
         let definitions = |kind: Kind| -> Vec<Value> {
             let items = fullest(kind).into_iter().flat_map(|session| session.catalog.items(kind));
@@ -176,7 +176,7 @@ impl Record {
     }
 
     /// One finding for each defect, told as the newest revision in which it is worst shows it.
-    fn findings(&self, transport: Transport) -> Vec<Finding> {
+    fn findings(&self, transport: TransportKind) -> Vec<Finding> {
         let mut findings: BTreeMap<(Rule, &str), Finding> = BTreeMap::new();
         let mut by_revision: Vec<_> =
             self.verdicts.iter().map(|(revision, kept)| (*revision, kept)).collect();
@@ -184,19 +184,19 @@ impl Record {
             by_revision.push((Revision::NEWEST_HANDSHAKE, &self.unopened));
         }
         for (revision, verdicts) in by_revision {
-            let faults = verdicts
-                .faults
+            let violations = verdicts
+                .violations
                 .iter()
                 .filter(|((rule, _), _)| rule.info().scope.includes(transport));
-            for ((rule, _), fault) in faults {
-                let Some(mut finding) = fault.finding(*rule, revision) else { continue };
+            for ((rule, _), violation) in violations {
+                let Some(mut finding) = violation.finding(*rule, revision) else { continue };
                 let mut revisions = Vec::new();
-                if let Some(mut older) = findings.remove(&(*rule, &fault.subject)) {
+                if let Some(mut older) = findings.remove(&(*rule, &violation.subject)) {
                     revisions = std::mem::take(&mut older.revisions);
                     finding = if older.severity > finding.severity { older } else { finding };
                 }
                 revisions.extend(self.verdicts.contains_key(&revision).then_some(revision));
-                findings.insert((*rule, &fault.subject), Finding { revisions, ..finding });
+                findings.insert((*rule, &violation.subject), Finding { revisions, ..finding });
             }
         }
         for (lesser, graver) in rules::SUPERSEDED {

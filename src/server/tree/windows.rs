@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use tokio::process::Command;
 
-use crate::target::process::Pipes;
+use crate::server::process::Pipes;
 
 /// Keeps the console's Ctrl-C from the server, whose death by it would look like a crash.
 const CREATE_NEW_PROCESS_GROUP: CreationFlags = CreationFlags(0x200);

@@ -8,7 +8,7 @@ use crate::client::log_rank;
 use crate::json::JsonExt;
 
 #[derive(Debug, Default)]
-pub struct Habits {
+pub struct ToolObservations {
     pub logs: Cell<bool>,
     /// The least severe level at which it logged, as an index into `LOG_LEVELS`.
     pub lowest_level: Cell<Option<usize>>,
@@ -23,7 +23,7 @@ pub struct Habits {
     pub quickest: Cell<Option<Duration>>,
 }
 
-impl Habits {
+impl ToolObservations {
     /// Whether each call lasted long enough for another message to reach the server meanwhile.
     pub fn is_unhurried(&self) -> bool {
         self.quickest.get().is_some_and(|time| time >= Duration::from_millis(30))
@@ -35,16 +35,16 @@ pub(super) fn note_call(call: &Message, session: &Session) {
     let awaited = session.in_flight().filter(|sent| sent.is_awaited());
     let mut running = awaited.filter_map(|sent| sent.tool.as_ref());
     let (Some(tool), None) = (running.next(), running.next()) else { return };
-    let habits = &tool.habits;
+    let observed = &tool.observed;
     match call.method() {
         "notifications/message" => {
-            habits.logs.set(true);
+            observed.logs.set(true);
             let level = log_rank(call.params().field("level"));
-            habits.lowest_level.update(|lowest| lowest.into_iter().chain(level).min());
+            observed.lowest_level.update(|lowest| lowest.into_iter().chain(level).min());
         }
-        "notifications/progress" => habits.reports_progress.set(true),
-        "notifications/resources/updated" => habits.updates_resource.set(true),
-        method if Kind::announced_by(method).is_some() => habits.changes_list.set(true),
+        "notifications/progress" => observed.reports_progress.set(true),
+        "notifications/resources/updated" => observed.updates_resource.set(true),
+        method if Kind::announced_by(method).is_some() => observed.changes_list.set(true),
         _ => {}
     }
 }
@@ -54,6 +54,6 @@ pub(super) fn note_reply(exchange: &Exchange, session: &Session) {
         return;
     };
     let took = exchange.reply.at.saturating_sub(exchange.request.message.at);
-    tool.habits.quickest.update(|known| Some(known.map_or(took, |known| known.min(took))));
-    tool.habits.yields.update(|known| known || session.has_read_past(exchange.request.serial));
+    tool.observed.quickest.update(|known| Some(known.map_or(took, |known| known.min(took))));
+    tool.observed.yields.update(|known| known || session.has_read_past(exchange.request.serial));
 }

@@ -3,17 +3,17 @@
 use std::fs;
 use std::path::Path;
 
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 
 use super::last_capture;
-use crate::target::Launch;
-use crate::target::installed::{self, interpreter};
+use crate::server::Launch;
+use crate::server::installed::{self, interpreter};
 
-pub fn missing(launch: &Launch, output: &str) -> Option<Obstacle> {
+pub fn missing(launch: &Launch, output: &str) -> Option<CannotTest> {
     python(launch, output).or_else(|| node(launch, output))
 }
 
-fn python(launch: &Launch, output: &str) -> Option<Obstacle> {
+fn python(launch: &Launch, output: &str) -> Option<CannotTest> {
     let interpreter = interpreter(launch);
     let module = last_capture(r"No module named '?([\w.]*\w)", output);
     let name = last_capture(r"cannot import name '(\w+)' from 'mcp[.']", output);
@@ -60,12 +60,17 @@ fn python(launch: &Launch, output: &str) -> Option<Obstacle> {
     };
     let cause =
         format!("the Python module `{module}` is not installed for {}", interpreter.display());
-    Some(Obstacle::new(cause).fix(fix))
+    Some(CannotTest::new(cause).fix(fix))
 }
 
-fn other_python_sdk(launch: &Launch, interpreter: &Path, lacking: &str, output: &str) -> Obstacle {
+fn other_python_sdk(
+    launch: &Launch,
+    interpreter: &Path,
+    lacking: &str,
+    output: &str,
+) -> CannotTest {
     if output.contains("'mcp' is not a package") {
-        return Obstacle::new("a file named mcp.py hides the SDK's package `mcp`")
+        return CannotTest::new("a file named mcp.py hides the SDK's package `mcp`")
             .fix("Rename that file.");
     }
     let version = installed::version(launch, "pypi:mcp", output);
@@ -87,17 +92,17 @@ fn other_python_sdk(launch: &Launch, interpreter: &Path, lacking: &str, output: 
     } else {
         "If the server is written for mcp 1, pin \"mcp<2\"."
     };
-    Obstacle::new(format!("{installed} has no `{lacking}`")).fix(fix)
+    CannotTest::new(format!("{installed} has no `{lacking}`")).fix(fix)
 }
 
-fn node(launch: &Launch, output: &str) -> Option<Obstacle> {
+fn node(launch: &Launch, output: &str) -> Option<CannotTest> {
     const FIRST: &str = "@modelcontextprotocol/sdk";
     const SECOND: &str = "@modelcontextprotocol/server";
     let module = last_capture(r"Cannot find (?:module|package) '([^'\n]+)'", output)?;
     let runtime = interpreter(launch);
     let runtime = runtime.display();
     if module.starts_with('.') || Path::new(module).is_absolute() {
-        return Some(Obstacle::new(format!("{runtime} cannot find the file {module}")).fix(
+        return Some(CannotTest::new(format!("{runtime} cannot find the file {module}")).fix(
             "Build the project if it is compiled, and check the path: an ES module's import needs \
              the file's extension.",
         ));
@@ -109,11 +114,11 @@ fn node(launch: &Launch, output: &str) -> Option<Obstacle> {
         .find(|&(wanted, _)| wanted == package)
         .and_then(|(_, other)| Some((other, node_package_version(launch, other)?)));
     Some(match other_major {
-        Some((other, version)) => Obstacle::new(format!(
+        Some((other, version)) => CannotTest::new(format!(
             "the server imports {package}, but the SDK that is installed is {other} {version}"
         ))
         .fix(format!("Run `npm install {package}`, or change the imports to {other}.")),
-        None => Obstacle::new(format!("the package `{package}` is not installed for {runtime}"))
+        None => CannotTest::new(format!("the package `{package}` is not installed for {runtime}"))
             .fix(format!(
                 "Run `npm install` in the server's folder, or `npm install {package}` if its \
                  package.json lacks it."

@@ -2,7 +2,7 @@
 
 use std::path::MAIN_SEPARATOR_STR;
 
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 
 use super::file::HostFile;
 use super::{Host, HostRequest, home};
@@ -20,12 +20,12 @@ impl<'a> Variables<'a> {
         Self { file, request, secrets: Vec::new(), remarks: Vec::new() }
     }
 
-    pub fn expand(&mut self, text: &str) -> Result<String, Obstacle> {
+    pub fn expand(&mut self, text: &str) -> Result<String, CannotTest> {
         self.substitute(text, None)
     }
 
     /// Expands the value of a variable or header. It is a secret, and so is what was put into it.
-    pub fn expand_secret(&mut self, name: &str, text: &str) -> Result<String, Obstacle> {
+    pub fn expand_secret(&mut self, name: &str, text: &str) -> Result<String, CannotTest> {
         let value = self.substitute(text, Some(name))?;
         self.secrets.push((name.to_owned(), value.clone()));
         Ok(value)
@@ -35,7 +35,7 @@ impl<'a> Variables<'a> {
         &mut self,
         mut text: &str,
         secret_name: Option<&str>,
-    ) -> Result<String, Obstacle> {
+    ) -> Result<String, CannotTest> {
         let mut expanded = String::new();
         while let Some((before, rest)) = text.split_once("${")
             && let Some((reference, after)) = rest.split_once('}')
@@ -76,7 +76,7 @@ impl<'a> Variables<'a> {
     }
 
     /// A variable or an input, or `None` where the host has no such syntax.
-    fn setting(&mut self, reference: &str) -> Result<Option<String>, Obstacle> {
+    fn setting(&mut self, reference: &str) -> Result<Option<String>, CannotTest> {
         use Host::*;
         let (name, default) = reference.split_once(":-").unzip();
         let name = name.unwrap_or(reference);
@@ -89,11 +89,11 @@ impl<'a> Variables<'a> {
             }
             (VsCode | Other, Some(("input", id))) => self.input(id).map(Some),
             (VsCode, Some(("command" | "config" | "workspaceFolder", _))) => {
-                Err(Obstacle::new(format!("only a running VS Code can work out ${{{name}}}"))
+                Err(CannotTest::new(format!("only a running VS Code can work out ${{{name}}}"))
                     .fix("Test this server with --cmd or --url."))
             }
             (ClaudeCode | Other, None) => match self.variable(name).or(default.map(Into::into)) {
-                None => Err(Obstacle::new(format!(
+                None => Err(CannotTest::new(format!(
                     "the entry needs the variable {name}, which is not set"
                 ))
                 .fix(format!("Export it, or pass --env {name}=VALUE."))),
@@ -107,12 +107,12 @@ impl<'a> Variables<'a> {
         self.request.env.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 
-    fn input(&self, id: &str) -> Result<String, Obstacle> {
+    fn input(&self, id: &str) -> Result<String, CannotTest> {
         let definition = self.file.inputs.iter().find(|input| input["id"] == id);
         let default = definition.and_then(|input| input["default"].as_str());
         let value = self.request.inputs.get(id).map(String::as_str).or(default);
         value.map(Into::into).ok_or_else(|| {
-            Obstacle::new(format!(
+            CannotTest::new(format!(
                 "the entry needs ${{input:{id}}}, which VS Code would ask you for"
             ))
             .fix(format!("Pass --input {id}=VALUE."))

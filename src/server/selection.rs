@@ -1,7 +1,7 @@
 //! The servers that one command tests.
 
 use anyhow::{Result, anyhow, bail};
-use mcp_conform_suite::report::{Finding, Obstacle};
+use mcp_conform_suite::report::{CannotTest, Finding};
 use url::Url;
 
 use super::{Access, Launch, Target};
@@ -23,7 +23,7 @@ pub struct Selection {
 #[derive(Clone, Debug)]
 pub struct Unusable {
     pub label: Option<String>,
-    pub obstacle: Obstacle,
+    pub reason: CannotTest,
 }
 
 impl Selection {
@@ -38,7 +38,7 @@ impl Selection {
     /// For commands that work on one server.
     pub fn only(&self) -> Result<&Target> {
         match &self.servers[..] {
-            [server] => server.as_ref().map_err(|unusable| anyhow!(unusable.obstacle.clone())),
+            [server] => server.as_ref().map_err(|unusable| anyhow!(unusable.reason.clone())),
             _ => bail!("{} has several servers; choose one with --server", self.description),
         }
     }

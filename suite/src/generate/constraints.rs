@@ -11,7 +11,7 @@ pub(super) const UNUSED_ID: i128 = 987_654_321;
 
 /// Where generated values may point.
 #[derive(Clone, Debug)]
-pub struct Ground {
+pub struct ValueConstraints {
     /// A folder of ours that holds one small text file, `sample.txt`.
     pub scratch: String,
     /// The tool is not marked read-only.
@@ -28,7 +28,7 @@ enum Blanks {
     OutsidePaths,
 }
 
-impl Ground {
+impl ValueConstraints {
     pub fn new(scratch: impl Into<String>, writes: bool) -> Self {
         Self { scratch: scratch.into(), writes, limits: Limits::default(), blanks: Blanks::Nowhere }
     }

@@ -7,7 +7,7 @@ mod program;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use mcp_conform_suite::report::{Excerpt, Obstacle, Source};
+use mcp_conform_suite::report::{CannotTest, Excerpt, Source};
 use regex::Regex;
 
 pub use self::network::{listens_on, serves_http};
@@ -20,7 +20,7 @@ pub fn failed_start(
     exit: Option<ExitStatus>,
     stdout: &[u8],
     stderr: &[u8],
-) -> Obstacle {
+) -> CannotTest {
     let (stdout, stderr) = (plain_text(stdout), plain_text(stderr));
     let output = format!("{stdout}\n{stderr}");
     let known_cause = match exit {
@@ -35,17 +35,17 @@ pub fn failed_start(
         // What a running server logged on its way need not be what holds it up.
         None => serves_http(output.as_bytes()).or_else(|| program::shell_syntax(launch)),
     };
-    let mut obstacle = match (known_cause, exit) {
+    let mut reason = match (known_cause, exit) {
         (Some(known), Some(exit)) => {
-            Obstacle { cause: format!("{} (it {})", known.cause, ending(exit)), ..known }
+            CannotTest { cause: format!("{} (it {})", known.cause, ending(exit)), ..known }
         }
         (Some(known), None) => known,
         (None, Some(exit)) => early_exit(launch, exit, &stderr),
         (None, None) => silence(launch),
     };
     let streams = [(Source::Received, &stdout), (Source::Stderr, &stderr)];
-    obstacle.evidence = streams.iter().filter_map(|(source, text)| tail(*source, text)).collect();
-    obstacle
+    reason.evidence = streams.iter().filter_map(|(source, text)| tail(*source, text)).collect();
+    reason
 }
 
 /// How a process ended, as in "it exited with status 1".
@@ -64,7 +64,7 @@ pub fn ending(exit: ExitStatus) -> String {
     }
 }
 
-fn early_exit(launch: &Launch, exit: ExitStatus, stderr: &str) -> Obstacle {
+fn early_exit(launch: &Launch, exit: ExitStatus, stderr: &str) -> CannotTest {
     let cause = format!("the server {} before it answered", ending(exit));
     let fix = if let Some(fix) = container_without_stdin(launch) {
         fix
@@ -85,12 +85,12 @@ fn early_exit(launch: &Launch, exit: ExitStatus, stderr: &str) -> Obstacle {
     } else {
         "Fix the error at the end of its stderr."
     };
-    Obstacle::new(cause).fix(fix)
+    CannotTest::new(cause).fix(fix)
 }
 
-fn silence(launch: &Launch) -> Obstacle {
+fn silence(launch: &Launch) -> CannotTest {
     let interpreter = launch.args.is_empty() && Language::of_program(&launch.program).is_some();
-    Obstacle::new("the server started, but did not answer on stdout").fix(if interpreter {
+    CannotTest::new("the server started, but did not answer on stdout").fix(if interpreter {
         "The command names no script. Quote it whole, as in --cmd \"python server.py\"."
     } else {
         "A stdio server reads one JSON message from each line of stdin, and must end each reply \
@@ -112,7 +112,7 @@ fn container_without_stdin(launch: &Launch) -> Option<&'static str> {
 }
 
 /// An argument that names no file, and that the program complained of.
-fn missing_path(launch: &Launch, output: &str) -> Option<Obstacle> {
+fn missing_path(launch: &Launch, output: &str) -> Option<CannotTest> {
     let complaint = pattern(
         "(?im)^.*(no such file|can't open|cannot open|could not open|cannot find|not found|\
          unable to access|does not exist|ENOENT).*$",
@@ -131,7 +131,7 @@ fn missing_path(launch: &Launch, output: &str) -> Option<Obstacle> {
     Some(program::no_such_file(path, &directory))
 }
 
-fn missing_variable(launch: &Launch, output: &str) -> Option<Obstacle> {
+fn missing_variable(launch: &Launch, output: &str) -> Option<CannotTest> {
     let complaint = pattern(
         "(?im)^.*(KeyError|environment|env var|not set|unset|unbound|required|missing|must be set|\
          not defined|not provided|please set|环境变量|未设置).*$",
@@ -150,7 +150,7 @@ fn missing_variable(launch: &Launch, output: &str) -> Option<Obstacle> {
         "Add it to the entry's \"env\": this host does not pass on the shell's variables.".into()
     };
     Some(
-        Obstacle::new(format!("the server asks for the variable {name}, which is not set"))
+        CannotTest::new(format!("the server asks for the variable {name}, which is not set"))
             .fix(fix),
     )
 }

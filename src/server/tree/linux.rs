@@ -30,7 +30,7 @@ fn living_families() -> MutexGuard<'static, usize> {
     COUNT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub struct Family {
+pub struct ProcessTree {
     /// `NAME=value`, as it stands in the environment of the members.
     mark: String,
 }
@@ -41,8 +41,8 @@ struct Member {
     is_zombie: bool,
 }
 
-impl Family {
-    pub fn found(command: &mut Command) -> Self {
+impl ProcessTree {
+    pub fn create(command: &mut Command) -> Self {
         LazyLock::force(&FOREIGN_GROUPS);
         _ = set_child_subreaper(true);
         *living_families() += 1;
@@ -71,7 +71,7 @@ impl Family {
     }
 
     /// The second figure of `schedstat` is the time on a run queue, in nanoseconds.
-    pub fn starved(&self, group: Pid) -> Duration {
+    pub fn cpu_wait(&self, group: Pid) -> Duration {
         let members = self.members(group);
         let threads =
             members.iter().flat_map(|member| fs::read_dir(format!("/proc/{}/task", member.pid)));
@@ -119,7 +119,7 @@ impl Family {
     }
 }
 
-impl Drop for Family {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         let mut living = living_families();
         *living -= 1;

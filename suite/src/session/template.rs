@@ -9,7 +9,7 @@ use super::Outgoing;
 use crate::wire::json;
 
 #[derive(Debug)]
-pub struct Mould {
+pub struct RequestTemplate {
     pattern: Value,
     /// The text before the id, between it and the arguments, and after those.
     pieces: [Vec<u8>; 3],
@@ -17,7 +17,7 @@ pub struct Mould {
     spares: RefCell<Vec<Value>>,
 }
 
-impl Mould {
+impl RequestTemplate {
     /// `None` if the request has no id that is followed by arguments.
     pub fn new(pattern: Value) -> Option<Rc<Self>> {
         let text = pattern.to_string().into_bytes();
@@ -40,7 +40,7 @@ impl Mould {
         let mut value = self.spares.borrow_mut().pop().unwrap_or_else(|| self.pattern.clone());
         *place(&mut value, "id") = id;
         *place(place(&mut value, "params"), "arguments") = arguments;
-        Outgoing { mould: Some(self.clone()), ..Outgoing::written(value, bytes) }
+        Outgoing { template: Some(self.clone()), ..Outgoing::written(value, bytes) }
     }
 
     pub(super) fn take_back(&self, value: Value) {
@@ -66,12 +66,12 @@ mod tests {
                 json!({"name": "\"arguments\":", "arguments": arguments, "_meta": {"id": 0}});
             json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
         };
-        let mould = Mould::new(request(&json!(1), &json!({}))).unwrap();
+        let template = RequestTemplate::new(request(&json!(1), &json!({}))).unwrap();
         for (id, arguments) in [(json!(22), json!({"a": ["é\n"]})), (json!(3), json!({"b": 1}))] {
-            let (wanted, filled) = (request(&id, &arguments), mould.fill(id, arguments));
+            let (wanted, filled) = (request(&id, &arguments), template.fill(id, arguments));
             assert_eq!(filled.bytes, wanted.to_string().as_bytes());
             assert_eq!(filled.values(), [wanted]);
-            mould.take_back(filled.values()[0].clone());
+            template.take_back(filled.values()[0].clone());
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::evidence::shorten;
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Finding, Severity};
 use crate::revision::Revision;
-use crate::script::LeadUp;
+use crate::script::History;
 use crate::session::{Exchange, Message, Session};
 
 /// The subject of a fault that belongs to no one tool or method.
@@ -14,7 +14,7 @@ pub const SERVER: &str = "server";
 const LONGEST_TEXT: usize = 4_000;
 
 #[derive(Clone, Debug, Default)]
-pub struct Fault {
+pub struct Violation {
     pub subject: String,
     /// What happened, starting in lower case, with no full stop.
     pub message: String,
@@ -26,10 +26,10 @@ pub struct Fault {
     pub notes: Vec<String>,
     pub repeat: Option<String>,
     /// What the client had sent by then.
-    pub lead_up: Option<LeadUp>,
+    pub history: Option<History>,
 }
 
-impl Fault {
+impl Violation {
     pub fn new(subject: impl Into<String>, message: impl Into<String>) -> Self {
         Self { subject: subject.into(), message: message.into(), ..Self::default() }
     }

@@ -3,31 +3,31 @@
 use std::io;
 use std::path::Path;
 
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 
 use super::{last_capture, pattern};
-use crate::target::launch::{file_start, shebang, shebang_interpreter};
-use crate::target::{Language, Launch};
+use crate::server::launch::{file_start, shebang, shebang_interpreter};
+use crate::server::{Language, Launch};
 
-pub fn missing_directory(directory: &Path) -> Obstacle {
-    Obstacle::new(format!("the working directory {} does not exist", directory.display()))
+pub fn missing_directory(directory: &Path) -> CannotTest {
+    CannotTest::new(format!("the working directory {} does not exist", directory.display()))
         .fix("Correct --cwd, or `cwd` in the file.")
 }
 
 /// Explains why the program stands for no file that can be run.
-pub fn missing_program(launch: &Launch) -> Obstacle {
+pub fn missing_program(launch: &Launch) -> CannotTest {
     let program = &launch.program;
     let directory = launch.directory();
     let file = directory.join(program);
     let is_path = program.contains(std::path::is_separator);
-    if let Some(obstacle) = shell_syntax(launch).filter(|_| !file.exists()) {
-        return obstacle;
+    if let Some(reason) = shell_syntax(launch).filter(|_| !file.exists()) {
+        return reason;
     }
     if let Some(pasted) = program.chars().find(|c| "\u{a0}\u{3000}“”‘’".contains(*c))
         && !file.exists()
     {
         let code = u32::from(pasted);
-        return Obstacle::new(format!(
+        return CannotTest::new(format!(
             "the program `{program}` was not found; its U+{code:04X} only looks like a space or a \
              quote"
         ))
@@ -39,7 +39,7 @@ pub fn missing_program(launch: &Launch) -> Obstacle {
             None => format!("./{program}"),
         };
         return if !is_path {
-            Obstacle::new(format!("`{program}` is a file here, but not a program on PATH"))
+            CannotTest::new(format!("`{program}` is a file here, but not a program on PATH"))
                 .fix(format!("Start it as `{start}`."))
         } else if cfg!(windows) {
             not_for_windows(&file)
@@ -48,11 +48,11 @@ pub fn missing_program(launch: &Launch) -> Obstacle {
         };
     }
     if is_path && file.is_dir() {
-        return Obstacle::new(format!("{program} is a directory, not a program"))
+        return CannotTest::new(format!("{program} is a directory, not a program"))
             .fix("Name the program in it, with its interpreter if it is a script.");
     }
     if program.split_once(' ').is_some_and(|(first, _)| launch.find(first).is_some()) {
-        return Obstacle::new(format!("`{program}` was taken as the name of one program"))
+        return CannotTest::new(format!("`{program}` was taken as the name of one program"))
             .fix("Give it to --cmd, which splits it, or leave out the quotes after `--`.");
     }
     if is_path {
@@ -66,25 +66,25 @@ pub fn missing_program(launch: &Launch) -> Obstacle {
 }
 
 /// Explains why the system would not run a file that exists.
-pub fn refused_program(file: &Path, error: &io::Error) -> Obstacle {
+pub fn refused_program(file: &Path, error: &io::Error) -> CannotTest {
     /// ENOEXEC, or ERROR_BAD_EXE_FORMAT.
     const BAD_FORMAT: i32 = if cfg!(windows) { 193 } else { 8 };
     let name = file.display();
     let start = file_start(file, 512);
-    if let Some(obstacle) = carriage_return(file).filter(|_| cfg!(unix)) {
-        return obstacle;
+    if let Some(reason) = carriage_return(file).filter(|_| cfg!(unix)) {
+        return reason;
     }
     if error.raw_os_error() == Some(BAD_FORMAT) {
         return if start.contains(&0) {
-            Obstacle::new(format!("{name} is not a program for this system and processor"))
+            CannotTest::new(format!("{name} is not a program for this system and processor"))
                 .fix("Build or download it for this machine.")
         } else if cfg!(windows) {
             not_for_windows(file)
         } else if start.starts_with(b"\xef\xbb\xbf#!") {
-            Obstacle::new(format!("a byte order mark hides the #! line of {name}"))
+            CannotTest::new(format!("a byte order mark hides the #! line of {name}"))
                 .fix("Save the file as UTF-8 without a BOM.")
         } else {
-            Obstacle::new(format!(
+            CannotTest::new(format!(
                 "{name} does not start with a #! line that names its interpreter"
             ))
             .fix(NAME_INTERPRETER)
@@ -99,22 +99,22 @@ pub fn refused_program(file: &Path, error: &io::Error) -> Obstacle {
             bad_interpreter(file, interpreter, "may not be run")
         }
         (io::ErrorKind::NotFound, None) if cfg!(unix) => {
-            Obstacle::new(format!("{name} needs a dynamic loader that this system lacks"))
+            CannotTest::new(format!("{name} needs a dynamic loader that this system lacks"))
                 .fix("Build it on this system: a program for glibc does not run on musl.")
         }
         (io::ErrorKind::PermissionDenied, None) if cfg!(unix) => {
-            Obstacle::new(format!("the system does not permit running {name}"))
+            CannotTest::new(format!("the system does not permit running {name}"))
                 .fix("Check that its disk is not mounted noexec, and that you may enter --cwd.")
         }
-        (io::ErrorKind::InvalidInput, _) => {
-            Obstacle::new("an argument or variable holds a character that no program can be given")
-        }
-        _ => Obstacle::new(format!("the system could not start {name}: {error}")),
+        (io::ErrorKind::InvalidInput, _) => CannotTest::new(
+            "an argument or variable holds a character that no program can be given",
+        ),
+        _ => CannotTest::new(format!("the system could not start {name}: {error}")),
     }
 }
 
 /// A `#!` line that only fails once `env` runs.
-pub fn broken_script(launch: &Launch) -> Option<Obstacle> {
+pub fn broken_script(launch: &Launch) -> Option<CannotTest> {
     let file = launch.executable().filter(|_| cfg!(unix))?;
     carriage_return(&file).or_else(|| {
         let line = shebang(&file)?;
@@ -125,21 +125,21 @@ pub fn broken_script(launch: &Launch) -> Option<Obstacle> {
 }
 
 /// A program that a wrapper script could not find.
-pub fn missing_in_script(launch: &Launch, output: &str) -> Option<Obstacle> {
+pub fn missing_in_script(launch: &Launch, output: &str) -> Option<CannotTest> {
     let complaint = r"(?m)([\w.+-]+): (?:command )?not found\r?$|^env: .?([\w.+-]+).?: No such file|'([\w.+-]+)' is not recognized as an internal";
     let program = last_capture(complaint, output)?;
     launch.find(program).is_none().then(|| not_on_path(launch, program))
 }
 
 /// Windows has a `python` and a `python3` on PATH that only point to its store.
-pub fn store_shortcut(launch: &Launch, output: &str) -> Option<Obstacle> {
+pub fn store_shortcut(launch: &Launch, output: &str) -> Option<CannotTest> {
     output.contains("Python was not found; run without arguments").then(|| {
-        Obstacle::new(format!("`{}` leads to the Microsoft Store, not to Python", launch.program))
+        CannotTest::new(format!("`{}` leads to the Microsoft Store, not to Python", launch.program))
             .fix(r"Name the interpreter that has the SDK, as in .venv\Scripts\python.exe, or `py`.")
     })
 }
 
-pub fn shell_syntax(launch: &Launch) -> Option<Obstacle> {
+pub fn shell_syntax(launch: &Launch) -> Option<CannotTest> {
     let program = launch.program.as_str();
     let operator = pattern(r"^(&&?|\|\|?|;|[12&]?>.*|<)$");
     let expansion = pattern(r"^(~|\$(env:)?\{?[A-Za-z_]\w*\}?|%[A-Za-z_]\w*%)([/\\]|$)");
@@ -157,18 +157,21 @@ pub fn shell_syntax(launch: &Launch) -> Option<Obstacle> {
         (word.into(), "Write it out in full.".into())
     };
     let cause = format!("`{word}` is shell syntax, but the command is run without a shell");
-    Some(Obstacle::new(cause).fix(fix))
+    Some(CannotTest::new(cause).fix(fix))
 }
 
-pub fn no_such_file(path: &str, directory: &Path) -> Obstacle {
+pub fn no_such_file(path: &str, directory: &Path) -> CannotTest {
     if Path::new(path).is_absolute() {
-        return Obstacle::new(format!("{path} does not exist")).fix("Correct the path.");
+        return CannotTest::new(format!("{path} does not exist")).fix("Correct the path.");
     }
-    Obstacle::new(format!("{path} does not exist in the working directory {}", directory.display()))
-        .fix(
-            "Give its absolute path, or choose the directory with --cwd. A host starts a server \
+    CannotTest::new(format!(
+        "{path} does not exist in the working directory {}",
+        directory.display()
+    ))
+    .fix(
+        "Give its absolute path, or choose the directory with --cwd. A host starts a server \
              in a directory of its own choice, so prefer absolute paths in its file.",
-        )
+    )
 }
 
 const NAME_INTERPRETER: &str = "Put the interpreter in the command, as in `python server.py`.";
@@ -184,21 +187,21 @@ fn interpreter_for(script: &str) -> Option<&'static str> {
     }
 }
 
-fn not_for_windows(script: &Path) -> Obstacle {
-    Obstacle::new(format!("Windows cannot run {} by itself", script.display()))
+fn not_for_windows(script: &Path) -> CannotTest {
+    CannotTest::new(format!("Windows cannot run {} by itself", script.display()))
         .fix(NAME_INTERPRETER)
 }
 
-fn no_run_bit(file: &Path) -> Obstacle {
+fn no_run_bit(file: &Path) -> CannotTest {
     let file = file.components().collect::<std::path::PathBuf>();
     let name = file.to_string_lossy();
-    Obstacle::new(format!("{name} is not executable: it lacks the run permission")).fix(format!(
+    CannotTest::new(format!("{name} is not executable: it lacks the run permission")).fix(format!(
         "Run `chmod +x {}`, or put its interpreter in the command.",
         shell_words::quote(&name)
     ))
 }
 
-fn not_on_path(launch: &Launch, program: &str) -> Obstacle {
+fn not_on_path(launch: &Launch, program: &str) -> CannotTest {
     let advice = match program {
         "python" if launch.find("python3").is_some() => "Use `python3`, which is there",
         "python" | "python3" if launch.find("py").is_some() => "Use `py`, which is there",
@@ -206,22 +209,22 @@ fn not_on_path(launch: &Launch, program: &str) -> Obstacle {
         "uv" | "uvx" => "Install uv, or give the program's absolute path",
         _ => "Install it, or give its absolute path",
     };
-    Obstacle::new(format!("the program `{program}` was not found on PATH")).fix(format!(
+    CannotTest::new(format!("the program `{program}` was not found on PATH")).fix(format!(
         "{advice}. Desktop hosts don't inherit your shell's PATH, so an absolute path is safest \
          in their files."
     ))
 }
 
-fn carriage_return(file: &Path) -> Option<Obstacle> {
+fn carriage_return(file: &Path) -> Option<CannotTest> {
     shebang(file).filter(|line| line.ends_with('\r'))?;
     let cause = format!("the #! line of {} ends in a Windows line ending (CRLF)", file.display());
-    Some(Obstacle::new(cause).fix("Save the file with LF line endings."))
+    Some(CannotTest::new(cause).fix("Save the file with LF line endings."))
 }
 
-fn bad_interpreter(file: &Path, interpreter: &str, fault: &str) -> Obstacle {
+fn bad_interpreter(file: &Path, interpreter: &str, violation: &str) -> CannotTest {
     let file = file.display();
-    Obstacle::new(format!(
-        "the #! line of {file} names the interpreter {interpreter}, which {fault}"
+    CannotTest::new(format!(
+        "the #! line of {file} names the interpreter {interpreter}, which {violation}"
     ))
     .fix("Correct that line. If a virtual environment was moved, create it anew.")
 }

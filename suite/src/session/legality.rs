@@ -15,7 +15,7 @@ pub(super) const EXTREME_BYTES: usize = 2 << 20;
 const EXTREME_DEPTH: usize = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Legality {
     Legal,
     /// Well-formed, but the revision does not define it. A client may send that.
     UnknownMethod,
@@ -42,64 +42,64 @@ pub enum Standing {
     BadHead,
 }
 
-impl Standing {
+impl Legality {
     /// Whether a server has to cope with it and, if it is a request, to answer.
     pub fn is_permitted(self) -> bool {
         matches!(self, Self::Legal | Self::UnknownMethod | Self::TaskMisuse)
     }
 }
 
-pub(super) fn standing(message: &Message, session: &Session) -> Standing {
+pub(super) fn legality(message: &Message, session: &Session) -> Legality {
     let (value, method) = (message.value(), message.method());
     let takes_batches = session.is_open() && session.revision.has(Feature::Batches);
     if let Some(members) = value.as_array() {
         let legal = takes_batches && !members.is_empty() && members.iter().all(Value::is_object);
-        return if legal { Standing::Legal } else { Standing::BadEnvelope };
+        return if legal { Legality::Legal } else { Legality::BadEnvelope };
     }
     let well_formed = value.field("jsonrpc") == "2.0"
         && (takes_batches || !message.batched)
         && value.member("id").is_none_or(|_| message.id().is_some());
     if well_formed && value.member("method").is_none() {
         let answers = message.id().is_some_and(|id| session.asked.contains(&id));
-        return if answers { Standing::Legal } else { Standing::BadEnvelope };
+        return if answers { Legality::Legal } else { Legality::BadEnvelope };
     }
     let params = value.member("params");
     if !well_formed || method.is_empty() || params.is_some_and(|params| !params.is_object()) {
-        return Standing::BadEnvelope;
+        return Legality::BadEnvelope;
     }
     if message.batched {
-        return Standing::Batched;
+        return Legality::Batched;
     }
     let is_ready = (session.initialized && !session.starts_over) || session.revision.is_stateless();
     if !is_ready && !["initialize", "notifications/initialized"].contains(&method) {
-        return Standing::Premature;
+        return Legality::Premature;
     }
     let version = message.meta(META_VERSION).as_str();
     if session.revision.is_stateless()
         && version.is_some_and(|asked| asked != session.revision.as_str())
     {
-        return Standing::UnsupportedVersion;
+        return Legality::UnsupportedVersion;
     }
     let Some(mismatches) = shape::client_call(method, session.revision, params) else {
-        return Standing::UnknownMethod;
+        return Legality::UnknownMethod;
     };
     if let Some(mismatch) = mismatches.first() {
         let in_meta = mismatch.pointer.is_empty() || mismatch.pointer.starts_with("/_meta");
         let lacks_meta = session.revision.is_stateless() && mismatch.missing && in_meta;
-        return if lacks_meta { Standing::MissingMeta } else { Standing::BadParams };
+        return if lacks_meta { Legality::MissingMeta } else { Legality::BadParams };
     }
     if shape::is_notification(method) == value.member("id").is_some() {
-        Standing::BadEnvelope
+        Legality::BadEnvelope
     } else if method == "initialize" && session.is_open() {
-        Standing::BadParams
+        Legality::BadParams
     } else if capability_for(method, session.revision).is_some_and(|path| !session.declares(path)) {
-        Standing::Undeclared
+        Legality::Undeclared
     } else if misuses_task(message, session) {
-        Standing::TaskMisuse
+        Legality::TaskMisuse
     } else if is_extreme(message) {
-        Standing::Extreme
+        Legality::Extreme
     } else {
-        Standing::Legal
+        Legality::Legal
     }
 }
 

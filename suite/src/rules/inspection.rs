@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::json::pointer_where;
-use crate::judge::{Context, Fault, SERVER};
+use crate::judge::{Context, SERVER, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Item, Message, Sent};
@@ -12,7 +12,7 @@ use crate::session::{Exchange, Item, Message, Sent};
 const SUBJECTS_PER_RULE: usize = 100;
 
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct Inspection<'a> {
     pub message: &'a Message,
     pub request: Option<&'a Sent>,
     subject: Subject<'a>,
@@ -27,14 +27,14 @@ enum Subject<'a> {
 }
 
 /// A value of the message that breaks a rule.
-pub struct Flaw<'a> {
+pub struct BadValue<'a> {
     value: &'a Value,
     message: String,
     label: String,
     at_most: Severity,
 }
 
-impl<'a> Flaw<'a> {
+impl<'a> BadValue<'a> {
     pub fn new(value: &'a Value, message: impl Into<String>, label: impl Into<String>) -> Self {
         Self { value, message: message.into(), label: label.into(), at_most: Severity::Error }
     }
@@ -45,7 +45,7 @@ impl<'a> Flaw<'a> {
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> Inspection<'a> {
     pub fn reply(exchange: &'a Exchange) -> Self {
         Self { request: Some(&exchange.request), ..Self::call(&exchange.reply) }
     }
@@ -64,8 +64,10 @@ impl<'a> Site<'a> {
     }
 
     /// Passes the rule, or fails it for the flaw.
-    pub fn judge(&self, rule: Rule, flaw: Option<Flaw>, cx: &mut Context) {
-        let Some(Flaw { value, message, label, at_most }) = flaw else { return cx.pass(rule) };
+    pub fn judge(&self, rule: Rule, breach: Option<BadValue>, cx: &mut Context) {
+        let Some(BadValue { value, message, label, at_most }) = breach else {
+            return cx.pass(rule);
+        };
         let subject = match (self.subject, self.request) {
             (Subject::Server, _) => SERVER.to_owned(),
             (Subject::Item(item), _) => item.subject(),
@@ -76,12 +78,12 @@ impl<'a> Site<'a> {
             return;
         }
         if cx.failed_subjects(rule).count() >= SUBJECTS_PER_RULE {
-            return cx.gap(format!("{} is shown only {SUBJECTS_PER_RULE} times", rule.id()));
+            return cx.note_gap(format!("{} is shown only {SUBJECTS_PER_RULE} times", rule.id()));
         }
         let pointer = pointer_where(self.message.value(), &|other| std::ptr::eq(other, value));
-        let fault = Fault::new(subject, message)
+        let violation = Violation::new(subject, message)
             .showing(self.request.map(|request| request.message.excerpt()))
             .at(self.message, &pointer.unwrap_or_default(), &label);
-        cx.fail(rule, fault.at_most(at_most));
+        cx.fail(rule, violation.at_most(at_most));
     }
 }

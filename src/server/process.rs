@@ -3,7 +3,7 @@
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::tree::Tree;
@@ -25,7 +25,7 @@ pub struct Pipes {
 }
 
 impl Process {
-    pub fn spawn(launch: &Launch) -> Result<(Self, Pipes), Obstacle> {
+    pub fn spawn(launch: &Launch) -> Result<(Self, Pipes), CannotTest> {
         let directory = launch.directory();
         if !directory.is_dir() {
             return Err(diagnose::missing_directory(&directory));
@@ -63,9 +63,9 @@ impl Process {
     }
 
     /// How long the tree's threads have waited for a processor in all. Only Linux tells.
-    pub fn starved(&self) -> Duration {
+    pub fn cpu_wait(&self) -> Duration {
         cfg_select! {
-            target_os = "linux" => self.tree.starved(),
+            target_os = "linux" => self.tree.cpu_wait(),
             _ => Duration::ZERO,
         }
     }

@@ -7,9 +7,9 @@ use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Finding, Server, Severity};
 use mcp_conform_suite::revision::Revision;
 
-pub fn not_json(path: &Path, fault: &str) -> Finding {
+pub fn not_json(path: &Path, violation: &str) -> Finding {
     let name = path.file_name().unwrap_or_default().display();
-    let message = format!("{name} is not strict JSON: {fault}");
+    let message = format!("{name} is not strict JSON: {violation}");
     finding(Rule::HostFileNotJson, "host file".into(), message)
 }
 

@@ -11,11 +11,11 @@ use crate::client::{self, FIRST_PING_ID, Persona, ping_method};
 use crate::http::{Deviation, Overrides, Purpose};
 use crate::json::JsonExt;
 use crate::revision::{Revision, Revisions};
-use crate::session::{Ending, Exchange, Kind, Sent, Session, Standing};
+use crate::session::{Ending, Exchange, Kind, Legality, Sent, Session};
 
 /// What the client had sent by some moment. It is cheap to take, and becomes a script on demand.
 #[derive(Clone, Debug)]
-pub struct LeadUp {
+pub struct History {
     pub revision: Revision,
     /// The time since the launch.
     pub at: Duration,
@@ -28,13 +28,13 @@ pub struct LeadUp {
     count: u64,
 }
 
-pub struct Recalled {
+pub struct SentScript {
     pub script: Script,
     /// For each step, the messages that it stands for: one, or the pages of a list.
     pub sent: Vec<Vec<Rc<Sent>>>,
 }
 
-impl LeadUp {
+impl History {
     /// The last `length` things that the client sent in a session.
     pub fn of(session: &Session, length: usize) -> Self {
         let skipped = session.history.len().saturating_sub(length);
@@ -59,7 +59,7 @@ impl LeadUp {
     }
 
     /// Paths in the folder `scratch` become paths in that of whoever plays the script.
-    pub fn recall(&self, scratch: &str) -> Recalled {
+    pub fn to_script(&self, scratch: &str) -> SentScript {
         let opened_at = self.opening.as_ref().map_or(u64::MAX, |opening| opening.request.serial);
         let (early, later) =
             self.sent.split_at(self.sent.partition_point(|s| s.serial <= opened_at));
@@ -82,7 +82,7 @@ impl LeadUp {
             steps,
             ..Script::default()
         };
-        Recalled { script, sent: sources }
+        SentScript { script, sent: sources }
     }
 
     /// `None` where the session was opened in the usual way.
@@ -146,7 +146,7 @@ impl LeadUp {
 
     fn step(&self, sent: &Sent, next: Option<&Rc<Sent>>, scratch: &str) -> Step {
         let fenced = next.is_some_and(|next| self.is_own_ping(next));
-        let is_owed_reply = sent.standing().is_permitted() && !sent.is_notification();
+        let is_owed_reply = sent.legality().is_permitted() && !sent.is_notification();
         let wait = was_waited_for(sent, next) || (fenced && !is_owed_reply);
         let body = self.short_form(sent, scratch).unwrap_or_else(|| verbatim(sent, scratch));
         let body = match (Kind::listed_by(sent.method()), body) {
@@ -223,7 +223,7 @@ fn continues(pages: &[Rc<Sent>], sent: &Sent) -> bool {
 /// Whether writing its value gives its bytes again, and YAML can hold that value.
 fn is_spelled_plainly(sent: &Sent) -> bool {
     let plain = || serde_json::to_vec(sent.message.value()).unwrap_or_default();
-    sent.standing() != Standing::Extreme && plain() == sent.message.bytes
+    sent.legality() != Legality::Extreme && plain() == sent.message.bytes
 }
 
 fn head(sent: &Sent) -> Overrides {

@@ -54,8 +54,8 @@ pub fn select(request: &HostRequest) -> Result<Selection> {
     let mut selection = Selection { description, ..Selection::default() };
     let file = match HostFile::read(request) {
         Ok(file) => file,
-        Err(obstacle) => {
-            selection.servers.push(Err(Unusable { label: None, obstacle }));
+        Err(reason) => {
+            selection.servers.push(Err(Unusable { label: None, reason }));
             return Ok(selection);
         }
     };
@@ -78,11 +78,11 @@ pub fn select(request: &HostRequest) -> Result<Selection> {
         let label = Some(label.clone());
         selection.servers.push(match access {
             Ok(access) => Ok(Target { label, access }),
-            Err(obstacle) => Err(Unusable { label, obstacle }),
+            Err(reason) => Err(Unusable { label, reason }),
         });
     }
     if selection.servers.is_empty() {
-        selection.servers.push(Err(Unusable { label: None, obstacle: file.nothing_to_test() }));
+        selection.servers.push(Err(Unusable { label: None, reason: file.nothing_to_test() }));
     }
     selection.findings.extend(file.not_json);
     Ok(selection)

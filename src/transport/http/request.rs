@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use mcp_conform_suite::http::{
     ACCEPT_ENCODING, CONTENT_ENCODING, GZIP, Headers, Response, header_bytes, header_text,
 };
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use url::{Position, Url};
 
 use super::dialer::{Dialer, Sender};
@@ -18,7 +18,7 @@ use super::dialer::{Dialer, Sender};
 /// Compressed bytes are unpacked this many at a time, which gives a megabyte at most.
 const PACKED_STEP: usize = 1024;
 
-pub struct Call {
+pub struct HttpRequest {
     pub method: String,
     pub url: Url,
     pub headers: Headers,
@@ -29,17 +29,17 @@ pub struct Call {
 }
 
 pub enum Failure {
-    Unreachable(Obstacle),
+    Unreachable(CannotTest),
     /// The connection failed before a response began.
     Broken(String),
     /// HTTP has no way to say it.
-    Unsendable(Obstacle),
+    Unsendable(CannotTest),
 }
 
-impl From<Failure> for Obstacle {
+impl From<Failure> for CannotTest {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Unreachable(obstacle) | Failure::Unsendable(obstacle) => obstacle,
+            Failure::Unreachable(reason) | Failure::Unsendable(reason) => reason,
             Failure::Broken(why) => {
                 Self::new(format!("the connection gave no HTTP response: {why}"))
                     .fix("Check the port, and whether the URL needs https://.")
@@ -48,7 +48,7 @@ impl From<Failure> for Obstacle {
     }
 }
 
-impl Call {
+impl HttpRequest {
     pub fn new(method: &str, url: &Url) -> Self {
         let (headers, body) = Default::default();
         Self {
@@ -82,7 +82,7 @@ impl Call {
             request = request.header("Content-Length", 0);
         }
         let unsendable = |error| {
-            Failure::Unsendable(Obstacle::new(format!("a request cannot be sent: {error}")))
+            Failure::Unsendable(CannotTest::new(format!("a request cannot be sent: {error}")))
         };
         request.body(Full::new(self.body.clone())).map_err(unsendable)
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jsonc_parser::errors::ParseError;
 use jsonc_parser::{ParseOptions, parse_to_serde_value};
-use mcp_conform_suite::report::{Finding, Obstacle};
+use mcp_conform_suite::report::{CannotTest, Finding};
 use serde_json::{Map, Value};
 
 use super::{Host, HostRequest, findings};
@@ -27,10 +27,10 @@ pub struct HostFile {
 const VS_CODE_SECTIONS: [&str; 4] = ["", "/mcp", "/settings/mcp", "/customizations/vscode/mcp"];
 
 impl HostFile {
-    pub fn read(request: &HostRequest) -> Result<Self, Obstacle> {
-        let text = text_file::read(request.path).map_err(|e| Obstacle::new(format!("{e:#}")))?;
+    pub fn read(request: &HostRequest) -> Result<Self, CannotTest> {
+        let text = text_file::read(request.path).map_err(|e| CannotTest::new(format!("{e:#}")))?;
         let root = parse(&text, true).map_err(|error| {
-            Obstacle::new(format!("{} is not JSON: {}", request.path.display(), locate(&error))).fix(
+            CannotTest::new(format!("{} is not JSON: {}", request.path.display(), locate(&error))).fix(
                 "Correct it there; a backslash in a path is written twice. Some hosts ignore such \
                  a file without a word.",
             )
@@ -76,16 +76,16 @@ impl HostFile {
         }
     }
 
-    pub fn nothing_to_test(&self) -> Obstacle {
+    pub fn nothing_to_test(&self) -> CannotTest {
         let path = self.path.display();
         if !self.entries.is_empty() {
-            Obstacle::new(format!("every server in {path} is disabled"))
+            CannotTest::new(format!("every server in {path} is disabled"))
                 .fix("Name one with --server to test it all the same.")
         } else if !self.projects.is_empty() {
-            Obstacle::new(format!("{path} has no server for {}", self.workspace.display()))
+            CannotTest::new(format!("{path} has no server for {}", self.workspace.display()))
                 .fix(format!("Choose a project with --cwd: {}", self.projects.join(", ")))
         } else {
-            Obstacle::new(format!("{path} lists no server")).fix(
+            CannotTest::new(format!("{path} lists no server")).fix(
                 "A host's file has an object \"mcpServers\", or in VS Code \"servers\", with an \
                  entry for each.",
             )

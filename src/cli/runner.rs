@@ -15,18 +15,18 @@ use super::signals::Interruption;
 use crate::run::monitor::Monitor;
 use crate::run::settings::Settings;
 use crate::run::{self, Job, Tested};
-use crate::target::{Selection, Target, Unusable, host};
+use crate::server::{Selection, Target, Unusable, host};
 
 /// More servers side by side would not fit the limit on memory, which they share.
 const MOST_AT_ONCE: usize = 4;
 
-pub struct Plan {
+pub struct Runner {
     pub selection: Selection,
     pub settings: Settings,
     pub secrets: Secrets,
 }
 
-impl Plan {
+impl Runner {
     pub fn new(options: &Options, tables: &Tables) -> Result<Self> {
         let selection = options.target.select()?;
         let secrets = Secrets::new(selection.secrets.clone(), selection.possible_secrets());
@@ -121,8 +121,8 @@ impl Plan {
                 let settings = Settings { jobs, reproducers, ..self.settings.clone() };
                 run::test(target, job, &settings, &self.secrets, monitor).await
             }
-            Err(Unusable { label, obstacle }) => {
-                let (label, untested) = (label.clone(), Some(obstacle.clone()));
+            Err(Unusable { label, reason }) => {
+                let (label, untested) = (label.clone(), Some(reason.clone()));
                 Tested {
                     server: Server { label, untested, ..Server::default() },
                     ..Tested::default()

@@ -9,21 +9,21 @@ use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 
 #[cfg(target_os = "linux")]
-use super::linux::Family;
-use crate::target::process::Pipes;
+use super::linux::ProcessTree;
+use crate::server::process::Pipes;
 
 pub struct Tree {
     child: Child,
     group: Pid,
     watchdog: Option<std::process::Child>,
     #[cfg(target_os = "linux")]
-    family: Family,
+    family: ProcessTree,
 }
 
 impl Tree {
     pub fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
         #[cfg(target_os = "linux")]
-        let family = Family::found(&mut command);
+        let family = ProcessTree::create(&mut command);
         let mut child = command.process_group(0).spawn()?;
         let pipes = Pipes::new(child.stdin.take(), child.stdout.take(), child.stderr.take());
         let group = Pid::from_raw(child.id().expect("it has not been awaited").cast_signed());
@@ -68,8 +68,8 @@ impl Tree {
     }
 
     #[cfg(target_os = "linux")]
-    pub fn starved(&self) -> std::time::Duration {
-        self.family.starved(self.group)
+    pub fn cpu_wait(&self) -> std::time::Duration {
+        self.family.cpu_wait(self.group)
     }
 
     #[cfg(target_os = "linux")]

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use mcp_conform_suite::report::Obstacle;
+use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::secrets::Secrets;
 use serde_json::Value;
 
 use super::variables::Variables;
 use super::{Host, home};
-use crate::target::selection::values_in_command;
-use crate::target::{Access, Endpoint, Launch};
+use crate::server::selection::values_in_command;
+use crate::server::{Access, Endpoint, Launch};
 use crate::text_file;
 
 /// What a host on the TypeScript SDK passes on of its own environment.
@@ -33,7 +33,7 @@ const FEW_VARIABLES: &[&str] = if cfg!(windows) {
     &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
 };
 
-pub fn access(entry: &Value, variables: &mut Variables) -> Result<Access, Obstacle> {
+pub fn access(entry: &Value, variables: &mut Variables) -> Result<Access, CannotTest> {
     for (key, consequence) in [
         ("headersHelper", "headersHelper is not run; pass its headers with --header"),
         ("oauth", "there is no sign-in; pass a token with --token-env"),
@@ -51,13 +51,13 @@ pub fn access(entry: &Value, variables: &mut Variables) -> Result<Access, Obstac
         (_, Some(url)) => {
             Ok(Access::Http { endpoint: endpoint(entry, url, variables)?, launch: None })
         }
-        (_, None) => Err(Obstacle::new("the entry has neither a \"command\" nor a \"url\"")
+        (_, None) => Err(CannotTest::new("the entry has neither a \"command\" nor a \"url\"")
             .fix("Give it a \"command\" and \"args\" for stdio, or a \"url\" for HTTP.")),
     }
 }
 
-fn endpoint(entry: &Value, url: &str, variables: &mut Variables) -> Result<Endpoint, Obstacle> {
-    let refused = |error: anyhow::Error| Obstacle::new(format!("{error:#}"));
+fn endpoint(entry: &Value, url: &str, variables: &mut Variables) -> Result<Endpoint, CannotTest> {
+    let refused = |error: anyhow::Error| CannotTest::new(format!("{error:#}"));
     let mut endpoint = Endpoint::at(&variables.expand(url)?).map_err(refused)?;
     for (name, value) in pairs(entry, "headers", variables)? {
         endpoint.set_header(&name, value.unwrap_or_default().trim()).map_err(refused)?;
@@ -65,7 +65,7 @@ fn endpoint(entry: &Value, url: &str, variables: &mut Variables) -> Result<Endpo
     Ok(endpoint)
 }
 
-fn launch(entry: &Value, command: &str, variables: &mut Variables) -> Result<Launch, Obstacle> {
+fn launch(entry: &Value, command: &str, variables: &mut Variables) -> Result<Launch, CannotTest> {
     let (host, request) = (variables.file.host, variables.request);
     let args = match &entry["args"] {
         Value::Null => Some(Vec::new()),
@@ -75,7 +75,8 @@ fn launch(entry: &Value, command: &str, variables: &mut Variables) -> Result<Lau
     let args = args.ok_or_else(|| wrong_type("args", "a list of strings"))?;
     let words = std::iter::once(command).chain(args.iter().map(String::as_str));
     let words = words.map(|word| path(word, variables)).collect::<Result<_, _>>()?;
-    let mut launch = Launch::from_words(words).map_err(|error| Obstacle::new(error.to_string()))?;
+    let mut launch =
+        Launch::from_words(words).map_err(|error| CannotTest::new(error.to_string()))?;
 
     let usual = match host {
         // It has no project, and on macOS its servers start in the root.
@@ -97,7 +98,7 @@ fn set_environment(
     launch: &mut Launch,
     entry: &Value,
     variables: &mut Variables,
-) -> Result<(), Obstacle> {
+) -> Result<(), CannotTest> {
     let host = variables.file.host;
     let own = pairs(entry, "env", variables)?;
     // A null takes a variable away, which inheriting cannot do.
@@ -106,12 +107,12 @@ fn set_environment(
         let is_passed = |name: &str| {
             host != Host::ClaudeDesktop || FEW_VARIABLES.contains(&name.to_uppercase().as_str())
         };
-        launch.env.extend(crate::target::own_variables().filter(|(name, _)| is_passed(name)));
+        launch.env.extend(crate::server::own_variables().filter(|(name, _)| is_passed(name)));
     }
     if let Some(file) = text(entry, "envFile")? {
         let file = variables.file.workspace.join(variables.expand(file)?);
-        let text =
-            text_file::read(&file).map_err(|error| Obstacle::new(format!("envFile: {error:#}")))?;
+        let text = text_file::read(&file)
+            .map_err(|error| CannotTest::new(format!("envFile: {error:#}")))?;
         for (name, value) in text.lines().filter_map(assignment) {
             launch.set_variable(&name, Some(value.clone()));
             variables.secrets.push((name, value));
@@ -137,7 +138,7 @@ fn set_environment(
 }
 
 /// Refuses a `command` that holds its arguments too, and gives the entry as it should be.
-fn whole_command_line(command: &str, args: &[String], launch: &Launch) -> Result<(), Obstacle> {
+fn whole_command_line(command: &str, args: &[String], launch: &Launch) -> Result<(), CannotTest> {
     let Ok(mut split) = Launch::parse(command) else { return Ok(()) };
     let is_path_with_space =
         split.program.contains(['/', '\\']) && launch.find(&split.program).is_none();
@@ -154,11 +155,11 @@ fn whole_command_line(command: &str, args: &[String], launch: &Launch) -> Result
     );
     let program = Value::from(split.program);
     let fix = format!("Write \"command\": {program}, \"args\": [{}]", args.join(", "));
-    Err(Obstacle::new(secrets.mask(&cause)).fix(secrets.mask(&fix)))
+    Err(CannotTest::new(secrets.mask(&cause)).fix(secrets.mask(&fix)))
 }
 
 /// A word that may be a path, of which VS Code expands a leading `~`.
-fn path(word: &str, variables: &mut Variables) -> Result<String, Obstacle> {
+fn path(word: &str, variables: &mut Variables) -> Result<String, CannotTest> {
     let word = variables.expand(word)?;
     Ok(match word.strip_prefix('~').filter(|_| variables.file.host == Host::VsCode) {
         Some(rest) if rest.is_empty() || rest.starts_with(['/', '\\']) => {
@@ -182,7 +183,7 @@ fn assignment(line: &str) -> Option<(String, String)> {
     (!name.is_empty() && !name.starts_with('#')).then(|| (name.to_owned(), value))
 }
 
-fn text<'a>(entry: &'a Value, key: &str) -> Result<Option<&'a str>, Obstacle> {
+fn text<'a>(entry: &'a Value, key: &str) -> Result<Option<&'a str>, CannotTest> {
     match &entry[key] {
         Value::Null => Ok(None),
         Value::String(text) => Ok(Some(text)),
@@ -195,7 +196,7 @@ fn pairs(
     entry: &Value,
     key: &str,
     variables: &mut Variables,
-) -> Result<BTreeMap<String, Option<String>>, Obstacle> {
+) -> Result<BTreeMap<String, Option<String>>, CannotTest> {
     let wrong = || wrong_type(key, "an object whose values are strings");
     let pair = |(name, value): (&String, &Value)| {
         let value = (!value.is_null())
@@ -217,7 +218,7 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-fn wrong_type(key: &str, expected: &str) -> Obstacle {
-    Obstacle::new(format!("\"{key}\" must be {expected}"))
+fn wrong_type(key: &str, expected: &str) -> CannotTest {
+    CannotTest::new(format!("\"{key}\" must be {expected}"))
         .fix("Correct the entry in the host's file.")
 }

@@ -10,24 +10,24 @@ use mcp_conform_suite::http::{
     AUTHORIZATION, Address, Headers, Response, SESSION_ID, header_text, is_loopback,
 };
 use mcp_conform_suite::limits::Limits;
-use mcp_conform_suite::report::{Obstacle, Transport};
+use mcp_conform_suite::report::{CannotTest, TransportKind};
 use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, sleep_until, timeout};
 use url::Url;
 
-use super::call::{Call, Failure, Reply};
 use super::dialer::Dialer;
 use super::launched::Launched;
+use super::request::{Failure, HttpRequest, Reply};
 use super::{locate, token};
-use crate::target::{Endpoint, Launch};
+use crate::server::{Endpoint, Launch};
 
 /// How often in a row we wait for a rate limit to lift.
 const LIMITED_TRIES: u32 = 8;
 const FAREWELL: Duration = Duration::from_secs(2);
 
-pub struct Site {
+pub struct HttpServer {
     pub address: Rc<Address>,
-    pub transport: Transport,
+    pub transport: TransportKind,
     /// The access token that the client-credentials grant gave.
     pub token: Option<String>,
     pub timeout: Duration,
@@ -51,19 +51,19 @@ pub struct Site {
 
 /// Why no more can be tested, through no fault of the server.
 pub struct Halt {
-    pub obstacle: Obstacle,
+    pub reason: CannotTest,
     /// A token is wanted, and how the server says so can still be checked.
     pub locked: bool,
 }
 
-impl Site {
+impl HttpServer {
     /// Starts the server if there is a command for it, and gets a token if there is a client.
     pub async fn new(
         endpoint: &Endpoint,
         launch: Option<&Launch>,
         timeout: Duration,
         limits: Limits,
-    ) -> Result<Self, Obstacle> {
+    ) -> Result<Self, CannotTest> {
         let mut url = endpoint.url.clone();
         let mut given = Headers::default();
         given.set(AUTHORIZATION, take_login(&mut url).as_deref());
@@ -91,7 +91,7 @@ impl Site {
         };
         Ok(Self {
             address: Rc::new(address),
-            transport: Transport::StreamableHttp,
+            transport: TransportKind::StreamableHttp,
             token,
             timeout,
             limits,
@@ -116,23 +116,23 @@ impl Site {
                 address.redirected_from = Some(given).filter(|given| *given != address.url);
                 self.transport = transport;
             }
-            Err(obstacle) => self.halt(obstacle, false),
+            Err(reason) => self.halt(reason, false),
         }
     }
 
-    pub(super) fn halt(&self, obstacle: Obstacle, locked: bool) {
-        self.halt.borrow_mut().get_or_insert(Halt { obstacle, locked });
+    pub(super) fn halt(&self, reason: CannotTest, locked: bool) {
+        self.halt.borrow_mut().get_or_insert(Halt { reason, locked });
     }
 
-    pub fn halted(&self) -> Option<Obstacle> {
-        Some(self.halt.borrow().as_ref()?.obstacle.clone())
+    pub fn halted(&self) -> Option<CannotTest> {
+        Some(self.halt.borrow().as_ref()?.reason.clone())
     }
 
     /// Halts because the server refused a request for its credentials.
-    pub(super) fn lock_out(&self, response: &Response) -> Obstacle {
+    pub(super) fn lock_out(&self, response: &Response) -> CannotTest {
         let status = response.status;
-        let obstacle = match (self.address.has_token(), status) {
-            (true, _) => Obstacle::new(format!(
+        let reason = match (self.address.has_token(), status) {
+            (true, _) => CannotTest::new(format!(
                 "the server refused the token with HTTP {status}, so the rest was not \
              tested"
             ))
@@ -141,7 +141,7 @@ impl Site {
                  the scopes that it needs, and that the header reads `Authorization: \
                  Bearer TOKEN`.",
             ),
-            (false, _) => Obstacle::new(format!(
+            (false, _) => CannotTest::new(format!(
                 "the server answered HTTP {status} to a request without a bearer token, \
              so the rest was not tested"
             ))
@@ -150,24 +150,24 @@ impl Site {
                  Bearer …\", or an OAuth client with --client-id.",
             ),
         };
-        let obstacle = Obstacle { evidence: vec![response.excerpt("HTTP", "")], ..obstacle };
-        self.halt(obstacle.clone(), true);
-        obstacle
+        let reason = CannotTest { evidence: vec![response.excerpt("HTTP", "")], ..reason };
+        self.halt(reason.clone(), true);
+        reason
     }
 
     /// A request with the user's headers.
-    pub(super) fn call(&self, method: &str, url: &Url) -> Call {
-        Call { headers: self.given.clone(), ..Call::new(method, url) }
+    pub(super) fn request(&self, method: &str, url: &Url) -> HttpRequest {
+        HttpRequest { headers: self.given.clone(), ..HttpRequest::new(method, url) }
     }
 
     /// Sends a request, again and again while the server limits our rate.
-    pub(super) async fn send(&self, call: &Call) -> Result<Reply<'_>, Failure> {
+    pub(super) async fn send(&self, request: &HttpRequest) -> Result<Reply<'_>, Failure> {
         let (mut tries, mut waited) = (0, Duration::ZERO);
         loop {
             while self.paused_until.get() > Instant::now() {
                 sleep_until(self.paused_until.get()).await;
             }
-            let reply = call.send(&self.dialer).await?;
+            let reply = request.send(&self.dialer).await?;
             let asked = reply.head.headers.get("Retry-After").and_then(pause_in);
             if reply.head.status != 429 && (reply.head.status != 503 || asked.is_none()) {
                 return Ok(reply);
@@ -180,11 +180,11 @@ impl Site {
                     "the server's rate limit did not lift (HTTP {}), so the rest was not tested",
                     reply.head.status
                 );
-                let obstacle = Obstacle::new(cause)
+                let reason = CannotTest::new(cause)
                     .fix("Run again later, or against an instance with a higher limit. --limit rate-wait=10m waits longer.");
-                return Err(Failure::Unsendable(Obstacle {
+                return Err(Failure::Unsendable(CannotTest {
                     evidence: vec![reply.head.excerpt("Retry-After", "")],
-                    ..obstacle
+                    ..reason
                 }));
             }
             self.paused_until.update(|until| until.max(Instant::now() + pause));
@@ -193,8 +193,8 @@ impl Site {
 
     /// Ends a session that no rule has a use for.
     pub(super) async fn end_session(&self, url: &Url, id: &str) {
-        let call = self.call("DELETE", url).with(SESSION_ID, id);
-        let _ = timeout(FAREWELL, self.send(&call)).await;
+        let request = self.request("DELETE", url).with(SESSION_ID, id);
+        let _ = timeout(FAREWELL, self.send(&request)).await;
     }
 
     /// Stops a server that we started, or else ends the sessions that are left.

@@ -2,21 +2,21 @@
 
 use std::rc::Rc;
 
-use super::{Exchange, Listing, Message, Moment, Sent, Stray};
+use super::{Exchange, HttpObservation, Listing, Message, Sent, Stray};
 use crate::report::Excerpt;
 use crate::transcript::Departure;
 
 /// Something for the rules to look at.
 #[derive(Debug)]
-pub enum Seen<'a> {
+pub enum Observation<'a> {
     Sent(&'a Rc<Sent>),
     Stray(&'a Stray),
     /// A point in the life of the HTTP request that carries a message, or none.
-    Http(&'a Rc<Sent>, &'a Moment<'a>),
+    Http(&'a Rc<Sent>, &'a HttpObservation<'a>),
     /// Any message of the server, before it is told apart as one of the next five.
     Received(&'a Rc<Message>),
     /// A request or notification of the server.
-    Call(&'a Rc<Message>),
+    ServerInitiated(&'a Rc<Message>),
     Exchange(&'a Rc<Exchange>),
     /// A reply with the wrong id, or none, beside the request that it seems meant for.
     Misaddressed(&'a Rc<Exchange>),
