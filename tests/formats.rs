@@ -5,7 +5,9 @@ use std::path::Path;
 use clap::ValueEnum;
 use mcp_conform::render::explain::Topic;
 use mcp_conform::render::{self, Format, escape};
-use mcp_conform_suite::report::{Excerpt, Obstacle, Report, Server, Severity, Source, ToolStatus};
+use mcp_conform_suite::report::{
+    CannotTest, Excerpt, Report, Server, Severity, Source, ToolStatus,
+};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -35,7 +37,8 @@ fn hostile() -> Report {
     }
     let mut report = stored();
     let evidence = report.findings[0].evidence.clone();
-    report.servers[0].untested = Some(Obstacle { evidence, ..Obstacle::new("cause").fix("fix") });
+    report.servers[0].untested =
+        Some(CannotTest { evidence, ..CannotTest::new("cause").fix("fix") });
     let mut value = serde_json::to_value(report).unwrap();
     spoil(&mut value);
     value["findings"][1]["link"] = "javascript:alert(1)".into();
@@ -68,7 +71,7 @@ fn the_servers_of_a_host_file_share_one_summary() {
     report.findings[0].server = Some("notes".into());
     report.findings[0].subject.insert_str(0, "notes: ");
     report.servers[0].label = Some("notes".into());
-    let untested = Some(Obstacle::new("it exited"));
+    let untested = Some(CannotTest::new("it exited"));
     report.servers.push(Server { label: Some("mail".into()), untested, ..Server::default() });
     report.conclude();
     let text = Format::Text.render(&report).unwrap();
