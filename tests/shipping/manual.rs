@@ -102,7 +102,7 @@ fn the_readme_s_first_command_finds_what_it_shows() {
 fn each_link_leads_to_a_file() {
     for page in pages() {
         for event in Parser::new(&fs::read_to_string(&page).unwrap()) {
-            if let Event::Start(Tag::Transport { dest_url, .. }) = event
+            if let Event::Start(Tag::Link { dest_url, .. }) = event
                 && !dest_url.contains("://")
             {
                 let file = dest_url.split('#').next().unwrap();
