@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Component, Path};
 
+use mcp_conform_suite::kind::Kind;
 use mcp_conform_suite::report::{Finding, Report};
+use mcp_conform_suite::subject::Subject;
 
 const STAND_INS: [&str; 6] =
     ["mcp-conform.toml", "pyproject.toml", "package.json", "Cargo.toml", "go.mod", "README.md"];
@@ -18,7 +20,8 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Origin {
     /// Relative to the working directory, with `/` between its parts.
     pub file: String,
-    /// For each word of the file, the line that is likeliest to define it.
+    /// For each tool or prompt that a word of the file may name, by the text of its subject: the
+    /// line that is likeliest to define it.
     lines: HashMap<String, usize>,
 }
 
@@ -33,9 +36,7 @@ impl Origin {
     }
 
     pub fn line(&self, finding: &Finding) -> usize {
-        let subject = finding.own_subject();
-        let name = subject.strip_prefix("tool ").or_else(|| subject.strip_prefix("prompt "));
-        name.and_then(|name| self.lines.get(name)).copied().unwrap_or(1)
+        self.lines.get(finding.own_subject()).copied().unwrap_or(1)
     }
 }
 
@@ -69,5 +70,8 @@ fn index(text: &str) -> HashMap<String, usize> {
             previous = piece;
         }
     }
-    best.into_iter().map(|(word, (_, number))| (word.to_owned(), number)).collect()
+    let subjects = |(word, (_, number))| {
+        [Kind::Tools, Kind::Prompts].map(|kind| (Subject::item(kind, word).to_string(), number))
+    };
+    best.into_iter().flat_map(subjects).collect()
 }

@@ -10,6 +10,7 @@ use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{CannotTest, Severity};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::Kind;
+use mcp_conform_suite::subject::Subject;
 use tokio::time::{Instant, timeout};
 
 use super::bench::Bench;
@@ -34,7 +35,7 @@ struct Campaign<'a> {
     began: Instant,
     end: Instant,
     rounds: Cell<usize>,
-    announced: RefCell<BTreeSet<(Rule, String)>>,
+    announced: RefCell<BTreeSet<(Rule, Subject)>>,
     last_line: Cell<Instant>,
 }
 

@@ -10,6 +10,7 @@ use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::script::{self, Body, PING, SCRATCH, Script, Step, Variables};
 use mcp_conform_suite::session::{Ending, Message, Outgoing, Sent};
+use mcp_conform_suite::subject::Subject;
 use serde_json::Value;
 
 use super::client::{Client, PATIENCE};
@@ -33,8 +34,8 @@ pub struct Turn {
     /// The time since the session opened.
     pub after: Duration,
     pub ticket: Option<Ticket>,
-    /// What a finding about its message would be about. Empty if it sent none.
-    pub subject: String,
+    /// What a finding about its message would be about. `None` if it sent none.
+    pub subject: Option<Subject>,
 }
 
 impl Turn {
@@ -88,12 +89,7 @@ impl<'s> Player<'s, '_, '_> {
             let ticket = self.attempt(number, step).await;
             let subject =
                 ticket.as_ref().map(|ticket| ticket.sent().subject(self.client.session()));
-            self.played.steps.push(Turn {
-                serial,
-                after,
-                ticket,
-                subject: subject.unwrap_or_default(),
-            });
+            self.played.steps.push(Turn { serial, after, ticket, subject });
         }
         self.settle(|_| true).await;
     }
@@ -260,7 +256,7 @@ impl<'s> Player<'s, '_, '_> {
         show: impl FnOnce(Violation) -> Violation,
     ) {
         if !self.client.bench.monitor.is_interrupted() {
-            let subject = format!("script {}, step {number}", self.script.name);
+            let subject = Subject::script_step(&self.script.name, number);
             let mut cx = self.client.connection.judge.context();
             cx.fail(Rule::ExpectationFailed, show(Violation::new(subject, message)));
         }

@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
-use mcp_conform_suite::judge::{Results, SERVER};
+use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::revision::Revisions;
-use mcp_conform_suite::rules::stdout::{SHUTDOWN, START_UP};
 use mcp_conform_suite::script::{Reproduces, Script};
 use mcp_conform_suite::session::{Ending, Kind};
+use mcp_conform_suite::subject::Subject;
 
 use super::bench::Bench;
 use super::check::check;
@@ -77,9 +77,11 @@ fn judge_check(script: &Script, record: &mut Results) -> Result<Outcome, CannotT
     let Some(Reproduces { rule, subject, .. }) = &script.reproduces else {
         return Ok(Outcome::Skipped);
     };
-    let identity = (*rule, subject.clone());
-    if record.settled().any(|(_, it)| it.violations.contains_key(&identity) || it.has_held(*rule)) {
-        return Ok(Outcome::Ran(vec![identity]));
+    let found = record.settled().find_map(|(_, verdicts)| {
+        verdicts.violations.keys().find(|(its, about)| its == rule && *about == **subject).cloned()
+    });
+    if found.is_some() || record.settled().any(|(_, verdicts)| verdicts.has_held(*rule)) {
+        return Ok(Outcome::Ran(Vec::from_iter(found)));
     }
     let fix = rule.info().reach.unwrap_or("Give the same --call as in the run that wrote it.");
     Err(CannotTest::new(format!("nothing in the check put `{}` to the test", rule.id())).fix(fix))
@@ -153,15 +155,18 @@ fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, CannotTest
 
 fn is_same(wanted: &Reproduces, (rule, subject): &Identity) -> bool {
     // Text that many requests printed is still there while one of them does.
-    let is_part = || match wanted.subject.as_str() {
-        SERVER => subject != START_UP && subject != SHUTDOWN,
-        "tools/call" => Kind::of_subject(subject) == Some(Kind::Tools),
-        _ => false,
+    let is_of_server = Subject::Server == *wanted.subject;
+    let is_part = || match subject {
+        Subject::StartUp | Subject::Shutdown => false,
+        Subject::Item(Kind::Tools, _) => {
+            is_of_server || Subject::method("tools/call") == *wanted.subject
+        }
+        _ => is_of_server,
     };
-    let is_any_loss = *rule == Rule::NoReply && wanted.subject == SERVER;
+    let is_any_loss = *rule == Rule::NoReply && is_of_server;
     *rule == Rule::ExpectationFailed
         || *rule == wanted.rule
-            && (*subject == wanted.subject
+            && (*subject == *wanted.subject
                 || *rule == Rule::StdoutNotProtocol && is_part()
                 || is_any_loss)
 }
@@ -176,14 +181,14 @@ fn missed(wanted: &Reproduces, script: &Script, trial: &Trial) -> Option<String>
     if let Some((_, subject)) = lost {
         return Some(format!("{subject} gave no reply"));
     }
-    let kind = Kind::of_subject(subject)?;
+    let kind = wanted.kind()?;
     if session.catalog.listing(kind).is_none() {
         return Some(format!("the server gave no list that could have {subject}"));
     }
     if !script.needed_lists().any(|needed| needed == kind) {
         return None;
     }
-    let own = turns.iter().filter(|turn| turn.subject == *subject);
+    let own = turns.iter().filter(|turn| turn.subject.as_ref().is_some_and(|it| *it == **subject));
     let replies: Vec<_> = own.map(|turn| turn.ticket.as_ref().and_then(|it| it.reply())).collect();
     let succeeded = replies.iter().flatten().any(|exchange| exchange.succeeded());
     if replies.is_empty() {

@@ -9,6 +9,7 @@ use mcp_conform_suite::report::{
     Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus,
 };
 use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::subject::Subject;
 use serde_json::Value;
 
 use super::summary::{self, Part};
@@ -19,7 +20,7 @@ const LONGEST_DEFINITION: usize = 3000;
 /// So many findings that fail the run start out unfolded.
 const UNFOLDED: usize = 5;
 
-type ByServerAndName<'a, T> = HashMap<(Option<&'a str>, &'a str), T>;
+type ByServer<'a, K, T> = HashMap<(Option<&'a str>, K), T>;
 
 #[derive(Template)]
 #[template(path = "html/page.html")]
@@ -27,8 +28,8 @@ struct Html<'a> {
     report: &'a Report,
     findings: Vec<Card<'a>>,
     /// The anchor of the first finding of each rule.
-    by_rule: ByServerAndName<'a, usize>,
-    by_tool: ByServerAndName<'a, Vec<(usize, &'a Finding)>>,
+    by_rule: ByServer<'a, &'a str, usize>,
+    by_subject: ByServer<'a, String, Vec<(usize, &'a Finding)>>,
     ledger: HashMap<&'static str, &'static Requirement>,
 }
 
@@ -62,15 +63,16 @@ pub fn report(report: &Report) -> Result<String> {
         report,
         findings: cards.chain(fixed).collect(),
         by_rule: HashMap::new(),
-        by_tool: HashMap::new(),
+        by_subject: HashMap::new(),
         ledger: explain::requirements().map(|row| (row.id, row)).collect(),
     };
     for (index, finding) in report.findings.iter().enumerate() {
         let server = finding.server.as_deref();
         html.by_rule.entry((server, &finding.rule)).or_insert(index);
-        if let Some(name) = finding.own_subject().strip_prefix("tool ") {
-            html.by_tool.entry((server, name)).or_default().push((index, finding));
-        }
+        html.by_subject
+            .entry((server, finding.own_subject().to_owned()))
+            .or_default()
+            .push((index, finding));
     }
     Ok(html.render()? + "\n")
 }
@@ -97,7 +99,8 @@ impl<'a> Html<'a> {
     }
 
     fn findings_of(&self, server: &'a Server, tool: &'a Tool) -> &[(usize, &'a Finding)] {
-        self.by_tool.get(&(server.label.as_deref(), tool.name.as_str())).map_or(&[], Vec::as_slice)
+        let subject = Subject::tool(&tool.name).to_string();
+        self.by_subject.get(&(server.label.as_deref(), subject)).map_or(&[], Vec::as_slice)
     }
 
     fn link_of(&self, row: &RequirementOutcome) -> Option<String> {

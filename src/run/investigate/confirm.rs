@@ -7,7 +7,8 @@ use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Excerpt, Source};
 use mcp_conform_suite::script::{Body, History, Script, SentScript, Step};
-use mcp_conform_suite::session::{RUNNING_CANCELLED, Sent};
+use mcp_conform_suite::session::Sent;
+use mcp_conform_suite::subject::Subject;
 use memchr::memmem;
 
 use super::shrink::Search;
@@ -88,7 +89,7 @@ pub async fn confirm(lab: &Lab<'_>, rule: Rule, violation: &Violation, shrinks: 
         tools.filter(|it| !lab.is_capped(it) && (thorough || !it.writes)).collect();
     tools.dedup_by(|a, b| Rc::ptr_eq(a, b));
     // A race needs the most launches to shrink, and it is enough to know that cancelling is to blame.
-    if violation.subject == RUNNING_CANCELLED
+    if violation.subject == Subject::RunningCancelled
         && !thorough
         && let Some(script) = search.script()
     {

@@ -2,9 +2,9 @@
 
 use futures_util::{StreamExt, stream};
 use mcp_conform_suite::client::ping_methods;
-use mcp_conform_suite::judge::{SERVER, Violation};
+use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::session::Kind;
+use mcp_conform_suite::subject::Subject;
 
 use super::confirm::is_harmless_alone;
 use super::trial::Lab;
@@ -23,7 +23,7 @@ pub struct Kin {
 impl Kin {
     /// The one fault that takes the place of the members, made from one of them.
     pub fn merged(&self, mut violation: Violation) -> Violation {
-        violation.subject = SERVER.to_owned();
+        violation.subject = Subject::Server;
         violation.notes.push(self.note.clone());
         violation
     }
@@ -34,13 +34,13 @@ pub async fn find(lab: &Lab<'_>, cases: &[(Identity, Violation)]) -> Vec<Kin> {
     for rule in [Rule::ServerCrash, Rule::NoReply] {
         let cases = cases.iter().filter(|((its, _), _)| *its == rule);
         // These carry the probes of ids and framing.
-        let pings = ping_methods().map(|subject| (rule, subject.to_owned()));
+        let pings = ping_methods().map(|subject| (rule, Subject::method(subject)));
         if pings.iter().all(|ping| cases.clone().any(|(identity, _)| identity == ping)) {
             let note = "Both `ping` and `server/discover` showed this, so look at the request's id \
                         and at how it was written.";
             all.push(Kin { members: pings.into(), note: note.to_owned() });
         }
-        let items = cases.filter(|((_, subject), _)| Kind::of_subject(subject).is_some());
+        let items = cases.filter(|((_, subject), _)| subject.kind().is_some());
         if items.clone().count() < FEWEST_ITEMS {
             continue;
         }
@@ -58,7 +58,8 @@ pub async fn find(lab: &Lab<'_>, cases: &[(Identity, Violation)]) -> Vec<Kin> {
         let others: Vec<_> = stream::iter(trials).buffered(AT_ONCE).collect().await;
         members.extend(others.into_iter().flatten());
         if members.len() >= FEWEST_ITEMS {
-            let named: Vec<_> = members.iter().take(MOST_NAMED).map(|(_, it)| &it[..]).collect();
+            let named: Vec<_> =
+                members.iter().take(MOST_NAMED).map(|(_, it)| it.to_string()).collect();
             let note = format!(
                 "This happened with {} different items, among them {}. None of those requests \
                  does it alone, so it depends on what came before.",

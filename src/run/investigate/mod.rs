@@ -15,7 +15,7 @@ use mcp_conform_suite::judge::{Results, Violation};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Severity, Source};
 use mcp_conform_suite::script::{Reproduces, Script};
-use mcp_conform_suite::session::Kind;
+use mcp_conform_suite::subject::Subject;
 
 use self::confirm::{Outcome, confirm};
 pub use self::reproducers::Reproducers;
@@ -33,7 +33,7 @@ const SEEN_ONCE: &str = "This was seen once: a fresh launch that got the same me
                          show it. It may depend on timing, or on data that has changed since.";
 
 /// A rule and a subject.
-pub type Identity = (Rule, String);
+pub type Identity = (Rule, Subject);
 
 pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Results) -> Reproducers {
     let lab = Lab::new(bench, false);
@@ -102,7 +102,7 @@ pub async fn investigate<'a>(bench: &'a Bench<'a>, record: &mut Results) -> Repr
     let recurring = if needs_check { found_by_another_check(bench).await } else { BTreeSet::new() };
     for (identity, script) in unrepeated {
         if recurring.contains(&identity) {
-            let (rule, subject) = identity.clone();
+            let (rule, subject) = (identity.0, identity.1.to_string());
             let reproduces = Some(Reproduces { rule, subject, whole_check: true });
             reproducers.add(identity, Script { reproduces, ..Script::default() });
         } else {
@@ -154,7 +154,7 @@ fn are_twins(one: &Violation, other: &Violation) -> bool {
         |words: &String| words.to_lowercase().contains("error") || words.contains("panic");
     [one, other]
         .iter()
-        .all(|violation| has_crashed(violation) && Kind::of_subject(&violation.subject).is_none())
+        .all(|violation| has_crashed(violation) && violation.subject.kind().is_none())
         && last_words(one).iter().any(names_error)
         && last_words(one) == last_words(other)
 }

@@ -19,16 +19,16 @@ use crate::server::Access;
 const LONGEST_NAME: usize = 100;
 
 #[derive(Default)]
-pub struct Reproducers(BTreeMap<Identity, Script>);
+pub struct Reproducers(BTreeMap<(Rule, String), Script>);
 
 impl Reproducers {
     /// The first script for a finding stays.
-    pub(super) fn add(&mut self, identity: Identity, script: Script) {
-        self.0.entry(identity).or_insert(script);
+    pub(super) fn add(&mut self, (rule, subject): Identity, script: Script) {
+        self.0.entry((rule, subject.to_string())).or_insert(script);
     }
 
-    pub(super) fn has(&self, identity: &Identity) -> bool {
-        self.0.contains_key(identity)
+    pub(super) fn has(&self, (rule, subject): &Identity) -> bool {
+        self.0.contains_key(&(*rule, subject.to_string()))
     }
 
     pub fn write(mut self, bench: &Bench, findings: &mut [Finding]) {

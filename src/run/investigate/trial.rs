@@ -11,6 +11,7 @@ use mcp_conform_suite::revision::{Revision, Revisions};
 use mcp_conform_suite::safety::Permission;
 use mcp_conform_suite::script::{Body, Script, Step};
 use mcp_conform_suite::session::{Legality, Sent, Tool};
+use mcp_conform_suite::subject::Subject;
 use tokio::sync::OnceCell;
 
 use crate::run::bench::Bench;
@@ -137,7 +138,7 @@ impl<'a> Lab<'a> {
 }
 
 impl Trial {
-    pub fn violation(&self, rule: Rule, subject: &str) -> Option<&Violation> {
+    pub fn violation(&self, rule: Rule, subject: &Subject) -> Option<&Violation> {
         self.judge.verdicts.violations.get(&(rule, subject.to_owned()))
     }
 
@@ -151,7 +152,7 @@ impl Trial {
         let turns = self.played.steps.iter().zip(&script.steps);
         let turns = turns.filter(|(_, step)| **step != Step::ping());
         let inputs: Vec<_> =
-            turns.filter_map(|(turn, _)| Some((turn.sent()?, &turn.subject))).collect();
+            turns.filter_map(|(turn, _)| Some((turn.sent()?, turn.subject.as_ref()?))).collect();
         let is_invalid =
             |sent: &Sent| !sent.legality().is_permitted() && sent.legality() != Legality::Premature;
         let invalid = inputs.iter().rfind(|(sent, _)| is_invalid(sent));
@@ -172,7 +173,7 @@ impl Trial {
             violation.evidence.insert(0, sent.message.excerpt());
         }
         let is_split = invalid.is_none() && !sent.split.is_empty();
-        violation.subject = if is_split { "message in several writes" } else { subject }.to_owned();
+        violation.subject = if is_split { Subject::SplitMessage } else { subject.clone() };
         Some((rule, violation))
     }
 }

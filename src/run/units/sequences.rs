@@ -9,7 +9,8 @@ use mcp_conform_suite::generate::{
 };
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::rules::marker;
-use mcp_conform_suite::session::{Kind, Outgoing, RUNNING_CANCELLED, Tool};
+use mcp_conform_suite::session::{Kind, Outgoing, Tool};
+use mcp_conform_suite::subject::Subject;
 use serde_json::{Value, json};
 
 use super::item_cases::{self, completion};
@@ -219,7 +220,7 @@ impl Walk {
     async fn cancel(&mut self, client: &mut Client<'_>) {
         // Once that is known to bring the server down, doing it again would only cost launches.
         let is_fatal = || {
-            let identity = (Rule::ServerCrash, RUNNING_CANCELLED.to_owned());
+            let identity = (Rule::ServerCrash, Subject::RunningCancelled);
             let record = client.bench.record.borrow();
             record.verdicts.values().any(|verdicts| verdicts.violations.contains_key(&identity))
         };

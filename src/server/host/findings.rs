@@ -6,11 +6,12 @@ use std::path::Path;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Finding, Server, Severity};
 use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::subject::Subject;
 
-pub fn not_json(path: &Path, violation: &str) -> Finding {
+pub fn not_json(path: &Path, why: &str) -> Finding {
     let name = path.file_name().unwrap_or_default().display();
-    let message = format!("{name} is not strict JSON: {violation}");
-    finding(Rule::HostFileNotJson, "host file".into(), message)
+    let message = format!("{name} is not strict JSON: {why}");
+    finding(Rule::HostFileNotJson, Subject::HostFile, message)
 }
 
 /// One finding for each tool name that several of `servers` have.
@@ -26,16 +27,16 @@ pub fn collisions(servers: &[Server]) -> Vec<Finding> {
         .map(|(name, labels)| {
             let labels = Vec::from_iter(labels).join(", ");
             let message = format!("several servers have a tool named {name}: {labels}");
-            finding(Rule::ToolNameCollision, format!("tool {name}"), message)
+            finding(Rule::ToolNameCollision, Subject::tool(name), message)
         })
         .collect()
 }
 
-fn finding(rule: Rule, subject: String, message: String) -> Finding {
+fn finding(rule: Rule, subject: Subject, message: String) -> Finding {
     Finding {
         rule: rule.id().into(),
         severity: rule.severity(Revision::NEWEST).unwrap_or(Severity::Advice),
-        subject,
+        subject: subject.to_string(),
         message,
         server: None,
         revisions: Vec::new(),

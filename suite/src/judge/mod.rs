@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use results::{Conclusion, Results};
-pub use violation::{SERVER, Violation};
+pub use violation::Violation;
 
 use crate::ledger::Rule;
 use crate::report::ToolStatus;
@@ -16,6 +16,7 @@ use crate::rules::stdout::Print;
 use crate::rules::{self, Watcher};
 use crate::script::History;
 use crate::session::{Ending, Observation, Session, SessionConfig};
+use crate::subject::Subject;
 use crate::transcript::Event;
 
 /// Distinct faults that one session keeps, and how many of them keep a long history.
@@ -31,7 +32,7 @@ pub struct Judge {
 /// What the rules made of one session.
 pub struct Verdicts {
     passed: Vec<u64>,
-    pub violations: BTreeMap<(Rule, String), Violation>,
+    pub violations: BTreeMap<(Rule, Subject), Violation>,
     /// Stray output on stdout, in order.
     pub prints: Vec<Print>,
     behaviour: BTreeMap<String, String>,
@@ -130,9 +131,9 @@ impl Verdicts {
         self.passed[rule as usize] > 0
     }
 
-    fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &str> {
-        let later = self.violations.range((rule, String::new())..);
-        later.map_while(move |((other, subject), _)| (*other == rule).then_some(&**subject))
+    fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &Subject> {
+        let later = self.violations.range((rule, Subject::method(""))..);
+        later.map_while(move |((other, subject), _)| (*other == rule).then_some(subject))
     }
 
     fn add_passes(&mut self, other: &Self) {
@@ -140,7 +141,7 @@ impl Verdicts {
     }
 
     /// Forgets the faults that are not `kept`. Their rules then count as not observed.
-    pub fn retain(&mut self, kept: impl Fn(&(Rule, String)) -> bool) {
+    pub fn retain(&mut self, kept: impl Fn(&(Rule, Subject)) -> bool) {
         for ((rule, _), _) in self.violations.extract_if(.., |identity, _| !kept(identity)) {
             self.passed[rule as usize] = 0;
         }
@@ -191,7 +192,7 @@ impl Context<'_> {
         self.failed_subjects(rule).next().is_some()
     }
 
-    pub fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &str> {
+    pub fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &Subject> {
         self.verdicts.failed_subjects(rule)
     }
 
@@ -214,12 +215,12 @@ impl Context<'_> {
     /// so the fault is not built if the rule has already failed on its `subject`.
     pub fn check_part(
         &mut self,
-        subject: &str,
+        subject: &Subject,
         rule: Rule,
         holds: bool,
         violation: impl FnOnce() -> Violation,
     ) {
-        if holds || !self.verdicts.violations.contains_key(&(rule, subject.to_owned())) {
+        if holds || !self.verdicts.violations.contains_key(&(rule, subject.clone())) {
             self.check(rule, holds, violation);
         }
     }
@@ -278,9 +279,9 @@ mod tests {
             Judge::new(SessionConfig { transport: TransportKind::Stdio, limits, secrets, schemas });
         let mut built = Vec::new();
         for (subject, holds) in [("a", false), ("a", false), ("b", false), ("a", true)] {
-            judge.context().check_part(subject, Rule::MessageShape, holds, || {
+            judge.context().check_part(&Subject::tool(subject), Rule::MessageShape, holds, || {
                 built.push(subject);
-                Violation::new(subject, "")
+                Violation::new(Subject::tool(subject), "")
             });
         }
         assert_eq!(built, ["a", "b"]);

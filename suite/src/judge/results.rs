@@ -13,6 +13,7 @@ use crate::revision::Revision;
 use crate::rules;
 use crate::safety::{CallPolicy, Permission};
 use crate::session::{self, Kind, Session};
+use crate::subject::Subject;
 
 /// How many finished sessions are kept for the rules that compare them.
 const SESSIONS_KEPT: usize = 16;
@@ -177,7 +178,7 @@ impl Results {
 
     /// One finding for each defect, told as the newest revision in which it is worst shows it.
     fn findings(&self, transport: TransportKind) -> Vec<Finding> {
-        let mut findings: BTreeMap<(Rule, &str), Finding> = BTreeMap::new();
+        let mut findings: BTreeMap<(Rule, &Subject), Finding> = BTreeMap::new();
         let mut by_revision: Vec<_> =
             self.verdicts.iter().map(|(revision, kept)| (*revision, kept)).collect();
         if by_revision.is_empty() {

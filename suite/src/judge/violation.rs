@@ -6,16 +6,14 @@ use crate::report::{Excerpt, Finding, Severity};
 use crate::revision::Revision;
 use crate::script::History;
 use crate::session::{Exchange, Message, Session};
-
-/// The subject of a fault that belongs to no one tool or method.
-pub const SERVER: &str = "server";
+use crate::subject::Subject;
 
 /// Characters of a message or a note, which may quote the server at any length.
 const LONGEST_TEXT: usize = 4_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Violation {
-    pub subject: String,
+    pub subject: Subject,
     /// What happened, starting in lower case, with no full stop.
     pub message: String,
     pub evidence: Vec<Excerpt>,
@@ -30,13 +28,17 @@ pub struct Violation {
 }
 
 impl Violation {
-    pub fn new(subject: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { subject: subject.into(), message: message.into(), ..Self::default() }
+    pub fn new(subject: Subject, message: impl Into<String>) -> Self {
+        Self { subject, message: message.into(), ..Self::default() }
     }
 
     /// A fault of the server as a whole, which many messages would show alike.
     pub fn of_server(message: impl Into<String>) -> Self {
-        Self::new(SERVER, message)
+        Self::new(Subject::Server, message)
+    }
+
+    pub fn of_method(method: &str, message: impl Into<String>) -> Self {
+        Self::new(Subject::method(method), message)
     }
 
     /// A fault of whatever the request addressed.
@@ -90,7 +92,7 @@ impl Violation {
         Some(Finding {
             rule: info.id.to_owned(),
             severity: self.severity(rule, revision)?,
-            subject: self.subject.clone(),
+            subject: self.subject.to_string(),
             message: shorten(&self.message, LONGEST_TEXT),
             server: None,
             revisions: vec![revision],

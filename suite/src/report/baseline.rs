@@ -1,5 +1,6 @@
 //! Setting a run against an earlier report: which findings are known, and which are fixed.
 
+use crate::subject::Subject;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Finding, Outcome, Report, Server, Tool};
@@ -48,7 +49,8 @@ pub fn gone<'a>(old: &'a Report, new: &Report) -> Gone<'a> {
 struct Reach<'a> {
     server: &'a Server,
     rules: HashSet<&'a str>,
-    tools: HashMap<&'a str, &'a Tool>,
+    /// By the text of their subjects.
+    tools: HashMap<String, &'a Tool>,
 }
 
 impl<'a> Reach<'a> {
@@ -63,7 +65,11 @@ impl<'a> Reach<'a> {
             let broken = report.findings.iter().filter(|finding| finding.server == server.label);
             let rules = held.chain(judged).chain(broken.map(|finding| &finding.rule));
             let rules = rules.map(String::as_str).collect();
-            let tools = server.tools.iter().map(|tool| (tool.name.as_str(), tool)).collect();
+            let tools = server
+                .tools
+                .iter()
+                .map(|tool| (Subject::tool(&tool.name).to_string(), tool))
+                .collect();
             (server.label.as_deref(), Self { server, rules, tools })
         };
         report.servers.iter().enumerate().map(reach).collect()
@@ -78,12 +84,12 @@ impl<'a> Reach<'a> {
             return false;
         }
         let rule_observed = self.rules.contains(finding.rule.as_str());
-        let name = finding.own_subject().strip_prefix("tool ");
-        let Some(then) = name.and_then(|name| before?.tools.get(name)) else {
+        let subject = finding.own_subject();
+        let Some(then) = before.and_then(|before| before.tools.get(subject)) else {
             return rule_observed;
         };
         // A tool that is no longer listed took its faults with it.
-        self.tools.get(then.name.as_str()).is_none_or(|now| {
+        self.tools.get(subject).is_none_or(|now| {
             rule_observed && (now.status >= then.status || !then.status.was_called())
         })
     }

@@ -8,11 +8,12 @@ use url::Url;
 use super::http::Case;
 use crate::http::{AUTHORIZATION, Deviation, Purpose, Response, challenge, is_loopback};
 use crate::json::JsonExt;
-use crate::judge::{Context, SERVER};
+use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision::Revision;
 use crate::session::{HttpObservation, Observation, Outcome, Sent};
+use crate::subject::Subject;
 
 const CHALLENGE: &str = "WWW-Authenticate";
 
@@ -41,7 +42,7 @@ impl Authorization {
                 );
                 cx.fail(
                     Rule::InvalidTokenAccepted,
-                    case.violation(SERVER, message, "", "HTTP", "expected 401"),
+                    case.violation(Subject::Server, message, "", "HTTP", "expected 401"),
                 );
             }
             Some(Deviation::OtherToken) if is_protected => other_token(case, served, cx),
@@ -65,7 +66,7 @@ fn missing_token(case: Case, cx: &mut Context) {
     // Unless a token has got us in, it may be a firewall that refuses, or anything else.
     let worst = if case.session.is_open() { Severity::Error } else { Severity::Warning };
     let challenges = cx.check(Rule::MissingTokenStatus, case.status() == 401, || {
-        case.wrong_status(SERVER, "a request without a token", "", "401").at_most(worst)
+        case.wrong_status(Subject::Server, "a request without a token", "", "401").at_most(worst)
     });
     if !challenges {
         return;
@@ -77,7 +78,7 @@ fn missing_token(case: Case, cx: &mut Context) {
         };
         return cx.fail(
             Rule::ResourceMetadataUndiscoverable,
-            case.violation(SERVER, message, "", CHALLENGE, ""),
+            case.violation(Subject::Server, message, "", CHALLENGE, ""),
         );
     }
     offline_access(
@@ -94,8 +95,13 @@ fn missing_token(case: Case, cx: &mut Context) {
             );
         }
         None if case.session.revision == Revision::V20250618 => {
-            let violation =
-                case.violation(SERVER, "the 401 names no `resource_metadata`", "", CHALLENGE, "");
+            let violation = case.violation(
+                Subject::Server,
+                "the 401 names no `resource_metadata`",
+                "",
+                CHALLENGE,
+                "",
+            );
             cx.fail(Rule::ResourceMetadataUndiscoverable, violation);
         }
         _ => {}
@@ -104,7 +110,12 @@ fn missing_token(case: Case, cx: &mut Context) {
 
 fn other_token(case: Case, served: bool, cx: &mut Context) {
     let violation = |expected| {
-        case.wrong_status(SERVER, "a request with a made-up token", AUTHORIZATION, expected)
+        case.wrong_status(
+            Subject::Server,
+            "a request with a made-up token",
+            AUTHORIZATION,
+            expected,
+        )
     };
     if !cx.check(Rule::InvalidTokenAccepted, !served, || violation("401"))
         || cx.has_failed(Rule::MissingTokenStatus)
@@ -159,11 +170,14 @@ fn document(case: Case, refusal: Case, outcome: &Outcome, cx: &mut Context) {
         && refusal.status() == 401
     {
         let violation = match named {
-            Some(_) => {
-                case.wrong_status(SERVER, "the metadata that the challenge names", "", "200")
-            }
+            Some(_) => case.wrong_status(
+                Subject::Server,
+                "the metadata that the challenge names",
+                "",
+                "200",
+            ),
             None => refusal.violation(
-                SERVER,
+                Subject::Server,
                 "the 401 names no `resource_metadata`, and none is at the well-known paths",
                 "",
                 CHALLENGE,
@@ -229,7 +243,7 @@ fn metadata(
             challenge::parameter(challenge, "scope").is_some(),
             || {
                 refusal.violation(
-                    SERVER,
+                    Subject::Server,
                     "the server has scopes, and its challenge names none",
                     "",
                     CHALLENGE,

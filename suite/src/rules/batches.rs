@@ -5,8 +5,7 @@ use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity, Source};
 use crate::revision::Feature;
 use crate::session::{Http, Legality, Observation, Sent, Session, Silence};
-
-const SUBJECT: &str = "batch";
+use crate::subject::Subject;
 
 #[derive(Default)]
 pub struct Batches {
@@ -22,8 +21,10 @@ impl Batches {
                 let refused = exchange.reply.id().is_none()
                     || (exchange.error().is_some() && !exchange.reply.batched);
                 self.served |= cx.check(Rule::BatchUnsupported, !refused, || {
-                    let violation =
-                        Violation::new(SUBJECT, format!("a batch got {}", exchange.reaction()));
+                    let violation = Violation::new(
+                        Subject::Batch,
+                        format!("a batch got {}", exchange.reaction()),
+                    );
                     violation
                         .showing(batch_of(&exchange.request, session))
                         .showing([exchange.reply.excerpt()])
@@ -32,7 +33,7 @@ impl Batches {
                 if !refused && !session.http.as_ref().is_some_and(Http::is_streaming) {
                     cx.check(Rule::BatchReplyInvalid, exchange.reply.batched, || {
                         let violation = Violation::new(
-                            SUBJECT,
+                            Subject::Batch,
                             "the replies to a batch did not come as an array",
                         );
                         violation
@@ -49,12 +50,16 @@ impl Batches {
                     true => (Rule::BatchReplyInvalid, "one request of a batch got no reply"),
                     false => (Rule::BatchUnsupported, "a batch got no reply"),
                 };
-                cx.fail(rule, Violation::new(SUBJECT, message).showing(batch_of(request, session)));
+                cx.fail(
+                    rule,
+                    Violation::new(Subject::Batch, message).showing(batch_of(request, session)),
+                );
             }
             Observation::Stray(stray)
                 if stray.line.trim_ascii() == b"[]" && was_sent_a_batch(session) =>
             {
-                let violation = Violation::new(SUBJECT, "a batch was answered with an empty array");
+                let violation =
+                    Violation::new(Subject::Batch, "a batch was answered with an empty array");
                 cx.fail(
                     Rule::BatchReplyInvalid,
                     violation.showing([Excerpt::new(Source::Received, &stray.line)]),

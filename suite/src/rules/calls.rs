@@ -10,6 +10,7 @@ use crate::ledger::Rule;
 use crate::report::ToolStatus;
 use crate::schema::Validity;
 use crate::session::{Exchange, Kind, Observation, Tool};
+use crate::subject::Subject;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
@@ -51,7 +52,7 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         cx.check(Rule::InvalidRequestCode, is_right || request.cancelled.get(), || {
             let message =
                 format!("arguments that break the input schema got {}", exchange.reaction());
-            Violation::new("invalid arguments", message).expecting(exchange, INVALID_PARAMS)
+            Violation::new(Subject::InvalidArguments, message).expecting(exchange, INVALID_PARAMS)
         });
     }
     let is_the_tools_own = matches!(request.arguments(), Validity::Valid)
@@ -117,7 +118,7 @@ fn unlisted(exchange: &Exchange, cx: &mut Context) {
         return;
     }
     let violation = |message: String| {
-        Violation::new("unknown tool", message).expecting(exchange, INVALID_PARAMS)
+        Violation::new(Subject::UnknownTool, message).expecting(exchange, INVALID_PARAMS)
     };
     if let Some(twin) = catalog
         .items(Kind::Tools)

@@ -9,6 +9,7 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Exchange, Observation, Sent};
+use crate::subject::Subject;
 
 /// With `MARK_DIGITS` digits behind it, a word that stands in one request only.
 const MARK: &str = "mcpconformz";
@@ -24,7 +25,7 @@ pub fn marker(number: u64) -> String {
 #[derive(Default)]
 pub struct Echo {
     /// The tools, prompts and templates that have repeated their own request's marker.
-    echoing: HashSet<String>,
+    echoing: HashSet<Subject>,
 }
 
 impl Echo {

@@ -63,7 +63,7 @@ impl Envelope {
     fn call(&mut self, call: &Message, cx: &mut Context) {
         let (method, has_id) = (call.method(), call.value().member("id").is_some());
         let violation =
-            |message: String, label| Violation::new(method, message).at(call, "/id", label);
+            |message: String, label| Violation::of_method(method, message).at(call, "/id", label);
         if shape::is_notification(method) {
             cx.check(Rule::NotificationHasId, !has_id, || {
                 violation("a notification carries an id".into(), "makes it a request")

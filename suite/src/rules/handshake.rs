@@ -8,8 +8,9 @@ use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
 use crate::revision::{Feature, Revision};
 use crate::session::{Ending, Exchange, Legality, Message, Observation, Session};
+use crate::subject::Subject;
 
-const SUBJECT: &str = "initialize";
+const INITIALIZE: &str = "initialize";
 const VERSION: &str = "/result/protocolVersion";
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ impl Handshake {
         let is_empty = members.is_some_and(|members| members.keys().all(|key| key == "_meta"));
         cx.check(Rule::PingFailed, is_empty, || match exchange.error() {
             Some(_) if is_early => Violation::new(
-                "ping during the handshake",
+                Subject::PingDuringHandshake,
                 format!(
                     "a ping got {} before the client had said that it was ready",
                     exchange.reaction()
@@ -56,9 +57,9 @@ impl Handshake {
             )
             .in_reply(exchange, "/error", "expected an empty result")
             .at_most(Severity::Warning),
-            Some(_) => Violation::new("ping", format!("a ping got {}", exchange.reaction()))
+            Some(_) => Violation::of_method("ping", format!("a ping got {}", exchange.reaction()))
                 .in_reply(exchange, "/error", "expected an empty result"),
-            None => Violation::new("ping", "the result of a ping is not empty").in_reply(
+            None => Violation::of_method("ping", "the result of a ping is not empty").in_reply(
                 exchange,
                 "/result",
                 "expected {}",
@@ -70,7 +71,7 @@ impl Handshake {
 fn early(call: &Message, cx: &mut Context) {
     let method = call.method();
     if call.id().is_some() && method != "ping" {
-        let violation = Violation::new(
+        let violation = Violation::of_method(
             method,
             format!("`{method}` was sent before the client had said that it was ready"),
         );
@@ -90,7 +91,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     let is_supported = supported().any(|revision| revision.as_str() == asked);
     if let Some(error) = greeting.error() {
         let violation = |message: &str, label| {
-            Violation::new(SUBJECT, message).in_reply(greeting, "/error", label)
+            Violation::of_method(INITIALIZE, message).in_reply(greeting, "/error", label)
         };
         if supported().next().is_none() && spoken().next().is_some() {
             cx.check(
@@ -120,7 +121,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     }
     let Some(answer) = greeting.result().text("protocolVersion") else { return };
     let violation = |message: String, label: &str| {
-        Violation::new(SUBJECT, message).in_reply(greeting, VERSION, label)
+        Violation::of_method(INITIALIZE, message).in_reply(greeting, VERSION, label)
     };
     let Some(offered) =
         answer.parse::<Revision>().ok().filter(|offered| offered.has(Feature::Handshake))
@@ -164,18 +165,22 @@ fn died_at_once(all: &[&Session], cx: &mut Context) {
     let probes = all
         .iter()
         .filter_map(|session| first_words(session))
-        .filter(|first| first.method() != SUBJECT);
+        .filter(|first| first.method() != INITIALIZE);
     // Either needs a second witness, as one death may have been over a port or a stale lock.
-    let (rule, subject, when) = if first.method() != SUBJECT && probes.count() > 1 {
+    let (rule, subject, when) = if first.method() != INITIALIZE && probes.count() > 1 {
         (
             Rule::CrashOnInvalidInput,
-            "request before initialize",
+            Subject::RequestBeforeInitialize,
             "a request comes before `initialize`, as it does from newer hosts",
         )
     } else if first.params().field("protocolVersion") == UNKNOWN_VERSION
         && all.iter().filter(|session| session.is_open()).count() > 1
     {
-        (Rule::ServerCrash, SUBJECT, "a client asks for a version that it does not know")
+        (
+            Rule::ServerCrash,
+            Subject::method(INITIALIZE),
+            "a client asks for a version that it does not know",
+        )
     } else {
         return;
     };

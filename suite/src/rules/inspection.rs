@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use crate::json::pointer_where;
-use crate::judge::{Context, SERVER, Violation};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Item, Message, Sent};
+use crate::subject::Subject;
 
 /// How many subjects one rule is reported for. A generated list may have thousands alike.
 const SUBJECTS_PER_RULE: usize = 100;
@@ -15,11 +16,11 @@ const SUBJECTS_PER_RULE: usize = 100;
 pub struct Inspection<'a> {
     pub message: &'a Message,
     pub request: Option<&'a Sent>,
-    subject: Subject<'a>,
+    about: About<'a>,
 }
 
 #[derive(Clone, Copy)]
-enum Subject<'a> {
+enum About<'a> {
     /// What the request addressed, or else the message's method.
     Addressed,
     Item(Item<'a>),
@@ -51,16 +52,16 @@ impl<'a> Inspection<'a> {
     }
 
     pub fn call(message: &'a Message) -> Self {
-        Self { message, request: None, subject: Subject::Addressed }
+        Self { message, request: None, about: About::Addressed }
     }
 
     pub fn item(item: Item<'a>) -> Self {
-        Self { subject: Subject::Item(item), ..Self::call(&item.page.reply) }
+        Self { about: About::Item(item), ..Self::call(&item.page.reply) }
     }
 
     /// The same place, for a fault that one cause gives to many tools or messages.
     pub fn of_server(self) -> Self {
-        Self { subject: Subject::Server, ..self }
+        Self { about: About::Server, ..self }
     }
 
     /// Passes the rule, or fails it for the flaw.
@@ -68,13 +69,13 @@ impl<'a> Inspection<'a> {
         let Some(BadValue { value, message, label, at_most }) = breach else {
             return cx.pass(rule);
         };
-        let subject = match (self.subject, self.request) {
-            (Subject::Server, _) => SERVER.to_owned(),
-            (Subject::Item(item), _) => item.subject(),
-            (Subject::Addressed, Some(request)) => request.subject(cx.session),
-            (Subject::Addressed, None) => self.message.method().to_owned(),
+        let subject = match (self.about, self.request) {
+            (About::Server, _) => Subject::Server,
+            (About::Item(item), _) => item.subject(),
+            (About::Addressed, Some(request)) => request.subject(cx.session),
+            (About::Addressed, None) => Subject::method(self.message.method()),
         };
-        if cx.failed_subjects(rule).any(|failed| failed == subject) {
+        if cx.failed_subjects(rule).any(|failed| *failed == subject) {
             return;
         }
         if cx.failed_subjects(rule).count() >= SUBJECTS_PER_RULE {

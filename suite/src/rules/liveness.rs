@@ -11,6 +11,7 @@ use crate::ledger::Rule;
 use crate::names::words;
 use crate::report::Excerpt;
 use crate::session::{Ending, Legality, Observation, Sent, Session, Silence};
+use crate::subject::Subject;
 use crate::transcript::Departure;
 
 /// A server may die a little after the input that kills it. This many messages stay under suspicion.
@@ -113,14 +114,16 @@ fn ended(ending: &Ending, cx: &mut Context) {
             let survivors = matches!(departure, Departure::Exited { survivors: true, .. });
             cx.check(Rule::ProcessLeftBehind, !survivors, || {
                 Violation::new(
-                    "shutdown",
+                    Subject::Shutdown,
                     "the server exited, and a process that it had started kept running",
                 )
             });
         }
         Ending::Lingered => {
-            let violation =
-                Violation::new("shutdown", "the server kept running after its stdin was closed");
+            let violation = Violation::new(
+                Subject::Shutdown,
+                "the server kept running after its stdin was closed",
+            );
             cx.fail(Rule::NoExitOnEndOfInput, violation);
         }
         Ending::Crashed(departure) => {

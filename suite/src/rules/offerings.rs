@@ -11,6 +11,7 @@ use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Legality, Observation};
+use crate::subject::Subject;
 
 #[derive(Default)]
 pub struct Offerings {
@@ -60,7 +61,7 @@ impl Offerings {
         if list.error().is_none() {
             self.listed.push(kind);
             if let Some(earlier) = earlier {
-                let violation = Violation::new(
+                let violation = Violation::of_method(
                     list.method(),
                     "the request is refused unless it has `params`, which are optional",
                 );
@@ -92,7 +93,7 @@ fn undeclared(kind: Kind, list: &Exchange, cx: &mut Context) {
     let (capability, opening) = (kind.capability(), &cx.session.opening);
     cx.check(rules(kind).0, list.result().list(kind.field()).is_empty(), || {
         Violation::new(
-            format!("capability {capability}"),
+            Subject::Capability(capability),
             format!("the server has {capability}, but does not declare them"),
         )
         .showing(opening.iter().map(|opening| {
@@ -129,7 +130,7 @@ fn not_served(kind: Kind, exchange: &Exchange) -> Violation {
     let (capability, method) = (kind.capability(), exchange.method());
     let message =
         format!("the server declares {capability}, but `{method}` got {}", exchange.reaction());
-    Violation::new(method, message).in_reply(exchange, "/error", "")
+    Violation::of_method(method, message).in_reply(exchange, "/error", "")
 }
 
 fn used(kind: Kind, list_is_current: bool, exchange: &Exchange, cx: &mut Context) {

@@ -9,6 +9,7 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Exchange, Item, Kind, Observation};
+use crate::subject::Subject;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Observation::Exchange(get) = seen else { return };
@@ -23,7 +24,7 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             cx.record_reaction("unknown prompt", || get.reaction());
             cx.check(Rule::UnknownPromptMishandled, refused, || {
                 Violation::new(
-                    "unknown prompt",
+                    Subject::UnknownPrompt,
                     format!("a prompt that does not exist got {}", get.reaction()),
                 )
                 .expecting(get, INVALID_PARAMS)
@@ -41,7 +42,8 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
     cx.record_reaction("prompt without its required argument", || get.reaction());
     cx.check(Rule::MissingPromptArgumentMishandled, refused, || {
         // A wrong code comes from the one place that checks arguments, whichever the prompt.
-        let subject = if get.error().is_some() { "prompts/get".into() } else { prompt.subject() };
+        let subject =
+            if get.error().is_some() { Subject::method("prompts/get") } else { prompt.subject() };
         let message =
             format!("`{name}` without its required argument `{missing}` got {}", get.reaction());
         Violation::new(subject, message).expecting(get, INVALID_PARAMS)

@@ -12,6 +12,7 @@ use crate::report::{Severity, TransportKind};
 use crate::revision::Revision;
 use crate::session::{Exchange, Legality, Observation, Sent, Silence};
 use crate::shape;
+use crate::subject::Subject;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
@@ -37,8 +38,10 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
         }
         Observation::Unanswered(sent, Silence::Ignored) if is_garbage(sent) => {
             cx.record_reaction(NOT_JSON, || "silence".into());
-            let violation =
-                Violation::new("malformed message", "a line that is not JSON got no parse error");
+            let violation = Violation::new(
+                Subject::MalformedMessage,
+                "a line that is not JSON got no parse error",
+            );
             cx.fail(Rule::NoReplyToInvalidRequest, violation.showing([sent.message.excerpt()]));
         }
         _ => {}
@@ -60,7 +63,7 @@ fn unknown_method(exchange: &Exchange, cx: &mut Context) {
         let refused = exchange.error().is_some();
         cx.check(Rule::UnknownMethodAccepted, refused, || {
             let violation = Violation::new(
-                "method of another revision",
+                Subject::MethodOfOtherRevision,
                 format!("`{method}` is served, though this revision does not have it"),
             );
             violation.expecting(exchange, METHOD_NOT_FOUND).at_most(Severity::Advice)
@@ -84,18 +87,23 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
     let value = request.message.value();
     let (what, subject, codes): (_, _, &[i128]) = match request.legality() {
         Legality::NotJson => {
-            ("text that is not JSON", "input that is not JSON", &[PARSE_ERROR, INVALID_REQUEST])
+            ("text that is not JSON", Subject::NotJson, &[PARSE_ERROR, INVALID_REQUEST])
         }
-        Legality::BadParams if request.is_work() => {
-            ("a request with invalid params", "invalid params", &[INVALID_PARAMS, INVALID_REQUEST])
-        }
+        Legality::BadParams if request.is_work() => (
+            "a request with invalid params",
+            Subject::InvalidParams,
+            &[INVALID_PARAMS, INVALID_REQUEST],
+        ),
         Legality::BadParams
             if request.method() == "initialize"
                 && request.params().member("capabilities").is_none() =>
         {
             let violation = || {
-                Violation::new("initialize", "a handshake with its params missing got a result")
-                    .expecting(exchange, INVALID_PARAMS)
+                Violation::of_method(
+                    "initialize",
+                    "a handshake with its params missing got a result",
+                )
+                .expecting(exchange, INVALID_PARAMS)
             };
             cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), violation);
             return;
@@ -106,9 +114,9 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         _ if session.revision.is_stateless()
             || value.member("params").is_some_and(|params| !params.is_object()) =>
         {
-            ("a malformed message", "malformed message", &[INVALID_REQUEST, INVALID_PARAMS])
+            ("a malformed message", Subject::MalformedMessage, &[INVALID_REQUEST, INVALID_PARAMS])
         }
-        _ => ("a malformed message", "malformed message", &[INVALID_REQUEST]),
+        _ => ("a malformed message", Subject::MalformedMessage, &[INVALID_REQUEST]),
     };
     if is_garbage(request) {
         cx.record_reaction(NOT_JSON, || exchange.reaction());
@@ -122,7 +130,7 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         || value.field("id").is_f64()
         || value.member("params").is_some_and(|params| params.is_array() || params.is_null());
     let violation = || {
-        Violation::new(subject, format!("{what} got {}", exchange.reaction()))
+        Violation::new(subject.clone(), format!("{what} got {}", exchange.reaction()))
             .expecting(exchange, codes[0])
     };
     // That a whole method is missing has a rule of its own, as have malformed answers.
@@ -155,7 +163,7 @@ fn reserved_code(code: i128, exchange: &Exchange, cx: &mut Context) {
     };
     let violation =
         |why: &str| {
-            Violation::new(format!("error {code}"), format!("the error code {code} {why}"))
+            Violation::new(Subject::error_code(code), format!("the error code {code} {why}"))
                 .in_reply(exchange, "/error/code", "")
         };
     if cx.check(Rule::ReservedErrorCode, misuse.is_none(), || violation(misuse.unwrap_or_default()))

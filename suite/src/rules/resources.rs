@@ -8,8 +8,7 @@ use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Observation};
-
-const SUBJECT: &str = "missing resource";
+use crate::subject::Subject;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Observation::Exchange(read) = seen else { return };
@@ -22,7 +21,7 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
     let uri = read.request.params().text("uri").unwrap_or_default();
     if cx.session.revision.is_stateless() && read.code() == Some(RESOURCE_NOT_FOUND) {
         let violation = Violation::new(
-            SUBJECT,
+            Subject::MissingResource,
             "a missing resource got error -32002, which this revision retired",
         );
         cx.fail(Rule::MissingResourceCode, violation.expecting(read, INVALID_PARAMS));
@@ -32,8 +31,11 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
     }
     if IriStr::new(uri).is_err() {
         cx.check(Rule::MalformedUriAccepted, read.error().is_some(), || {
-            Violation::new("malformed URI", "reading something that is not a URI got a result")
-                .expecting(read, INVALID_PARAMS)
+            Violation::new(
+                Subject::MalformedUri,
+                "reading something that is not a URI got a result",
+            )
+            .expecting(read, INVALID_PARAMS)
         });
     } else {
         missing(read, uri, cx);
@@ -52,7 +54,7 @@ fn own_contents(read: &Exchange, uri: &str, cx: &mut Context) {
         && is_listed(uri)
         && is_listed(given)
     {
-        let violation = Violation::new(
+        let violation = Violation::of_method(
             "resources/read",
             "a read got the contents that the one before had asked for",
         );
@@ -70,8 +72,11 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
     let expected = if stateless { INVALID_PARAMS } else { RESOURCE_NOT_FOUND };
     let is_empty = read.result().field("contents").as_array().is_some_and(Vec::is_empty);
     let violation = |what: &str| {
-        Violation::new(SUBJECT, format!("reading a resource that does not exist got {what}"))
-            .expecting(read, expected)
+        Violation::new(
+            Subject::MissingResource,
+            format!("reading a resource that does not exist got {what}"),
+        )
+        .expecting(read, expected)
     };
     if cx.session.catalog.template_of(uri).is_some() {
         // A template may make up a resource for any value, and refuse one for any reason.
@@ -80,7 +85,7 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
         }
         return;
     }
-    cx.record_reaction(SUBJECT, || read.reaction());
+    cx.record_reaction("missing resource", || read.reaction());
     cx.check(Rule::MissingResourceAccepted, read.error().is_some(), || match is_empty {
         true => violation("empty contents"),
         // The server may really have a resource for every URI.
@@ -94,11 +99,11 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
     }
     if cx.check(Rule::MissingResourceCode, code == expected, || violation(&read.reaction())) {
         cx.check(Rule::MissingResourceUriOmitted, read.error_data().field("uri") == uri, || {
-            Violation::new(SUBJECT, "the error does not say which resource is missing").in_reply(
-                read,
-                "/error/data/uri",
-                "no `data.uri`",
+            Violation::new(
+                Subject::MissingResource,
+                "the error does not say which resource is missing",
             )
+            .in_reply(read, "/error/data/uri", "no `data.uri`")
         });
     }
 }

@@ -72,7 +72,7 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
             Some(item) => Violation::new(item.subject(), message),
             None if everywhere => Violation::of_server(message),
             None => match input_request_method(result, &mismatch.pointer) {
-                Some(asked) => Violation::new(asked, message),
+                Some(asked) => Violation::of_method(asked, message),
                 None => Violation::of(exchange, cx.session, message),
             },
         };
@@ -162,7 +162,7 @@ fn judge_call(call: &Message, cx: &mut Context) {
         let message = format!("in `{method}`, {}", mismatch.message);
         let violation = match owner {
             Rule::TaskObjectInvalid => Violation::of_server(message),
-            _ => Violation::new(method, message),
+            _ => Violation::of_method(method, message),
         };
         let violation =
             violation.at(call, &format!("/params{}", mismatch.pointer), &label(mismatch));
@@ -173,7 +173,8 @@ fn judge_call(call: &Message, cx: &mut Context) {
 /// A server may have methods of its own, but not those of another revision or of the client.
 fn judge_unknown_call(call: &Message, cx: &mut Context) {
     let (method, revision) = (call.method(), cx.session.revision);
-    let violation = |message, label| Violation::new(method, message).at(call, "/method", label);
+    let violation =
+        |message, label| Violation::of_method(method, message).at(call, "/method", label);
     if Revision::ALL.into_iter().any(|other| shape::server_call(method, other, None).is_some()) {
         let message =
             format!("the server sent `{method}`, which revision {revision} does not have");

@@ -9,10 +9,9 @@ use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Legality, Observation, Session};
+use crate::subject::Subject;
 
 const DISCOVER: &str = "server/discover";
-const LATER_VERSION: &str = "request in an unsupported version";
-const NO_VERSION: &str = "request without a protocol version";
 
 #[derive(Default)]
 pub struct Stateless {
@@ -43,7 +42,7 @@ fn judge_early(early: &Exchange, cx: &mut Context) {
     if early.request.message.meta(META_VERSION) == UNKNOWN_VERSION {
         if early.code() == Some(UNSUPPORTED_VERSION) {
             cx.revise(Rule::UnsupportedVersionErrorInvalid, |violation| {
-                if violation.subject == LATER_VERSION {
+                if violation.subject == Subject::RequestInUnsupportedVersion {
                     let why = "A warning only: the first request is checked, which is where hosts choose a version.";
                     (violation.at_most, violation.notes) = (Some(Severity::Warning), vec![why.to_owned()]);
                 }
@@ -56,7 +55,11 @@ fn judge_early(early: &Exchange, cx: &mut Context) {
         cx.check(Rule::StateCarriedBetweenRequests, early.error().is_none(), || {
             let message =
                 format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
-            Violation::new(DISCOVER, message).in_reply(early, "/error", "the request is valid")
+            Violation::of_method(DISCOVER, message).in_reply(
+                early,
+                "/error",
+                "the request is valid",
+            )
         });
     }
 }
@@ -80,7 +83,7 @@ fn discovery(opening: &Exchange, cx: &mut Context) {
     let revision = cx.session.revision.as_str();
     if opening.method() != DISCOVER {
         cx.note_gap(format!("Without `{DISCOVER}` the server's capabilities in {revision} are unknown, so that revision was not tested further."));
-        let violation = Violation::new(
+        let violation = Violation::of_method(
             DISCOVER,
             format!("the server answers requests of {revision}, but not `{DISCOVER}`"),
         );
@@ -89,7 +92,7 @@ fn discovery(opening: &Exchange, cx: &mut Context) {
     }
     let Some(versions) = opening.result().field("supportedVersions").as_array() else { return };
     cx.check(Rule::DiscoverFailed, versions.iter().any(|version| version == revision), || {
-        let violation = Violation::new(
+        let violation = Violation::of_method(
             DISCOVER,
             format!("the server answers in {revision}, but does not list it"),
         );
@@ -110,11 +113,14 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
     cx.record_reaction("unsupported version", || exchange.reaction());
     let data = exchange.error_data();
     let supported = data.list("supported");
-    let violation = |message: String| Violation::new("unsupported version", message);
+    let violation = |message: String| Violation::new(Subject::UnsupportedVersionError, message);
     let breach = if exchange.code() != Some(UNSUPPORTED_VERSION) {
         let message =
             format!("a request for version {} got {}", asked.brief(), exchange.reaction());
-        Some(Violation::new(LATER_VERSION, message).expecting(exchange, UNSUPPORTED_VERSION))
+        Some(
+            Violation::new(Subject::RequestInUnsupportedVersion, message)
+                .expecting(exchange, UNSUPPORTED_VERSION),
+        )
     } else if !supported.iter().any(|version| version == cx.session.revision.as_str())
         || supported.contains(asked)
     {
@@ -145,13 +151,13 @@ fn missing_meta(exchange: &Exchange, cx: &mut Context) {
     let message = &exchange.request.message;
     let subject =
         match (message.meta(META_VERSION).is_null(), message.meta(META_CAPABILITIES).is_null()) {
-            (true, _) => NO_VERSION,
-            (false, true) => "request without client capabilities",
+            (true, _) => Subject::RequestWithoutVersion,
+            (false, true) => Subject::RequestWithoutCapabilities,
             (false, false) => return,
         };
-    cx.record_reaction(subject, || exchange.reaction());
+    cx.record_reaction(&subject.to_string(), || exchange.reaction());
     cx.check(Rule::RequestMetaNotEnforced, exchange.code() == Some(INVALID_PARAMS), || {
-        Violation::new(subject, format!("a {subject} got {}", exchange.reaction()))
+        Violation::new(subject.clone(), format!("a {subject} got {}", exchange.reaction()))
             .expecting(exchange, INVALID_PARAMS)
     });
 }
@@ -176,7 +182,8 @@ fn optional_meta(exchange: &Exchange, cx: &mut Context) {
 pub fn compare(all: &[&Session], cx: &mut Context) {
     if all.iter().any(|session| session.is_open() && !session.revision.is_stateless()) {
         cx.revise(Rule::RequestMetaNotEnforced, |violation| {
-            violation.at_most = (violation.subject == NO_VERSION).then_some(Severity::Warning);
+            violation.at_most =
+                (violation.subject == Subject::RequestWithoutVersion).then_some(Severity::Warning);
         });
     }
 }

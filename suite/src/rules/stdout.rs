@@ -14,9 +14,7 @@ use crate::ledger::Rule;
 use crate::report::{Excerpt, Source};
 use crate::script::History;
 use crate::session::{Observation, Stray, StrayKind};
-
-pub const START_UP: &str = "start-up";
-pub const SHUTDOWN: &str = "shutdown";
+use crate::subject::Subject;
 
 /// How many prints are noted of a session, between two of our messages, and with their lead-up.
 const NOTED: usize = 4096;
@@ -55,7 +53,7 @@ impl Print {
 #[derive(Default)]
 pub struct Stdout {
     /// The first words, with their subjects, that have a lead-up.
-    known: HashSet<(String, String)>,
+    known: HashSet<(String, Subject)>,
 }
 
 impl Stdout {
@@ -84,9 +82,9 @@ impl Stdout {
         let opened = session.opening.as_ref().map(|opening| opening.reply.at);
         let request = session.in_flight().find(|sent| sent.is_awaited()).or(session.history.back());
         let (phase, subject) = match request {
-            _ if opened.is_none() => (Phase::Starting, START_UP.to_owned()),
+            _ if opened.is_none() => (Phase::Starting, Subject::StartUp),
             Some(request) if !session.input_closed => (Phase::Running, request.subject(session)),
-            _ => (Phase::Closing, SHUTDOWN.to_owned()),
+            _ => (Phase::Closing, Subject::Shutdown),
         };
         let marked = stray.line.get(stray.mark.clone()).unwrap_or_default();
         let text = String::from_utf8_lossy(&marked[..marked.len().min(400)]);

@@ -24,6 +24,7 @@ use crate::json::JsonExt;
 use crate::ledger::{Rule, Scope};
 use crate::revision::Revisions;
 use crate::session::{Kind, Session};
+use crate::subject;
 
 static EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/scripts.rs"));
 
@@ -65,6 +66,13 @@ pub struct Reproduces {
     /// No one session shows the fault, so a whole check looks for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub whole_check: bool,
+}
+
+impl Reproduces {
+    /// The kind of item that the finding is about, if it is about one.
+    pub fn kind(&self) -> Option<Kind> {
+        subject::stored_kind(&self.subject)
+    }
 }
 
 /// Its texts are templates, in which `${name}` stands for a value.

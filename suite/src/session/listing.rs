@@ -10,6 +10,7 @@ use super::{Exchange, Kind};
 use crate::json::JsonExt;
 use crate::limits::Limits;
 use crate::report::Excerpt;
+use crate::subject::Subject;
 
 /// In bytes. A URI or a cursor may hold data.
 const LONGEST_NAME: usize = 4 << 10;
@@ -62,8 +63,11 @@ impl<'a> Item<'a> {
         arguments.chain(self.key()).any(|name| name.len() > most)
     }
 
-    pub fn subject(&self) -> String {
-        self.key().map_or_else(|| self.kind.method().to_owned(), |key| self.kind.subject(key))
+    pub fn subject(&self) -> Subject {
+        self.key().map_or_else(
+            || Subject::method(self.kind.method()),
+            |key| Subject::item(self.kind, key),
+        )
     }
 
     /// Marks the value at `pointer` within the item.

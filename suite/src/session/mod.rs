@@ -33,7 +33,7 @@ pub use listing::{Item, ListEnd, Listing};
 pub use message::{Id, Message};
 pub use observation::{Ending, Observation, Silence};
 pub use pairing::Exchange;
-pub use sent::{KeptReply, Outgoing, RUNNING_CANCELLED, Sent};
+pub use sent::{KeptReply, Outgoing, Sent};
 pub use shared::Schemas;
 pub use stdout::{Piece, StdoutReader, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};

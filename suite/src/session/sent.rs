@@ -13,10 +13,8 @@ use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
 use crate::report::Source;
 use crate::schema::Validity;
+use crate::subject::Subject;
 use crate::wire::json::{self, Json};
-
-/// The subject of a finding about a cancellation whose request had not been answered.
-pub const RUNNING_CANCELLED: &str = "cancellation of a running request";
 
 /// A line on its way to the server.
 #[derive(Debug)]
@@ -216,49 +214,48 @@ impl Sent {
     }
 
     /// What a finding about this message is about.
-    pub fn subject(&self, session: &Session) -> String {
+    pub fn subject(&self, session: &Session) -> Subject {
         let listed = |kind: Kind, key: &str| {
             let name = self.params().text(key).filter(|name| session.catalog.has(kind, name))?;
-            Some(kind.subject(name))
+            Some(Subject::item(kind, name))
         };
         let template = || session.catalog.template_of(self.params().text("uri")?);
         let item = match self.method() {
             "tools/call" => listed(Kind::Tools, "name"),
             "prompts/get" => listed(Kind::Prompts, "name"),
             "resources/read" => listed(Kind::Resources, "uri")
-                .or_else(|| template().map(|template| Kind::Templates.subject(template))),
+                .or_else(|| template().map(|template| Subject::item(Kind::Templates, template))),
             _ => None,
         };
         match self.legality() {
-            Legality::NotJson if str::from_utf8(&self.message.bytes).is_err() => {
-                "input that is not UTF-8"
+            Legality::NotJson if str::from_utf8(&self.message.bytes).is_err() => Subject::NotUtf8,
+            Legality::NotJson => Subject::NotJson,
+            Legality::BadEnvelope => Subject::MalformedMessage,
+            Legality::BadHead => Subject::InvalidHttpRequest,
+            _ if self.is_bodiless() => Subject::NoMessage,
+            Legality::UnknownMethod if self.is_notification() => Subject::UnknownNotification,
+            Legality::UnknownMethod => Subject::UnknownMethod,
+            Legality::Extreme if self.message.bytes.len() > EXTREME_BYTES => {
+                Subject::VeryLargeMessage
             }
-            Legality::NotJson => "input that is not JSON",
-            Legality::BadEnvelope => "malformed message",
-            Legality::BadHead => "invalid HTTP request",
-            _ if self.is_bodiless() => "request without a message",
-            Legality::UnknownMethod if self.is_notification() => "unknown notification",
-            Legality::UnknownMethod => "unknown method",
-            Legality::Extreme if self.message.bytes.len() > EXTREME_BYTES => "very large message",
-            Legality::Extreme => "unusual JSON",
-            Legality::Premature => "request before initialize",
-            Legality::SharesId => "two requests with one id",
-            Legality::Batched => "batch",
+            Legality::Extreme => Subject::UnusualJson,
+            Legality::Premature => Subject::RequestBeforeInitialize,
+            Legality::SharesId => Subject::SharedId,
+            Legality::Batched => Subject::Batch,
             Legality::Legal if self.method() == "notifications/cancelled" => {
                 let id = self.params().field("requestId");
                 let is_target = |sent: &&Rc<Sent>| {
                     sent.serial < self.serial && sent.message.value().field("id") == id
                 };
                 match session.history.iter().rfind(is_target) {
-                    Some(target) if target.cancelled.get() => RUNNING_CANCELLED,
-                    _ => "late cancellation",
+                    Some(target) if target.cancelled.get() => Subject::RunningCancelled,
+                    _ => Subject::LateCancellation,
                 }
             }
-            _ if self.message.value().is_array() => "batch",
-            _ if self.method().is_empty() => "reply to the server's request",
-            _ => return item.unwrap_or_else(|| self.method().to_owned()),
+            _ if self.message.value().is_array() => Subject::Batch,
+            _ if self.method().is_empty() => Subject::ReplyToServer,
+            _ => item.unwrap_or_else(|| Subject::method(self.method())),
         }
-        .to_owned()
     }
 }
 

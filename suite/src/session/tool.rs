@@ -11,6 +11,7 @@ use crate::json::JsonExt;
 use crate::revision::Revision;
 use crate::safety;
 use crate::schema::Schema;
+use crate::subject::Subject;
 
 /// A tool's entry, where it stands in its page. A copy would double the memory of a long list.
 pub struct Definition {
@@ -73,8 +74,8 @@ impl Tool {
         })
     }
 
-    pub fn subject(&self) -> String {
-        Kind::Tools.subject(&self.name)
+    pub fn subject(&self) -> Subject {
+        Subject::tool(&self.name)
     }
 
     /// `None` when it is absent or cannot be compiled.
@@ -95,6 +96,6 @@ impl Tool {
 
 impl std::fmt::Debug for Tool {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.subject())
+        write!(f, "{}", self.subject())
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mcp_conform_suite::judge::SERVER;
-use mcp_conform_suite::rules::stdout::{Phase, Print, SHUTDOWN, START_UP};
+use mcp_conform_suite::rules::stdout::{Phase, Print};
+use mcp_conform_suite::subject::Subject;
 
 use super::experiment::Experiment;
 
@@ -21,11 +21,11 @@ pub enum Occasion {
 }
 
 impl Occasion {
-    pub fn subject(self) -> &'static str {
+    pub fn subject(self) -> Subject {
         match self {
-            Self::StartUp => START_UP,
-            Self::Shutdown => SHUTDOWN,
-            Self::EveryRequest | Self::Clock => SERVER,
+            Self::StartUp => Subject::StartUp,
+            Self::Shutdown => Subject::Shutdown,
+            Self::EveryRequest | Self::Clock => Subject::Server,
         }
     }
 

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use mcp_conform_suite::judge::SERVER;
-use mcp_conform_suite::rules::stdout::{Phase, Print, START_UP};
+use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::script::Script;
-use mcp_conform_suite::session::Kind;
+use mcp_conform_suite::subject::Subject;
 
 use super::experiment::Experiment;
 use crate::run::play::Turn;
@@ -22,7 +21,7 @@ pub struct Cause {
 /// Who is to blame for a print, and how to see that again.
 #[derive(Clone, Copy)]
 pub struct Blame<'b> {
-    pub subject: &'b str,
+    pub subject: &'b Subject,
     pub request: Option<&'b Turn>,
     pub note: Option<&'static str>,
     pub script: &'b Script,
@@ -60,14 +59,14 @@ impl Causes {
         self.all.len()
     }
 
-    pub fn has(&self, subject: &str) -> bool {
-        self.all.iter().any(|cause| cause.print.violation.subject == subject)
+    pub fn has(&self, subject: &Subject) -> bool {
+        self.all.iter().any(|cause| cause.print.violation.subject == *subject)
     }
 
     pub fn add(&mut self, print: &Print, blame: Blame) {
         let shape = print.shape.clone();
         if let Some(known) =
-            self.all.iter_mut().find(|it| it.print.violation.subject == blame.subject)
+            self.all.iter_mut().find(|it| it.print.violation.subject == *blame.subject)
         {
             known.shapes.insert(shape);
             return;
@@ -91,7 +90,7 @@ impl Causes {
         self.background.shapes.insert(print.shape.clone());
         if !self.all.iter().any(|cause| cause.print.first_word() == print.first_word()) {
             let note = Some("No one request could be shown to cause it.");
-            self.add(print, Blame { subject: SERVER, request: None, note, script });
+            self.add(print, Blame { subject: &Subject::Server, request: None, note, script });
         }
     }
 
@@ -104,7 +103,7 @@ impl Causes {
     pub fn unexplained<'e>(&self, experiment: &'e Experiment) -> Vec<(Option<usize>, &'e Print)> {
         let is_own = |step: usize, print: &Print| {
             self.all.iter().any(|cause| {
-                cause.print.violation.subject == experiment.turns[step].subject
+                Some(&cause.print.violation.subject) == experiment.turns[step].subject.as_ref()
                     && (cause.print.phase == Phase::Running || cause.shapes.contains(&print.shape))
             })
         };
@@ -117,21 +116,26 @@ impl Causes {
     pub fn finish(mut self, prints: &[Print], scratch: &str) -> Vec<Cause> {
         let only_at_start = prints.iter().all(|print| print.phase == Phase::Starting);
         let (subject, note) = match (only_at_start, self.seen.shapes.is_empty()) {
-            (true, _) => (START_UP, None),
-            (_, true) => (SERVER, Some("Its cause is unknown: no further launch showed it.")),
-            _ => (SERVER, Some("It did not come again when requests were sent one at a time.")),
+            (true, _) => (Subject::StartUp, None),
+            (_, true) => {
+                (Subject::Server, Some("Its cause is unknown: no further launch showed it."))
+            }
+            _ => (
+                Subject::Server,
+                Some("It did not come again when requests were sent one at a time."),
+            ),
         };
         let unseen: Vec<_> = prints.iter().filter(|print| !self.seen.resembles(print)).collect();
         let history = unseen.iter().find_map(|print| print.violation.history.as_ref());
         let script = history.filter(|_| !only_at_start).map(|it| it.to_script(scratch).script);
         let script = &script.unwrap_or_default();
         for print in unseen {
-            self.add(print, Blame { subject, request: None, note, script });
+            self.add(print, Blame { subject: &subject, request: None, note, script });
         }
         // One handler of errors prints for many kinds of bad request.
         let mut handlers = BTreeSet::new();
         self.all.retain(|Cause { print, is_request, .. }| {
-            let is_item = Kind::of_subject(&print.violation.subject).is_some();
+            let is_item = print.violation.subject.kind().is_some();
             is_item || !is_request || handlers.insert(print.first_word().to_owned())
         });
         self.all

@@ -7,6 +7,7 @@ use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::safety::Permission;
 use mcp_conform_suite::script::{History, Script, Step};
 use mcp_conform_suite::session::{Kind, Sent, Session};
+use mcp_conform_suite::subject::Subject;
 use serde_json::{Value, json};
 
 use crate::run::bench::Bench;
@@ -56,7 +57,7 @@ fn ordinary_uses(
     bench: &Bench,
     record: &Results,
     session: &Session,
-    mut spared: BTreeSet<String>,
+    mut spared: BTreeSet<Subject>,
 ) -> Vec<Step> {
     let violations = record.verdicts.values().flat_map(|verdicts| verdicts.violations.keys());
     let fatal = violations.filter(|(rule, _)| FATAL.contains(rule));

@@ -7,11 +7,12 @@ mod experiment;
 mod material;
 mod tracer;
 
-use mcp_conform_suite::judge::{Results, SERVER, Verdicts, Violation};
+use mcp_conform_suite::judge::{Results, Verdicts, Violation};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::revision::Revisions;
 use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::script::{History, Script};
+use mcp_conform_suite::subject::Subject;
 
 use self::causes::Cause;
 use self::material::{Extent, script_of};
@@ -24,7 +25,7 @@ const RULE: Rule = Rule::StdoutNotProtocol;
 const FURTHER_SESSIONS: usize = 2;
 
 /// Replaces the run's guesses with findings, and returns the subject and reproducer of each.
-pub async fn trace_run(lab: &Lab<'_>, record: &mut Results) -> Vec<(String, Script)> {
+pub async fn trace_run(lab: &Lab<'_>, record: &mut Results) -> Vec<(Subject, Script)> {
     let prints: Vec<Print> = record.settled().flat_map(|(_, it)| it.prints.clone()).collect();
     let mut tracer = Tracer::new(lab);
     if needs_tracing(&prints) {
@@ -33,7 +34,7 @@ pub async fn trace_run(lab: &Lab<'_>, record: &mut Results) -> Vec<(String, Scri
     }
     let causes = tracer.causes.finish(&prints, &lab.bench.scratch());
     // A fault of the code that writes messages keeps its subject, and is confirmed like any other.
-    let of_writer = (RULE, SERVER.to_owned());
+    let of_writer = (RULE, Subject::Server);
     let is_taken =
         record.settled().any(|(_, verdicts)| verdicts.violations.contains_key(&of_writer));
     for (revision, verdicts) in record.settled() {
@@ -45,7 +46,7 @@ pub async fn trace_run(lab: &Lab<'_>, record: &mut Results) -> Vec<(String, Scri
         replace_guesses(lab.bench, verdicts, causes.iter().filter(shows_here));
     }
     let scripts = causes.into_iter().map(|cause| (cause.print.violation.subject, cause.script));
-    scripts.filter(|(subject, _)| !(is_taken && subject == SERVER)).collect()
+    scripts.filter(|(subject, _)| !(is_taken && *subject == Subject::Server)).collect()
 }
 
 /// The same for one script of the user's.
@@ -109,7 +110,7 @@ fn replace_guesses<'c>(
     verdicts: &mut Verdicts,
     causes: impl IntoIterator<Item = &'c Cause>,
 ) {
-    verdicts.violations.retain(|(rule, subject), _| *rule != RULE || subject == SERVER);
+    verdicts.violations.retain(|(rule, subject), _| *rule != RULE || *subject == Subject::Server);
     for Cause { print, .. } in causes {
         let language = bench.target.launch().filter(|_| print.is_text).and_then(|it| it.language());
         let fix = language.map(|it| it.stderr_fix().to_owned()).or(print.violation.fix.clone());

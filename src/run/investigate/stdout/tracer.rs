@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcp_conform_suite::judge::SERVER;
 use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::script::{Body, Script, Step};
 use mcp_conform_suite::session::Kind;
+use mcp_conform_suite::subject::Subject;
 
 use super::background::{Occasion, occasions};
 use super::causes::{Blame, Causes};
@@ -90,7 +90,7 @@ impl<'l, 'a> Tracer<'l, 'a> {
             let pause =
                 (occasion == Occasion::Clock).then(|| Body::Pause(2 * print.after + LINGER));
             script.steps.extend(pause.map(Step::from));
-            let (subject, note) = (occasion.subject(), occasion.note());
+            let (subject, note) = (&occasion.subject(), occasion.note());
             self.causes.add(print, Blame { subject, request: None, note, script: &script });
             self.causes.seen.add(print);
         }
@@ -121,7 +121,11 @@ impl<'l, 'a> Tracer<'l, 'a> {
                 continue;
             }
             let is_call = |step: usize| script.steps[step].body.sends("tools/call");
-            let subject = if prints.iter().all(|it| is_call(it.0)) { "tools/call" } else { SERVER };
+            let subject = &if prints.iter().all(|it| is_call(it.0)) {
+                Subject::method("tools/call")
+            } else {
+                Subject::Server
+            };
             let script = &script.keeping(first_calls.into_values().take(ALL_TOOLS));
             let note = Some("Every tool that was called prints this.");
             for (step, print) in prints {
@@ -150,7 +154,11 @@ impl<'l, 'a> Tracer<'l, 'a> {
             // Even if nothing is left to explain, a crash may have left steps that were not reached.
             let done = if unexplained.is_empty() { experiment.turns.len() } else { 0 };
             let is_open = |step: &usize| {
-                experiment.turns.get(*step).is_none_or(|turn| !self.causes.has(&turn.subject))
+                experiment
+                    .turns
+                    .get(*step)
+                    .and_then(|turn| turn.subject.as_ref())
+                    .is_none_or(|it| !self.causes.has(it))
             };
             let rest = script.keeping((done..script.steps.len()).filter(is_open));
             if rest.steps.is_empty() || experiment.turns.is_empty() {
@@ -171,7 +179,7 @@ impl<'l, 'a> Tracer<'l, 'a> {
         let suspects = self.causes.unexplained(experiment).into_iter().filter_map(|(step, _)| step);
         let is_new = |step: &usize| {
             let subject = &experiment.turns[*step].subject;
-            !subject.is_empty() && !self.causes.has(subject) && subjects.insert(subject)
+            subject.as_ref().is_some_and(|it| !self.causes.has(it) && subjects.insert(it))
         };
         let suspects = suspects.filter(is_new).take(SUSPECTS_AT_ONCE.min(self.budget));
         let alone: Vec<_> = suspects.map(|step| script.keeping([step])).collect();
@@ -199,7 +207,8 @@ impl<'l, 'a> Tracer<'l, 'a> {
             }
             _ => None,
         };
-        let blame = Blame { subject: &turn.subject, request: Some(turn), note, script: &script };
+        let Some(subject) = &turn.subject else { return };
+        let blame = Blame { subject, request: Some(turn), note, script: &script };
         prints.into_iter().for_each(|print| self.causes.add(print, blame));
     }
 
@@ -228,8 +237,8 @@ impl<'l, 'a> Tracer<'l, 'a> {
                 false => clean = middle,
             }
         }
-        let culprit = &experiment.turns.get(dirty.checked_sub(1)?)?.subject;
-        if self.causes.has(culprit) || culprit.is_empty() {
+        let culprit = experiment.turns.get(dirty.checked_sub(1)?)?.subject.as_ref()?;
+        if self.causes.has(culprit) {
             return None;
         }
         let mut cause = script.keeping([clean]);
@@ -237,7 +246,8 @@ impl<'l, 'a> Tracer<'l, 'a> {
         if !shows(&trial) {
             // It takes earlier steps too. If another step in this place prints, this one is a bystander.
             let mut control = script.keeping(0..clean);
-            let other = (0..clean).rfind(|step| experiment.turns[*step].subject != *culprit);
+            let other =
+                (0..clean).rfind(|step| experiment.turns[*step].subject.as_ref() != Some(culprit));
             control.steps.push(other.map_or_else(Step::ping, |step| script.steps[step].clone()));
             self.run(&control, linger(dirty)).await.filter(|control| !shows(control))?;
             cause = script.keeping(0..dirty);

@@ -14,6 +14,7 @@ use crate::report::Excerpt;
 use crate::rules::asks_for_long_work;
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::session::{Exchange, Message, Observation, Sent};
+use crate::subject::Subject;
 use crate::wire::json;
 
 /// A longer text is more likely a document that mentions an error than a report of one.
@@ -82,7 +83,7 @@ fn secret(message: &Message, request: Option<&Sent>, cx: &mut Context) {
         return;
     }
     let subject =
-        request.map_or_else(|| message.method().to_owned(), |sent| sent.subject(cx.session));
+        request.map_or_else(|| Subject::method(message.method()), |sent| sent.subject(cx.session));
     let holder = if is_log { "a log message" } else { "a message" };
     let violation = Violation::new(subject, format!("{holder} holds the value of {name}"))
         .showing(request.map(|request| request.message.excerpt()))

@@ -8,6 +8,7 @@ use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::rules::asks_for_long_work;
 use crate::session::{Exchange, Observation};
+use crate::subject::Subject;
 
 /// How long a ping must have been stuck behind a call, with nothing else coming from the server.
 const STUCK: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ impl Timing {
         if session.was_opened_by(request) {
             cx.check(Rule::SlowStart, took <= limits::START, || {
                 Violation::new(
-                    "start-up",
+                    Subject::StartUp,
                     format!("the first reply came after {} s", took.as_secs()),
                 )
             });

@@ -4,11 +4,12 @@ use super::Case;
 use crate::codes::{HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
 use crate::http::{Deviation, Purpose, SESSION_ID, VERSION, mirror};
 use crate::json::JsonExt;
-use crate::judge::{Context, SERVER, Violation};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::schema::Validity;
 use crate::session::{HttpObservation, Legality, Observation, Outcome};
+use crate::subject::Subject;
 
 #[derive(Default)]
 pub struct Headers {
@@ -39,7 +40,12 @@ impl Headers {
         match &case.transfer.deviation {
             Some(Deviation::NoVersion) => {
                 cx.check(Rule::VersionHeaderRequired, served, || {
-                    case.wrong_status(SERVER, "a request without the version header", "", "a reply")
+                    case.wrong_status(
+                        Subject::Server,
+                        "a request without the version header",
+                        "",
+                        "a reply",
+                    )
                 });
             }
             Some(Deviation::UnsupportedVersion) => unsupported_version(case, cx),
@@ -58,7 +64,7 @@ impl Headers {
                     outcome.code != Some(HEADER_MISMATCH),
                     || {
                         let violation = case.wrong_status(
-                            SERVER,
+                            Subject::Server,
                             "a header that spells its integer with `.0`",
                             name,
                             "a reply",
@@ -86,7 +92,7 @@ fn unsupported_version(case: Case, cx: &mut Context) {
     cx.record_reaction("unsupported version header", || format!("HTTP {}", case.status()));
     cx.check(Rule::VersionHeaderNotChecked, case.status() == 400, || {
         case.wrong_status(
-            SERVER,
+            Subject::Server,
             "a request for a version that the server does not have",
             VERSION,
             "400",
@@ -98,7 +104,7 @@ fn no_version_header(case: Case, served: bool, cx: &mut Context) {
     if served {
         let what = "a stateless request without the version header";
         let violation =
-            case.wrong_status("version header", what, "", "400, or the way of 2025-03-26");
+            case.wrong_status(Subject::VersionHeader, what, "", "400, or the way of 2025-03-26");
         cx.fail(Rule::HeaderMismatchAccepted, violation.at_most(Severity::Warning));
     }
 }
@@ -125,8 +131,13 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
             None => format!("HTTP {} without a JSON-RPC error", case.status()),
         };
         let message = format!("a request whose {name} header {breach} got {got}");
-        let violation =
-            case.violation(SERVER, message, name, "HTTP", "expected 400 with error -32020");
+        let violation = case.violation(
+            Subject::Server,
+            message,
+            name,
+            "HTTP",
+            "expected 400 with error -32020",
+        );
         // A gateway in front of the server may refuse with the status alone.
         let may_be_gateway = outcome.code.is_none() && (400..500).contains(&case.status());
         if may_be_gateway { violation.at_most(Severity::Warning) } else { violation }
@@ -136,7 +147,7 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
 fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     let accepted = outcome.code != Some(HEADER_MISMATCH);
-    let violation = |subject: &str, what: &str, name: &str| -> Violation {
+    let violation = |subject: Subject, what: &str, name: &str| -> Violation {
         case.violation(
             subject,
             format!("{what} was refused as a mismatch"),
@@ -159,22 +170,25 @@ fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
     let is_explained = !parameters.is_empty()
         && cx
             .failed_subjects(Rule::ParameterHeaderTooStrict)
-            .any(|subject| subject == sent.subject(session));
+            .any(|subject| *subject == sent.subject(session));
     if is_doubtful || is_explained || sent.is_notification() {
         return;
     }
     if let Some((name, _)) = transfer.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
     {
         cx.check(Rule::EncodedHeaderRefused, accepted, || {
-            violation(SERVER, "a correct header in base64", name)
+            violation(Subject::Server, "a correct header in base64", name)
         });
     } else if !parameters.is_empty() {
         cx.check(Rule::ParameterHeaderTooStrict, accepted, || {
-            violation(&sent.subject(session), "a call with correct headers", "Mcp-Param-")
+            violation(sent.subject(session), "a call with correct headers", "Mcp-Param-")
         });
     } else if !accepted {
         let name = transfer.overrides.headers.keys().next().map_or("", String::as_str);
-        cx.fail(Rule::ValidPostRefused, violation(SERVER, "a request with correct headers", name));
+        cx.fail(
+            Rule::ValidPostRefused,
+            violation(Subject::Server, "a request with correct headers", name),
+        );
     }
 }
 
@@ -185,11 +199,11 @@ fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
         return;
     };
     let (rule, subject, expected) = match (case.sent.legality(), code) {
-        (_, MISSING_CAPABILITY) => (Rule::MissingCapabilityStatus, SERVER, 400),
+        (_, MISSING_CAPABILITY) => (Rule::MissingCapabilityStatus, Subject::Server, 400),
         (Legality::UnsupportedVersion, _) => return unsupported_version(case, cx),
-        (Legality::MissingMeta, _) => (Rule::ErrorStatusWrong, "request without _meta", 400),
+        (Legality::MissingMeta, _) => (Rule::ErrorStatusWrong, Subject::RequestWithoutMeta, 400),
         (Legality::UnknownMethod, METHOD_NOT_FOUND) => {
-            (Rule::ErrorStatusWrong, "unknown method", 404)
+            (Rule::ErrorStatusWrong, Subject::UnknownMethod, 404)
         }
         _ => return,
     };
@@ -217,6 +231,6 @@ fn legacy(case: Case, served: bool, cx: &mut Context) {
         (false, "a request was refused for a header of an earlier revision".to_owned(), "HTTP")
     };
     cx.check(Rule::LegacyTrafficMishandled, holds, || {
-        case.violation(SERVER, message, SESSION_ID, answered, "")
+        case.violation(Subject::Server, message, SESSION_ID, answered, "")
     });
 }

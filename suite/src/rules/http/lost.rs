@@ -5,6 +5,7 @@ use crate::http::Purpose;
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::session::{Legality, Outcome, Sent};
+use crate::subject::Subject;
 
 const PROXY_HOLDS: &str =
     "If a proxy stands in between, it may hold events back: in nginx, set proxy_buffering off.";
@@ -38,7 +39,7 @@ pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
         let rule =
             if outcome.messages > 0 { Rule::BatchReplyInvalid } else { Rule::BatchUnsupported };
         if outcome.code.is_none() {
-            cx.fail(rule, case.violation("batch", message, "", "", ""));
+            cx.fail(rule, case.violation(Subject::Batch, message, "", "", ""));
         }
         return;
     }
@@ -60,7 +61,7 @@ pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
         }
         None => (Rule::NoReply, "the response ended without the reply".to_owned()),
     };
-    let mut violation = case.violation(&subject, message, "", "", "");
+    let mut violation = case.violation(subject, message, "", "", "");
     if is_stream {
         violation = violation.note(PROXY_CUTS);
     }

@@ -14,9 +14,10 @@ use std::rc::Rc;
 
 use super::{Watcher, with_memory};
 use crate::http::{LAST_EVENT_ID, Purpose, Response, Transfer, curl};
-use crate::judge::{Context, SERVER, Violation};
+use crate::judge::{Context, Violation};
 use crate::report::{Excerpt, Source, TransportKind};
 use crate::session::{HttpObservation, Observation, Outcome, Sent, Session};
+use crate::subject::Subject;
 
 pub fn watchers() -> [Watcher; 6] {
     [
@@ -72,7 +73,7 @@ impl<'a> Case<'a> {
     /// `answered` marked: a header, or `HTTP` for the status.
     pub fn violation(
         self,
-        subject: &str,
+        subject: Subject,
         message: impl Into<String>,
         asked: &str,
         answered: &str,
@@ -87,11 +88,17 @@ impl<'a> Case<'a> {
 
     /// A fault of the server as a whole, with nothing marked.
     pub fn server_fault(self, message: impl Into<String>) -> Violation {
-        self.violation(SERVER, message, "", "", "")
+        self.violation(Subject::Server, message, "", "", "")
     }
 
     /// A fault whose status should have been `expected`, because of the header `asked`.
-    pub fn wrong_status(self, subject: &str, what: &str, asked: &str, expected: &str) -> Violation {
+    pub fn wrong_status(
+        self,
+        subject: Subject,
+        what: &str,
+        asked: &str,
+        expected: &str,
+    ) -> Violation {
         let message = format!("{what} got HTTP {}", self.status());
         self.violation(subject, message, asked, "HTTP", &format!("expected {expected}"))
     }
@@ -99,7 +106,7 @@ impl<'a> Case<'a> {
 
 /// A fault that shows `bytes` in place of the start of the body.
 fn showing(case: Case, message: &str, bytes: &[u8]) -> Violation {
-    let mut violation = case.violation(SERVER, message, LAST_EVENT_ID, "", "");
+    let mut violation = case.violation(Subject::Server, message, LAST_EVENT_ID, "", "");
     violation.evidence.pop();
     violation.showing([Excerpt::new(Source::Received, bytes)])
 }

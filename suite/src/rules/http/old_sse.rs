@@ -2,9 +2,10 @@
 
 use super::{Case, showing};
 use crate::http::Purpose;
-use crate::judge::{Context, SERVER, Violation};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Ending, HttpObservation, Observation};
+use crate::subject::Subject;
 
 #[derive(Default)]
 pub struct OldSse {
@@ -61,7 +62,7 @@ impl OldSse {
                 }
                 cx.check(Rule::SseEndpointInvalid, case.transfer.is_served(), || {
                     case.wrong_status(
-                        SERVER,
+                        Subject::Server,
                         "a POST to the endpoint that the stream named",
                         "",
                         "202",

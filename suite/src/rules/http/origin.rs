@@ -2,9 +2,10 @@
 
 use super::Case;
 use crate::http::{Deviation, Purpose};
-use crate::judge::{Context, SERVER, Violation};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{HttpObservation, Observation};
+use crate::subject::Subject;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };
@@ -20,7 +21,7 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             );
             cx.fail(
                 Rule::ForeignOriginAccepted,
-                case.violation(SERVER, message, "Origin", "HTTP", "expected 403"),
+                case.violation(Subject::Server, message, "Origin", "HTTP", "expected 403"),
             );
         }
         Some(Deviation::ForeignOrigin) if served => {
@@ -38,7 +39,12 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             cx.pass(Rule::ForeignOriginAccepted);
             if case.status() != 0 {
                 cx.check(Rule::ForeignOriginStatus, case.status() == 403, || {
-                    case.wrong_status(SERVER, "a request from a foreign origin", "Origin", "403")
+                    case.wrong_status(
+                        Subject::Server,
+                        "a request from a foreign origin",
+                        "Origin",
+                        "403",
+                    )
                 });
             }
         }
@@ -46,7 +52,12 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             if address.is_local() && !cx.has_failed(Rule::ForeignOriginAccepted) =>
         {
             cx.check(Rule::ForeignHostAccepted, !served, || {
-                case.wrong_status(SERVER, "a request for a foreign host", "Host", "a refusal")
+                case.wrong_status(
+                    Subject::Server,
+                    "a request for a foreign host",
+                    "Host",
+                    "a refusal",
+                )
             });
         }
         None if !case.session.is_open() || case.session.was_opened_by(case.sent) => {

@@ -7,11 +7,12 @@ use super::Case;
 use super::lost::{lost_reply, unfinished};
 use crate::codes::HEADER_MISMATCH;
 use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON, Purpose};
-use crate::judge::{Context, SERVER, Violation};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::rules::asks_for_long_work;
 use crate::session::{HttpObservation, Legality, Observation, Outcome, Sent, Silence};
+use crate::subject::Subject;
 
 /// Servers and proxies refuse heads from about twice this size on, each with a status of its own.
 const LARGE_HEAD: usize = 4096;
@@ -66,7 +67,7 @@ impl Posts {
             let message = "the response to a notification never came to its end";
             cx.fail(
                 Rule::NotificationStatusInvalid,
-                case.violation(SERVER, message, "", "HTTP", "expected 202"),
+                case.violation(Subject::Server, message, "", "HTTP", "expected 202"),
             );
         }
     }
@@ -105,7 +106,7 @@ fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
                 "an invalid request got neither an error nor a status that blames the client";
             cx.fail(
                 Rule::NoReplyToInvalidRequest,
-                case.violation(&sent.subject(case.session), message, "", "HTTP", ""),
+                case.violation(sent.subject(case.session), message, "", "HTTP", ""),
             );
         }
         _ => {}
@@ -148,7 +149,7 @@ fn malformed(case: Case, outcome: &Outcome, cx: &mut Context) {
     cx.check(Rule::InvalidBodyStatus, was_answered || (400..500).contains(&case.status()), || {
         match outcome.broken {
             Some(why) => case.server_fault(format!("{what} got no complete response: {why}")),
-            None => case.wrong_status(SERVER, what, "", "400"),
+            None => case.wrong_status(Subject::Server, what, "", "400"),
         }
     });
 }
@@ -164,7 +165,12 @@ fn notification(case: Case, outcome: &Outcome, cx: &mut Context) {
     if status >= 400 && is_needed {
         return cx.fail(
             refusal_rule(case),
-            case.wrong_status(case.sent.method(), "the handshake's last step", "", "202"),
+            case.wrong_status(
+                Subject::method(case.sent.method()),
+                "the handshake's last step",
+                "",
+                "202",
+            ),
         );
     }
     let is_empty = case.transfer.body.borrow().is_empty();
@@ -172,13 +178,13 @@ fn notification(case: Case, outcome: &Outcome, cx: &mut Context) {
         match (status, outcome.broken) {
             (0, Some(why)) => case.server_fault(format!("{what} got no response: {why}")),
             (202, _) => case.violation(
-                SERVER,
+                Subject::Server,
                 format!("{what} got HTTP 202 with a body"),
                 "",
                 "HTTP",
                 "expected no body",
             ),
-            _ => case.wrong_status(SERVER, what, "", "202"),
+            _ => case.wrong_status(Subject::Server, what, "", "202"),
         }
     });
 }
@@ -193,7 +199,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
         if outcome.messages > 0 && outcome.code.is_none() && !sent.message.value().is_array() {
             let message = format!("a result came with HTTP {}, so hosts discard it", case.status());
             let violation =
-                case.violation(&sent.subject(session), message, "", "HTTP", "expected 200");
+                case.violation(sent.subject(session), message, "", "HTTP", "expected 200");
             cx.fail(
                 Rule::ValidPostRefused,
                 violation.fix("Send each result with status 200, also one with `isError`."),
@@ -215,7 +221,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
                 format!("a response is encoded as `{encoding}`, which the request does not accept");
             return cx.fail(
                 Rule::HttpBodyNotProtocol,
-                case.violation(SERVER, message, ACCEPT_ENCODING, CONTENT_ENCODING, ""),
+                case.violation(Subject::Server, message, ACCEPT_ENCODING, CONTENT_ENCODING, ""),
             );
         }
         let is_readable = cx.check(
@@ -223,17 +229,17 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
             !has_wrong_type(case) && (case.status() != 202 || outcome.messages > 0),
             || match transfer.response_header(CONTENT_TYPE).filter(|_| case.status() != 202) {
                 Some(kind) => case.violation(
-                    SERVER,
+                    Subject::Server,
                     format!("a request was answered as `{kind}`"),
                     "",
                     CONTENT_TYPE,
                     "expected JSON or an event stream",
                 ),
                 None if outcome.body.is_empty() => {
-                    case.wrong_status(SERVER, "a request", "", "its reply in the body")
+                    case.wrong_status(Subject::Server, "a request", "", "its reply in the body")
                 }
                 None => case.violation(
-                    SERVER,
+                    Subject::Server,
                     "a request was answered without a Content-Type",
                     "",
                     "HTTP",
@@ -262,16 +268,16 @@ fn is_accepted(case: Case, encoding: &str) -> bool {
 fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Case { sent, transfer, session } = case;
     let subject = sent.subject(session);
-    let violation = |what| case.wrong_status(&subject, what, "", "a reply");
+    let violation = |what| case.wrong_status(subject.clone(), what, "", "a reply");
     if sent.message.value().is_array() {
         return cx.fail(Rule::BatchUnsupported, violation("a batch"));
     }
     if case.status() == 500
         && session.http.as_ref().is_some_and(|http| http.ended_other.is_some())
-        && !cx.failed_subjects(Rule::ValidPostRefused).any(|failed| failed == subject)
+        && !cx.failed_subjects(Rule::ValidPostRefused).any(|failed| *failed == subject)
     {
         let what = "after another client had ended its session, a valid request";
-        return cx.fail(Rule::SessionLost, case.wrong_status(SERVER, what, "", "a reply"));
+        return cx.fail(Rule::SessionLost, case.wrong_status(Subject::Server, what, "", "a reply"));
     }
     if matches!(case.status(), 408 | 504) {
         let violation = violation("a request that took its time").fix(
@@ -279,12 +285,12 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
          progress meanwhile.",
         );
         return if !asks_for_long_work(sent) {
-            cx.fail(Rule::StreamBuffered, Violation { subject: SERVER.into(), ..violation })
+            cx.fail(Rule::StreamBuffered, Violation { subject: Subject::Server, ..violation })
         };
     }
     if let Some(name) = transfer.overrides.headers.keys().next() {
         let violation = case.wrong_status(
-            &format!("header {name}"),
+            Subject::header(name),
             "a request with another legal form of this header",
             name,
             "a reply",

@@ -2,10 +2,11 @@
 
 use super::Case;
 use crate::http::{Deviation, Purpose, Retry, SESSION_ID};
-use crate::judge::{Context, SERVER};
+use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{HttpObservation, Observation, Outcome, Session};
+use crate::subject::Subject;
 
 /// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
 const SHORTEST_ID: usize = 11;
@@ -52,7 +53,7 @@ impl Sessions {
         let transfer = case.transfer;
         cx.mark_applicable("session");
         let lost = |message: String| {
-            let violation = case.violation(SERVER, message, SESSION_ID, "", "");
+            let violation = case.violation(Subject::Server, message, SESSION_ID, "", "");
             violation.note(
                 "The likely cause: several workers or instances, each with its own \
              sessions in memory.",
@@ -63,7 +64,7 @@ impl Sessions {
                 let message = "the session id is found only if the header's name is in lower case";
                 cx.fail(
                     Rule::ValidPostRefused,
-                    case.violation("header names", message, SESSION_ID, "", ""),
+                    case.violation(Subject::HeaderNames, message, SESSION_ID, "", ""),
                 );
             }
             Some(Retry::Unchanged(status)) if transfer.is_served() => {
@@ -79,7 +80,7 @@ impl Sessions {
                     let message = "the session was lost when another client came and went";
                     cx.fail(
                         Rule::SessionLost,
-                        case.violation(SERVER, message, SESSION_ID, "", "").fix(ONE_EACH),
+                        case.violation(Subject::Server, message, SESSION_ID, "", "").fix(ONE_EACH),
                     );
                 }
                 true => cx.note_gap(
@@ -118,7 +119,12 @@ impl Sessions {
                     Some(why) => case.server_fault(format!(
                         "ending the session got no complete response: {why}"
                     )),
-                    None => case.wrong_status(SERVER, "ending the session", "", "200, 204 or 405"),
+                    None => case.wrong_status(
+                        Subject::Server,
+                        "ending the session",
+                        "",
+                        "200, 204 or 405",
+                    ),
                 },
             );
         }
@@ -129,7 +135,7 @@ impl Sessions {
         // A server may limit its sessions, though hardly to one.
         if case.status() != 0 && !case.is_granted(outcome) {
             let violation = case.wrong_status(
-                "second client",
+                Subject::SecondClient,
                 "the handshake of a second client",
                 "",
                 "a session",
@@ -148,14 +154,18 @@ impl Sessions {
                 self.requires_id = !served;
                 if !served {
                     cx.check(Rule::MissingSessionStatus, status == 400, || {
-                        violation(SERVER, "a request without the session id", "400")
+                        violation(Subject::Server, "a request without the session id", "400")
                     });
                 }
             }
             Deviation::EndedSession => {
                 cx.record_reaction("request in an ended session", || format!("HTTP {status}"));
                 cx.check(Rule::EndedSessionStatus, status == 404, || {
-                    violation(SERVER, "a request in a session that DELETE had ended", "404")
+                    violation(
+                        Subject::Server,
+                        "a request in a session that DELETE had ended",
+                        "404",
+                    )
                 });
             }
             // To the server, an id that it never issued is like one that it has forgotten.
@@ -165,7 +175,7 @@ impl Sessions {
                 });
                 if status >= 500 || (served && self.requires_id) {
                     let violation = violation(
-                        "unknown session",
+                        Subject::UnknownSession,
                         "a request with an id that the server never issued",
                         "404",
                     );
@@ -183,7 +193,8 @@ fn issued(case: Case, cx: &mut Context) {
         return;
     };
     cx.mark_applicable("session");
-    let violation = |message: String, label| case.violation(SERVER, message, "", SESSION_ID, label);
+    let violation =
+        |message: String, label| case.violation(Subject::Server, message, "", SESSION_ID, label);
     cx.check(
         Rule::SessionIdInvalid,
         !id.is_empty() && id.chars().all(|c| c.is_ascii_graphic()),
@@ -221,7 +232,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             } else {
                 "the ids of two sessions differ in only a few characters"
             };
-            case.violation(SERVER, message, "", SESSION_ID, "")
+            case.violation(Subject::Server, message, "", SESSION_ID, "")
         });
     }
 }

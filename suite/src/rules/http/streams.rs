@@ -7,10 +7,11 @@ use super::{Case, showing};
 use crate::client::META_SUBSCRIPTION;
 use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, Purpose, header_text};
 use crate::json::JsonExt;
-use crate::judge::{Context, SERVER, Violation};
+use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{HttpObservation, Message, Observation, Outcome, Sent};
+use crate::subject::Subject;
 use crate::wire::sse::Event;
 
 /// How long a stream may stay open after its reply.
@@ -130,13 +131,13 @@ impl Streams {
             match outcome.broken {
                 Some(why) => case.server_fault(format!("a GET got no complete response: {why}")),
                 None if case.transfer.is_served() => case.violation(
-                    SERVER,
+                    Subject::Server,
                     "a GET got something other than an event stream",
                     "",
                     CONTENT_TYPE,
                     "expected text/event-stream",
                 ),
-                None => case.wrong_status(SERVER, "a GET", "", "an event stream or 405"),
+                None => case.wrong_status(Subject::Server, "a GET", "", "an event stream or 405"),
             }
         });
     }
@@ -190,7 +191,7 @@ fn buffering_header(case: Case, cx: &mut Context) {
             headers.get(HEADER).is_some_and(|value| value.eq_ignore_ascii_case("no")),
             || {
                 case.violation(
-                    SERVER,
+                    Subject::Server,
                     "an event stream comes without `X-Accel-Buffering: no`",
                     "",
                     CONTENT_TYPE,
@@ -208,7 +209,7 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
     if has_data && last_had.is_some() && event.id.as_deref().map(header_text).as_deref() == last_had
     {
         let violation = case.violation(
-            "resumed stream",
+            Subject::ResumedStream,
             "a resumed stream replayed the very event that the client last had",
             LAST_EVENT_ID,
             "",

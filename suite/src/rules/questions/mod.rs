@@ -18,6 +18,7 @@ use crate::recent::Recent;
 use crate::revision::Feature;
 use crate::session::{Exchange, Message, Observation};
 use crate::shape;
+use crate::subject::Subject;
 use crate::wire::json::pointer_step;
 use elicitation::judge_url;
 
@@ -78,7 +79,11 @@ impl Questions {
         let Some(id) = call.params().member("elicitationId") else { return };
         cx.check(Rule::ElicitationCompleteUnknown, self.elicitation_ids.contains(id), || {
             let message = format!("no elicitation of this session has the id {}", id.brief());
-            Violation::new(call.method(), message).at(call, "/params/elicitationId", "never issued")
+            Violation::of_method(call.method(), message).at(
+                call,
+                "/params/elicitationId",
+                "never issued",
+            )
         });
     }
 
@@ -200,7 +205,7 @@ impl Question<'_> {
 
     fn violation(&self, message: String, place: &str, label: &str) -> Violation {
         let pointer = format!("{}{place}", self.pointer);
-        Violation::new(self.method(), message).at(self.message, &pointer, label)
+        Violation::of_method(self.method(), message).at(self.message, &pointer, label)
     }
 
     fn judge(&self, cx: &mut Context) {
@@ -219,7 +224,7 @@ impl Question<'_> {
         self.judge_capabilities(cx);
         if self.method() != ROOTS {
             cx.check_part(
-                self.method(),
+                &Subject::method(self.method()),
                 Rule::ClientTaskUndeclared,
                 params.member("task").is_none() || self.offered.member("tasks").is_some(),
                 || {
@@ -252,7 +257,7 @@ impl Question<'_> {
         };
         let message =
             format!("the server asked for this, though the client did not declare `{missing}`");
-        cx.check_part(self.method(), rule, false, || {
+        cx.check_part(&Subject::method(self.method()), rule, false, || {
             self.violation(message, place, &format!("needs `{missing}`"))
         });
     }

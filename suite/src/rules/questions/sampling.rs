@@ -7,13 +7,14 @@ use crate::client::SAMPLING;
 use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
+use crate::subject::Subject;
 
 impl Question<'_> {
     pub(super) fn judge_sampling(&self, params: &Value, cx: &mut Context) {
         cx.pass(Rule::SamplingRequestInvalid);
         let context = params.field("includeContext");
         cx.check_part(
-            SAMPLING,
+            &Subject::method(SAMPLING),
             Rule::SamplingContextDeprecated,
             context != "thisServer" && context != "allServers",
             || {
@@ -31,11 +32,16 @@ impl Question<'_> {
         }
         let breach =
             (0..=messages.len()).find_map(|index| Some((index, imbalance(messages, index)?)));
-        cx.check_part(SAMPLING, Rule::SamplingToolResultsUnbalanced, breach.is_none(), || {
-            let (index, message) = breach.unwrap_or_default();
-            let place = format!("/params/messages/{}", index.min(messages.len() - 1));
-            self.violation(message.into(), &place, "unbalanced")
-        });
+        cx.check_part(
+            &Subject::method(SAMPLING),
+            Rule::SamplingToolResultsUnbalanced,
+            breach.is_none(),
+            || {
+                let (index, message) = breach.unwrap_or_default();
+                let place = format!("/params/messages/{}", index.min(messages.len() - 1));
+                self.violation(message.into(), &place, "unbalanced")
+            },
+        );
     }
 }
 

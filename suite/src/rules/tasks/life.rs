@@ -74,7 +74,7 @@ impl Task {
         let is_later = is_final_status(status) || status == "input_required";
         cx.check(Rule::TaskStatusIllegal, !is_later, || {
             let violation =
-                Violation::new("tools/call", format!("a new task is {}", status.brief()));
+                Violation::of_method("tools/call", format!("a new task is {}", status.brief()));
             violation.in_reply(creation, &format!("{pointer}/status"), "must be \"working\"")
         });
         task.note_state(state, &creation.reply, pointer, cx);
@@ -122,7 +122,7 @@ impl Task {
             self.judge_stays(call.params().field("status"), call, "/params/status", cx);
         }
         cx.check(Rule::RelatedTaskRedundant, call.meta(META_TASK).is_null(), || {
-            let violation = Violation::new(call.method(), "it names its task in `_meta` too");
+            let violation = Violation::of_method(call.method(), "it names its task in `_meta` too");
             violation.at(call, "/params/_meta", "should be left out")
         });
         cx.pass(Rule::TaskProgressMisrouted);
@@ -136,7 +136,8 @@ impl Task {
             if was_cancelled { Rule::TaskCancellationMishandled } else { Rule::TaskStatusIllegal };
         cx.check(rule, *status == end.status, || {
             let what = format!("a task went from {} to {}", end.status.brief(), status.brief());
-            let violation = Violation::new("tasks/get", what).showing([end.message.excerpt()]);
+            let violation =
+                Violation::of_method("tasks/get", what).showing([end.message.excerpt()]);
             violation.at(message, pointer, "a final status never changes")
         });
     }
@@ -145,7 +146,7 @@ impl Task {
         let (state, serial) = (get.result(), get.request.serial);
         let status = state.field("status");
         let violation = |message: String, pointer: &str, label: &str| {
-            Violation::new("tasks/get", message).in_reply(get, pointer, label)
+            Violation::of_method("tasks/get", message).in_reply(get, pointer, label)
         };
         self.found.get_or_insert(cx.session.next_serial);
         if self.had_ended_by(&get.request) {
@@ -187,7 +188,7 @@ impl Task {
             cx.check(Rule::TaskInputMishandled, first == request && !left, || {
                 let message =
                     format!("the key {} stands for a second request", Value::from(&**key).brief());
-                Violation::new("tasks/get", message).in_reply(
+                Violation::of_method("tasks/get", message).in_reply(
                     get,
                     "/result/inputRequests",
                     "needs a new key",
@@ -202,7 +203,7 @@ impl Task {
     fn judge_inlined(&self, get: &Exchange, cx: &mut Context) {
         let (state, revision) = (get.result(), cx.session.revision);
         let violation = |message: String, pointer: &str, label: &str| {
-            Violation::new("tasks/get", message).in_reply(get, pointer, label)
+            Violation::of_method("tasks/get", message).in_reply(get, pointer, label)
         };
         match (state.text("status"), state.member("result"), state.member("error")) {
             (Some("completed"), Some(result), _) => {
@@ -246,7 +247,8 @@ impl Task {
         if outcome.error().is_none() {
             let related = outcome.result().field("_meta").field(META_TASK).field("taskId");
             cx.check(Rule::RelatedTaskMissing, related == self.id(), || {
-                let violation = Violation::new("tasks/result", "the result does not name its task");
+                let violation =
+                    Violation::of_method("tasks/result", "the result does not name its task");
                 violation.in_reply(outcome, "/result/_meta", "needs related-task")
             });
             self.judge_tool_result(outcome.result(), outcome, "/result", cx);
@@ -280,7 +282,8 @@ fn judge_agreement(outcome: &Exchange, get: &Exchange, cx: &mut Context) {
             outcome.reaction(),
             status.brief()
         );
-        let violation = Violation::new("tasks/result", message).showing([outcome.reply.excerpt()]);
+        let violation =
+            Violation::of_method("tasks/result", message).showing([outcome.reply.excerpt()]);
         violation.at(&get.reply, "/result/status", "does not go with that").at_most(bound)
     });
 }

@@ -16,7 +16,7 @@ use crate::session::Exchange;
 
 /// A fault of a task method, told as "`what` got ...".
 fn got(exchange: &Exchange, what: &str) -> Violation {
-    Violation::new(exchange.method(), format!("{what} got {}", exchange.reaction()))
+    Violation::of_method(exchange.method(), format!("{what} got {}", exchange.reaction()))
 }
 
 impl Tasks {
@@ -68,7 +68,8 @@ impl Tasks {
         if !stateless && method != "tasks/result" && exchange.error().is_none() {
             let related = exchange.result().field("_meta").member(META_TASK);
             cx.check(Rule::RelatedTaskRedundant, related.is_none(), || {
-                let violation = Violation::new(method, "the result names its task in `_meta` too");
+                let violation =
+                    Violation::of_method(method, "the result names its task in `_meta` too");
                 violation.in_reply(exchange, "/result/_meta", "should be left out")
             });
         }
@@ -118,7 +119,7 @@ impl Tasks {
                     "the task {}, which `tasks/get` finds, is not listed",
                     task.id().brief()
                 );
-                Violation::new("tasks/list", message).in_reply(
+                Violation::of_method("tasks/list", message).in_reply(
                     page,
                     "/result/tasks",
                     "lacks the task",
@@ -159,7 +160,7 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
                 "/error",
                 "expected the task",
             ),
-            false => Violation::new("tasks/get", "it returned another task").in_reply(
+            false => Violation::of_method("tasks/get", "it returned another task").in_reply(
                 get,
                 "/result/taskId",
                 "not the one asked for",
@@ -188,7 +189,7 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, cx: &mut Context) {
     } else if let Some(status) = cancel.result().member("status") {
         let holds = cx.check(rule, status == "cancelled", || {
             let message = format!("the cancelled task has the status {}", status.brief());
-            Violation::new("tasks/cancel", message).in_reply(
+            Violation::of_method("tasks/cancel", message).in_reply(
                 cancel,
                 "/result/status",
                 "must be \"cancelled\"",
@@ -234,7 +235,7 @@ fn unacknowledged(exchange: &Exchange) -> Violation {
         Some(_) => format!("a task of this client got {}", exchange.reaction()),
         None => "the acknowledgement holds a task".to_owned(),
     };
-    Violation::new(exchange.method(), message).in_reply(
+    Violation::of_method(exchange.method(), message).in_reply(
         exchange,
         "/result",
         "must be an empty result",

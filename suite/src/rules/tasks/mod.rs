@@ -134,7 +134,7 @@ impl Tasks {
         let awaits_task = session.in_flight().any(|sent| sent.method() == "tasks/result");
         if awaits_task && call.method() != ROOTS && !session.in_flight().any(|sent| sent.is_work())
         {
-            let violation = Violation::new(
+            let violation = Violation::of_method(
                 call.method(),
                 "a request that a task needs does not name that task",
             );
@@ -150,14 +150,16 @@ fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
     // Only one pipe keeps the order of the server's messages.
     if cx.session.config.transport == TransportKind::Stdio {
         cx.check(Rule::TaskProgressMisrouted, task.end.is_none(), || {
-            let violation =
-                Violation::new(call.method(), "progress was reported on a task that had ended");
+            let violation = Violation::of_method(
+                call.method(),
+                "progress was reported on a task that had ended",
+            );
             violation.at(call, "/params/progressToken", "its task is over")
         });
     }
     cx.check(Rule::RelatedTaskMissing, call.meta(META_TASK).field("taskId") == task.id(), || {
         let violation =
-            Violation::new(call.method(), "the progress of a task does not name that task");
+            Violation::of_method(call.method(), "the progress of a task does not name that task");
         // The token ties it to the task all the same.
         violation.at(call, "/params/_meta", "needs related-task").at_most(Severity::Warning)
     });
@@ -166,7 +168,8 @@ fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
 fn judge_on_subscription(call: &Message, cx: &mut Context) {
     let stream = Id::of(call.meta(META_SUBSCRIPTION)).and_then(|id| cx.session.request(&id));
     if stream.is_some_and(|stream| negotiation::is_about_tasks(stream)) {
-        let violation = Violation::new(call.method(), "it was sent on the subscription to a task");
+        let violation =
+            Violation::of_method(call.method(), "it was sent on the subscription to a task");
         cx.fail(Rule::TaskProgressMisrouted, violation.at(call, "/method", "not for a task"));
     }
 }

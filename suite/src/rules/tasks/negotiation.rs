@@ -7,6 +7,7 @@ use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Id, Kind, Message, Sent, Session, TaskSupport, declares};
+use crate::subject::Subject;
 
 pub fn declares_extension(request: &Sent, session: &Session) -> bool {
     declares(session.client_capabilities(Some(request)), session.revision, "tasks")
@@ -73,7 +74,7 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
         (TaskSupport::Forbidden, true) => {
             cx.check(Rule::TaskOnForbiddenTool, call.code() == Some(METHOD_NOT_FOUND), || {
                 let violation = violation("a task call of a tool without task support");
-                Violation { subject: "tools/call".into(), ..violation }
+                Violation { subject: Subject::method("tools/call"), ..violation }
                     .expecting(call, METHOD_NOT_FOUND)
             });
         }
@@ -131,7 +132,7 @@ fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut C
         // In 2025-11-25 a client must not send it.
         let bound =
             if session.revision.is_stateless() { Severity::Error } else { Severity::Warning };
-        Violation::new("tools/call", message).showing(evidence).at_most(bound)
+        Violation::of_method("tools/call", message).showing(evidence).at_most(bound)
     });
 }
 
@@ -143,7 +144,7 @@ pub fn judge_listing(listing: &Exchange, cx: &mut Context) {
         cx.check(Rule::TaskParameterNotIgnored, listing.error().is_none(), || {
             let message =
                 format!("a `task` parameter, which means nothing here, got {}", listing.reaction());
-            let violation = Violation::new(listing.method(), message).in_reply(
+            let violation = Violation::of_method(listing.method(), message).in_reply(
                 listing,
                 "/error",
                 "expected the list",
@@ -188,7 +189,7 @@ pub fn judge_subscription(acknowledgement: &Message, cx: &mut Context) {
     if !declares_extension(listen, session) {
         let message = "a client without the tasks extension got a subscription to a task";
         let violation =
-            Violation::new(listen.method(), message).showing([listen.message.excerpt()]);
+            Violation::of_method(listen.method(), message).showing([listen.message.excerpt()]);
         let violation = violation.at(acknowledgement, "/method", "expected error -32021");
         cx.fail(Rule::TaskMethodWithoutCapability, violation);
     }
@@ -201,7 +202,7 @@ pub fn judge_without_extension(exchange: &Exchange, cx: &mut Context) {
         || {
             let message =
                 format!("a client without the tasks extension got {}", exchange.reaction());
-            Violation::new(exchange.method(), message).expecting(exchange, MISSING_CAPABILITY)
+            Violation::of_method(exchange.method(), message).expecting(exchange, MISSING_CAPABILITY)
         },
     );
 }

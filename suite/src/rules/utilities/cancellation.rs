@@ -93,9 +93,12 @@ impl Cancellation {
         let Some(stray) = self.stray.as_ref().filter(|_| request.is_legal()) else { return };
         if request.serial < stray.serial && !request.cancelled.get() {
             cx.check(Rule::CancellationMishandled, !says_cancelled(exchange), || {
-                Violation::new(CANCELLED, "a cancellation stopped a request that it does not name")
-                    .at(&stray.message, "/params/requestId", "matches no running request")
-                    .in_reply(exchange, "/id", "not cancelled")
+                Violation::of_method(
+                    CANCELLED,
+                    "a cancellation stopped a request that it does not name",
+                )
+                .at(&stray.message, "/params/requestId", "matches no running request")
+                .in_reply(exchange, "/id", "not cancelled")
             });
         } else if !session.in_flight().any(|sent| sent.is_awaited() && sent.serial < stray.serial) {
             cx.pass(Rule::CancellationMishandled);
@@ -171,7 +174,7 @@ impl Cancellation {
         };
         cx.check(Rule::ServerCancellationInvalid, breach.is_none(), || {
             let breach = breach.unwrap_or_default();
-            Violation::new(
+            Violation::of_method(
                 CANCELLED,
                 format!("the server cancelled {}, which {breach}", named.brief()),
             )

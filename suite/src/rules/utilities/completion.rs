@@ -68,8 +68,11 @@ impl Completion {
         if exchange.code() == Some(METHOD_NOT_FOUND) {
             self.refusal.get_or_insert_with(|| {
                 let message = "`completions` is declared, but the method is not found";
-                let violation =
-                    Violation::new(METHOD, message).in_reply(exchange, "/error/code", "unknown");
+                let violation = Violation::of_method(METHOD, message).in_reply(
+                    exchange,
+                    "/error/code",
+                    "unknown",
+                );
                 (Rule::CompletionsNotServed, violation)
             });
         }
@@ -82,10 +85,12 @@ impl Completion {
         let completion = exchange.result().field("completion");
         let count = completion.list("values").len() as i128;
         if let Some(total) = completion.field("total").integer().filter(|total| *total < count) {
-            let violation =
-                Violation::new(METHOD, format!("{count} values come with a total of {total}"))
-                    .in_reply(exchange, "/result/completion/total", "less than was sent")
-                    .fix("Set total to the number of all matches, or leave it out.");
+            let violation = Violation::of_method(
+                METHOD,
+                format!("{count} values come with a total of {total}"),
+            )
+            .in_reply(exchange, "/result/completion/total", "less than was sent")
+            .fix("Set total to the number of all matches, or leave it out.");
             cx.fail(Rule::CompletionResultInvalid, violation.at_most(Severity::Warning));
         }
     }
@@ -98,7 +103,7 @@ impl Completion {
         } else if !exchange.result().field("completion").list("values").is_empty() {
             self.served = true;
             let message = "the server suggested values, though it does not declare `completions`";
-            let violation = Violation::new(METHOD, message);
+            let violation = Violation::of_method(METHOD, message);
             let violation =
                 violation.in_reply(exchange, "/result/completion/values", "no host asks for these");
             cx.fail(Rule::CompletionsUndeclared, violation);
@@ -110,7 +115,7 @@ impl Completion {
                     exchange.reaction()
                 );
                 let violation =
-                    Violation::new(METHOD, message).expecting(exchange, METHOD_NOT_FOUND);
+                    Violation::of_method(METHOD, message).expecting(exchange, METHOD_NOT_FOUND);
                 (Rule::UnsupportedCompletionCode, violation)
             });
         }

@@ -34,7 +34,7 @@ impl Flood {
                         format!("{MANY} of them came within {SHORT:?}, during one request");
                     let running =
                         work_in_flight(cx.session).next().map(|sent| sent.message.excerpt());
-                    let violation = Violation::new(call.method(), message).showing(running);
+                    let violation = Violation::of_method(call.method(), message).showing(running);
                     cx.fail(Rule::NotificationFlood, violation.showing([call.excerpt()]));
                 }
             }

@@ -140,7 +140,7 @@ fn unannounced(kind: Kind) -> Rule {
 fn difference(before: &Listing, after: &Listing) -> Option<Violation> {
     let (item, what) = after.change_from(before)?;
     let message = format!("`{}` {what}", shorten(item.key()?, 100));
-    Some(Violation::new(after.kind.method(), message).showing([item.excerpt_at("", what)]))
+    Some(Violation::of_method(after.kind.method(), message).showing([item.excerpt_at("", what)]))
 }
 
 fn judge_order(before: &Listing, after: &Listing, cx: &mut Context) {
@@ -153,7 +153,7 @@ fn judge_order(before: &Listing, after: &Listing, cx: &mut Context) {
         None => cx.pass(Rule::ToolOrderUnstable),
         Some((old, new)) => {
             let violation =
-                Violation::new(after.kind.method(), "the same tools came in another order");
+                Violation::of_method(after.kind.method(), "the same tools came in another order");
             let places = [old.excerpt_at("/name", "at first"), new.excerpt_at("/name", "then")];
             cx.fail(Rule::ToolOrderUnstable, violation.showing(places));
         }
@@ -168,7 +168,10 @@ fn judge_declaration(call: &Message, cx: &mut Context) {
         None => return,
     };
     cx.check(Rule::NotificationUndeclared, cx.session.declares(capability), || {
-        Violation::new(method, format!("the server sent it, though `{capability}` is not declared"))
-            .at(call, "/method", &format!("needs `{capability}`"))
+        Violation::of_method(
+            method,
+            format!("the server sent it, though `{capability}` is not declared"),
+        )
+        .at(call, "/method", &format!("needs `{capability}`"))
     });
 }

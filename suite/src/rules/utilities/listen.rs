@@ -12,6 +12,7 @@ use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Observation, Sent, Subscription};
+use crate::subject::Subject;
 
 const LISTEN: &str = "subscriptions/listen";
 const UPDATED: &str = "notifications/resources/updated";
@@ -122,7 +123,7 @@ impl Listen {
             let message =
                 format!("`{method}` came on a subscription that the client had cancelled");
             let violation = Violation {
-                subject: LISTEN.into(),
+                subject: Subject::method(LISTEN),
                 ..violation(message, "after the cancellation")
             };
             cx.fail(Rule::MessageAfterCancellation, violation);
@@ -183,7 +184,7 @@ fn answered(exchange: &Exchange, cx: &mut Context) {
             violation("a subscription that the client cancelled got a reply", "/id", "cancelled");
         // The server may have been ending it anyway.
         let violation =
-            Violation { subject: LISTEN.into(), ..violation.at_most(Severity::Warning) };
+            Violation { subject: Subject::method(LISTEN), ..violation.at_most(Severity::Warning) };
         cx.fail(Rule::MessageAfterCancellation, violation);
     } else if subscription.acknowledged.is_none() {
         let message = "a subscription got a result, and no acknowledgement before it";
@@ -216,7 +217,7 @@ fn refused(subscription: &Subscription, exchange: &Exchange, cx: &mut Context) {
     {
         let message = format!("`{capability}` is declared, but the method is not found");
         let violation =
-            Violation::new(LISTEN, message).in_reply(exchange, "/error/code", "unknown");
+            Violation::of_method(LISTEN, message).in_reply(exchange, "/error/code", "unknown");
         cx.fail(Rule::SubscribeNotServed, violation.at_most(severity));
     }
 }

@@ -60,8 +60,8 @@ impl Logging {
                 let (level, reaction) = (level.brief(), exchange.reaction());
                 let message =
                     format!("`logging` is declared, but the level {level} got {reaction}");
-                let violation =
-                    Violation::new(SET_LEVEL, message).in_reply(exchange, "/error", "refused");
+                let violation = Violation::of_method(SET_LEVEL, message)
+                    .in_reply(exchange, "/error", "refused");
                 // The specification lets a server report that it could not configure its logging.
                 match exchange.code() {
                     Some(INTERNAL_ERROR) => violation.at_most(Severity::Warning),
@@ -134,7 +134,7 @@ impl Logging {
             Violation::of_server("a log message came, though no running request has a log level")
         } else {
             // It may be the tail of a request that did ask.
-            Violation::new(LOG, "a log message came after its request had been answered")
+            Violation::of_method(LOG, "a log message came after its request had been answered")
                 .at_most(Severity::Warning)
         };
         if !cx.has_failed(Rule::LogNotRequested) || running.is_some() {

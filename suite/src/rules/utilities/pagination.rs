@@ -64,7 +64,8 @@ impl Pagination {
         }
         let outcome = page.error().map_or("other entries".to_owned(), |_| page.reaction());
         let message = format!("a cursor that was used again got {outcome}, on an unchanged list");
-        let violation = Violation::new(kind.method(), message).showing([first.reply.excerpt()]);
+        let violation =
+            Violation::of_method(kind.method(), message).showing([first.reply.excerpt()]);
         let violation = violation.at(&page.request.message, "/params/cursor", "used before");
         self.suspects[kind as usize].get_or_insert(violation.showing([page.reply.excerpt()]));
     }
@@ -72,7 +73,7 @@ impl Pagination {
     fn listed(&mut self, listing: &Listing, cx: &mut Context) {
         let (kind, pages) = (listing.kind, listing.pages.len());
         let Some(last) = listing.pages.last() else { return };
-        let violation = |message: String| Violation::new(kind.method(), message);
+        let violation = |message: String| Violation::of_method(kind.method(), message);
         let cut_short = |cause: &str| {
             format!("Only the start of `{}` was checked, because {cause}.", kind.method())
         };

@@ -47,8 +47,11 @@ impl ResourceUpdates {
         if exchange.code() == Some(METHOD_NOT_FOUND) {
             if !cx.has_failed(Rule::SubscribeNotServed) {
                 let message = "`resources.subscribe` is declared, but the method is not found";
-                let violation =
-                    Violation::new(method, message).in_reply(exchange, "/error/code", "unknown");
+                let violation = Violation::of_method(method, message).in_reply(
+                    exchange,
+                    "/error/code",
+                    "unknown",
+                );
                 cx.fail(Rule::SubscribeNotServed, violation);
             }
         } else if exchange.error().is_none() {
