@@ -12,10 +12,10 @@ use mcp_conform_suite::script::Script;
 
 use super::config::Tables;
 use super::options::{Options, ReportOptions, duration};
-use super::runner::Runner;
+use super::runner::{Finished, Runner};
 use super::signals::{INTERRUPTED, Interruption};
 use crate::render::{self, Format, Outputs};
-use crate::run::{Job, NO_REPRODUCER};
+use crate::run::Job;
 use crate::text_file;
 
 #[derive(Args, Debug)]
@@ -96,7 +96,7 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     }
 
     let mut interruption = Interruption::listen()?;
-    let mut report = runner.run(&job, &mut interruption).await;
+    let Finished { mut report, lost_reproducer } = runner.run(&job, &mut interruption).await;
     interruption.delay();
     report.fail_on = result.fail_on;
     waiver::apply(&mut report, &tables.overrides);
@@ -107,7 +107,8 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
         Some(path) if result.update_baseline => update_baseline(path, &mut report),
         _ => Ok(()),
     };
-    let failures = [updated.err(), lost_reproducer(&report)];
+    let lost = lost_reproducer.map(|cause| anyhow!("a reproducer is missing: {cause}"));
+    let failures = [updated.err(), lost];
     failures.iter().flatten().for_each(super::complain);
     outputs.write(&report)?;
 
@@ -118,12 +119,6 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     } else {
         super::exit_code(report.verdict)
     })
-}
-
-fn lost_reproducer(report: &Report) -> Option<anyhow::Error> {
-    let mut notes = report.findings.iter().flat_map(|finding| &finding.notes);
-    let cause = notes.find_map(|note| note.strip_prefix(NO_REPRODUCER))?;
-    Some(anyhow!("a reproducer is missing: {}", cause.trim_end_matches('.')))
 }
 
 fn read_baseline(options: &ReportOptions) -> Result<Option<Report>> {

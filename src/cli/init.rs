@@ -51,7 +51,7 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     let mut runner = Runner::new(&args.options, &Tables::default())?;
     let mut call = std::mem::replace(&mut runner.settings.call, vec!["none".into()]);
     let listing = Script::parse("steps: [list: tools]").expect("the script is valid");
-    let report = runner.run(&Job::Replay(vec![listing]), &mut Interruption::listen()?).await;
+    let report = runner.run(&Job::Replay(vec![listing]), &mut Interruption::listen()?).await.report;
     if report.run.interrupted {
         return Ok(ExitCode::from(INTERRUPTED));
     }

@@ -26,6 +26,12 @@ pub struct Runner {
     pub secrets: Secrets,
 }
 
+pub struct Finished {
+    pub report: Report,
+    /// Why a reproducer that was asked for could not be written.
+    pub lost_reproducer: Option<String>,
+}
+
 impl Runner {
     pub fn new(options: &Options, tables: &Tables) -> Result<Self> {
         let selection = options.target.select()?;
@@ -45,7 +51,7 @@ impl Runner {
     }
 
     /// Tests every server, to the end or until a signal comes. The report holds no secret.
-    pub async fn run(&self, job: &Job, interruption: &mut Interruption) -> Report {
+    pub async fn run(&self, job: &Job, interruption: &mut Interruption) -> Finished {
         for remark in &self.selection.remarks {
             super::note(remark);
         }
@@ -78,6 +84,8 @@ impl Runner {
                 ..Run::default()
             },
         };
+        let lost = all.iter().find_map(|tested| tested.lost_reproducer.as_deref());
+        let lost_reproducer = lost.map(|cause| self.secrets.mask(cause).into_owned());
         for tested in all {
             let label = tested.server.label.as_deref();
             report.findings.extend(tested.findings.into_iter().map(|f| labelled(f, label)));
@@ -89,7 +97,7 @@ impl Runner {
         report.findings.extend(host::collisions(&report.servers));
         self.secrets.mask_report(&mut report);
         report.conclude();
-        report
+        Finished { report, lost_reproducer }
     }
 
     async fn test_all(&self, job: &Job, monitor: &Monitor) -> Vec<Tested> {

@@ -151,7 +151,7 @@ impl<'a> Trials<'a> {
             }
         }
         self.progress("checking", version);
-        let mut report = runner.run(&Job::Check, &mut self.interruption).await;
+        let mut report = runner.run(&Job::Check, &mut self.interruption).await.report;
         self.is_interrupted = report.run.interrupted;
         report.fail_on = self.given.fail_on;
         waiver::apply(&mut report, &self.tables.overrides);

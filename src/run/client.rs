@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use mcp_conform_suite::client;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
+use mcp_conform_suite::made_up::MadeUp;
 use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::rules::asks_for_long_work;
@@ -37,6 +38,8 @@ pub struct Client<'a> {
     pub knowledge: Knowledge,
     /// It may call any tool, since the user's own script names it.
     pub is_trusted: bool,
+    /// The word that was made up last. Messages that hold it say so.
+    pub made_up: Option<MadeUp>,
     access: Access,
     usage: HashMap<String, Usage>,
     /// The server went down and was not brought back.
@@ -69,6 +72,7 @@ impl<'a> Client<'a> {
             knowledge: Knowledge::new(&bench.settings.examples),
             usage: HashMap::new(),
             is_trusted: false,
+            made_up: None,
             lost: false,
             writer: None,
             _seat,
@@ -187,7 +191,7 @@ impl<'a> Client<'a> {
                 self.become_writer().await;
             }
         }
-        self.connection.write(outgoing)
+        self.connection.write(outgoing.with_made_up(self.made_up.as_ref()))
     }
 
     /// Waits until no other session may write, and keeps it so until this one ends.

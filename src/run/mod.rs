@@ -39,9 +39,6 @@ use bench::Bench;
 use monitor::Monitor;
 use settings::Settings;
 
-/// How the note begins on a finding whose reproducer could not be written.
-pub const NO_REPRODUCER: &str = "No reproducer was written: ";
-
 pub enum Job {
     Check,
     Fuzz { duration: Duration },
@@ -55,6 +52,8 @@ pub struct Tested {
     pub observations: BTreeMap<String, u64>,
     pub sessions: u64,
     pub requests: u64,
+    /// Why a reproducer that was asked for could not be written.
+    pub lost_reproducer: Option<String>,
 }
 
 pub async fn test(
@@ -94,7 +93,7 @@ pub async fn test(
         record.conclude(bench.config.transport, &bench.policy);
     drop(record);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
-    reproducers.write(&bench, &mut findings);
+    let lost_reproducer = reproducers.write(&bench, &mut findings);
     bench.disguise_scratch(&mut findings);
     bench.disguise_scratch(&mut server);
     let mut tested = Tested {
@@ -108,6 +107,7 @@ pub async fn test(
         observations,
         sessions: bench.sessions.get(),
         requests: bench.requests.get(),
+        lost_reproducer,
     };
     // The caller knows nothing of a token that this run obtained.
     if bench.site.as_ref().is_some_and(|site| site.token.is_some()) {

@@ -151,7 +151,8 @@ impl<'s> Player<'s, '_, '_> {
         for value in head.headers.values_mut().flatten() {
             *value = self.fill(|variables| variables.text(value))?;
         }
-        let ticket = self.client.write(outgoing.over_http(head)).await;
+        let ticket =
+            self.client.write(outgoing.over_http(head).with_made_up(step.made_up.as_ref())).await;
         if let Some(ticket) = ticket.as_ref().filter(|it| step.wait && it.sent().is_bodiless()) {
             self.client.connection.await_response(ticket).await;
         }

@@ -4,6 +4,7 @@ invalid: true
 steps:
   - request: tools/call
     params: { name: mcp-conform-missing-tool, arguments: {} }
+    made-up: { name: mcp-conform-missing }
   - request: tools/call
     params: { arguments: {} }
   - request: tools/call

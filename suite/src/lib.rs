@@ -13,6 +13,7 @@ pub mod judge;
 pub mod kind;
 pub mod ledger;
 pub mod limits;
+pub mod made_up;
 pub mod names;
 pub mod recent;
 pub mod reference;

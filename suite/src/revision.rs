@@ -53,6 +53,11 @@ impl fmt::Display for Revision {
 #[error("{0:?} is not a protocol revision; they are {all}", all = Revision::ALL.map(Revision::as_str).join(", "))]
 pub struct UnknownRevision(String);
 
+/// Whether `version` is the name of no revision.
+pub fn is_unknown(version: &str) -> bool {
+    version.parse::<Revision>().is_err()
+}
+
 impl FromStr for Revision {
     type Err = UnknownRevision;
 

@@ -271,7 +271,7 @@ fn assert_agreement(cases: &[(&Subject, Value)], field_names: &BTreeSet<String>)
                 for found in ours.iter().filter(|found| !found.pointer.is_empty()) {
                     assert_eq!(
                         judged.pointer(&found.pointer).is_none(),
-                        found.missing,
+                        found.is_missing(),
                         "{found:?}"
                     );
                 }

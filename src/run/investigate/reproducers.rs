@@ -11,7 +11,6 @@ use mcp_conform_suite::secrets::Secrets;
 
 use super::Identity;
 use crate::render::{escape, write_atomically};
-use crate::run::NO_REPRODUCER;
 use crate::run::bench::Bench;
 use crate::server::Access;
 
@@ -31,9 +30,10 @@ impl Reproducers {
         self.0.contains_key(&(*rule, subject.to_string()))
     }
 
-    pub fn write(mut self, bench: &Bench, findings: &mut [Finding]) {
-        let Some(folder) = &bench.settings.reproducers else { return };
-        let mut taken = HashSet::new();
+    /// Returns why the first that could not be written could not.
+    pub fn write(mut self, bench: &Bench, findings: &mut [Finding]) -> Option<String> {
+        let folder = bench.settings.reproducers.as_ref()?;
+        let (mut taken, mut failure) = (HashSet::new(), None);
         for finding in findings {
             let Some(rule) = Rule::from_id(&finding.rule) else { continue };
             let subject = finding.subject.clone();
@@ -50,9 +50,13 @@ impl Reproducers {
                     let earlier = finding.repeat.replace(replay);
                     finding.notes.extend(earlier.map(|command| format!("By hand: {command}")));
                 }
-                Err(error) => finding.notes.push(format!("{NO_REPRODUCER}{error:#}.")),
+                Err(error) => {
+                    finding.notes.push(format!("No reproducer was written: {error:#}."));
+                    failure.get_or_insert(format!("{error:#}"));
+                }
             }
         }
+        failure
     }
 }
 

@@ -2,8 +2,8 @@
 
 use mcp_conform_suite::client;
 use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::revision::Feature;
-use mcp_conform_suite::rules::MISSING;
 use mcp_conform_suite::session::{Kind, Outgoing};
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ pub async fn missing_resources(client: &mut Client<'_>) {
     if !client.session().declares("resources") {
         return;
     }
+    client.made_up = Some(MadeUp::missing());
     let catalog = client.session().catalog.clone();
     let keys = |kind| catalog.usable(kind).filter_map(|item| item.key());
     // In a scheme of the server's own, the URI cannot be refused as merely invalid.

@@ -8,7 +8,7 @@ use mcp_conform_suite::generate::{
     Explorer, LegalEncoding, RngExt, TestRng, WIDE_TEXT, pick, seeded,
 };
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::rules::marker;
+use mcp_conform_suite::made_up::MadeUp;
 use mcp_conform_suite::session::{Kind, Outgoing, Tool};
 use mcp_conform_suite::subject::Subject;
 use serde_json::{Value, json};
@@ -52,7 +52,8 @@ impl Actor {
 
     fn marked(&self, client: &mut Client, suffix: &str) -> Option<Value> {
         client.knowledge.markers += 1;
-        let text = marker(client.knowledge.markers) + suffix;
+        let marker = client.made_up.insert(MadeUp::marker(client.knowledge.markers));
+        let text = format!("{}{suffix}", marker.word());
         self.explorer.params(self.explorer.generator.marked(&text)?)
     }
 }
@@ -67,8 +68,8 @@ pub async fn overlap(client: &mut Client<'_>) {
             continue;
         };
         let Some(alone) = client.complete(method, params).await else { continue };
-        let own = marker(client.knowledge.markers);
-        if !String::from_utf8_lossy(&alone.reply.bytes).contains(&own) || !alone.succeeded() {
+        let own = MadeUp::marker(client.knowledge.markers);
+        if !own.is_in(&alone.reply.bytes) || !alone.succeeded() {
             continue;
         }
         if client.knowledge.echo.is_none() && actor.explorer.kind != Kind::Templates {

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use mcp_conform_suite::client::{META_CAPABILITIES, META_TASK};
 use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::revision::Feature;
-use mcp_conform_suite::rules::MISSING;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, TaskSupport, Tool};
 use serde_json::{Value, json};
@@ -131,6 +131,7 @@ pub async fn ask_for_unknown_task(client: &mut Client<'_>) {
     if !client.session().declares("tasks") {
         return;
     }
+    client.made_up = Some(MadeUp::missing());
     let task = client.about_task(&MISSING.into());
     client.request("tasks/get", task.clone()).await;
     let stateless = client.revision().is_stateless();

@@ -16,7 +16,7 @@ use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::schema::{Schema, Validity};
 use crate::session::{Exchange, Kind, Observation, Session};
-use crate::shape::Mismatch;
+use crate::shape::{Mismatch, Problem};
 
 /// A server may limit the size of a message, and refuse what is larger than this.
 const LARGE: usize = 1 << 20;
@@ -156,12 +156,10 @@ fn validation(exchange: &Exchange, cx: &mut Context) {
 /// Whether a lenient validator makes the arguments valid: by converting a value to the right type,
 /// or by dropping a null or a member that it does not know.
 fn is_coercible(arguments: &Value, mismatch: &Mismatch, schema: &Schema) -> bool {
-    let Some(wrong) = arguments.pointer(&mismatch.pointer).filter(|_| !mismatch.missing) else {
-        return false;
-    };
+    let Some(wrong) = arguments.pointer(&mismatch.pointer) else { return false };
     let converted = match wrong {
         Value::Null => return true,
-        _ if mismatch.message.ends_with("is not allowed by the schema") => return true,
+        _ if mismatch.problem == Problem::Unexpected => return true,
         Value::String(text) => [serde_json::from_str(text).ok(), Some(json!([text]))],
         Value::Number(_) | Value::Bool(_) => [Some(wrong.to_string().into()), Some(json!([wrong]))],
         Value::Array(_) | Value::Object(_) => return false,

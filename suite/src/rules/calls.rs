@@ -1,6 +1,7 @@
 //! The outcome of calling a tool.
 
-use super::offerings::says_unknown;
+use super::offerings::{names_nothing, says_unknown};
+use super::questions::offers_everything;
 use crate::codes::{
     INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
 };
@@ -59,7 +60,7 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         && !request.cancelled.get()
         && !exchange.depends_on_client()
         // A tool may turn away a client that lacks what it needs.
-        && cx.session.client_capabilities(Some(request)).member("roots").is_some()
+        && offers_everything(cx.session.client_capabilities(Some(request)), cx.session.revision)
         && request.params().member("task").is_none()
         && !matches!(
             exchange.code(),
@@ -128,7 +129,7 @@ fn unlisted(exchange: &Exchange, cx: &mut Context) {
         cx.check(Rule::ToolNameCaseIgnored, !exchange.succeeded(), || {
             violation(format!("`{twin}` also runs when it is called as `{name}`"))
         });
-    } else if name.contains(super::MISSING) {
+    } else if names_nothing(exchange, Kind::Tools, name, cx.session) {
         cx.record_reaction("unknown tool", || exchange.reaction());
         let violation = || {
             violation(format!("a call of a tool that does not exist got {}", exchange.reaction()))

@@ -2,25 +2,17 @@
 
 use std::collections::HashSet;
 
-use memchr::memmem;
 use serde_json::Value;
 
 use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
+use crate::made_up::MadeUp;
 use crate::session::{Exchange, Observation, Sent};
 use crate::subject::Subject;
 
-/// With `MARK_DIGITS` digits behind it, a word that stands in one request only.
-const MARK: &str = "mcpconformz";
-const MARK_DIGITS: usize = 6;
 /// How much of a text is compared.
 const PLACES_COMPARED: usize = 8;
-
-/// A word by which a reply can be traced to its request.
-pub fn marker(number: u64) -> String {
-    format!("{MARK}{:0MARK_DIGITS$}", number % 10_u64.pow(MARK_DIGITS as u32))
-}
 
 #[derive(Default)]
 pub struct Echo {
@@ -42,20 +34,22 @@ impl Echo {
     /// A tool may mention an earlier call, but one that repeats its input never does so instead.
     fn own_answer(&mut self, exchange: &Exchange, cx: &mut Context) {
         let (request, reply) = (&exchange.request, &exchange.reply.bytes);
-        let Some(own) = marker_in(&request.message.bytes) else { return };
-        if memmem::find(reply, own).is_some() {
+        let Some(own) = marker(request) else { return };
+        if own.is_in(reply) {
             self.echoing.insert(request.subject(cx.session));
             if request.overlapping {
                 cx.pass(Rule::ReplyMixedUp);
             }
             return;
         }
-        let Some(given) = marker_in(reply).filter(|_| exchange.succeeded()) else { return };
+        if !exchange.succeeded() || !self.echoing.contains(&request.subject(cx.session)) {
+            return;
+        }
         let overlaps = |other: &Sent| other.serial > request.serial || request.overlapping;
         let mut recent = cx.session.history.iter().rev();
-        let other =
-            recent.find(|other| overlaps(other) && marker_in(&other.message.bytes) == Some(given));
-        if let Some(other) = other.filter(|_| self.echoing.contains(&request.subject(cx.session))) {
+        let other = recent
+            .find(|other| overlaps(other) && marker(other).is_some_and(|its| its.is_in(reply)));
+        if let Some(other) = other {
             let ids = [request, other].map(|sent| sent.message.value().field("id").brief());
             let message = format!(
                 "the reply to request {} repeats the input of request {}, which ran beside it",
@@ -71,12 +65,8 @@ impl Echo {
     }
 }
 
-fn marker_in(bytes: &[u8]) -> Option<&[u8]> {
-    static FINDER: std::sync::LazyLock<memmem::Finder> =
-        std::sync::LazyLock::new(|| memmem::Finder::new(MARK));
-    let start = FINDER.find(bytes)?;
-    let marker = bytes.get(start..start + MARK.len() + MARK_DIGITS)?;
-    marker[MARK.len()..].iter().all(u8::is_ascii_digit).then_some(marker)
+fn marker(sent: &Sent) -> Option<&MadeUp> {
+    sent.made_up.as_ref().filter(|word| matches!(word, MadeUp::Marker(_)))
 }
 
 fn intact_text(exchange: &Exchange, cx: &mut Context) {

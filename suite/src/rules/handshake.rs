@@ -1,12 +1,11 @@
 //! `initialize`, the choice of a version, and `ping`.
 
-use crate::client::UNKNOWN_VERSION;
 use crate::codes::INVALID_PARAMS;
 use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
-use crate::revision::{Feature, Revision};
+use crate::revision::{self, Feature, Revision};
 use crate::session::{Ending, Exchange, Legality, Message, Observation, Session};
 use crate::subject::Subject;
 
@@ -130,7 +129,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             "the server answered with version {}",
             greeting.result()["protocolVersion"].brief()
         );
-        let rule = if asked == UNKNOWN_VERSION && answer == asked {
+        let rule = if revision::is_unknown(asked) && answer == asked {
             Rule::UnknownVersionAccepted
         } else {
             Rule::InitializeFailed
@@ -173,7 +172,7 @@ fn died_at_once(all: &[&Session], cx: &mut Context) {
             Subject::RequestBeforeInitialize,
             "a request comes before `initialize`, as it does from newer hosts",
         )
-    } else if first.params().field("protocolVersion") == UNKNOWN_VERSION
+    } else if first.params().text("protocolVersion").is_some_and(revision::is_unknown)
         && all.iter().filter(|session| session.is_open()).count() > 1
     {
         (

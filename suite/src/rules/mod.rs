@@ -28,7 +28,6 @@ pub mod stdout;
 mod tasks;
 mod utilities;
 
-pub use echo::marker;
 pub(crate) use http::repeat;
 pub use liveness::asks_for_long_work;
 
@@ -48,10 +47,6 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
     (Rule::CancellationMishandled, Rule::NotificationAnswered),
     (Rule::OutputSchemaRootNotObject, Rule::OutputSchemaInvalid),
 ];
-
-/// Part of each name and URI that is made up not to exist. Servers may serve more than they list,
-/// so absence from a list is not proof enough.
-pub const MISSING: &str = "mcp-conform-missing";
 
 /// The rules of one area, with whatever they remember of one session.
 pub type Watcher = Box<dyn FnMut(&Observation, &mut Context)>;

@@ -10,6 +10,7 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
+use crate::session::Session;
 use crate::session::{Exchange, Kind, Legality, Observation};
 use crate::subject::Subject;
 
@@ -164,6 +165,13 @@ fn used(kind: Kind, list_is_current: bool, exchange: &Exchange, cx: &mut Context
     } else if !unknown && exchange.code() == Some(METHOD_NOT_FOUND) && !about_task {
         cx.fail(rules(kind).1, not_served(kind, exchange));
     }
+}
+
+/// Whether the request names something that does not exist: the client made the name up, or the
+/// server neither lists nor knows it.
+pub fn names_nothing(exchange: &Exchange, kind: Kind, key: &str, session: &Session) -> bool {
+    exchange.request.is_made_up(key)
+        || session.catalog.lacks(kind, key) && says_unknown(exchange, key)
 }
 
 /// Whether a failure says that the tool, prompt or resource itself does not exist.

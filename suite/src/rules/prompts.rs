@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
+use super::offerings::names_nothing;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
@@ -20,7 +21,7 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
     let name = params.text("name").unwrap_or_default();
     let refused = get.code() == Some(INVALID_PARAMS);
     let Some(prompt) = session.catalog.find(Kind::Prompts, name) else {
-        if name.contains(super::MISSING) {
+        if names_nothing(get, Kind::Prompts, name, session) {
             cx.record_reaction("unknown prompt", || get.reaction());
             cx.check(Rule::UnknownPromptMishandled, refused, || {
                 Violation::new(

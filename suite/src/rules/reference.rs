@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::questions::offers_everything;
 use super::rounds::{Retry, input_requests};
-use crate::client::{META_LOG_LEVEL, Persona};
+use crate::client::META_LOG_LEVEL;
 use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
@@ -89,10 +90,12 @@ impl References {
         }
         let offered = session.client_capabilities(Some(sent));
         let is_expected = |reference: &&Reference| {
-            let everything = || Persona::Accepts.capabilities(session.revision);
             reference.is_used_by(sent)
                 && reference.is_offered(session)
-                && *offered == reference.capabilities.clone().unwrap_or_else(everything)
+                && match &reference.capabilities {
+                    Some(expected) => offered == expected,
+                    None => offers_everything(offered, session.revision),
+                }
         };
         self.running = REFERENCES.iter().find(is_expected).map(|reference| Use {
             reference,

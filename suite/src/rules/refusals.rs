@@ -50,8 +50,11 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
 
 const NOT_JSON: &str = "a line that is not JSON";
 
+/// Whether it is plain text with no start of a message in it. With one, a server that reads JSON
+/// across lines may be waiting for the rest.
 fn is_garbage(sent: &Sent) -> bool {
-    sent.legality() == Legality::NotJson && sent.message.bytes.starts_with(b"this is not JSON")
+    let is_plain = |text: &str| !text.trim().is_empty() && !text.contains(['{', '[']);
+    sent.legality() == Legality::NotJson && str::from_utf8(&sent.message.bytes).is_ok_and(is_plain)
 }
 
 fn unknown_method(exchange: &Exchange, cx: &mut Context) {

@@ -2,6 +2,7 @@
 
 use iri_string::types::IriStr;
 
+use super::offerings::names_nothing;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
@@ -26,10 +27,9 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
         );
         cx.fail(Rule::MissingResourceCode, violation.expecting(read, INVALID_PARAMS));
     }
-    if !uri.contains(super::MISSING) {
-        return own_contents(read, uri, cx);
-    }
-    if IriStr::new(uri).is_err() {
+    let catalog = &cx.session.catalog;
+    let is_unoffered = || catalog.lacks(Kind::Resources, uri) && catalog.template_of(uri).is_none();
+    if IriStr::new(uri).is_err() && (read.request.is_made_up(uri) || is_unoffered()) {
         cx.check(Rule::MalformedUriAccepted, read.error().is_some(), || {
             Violation::new(
                 Subject::MalformedUri,
@@ -37,8 +37,12 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             )
             .expecting(read, INVALID_PARAMS)
         });
-    } else {
+    } else if names_nothing(read, Kind::Resources, uri, cx.session)
+        || read.code() == Some(RESOURCE_NOT_FOUND) && is_unoffered()
+    {
         missing(read, uri, cx);
+    } else {
+        own_contents(read, uri, cx);
     }
 }
 

@@ -77,7 +77,7 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
             },
         };
         let pointer = format!("/result{}", mismatch.pointer);
-        cx.fail(rule, violation.in_reply(exchange, &pointer, &label(mismatch)));
+        cx.fail(rule, violation.in_reply(exchange, &pointer, &mismatch.label()));
     }
 }
 
@@ -165,7 +165,7 @@ fn judge_call(call: &Message, cx: &mut Context) {
             _ => Violation::of_method(method, message),
         };
         let violation =
-            violation.at(call, &format!("/params{}", mismatch.pointer), &label(mismatch));
+            violation.at(call, &format!("/params{}", mismatch.pointer), &mismatch.label());
         cx.fail(if too_new { Rule::FeatureOutsideRevision } else { owner }, violation);
     }
 }
@@ -205,15 +205,4 @@ fn is_from_later_revision(mismatch: &Mismatch, later: &[Mismatch]) -> bool {
 /// The rules that match these references to their requests report a bad one too.
 fn is_judged_elsewhere(mismatch: &Mismatch) -> bool {
     mismatch.pointer == "/progressToken" || mismatch.pointer.ends_with("~1subscriptionId")
-}
-
-/// The few words that go under the marked value.
-pub fn label(mismatch: &Mismatch) -> String {
-    match mismatch.message.rsplit_once(", but ") {
-        _ if mismatch.missing => {
-            format!("needs `{}`", mismatch.pointer.rsplit('/').next().unwrap_or_default())
-        }
-        Some((_, wanted)) => wanted.to_owned(),
-        None => "not valid here".to_owned(),
-    }
 }

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION, UNKNOWN_VERSION};
+use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
 use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
+use crate::revision;
 use crate::session::{Exchange, Kind, Legality, Observation, Session};
 use crate::subject::Subject;
 
@@ -39,7 +40,7 @@ impl Stateless {
 }
 
 fn judge_early(early: &Exchange, cx: &mut Context) {
-    if early.request.message.meta(META_VERSION) == UNKNOWN_VERSION {
+    if early.request.message.meta(META_VERSION).as_str().is_some_and(revision::is_unknown) {
         if early.code() == Some(UNSUPPORTED_VERSION) {
             cx.revise(Rule::UnsupportedVersionErrorInvalid, |violation| {
                 if violation.subject == Subject::RequestInUnsupportedVersion {

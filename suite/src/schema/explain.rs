@@ -4,8 +4,8 @@ use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
 
 use crate::evidence::shorten;
-use crate::shape::Mismatch;
 use crate::shape::mismatch::{alternatives, quote, type_of};
+use crate::shape::{Mismatch, Problem};
 use crate::wire::json::pointer_step;
 
 const COMPLAINT_CHARACTERS: usize = 240;
@@ -13,9 +13,13 @@ const COMPLAINT_CHARACTERS: usize = 240;
 pub fn mismatch(error: &ValidationError, whole: &str) -> Mismatch {
     let (pointer, instance) = (error.instance_path().to_string(), error.instance());
     let member = |key: &str| format!("{pointer}/{}", pointer_step(key));
+    let wrong = |found: String, choices: String| {
+        let wanted = shorten(&format!("must be {choices}"), COMPLAINT_CHARACTERS);
+        Mismatch::wrong(pointer.clone(), whole, &format!("is {found}"), wanted)
+    };
     let wrong_type = |types: Vec<JsonType>| {
         let found = if instance.is_f64() { quote(instance) } else { type_of(instance).to_owned() };
-        format!("is {found}, but must be {}", alternatives(types.into_iter().map(with_article)))
+        wrong(found, alternatives(types.into_iter().map(with_article)))
     };
     let complaint = match error.kind() {
         Kind::Required { property } => {
@@ -24,12 +28,14 @@ pub fn mismatch(error: &ValidationError, whole: &str) -> Mismatch {
         Kind::AdditionalProperties { unexpected } | Kind::UnevaluatedProperties { unexpected }
             if !unexpected.is_empty() =>
         {
-            return Mismatch::new(member(&unexpected[0]), whole, "is not allowed by the schema");
+            let mismatch =
+                Mismatch::new(member(&unexpected[0]), whole, "is not allowed by the schema");
+            return Mismatch { problem: Problem::Unexpected, ..mismatch };
         }
-        Kind::Type { .. } => wrong_type(wanted_types(error)),
+        Kind::Type { .. } => return wrong_type(wanted_types(error)),
         Kind::Enum { options } => {
             let options = options.as_array().into_iter().flatten().map(quote);
-            format!("is {}, but must be {}", quote(instance), alternatives(options))
+            return wrong(quote(instance), alternatives(options));
         }
         Kind::AnyOf { context } | Kind::OneOfNotValid { context } => {
             // A branch for another type says nothing about what the value was meant to be.
@@ -40,7 +46,7 @@ pub fn mismatch(error: &ValidationError, whole: &str) -> Mismatch {
                 });
             match meant[..] {
                 [only] => return mismatch(only, whole),
-                [] => wrong_type(other_types.into_iter().flat_map(wanted_types).collect()),
+                [] => return wrong_type(other_types.into_iter().flat_map(wanted_types).collect()),
                 _ => format!("is {}, which fits none of the alternatives", quote(instance)),
             }
         }

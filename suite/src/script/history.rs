@@ -157,7 +157,13 @@ impl History {
             }
             (_, body) => body,
         };
-        Step { wait, split: sent.split.clone(), http: head(sent), ..body.into() }
+        Step {
+            wait,
+            split: sent.split.clone(),
+            http: head(sent),
+            made_up: sent.made_up.clone(),
+            ..body.into()
+        }
     }
 
     /// The message without what the runner adds, if adding that gives the same message.

@@ -22,6 +22,7 @@ use crate::client::Persona;
 use crate::http::Overrides;
 use crate::json::JsonExt;
 use crate::ledger::{Rule, Scope};
+use crate::made_up::MadeUp;
 use crate::revision::Revisions;
 use crate::session::{Kind, Session};
 use crate::subject;
@@ -88,6 +89,7 @@ pub struct Step {
     pub split: Vec<usize>,
     /// How its HTTP request differs from a host's.
     pub http: Overrides,
+    pub made_up: Option<MadeUp>,
     /// What the reply must hold, by pointer.
     pub expect: Map<String, Value>,
     /// Where in the reply each variable gets its value.
@@ -207,7 +209,7 @@ impl Step {
 impl From<Body> for Step {
     fn from(body: Body) -> Self {
         let (split, http, expect, capture) = Default::default();
-        Self { body, name: None, wait: true, split, http, expect, capture }
+        Self { body, name: None, wait: true, split, http, made_up: None, expect, capture }
     }
 }
 

@@ -11,6 +11,7 @@ use serde_saphyr::Spanned;
 use super::template::{compact, map_texts, quote, references};
 use super::{Body, Script, Step, is_default};
 use crate::http::Overrides;
+use crate::made_up::MadeUp;
 use crate::revision::Revisions;
 use crate::secrets::Secrets;
 use crate::session::Kind;
@@ -55,6 +56,8 @@ pub(super) struct WrittenStep {
     split: Vec<usize>,
     #[serde(skip_serializing_if = "is_default")]
     http: Overrides,
+    #[serde(skip_serializing_if = "is_default", rename = "made-up")]
+    made_up: Option<MadeUp>,
     #[serde(skip_serializing_if = "is_default")]
     wait: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
@@ -86,6 +89,10 @@ impl TryFrom<WrittenStep> for Step {
         if !params.is_null() && step.request.is_none() && step.notify.is_none() {
             return Err("only a `request` or `notify` has `params`".into());
         }
+        let made_up = step.made_up.or_else(|| {
+            let mut sent = texts.iter().chain([&params]).chain(&step.message);
+            sent.find_map(|value| MadeUp::in_stored_step(&value.to_string()))
+        });
         let bodies = [
             step.request.map(|method| Body::Request { method, params: params.clone(), id }),
             step.notify.map(|method| Body::Notify { method, params }),
@@ -121,15 +128,24 @@ impl TryFrom<WrittenStep> for Step {
                 "{pointer:?} is not a pointer into the reply, like /result/isError"
             ));
         }
-        Ok(Self { body, name, wait: step.wait.unwrap_or(true), split, http, expect, capture })
+        Ok(Self {
+            body,
+            name,
+            wait: step.wait.unwrap_or(true),
+            split,
+            http,
+            made_up,
+            expect,
+            capture,
+        })
     }
 }
 
 impl From<Step> for WrittenStep {
     fn from(step: Step) -> Self {
-        let Step { body, name, wait, split, http, expect, capture } = step;
+        let Step { body, name, wait, split, http, made_up, expect, capture } = step;
         let wait = (!wait).then_some(false);
-        let rest = Self { name, wait, split, http, expect, capture, ..Self::default() };
+        let rest = Self { name, wait, split, http, made_up, expect, capture, ..Self::default() };
         match body {
             Body::Request { method, params, id } => {
                 Self { request: Some(method), params, id, ..rest }

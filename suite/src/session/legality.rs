@@ -85,7 +85,7 @@ pub(super) fn legality(message: &Message, session: &Session) -> Legality {
     };
     if let Some(mismatch) = mismatches.first() {
         let in_meta = mismatch.pointer.is_empty() || mismatch.pointer.starts_with("/_meta");
-        let lacks_meta = session.revision.is_stateless() && mismatch.missing && in_meta;
+        let lacks_meta = session.revision.is_stateless() && mismatch.is_missing() && in_meta;
         return if lacks_meta { Legality::MissingMeta } else { Legality::BadParams };
     }
     if shape::is_notification(method) == value.member("id").is_some() {

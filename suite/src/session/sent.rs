@@ -11,6 +11,7 @@ use super::{Kind, Message, RequestTemplate, Session, Tool};
 use crate::client::ping_methods;
 use crate::http::{Overrides, Purpose, Transfer};
 use crate::json::JsonExt;
+use crate::made_up::MadeUp;
 use crate::report::Source;
 use crate::schema::Validity;
 use crate::subject::Subject;
@@ -25,6 +26,7 @@ pub struct Outgoing {
     /// The offsets at which it is cut into separate writes.
     pub split: Vec<usize>,
     pub http: Option<Box<Overrides>>,
+    pub made_up: Option<MadeUp>,
 }
 
 impl Outgoing {
@@ -43,7 +45,7 @@ impl Outgoing {
     }
 
     fn new(json: Option<Json>, bytes: Vec<u8>) -> Self {
-        Self { bytes, json, template: None, split: Vec::new(), http: None }
+        Self { bytes, json, template: None, split: Vec::new(), http: None, made_up: None }
     }
 
     pub fn raw(bytes: Vec<u8>) -> Self {
@@ -57,6 +59,12 @@ impl Outgoing {
 
     pub fn over_http(self, overrides: Overrides) -> Self {
         Self { http: Some(Box::new(overrides)), ..self }
+    }
+
+    /// Says that the client made this word up, if the message holds it.
+    pub fn with_made_up(self, word: Option<&MadeUp>) -> Self {
+        let held = word.filter(|word| word.is_in(&self.bytes));
+        Self { made_up: self.made_up.or_else(|| held.cloned()), ..self }
     }
 
     /// The message or, in a batch, each of them.
@@ -76,6 +84,7 @@ pub struct Sent {
     pub split: Vec<usize>,
     /// Its HTTP request. The members of a batch have none of their own.
     pub http: Option<Box<Transfer>>,
+    pub made_up: Option<MadeUp>,
     /// Whether an earlier request was still awaited.
     pub overlapping: bool,
     /// The listed tool that it calls.
@@ -113,6 +122,7 @@ impl Sent {
             serial: serials.next().unwrap_or_default(),
             split,
             http: None,
+            made_up: None,
             overlapping: session.pairing.is_awaiting(),
             tool: called_tool(&message, session),
             cancelled: Cell::new(false),
@@ -130,6 +140,7 @@ impl Sent {
         };
         let mut whole = sent(message, outgoing.split);
         whole.template = outgoing.template;
+        whole.made_up = outgoing.made_up;
         if let Some(http) = &session.http {
             let overrides = outgoing.http.map(|overrides| *overrides).unwrap_or_default();
             let transfer =
@@ -194,6 +205,11 @@ impl Sent {
     /// Whether it is the cheapest request of either lifecycle.
     pub fn is_ping(&self) -> bool {
         ping_methods().contains(&self.method())
+    }
+
+    /// Whether the client made up this name, URI or id of the message so that nothing has it.
+    pub fn is_made_up(&self, name: &str) -> bool {
+        matches!(&self.made_up, Some(MadeUp::Name(word)) if name.contains(word))
     }
 
     pub fn is_notification(&self) -> bool {

@@ -11,20 +11,51 @@ const QUOTED_CHARACTERS: usize = 60;
 pub struct Mismatch {
     /// A JSON pointer from the value that was judged. A missing field has the one it would have.
     pub pointer: String,
-    pub missing: bool,
+    pub problem: Problem,
     /// In plain words, such as "`content` is a string, but must be an array".
     pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Problem {
+    Missing,
+    /// A member that the schema does not allow.
+    Unexpected,
+    /// What would be right there, such as "must be an array".
+    Wanted(String),
+    Other,
 }
 
 impl Mismatch {
     /// `complaint` follows the name of the place, which is `whole` for the empty pointer.
     pub(crate) fn new(pointer: String, whole: &str, complaint: &str) -> Self {
         let message = format!("{} {complaint}", name(&pointer, whole));
-        Self { pointer, missing: false, message }
+        Self { pointer, problem: Problem::Other, message }
     }
 
     pub(crate) fn missing(pointer: String, whole: &str) -> Self {
-        Self { missing: true, ..Self::new(pointer, whole, "is missing") }
+        Self { problem: Problem::Missing, ..Self::new(pointer, whole, "is missing") }
+    }
+
+    /// `found` and `wanted` each follow the name of the place: "is null", "must be a string".
+    pub(crate) fn wrong(pointer: String, whole: &str, found: &str, wanted: String) -> Self {
+        let mismatch = Self::new(pointer, whole, &format!("{found}, but {wanted}"));
+        Self { problem: Problem::Wanted(wanted), ..mismatch }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.problem == Problem::Missing
+    }
+
+    /// The few words that go under the marked value.
+    pub fn label(&self) -> String {
+        match &self.problem {
+            Problem::Missing => {
+                format!("needs `{}`", self.pointer.rsplit('/').next().unwrap_or_default())
+            }
+            Problem::Wanted(wanted) => wanted.clone(),
+            Problem::Unexpected | Problem::Other => "not valid here".to_owned(),
+        }
     }
 }
 

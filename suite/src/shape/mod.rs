@@ -15,7 +15,7 @@ mod walk;
 
 use serde_json::{Map, Value};
 
-pub use mismatch::Mismatch;
+pub use mismatch::{Mismatch, Problem};
 use model::{Field, OBJECT, Shape, in_revision};
 
 use crate::json::JsonExt;

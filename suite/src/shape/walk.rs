@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::mismatch::{Mismatch, alternatives, quote, type_of};
+use super::mismatch::{Mismatch, Problem, alternatives, quote, type_of};
 use super::model::{Field, Shape, in_revision};
 use crate::json::JsonExt;
 use crate::revision::Revision;
@@ -57,14 +57,16 @@ impl Matcher<'_> {
             };
             return self.wrong(path, || {
                 let found = if show_value { quote(value) } else { type_of(value).to_owned() };
-                format!("is {found}, but must be {}", shape.describe(revision))
+                (format!("is {found}"), format!("must be {}", shape.describe(revision)))
             });
         }
         match (shape, value) {
             (Shape::List(item), Value::Array(items)) => self.items(item, items, path),
             (Shape::ShortList(item, most), Value::Array(items)) => {
                 if items.len() > *most {
-                    self.wrong(path, || format!("has {} items, but may have {most}", items.len()));
+                    self.wrong(path, || {
+                        (format!("has {} items", items.len()), format!("may have {most}"))
+                    });
                 }
                 self.items(item, items, path);
             }
@@ -103,7 +105,9 @@ impl Matcher<'_> {
         match object.member(field.name) {
             Some(Value::Null) if !field.required && !field.shape.admits(&Value::Null, revision) => {
                 let wanted = || field.shape.describe(revision);
-                self.wrong(path, || format!("is null, but must be left out or be {}", wanted()));
+                self.wrong(path, || {
+                    ("is null".into(), format!("must be left out or be {}", wanted()))
+                });
             }
             Some(value) => self.value(&field.shape, value, path),
             None if field.required => self.report(|whole| Mismatch::missing(path.pointer(), whole)),
@@ -121,7 +125,11 @@ impl Matcher<'_> {
             None => self.report(|whole| {
                 let complaint = format!("has neither `{first}` nor `{second}`");
                 let message = Mismatch::new(path.pointer(), whole, &complaint).message;
-                Mismatch { pointer: Path::Key(&path, first).pointer(), missing: true, message }
+                Mismatch {
+                    pointer: Path::Key(&path, first).pointer(),
+                    problem: Problem::Missing,
+                    message,
+                }
             }),
         }
     }
@@ -140,12 +148,16 @@ impl Matcher<'_> {
         match (variant, tag) {
             (Some(_), _) => {}
             (None, None) => self.report(|whole| Mismatch::missing(path.pointer(), whole)),
-            (None, Some(tag)) => self.wrong(path, || match variants.iter().find(named) {
-                Some(_) => format!("is {}, which revision {revision} does not have", quote(tag)),
-                None => {
-                    let names = in_revision(variants, revision).map(|v| format!("{:?}", v.name));
-                    format!("is {}, but must be {}", quote(tag), alternatives(names))
-                }
+            (None, Some(tag)) if variants.iter().any(|variant| named(&variant)) => {
+                self.report(|whole| {
+                    let complaint =
+                        format!("is {}, which revision {revision} does not have", quote(tag));
+                    Mismatch::new(path.pointer(), whole, &complaint)
+                })
+            }
+            (None, Some(tag)) => self.wrong(path, || {
+                let names = in_revision(variants, revision).map(|v| format!("{:?}", v.name));
+                (format!("is {}", quote(tag)), format!("must be {}", alternatives(names)))
             }),
         }
         variant
@@ -159,7 +171,7 @@ impl Matcher<'_> {
             return;
         }
         let lacking =
-            |shape| trial(shape, self.room).found.iter().filter(|found| found.missing).count();
+            |shape| trial(shape, self.room).found.iter().filter(|found| found.is_missing()).count();
         if let Some(nearest) = candidates().min_by_key(|shape| lacking(shape)) {
             self.value(nearest, value, path);
         }
@@ -171,8 +183,12 @@ impl Matcher<'_> {
         walk
     }
 
-    fn wrong(&mut self, path: Path, complaint: impl FnOnce() -> String) {
-        self.report(|whole| Mismatch::new(path.pointer(), whole, &complaint()));
+    /// `words` gives what was found, and what is wanted.
+    fn wrong(&mut self, path: Path, words: impl FnOnce() -> (String, String)) {
+        self.report(|whole| {
+            let (found, wanted) = words();
+            Mismatch::wrong(path.pointer(), whole, &found, wanted)
+        });
     }
 
     fn report(&mut self, mismatch: impl FnOnce(&str) -> Mismatch) {

@@ -8,7 +8,6 @@ use crate::json::JsonExt;
 use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::rules::inspection::{BadValue, Inspection};
-use crate::rules::shapes::label;
 use crate::schema::SchemaError;
 use crate::shape::Mismatch;
 
@@ -39,7 +38,7 @@ fn schema(inspection: Inspection, tool: &Value, key: &str, rule: Rule, cx: &mut 
     let Some(schema) = tool.member(key).filter(|schema| schema.is_object()) else { return };
     let breach = |mismatch: &Mismatch| {
         let value = schema.pointer(&mismatch.pointer).unwrap_or(schema);
-        BadValue::new(value, format!("in `{key}`, {}", mismatch.message), label(mismatch))
+        BadValue::new(value, format!("in `{key}`, {}", mismatch.message), mismatch.label())
     };
     let unjudged = |why: &str, cx: &mut Context| {
         cx.note_gap(format!(

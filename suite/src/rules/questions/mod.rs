@@ -15,7 +15,7 @@ use crate::json::JsonExt;
 use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::recent::Recent;
-use crate::revision::Feature;
+use crate::revision::{Feature, Revision};
 use crate::session::{Exchange, Message, Observation};
 use crate::shape;
 use crate::subject::Subject;
@@ -176,6 +176,16 @@ fn offers_mode(offered: &Value, mode: &str) -> bool {
         || (mode == "form" && modes.is_object() && modes.member("url").is_none())
 }
 
+/// Whether the client declares all that a server could ask of it in this revision.
+pub fn offers_everything(offered: &Value, revision: Revision) -> bool {
+    let has_modes =
+        offers_mode(offered, "url") && offered.field("sampling").member("tools").is_some();
+    offered.member("roots").is_some()
+        && offered.member("sampling").is_some()
+        && (offers_mode(offered, "form") || !revision.has(Feature::Elicitation))
+        && (has_modes || !revision.has(Feature::UrlElicitation))
+}
+
 /// The capability that a request of the server needs, and that is not among those `offered`.
 pub fn lacks(offered: &Value, request: &Value) -> Option<&'static str> {
     let (method, params) = (request.text("method")?, request.field("params"));
@@ -248,8 +258,7 @@ impl Question<'_> {
         };
         let Some(missing) = missing else {
             // Only a client that lacks something could have seen a rule broken.
-            let full = crate::client::Persona::Accepts.capabilities(cx.session.revision);
-            if crate::reference::unmet(&full, self.offered).is_some() {
+            if !offers_everything(self.offered, cx.session.revision) {
                 cx.pass(rule);
                 cx.pass(Rule::ClientCapabilityIgnored);
             }

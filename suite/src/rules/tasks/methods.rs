@@ -80,7 +80,7 @@ impl Tasks {
             ("tasks/cancel", Some(task)) => judge_cancel(task, exchange, cx),
             ("tasks/update", Some(task)) => judge_update(task, exchange, cx),
             // The id may be that of a task which we have forgotten, or which another session made.
-            _ if task_id.as_str().is_some_and(|id| id.contains(crate::rules::MISSING)) => {
+            _ if task_id.as_str().is_some_and(|id| request.is_made_up(id)) => {
                 judge_unknown(exchange, cx)
             }
             _ => {}
