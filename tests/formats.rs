@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use mcp_conform::escape;
 use mcp_conform::render::explain::Topic;
-use mcp_conform::render::{self, Format, escape};
+use mcp_conform::render::{self, Format};
 use mcp_conform_suite::report::{
     CannotTest, Excerpt, Report, Server, Severity, Source, ToolStatus,
 };

@@ -14,8 +14,10 @@ use super::config::Tables;
 use super::options::{Options, ReportOptions, duration};
 use super::runner::{Finished, Runner};
 use super::signals::{INTERRUPTED, Interruption};
+use crate::atomic_file;
 use crate::render::{self, Format, Outputs};
 use crate::run::Job;
+use crate::stderr;
 use crate::text_file;
 
 #[derive(Args, Debug)]
@@ -87,12 +89,12 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     for folder in runner.selection.servers.iter().flatten().filter_map(|t| runner.reproducers(t)) {
         std::fs::create_dir_all(&folder)
             .map_err(Into::into)
-            .and_then(|()| render::check_writable(&folder.join("reproducer.yaml")))
+            .and_then(|()| atomic_file::check_writable(&folder.join("reproducer.yaml")))
             .with_context(|| format!("cannot write reproducers to {}", folder.display()))?;
     }
     if let Job::Fuzz { duration } = job {
         let (duration, seed) = (humantime::format_duration(duration), runner.settings.seed);
-        super::note(&format!("fuzzing for {duration} with --seed {seed}"));
+        stderr::note(&format!("fuzzing for {duration} with --seed {seed}"));
     }
 
     let mut interruption = Interruption::listen()?;
@@ -109,7 +111,7 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     };
     let lost = lost_reproducer.map(|cause| anyhow!("a reproducer is missing: {cause}"));
     let failures = [updated.err(), lost];
-    failures.iter().flatten().for_each(super::complain);
+    failures.iter().flatten().for_each(stderr::complain);
     outputs.write(&report)?;
 
     Ok(if failures.iter().any(Option::is_some) {
@@ -127,7 +129,7 @@ fn read_baseline(options: &ReportOptions) -> Result<Option<Report>> {
         return Ok(None);
     };
     if options.update_baseline {
-        render::check_writable(path)?;
+        atomic_file::check_writable(path)?;
     }
     if !path.exists() {
         let path = path.display();
@@ -143,15 +145,15 @@ fn read_baseline(options: &ReportOptions) -> Result<Option<Report>> {
 /// Stores `report` as the baseline, after which all its findings are known.
 fn update_baseline(path: &Path, report: &mut Report) -> Result<()> {
     if report.verdict == Verdict::Untested || report.run.interrupted || report.run.shard.is_some() {
-        super::note(&format!("{} was not updated, since the run was not whole", path.display()));
+        stderr::note(&format!("{} was not updated, since the run was not whole", path.display()));
         return Ok(());
     }
     let mut stored = Report { fixed: Vec::new(), ..report.clone() };
     stored.findings.iter_mut().for_each(|finding| finding.known = false);
     stored.conclude();
-    render::write_atomically(path, &Format::Json.render(&stored)?)?;
+    atomic_file::write_atomically(path, &Format::Json.render(&stored)?)?;
     let count = render::words::count(stored.findings.len(), "known finding");
-    super::note(&format!("{} now holds {count}", path.display()));
+    stderr::note(&format!("{} now holds {count}", path.display()));
     report.findings.iter_mut().for_each(|finding| finding.known = true);
     report.conclude();
     Ok(())

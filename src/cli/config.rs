@@ -17,6 +17,7 @@ use toml::{Spanned, Value};
 
 use crate::render::explain;
 use crate::server::{Endpoint, Launch};
+use crate::stderr;
 use crate::text_file;
 use crate::versions::PLACEHOLDER;
 
@@ -120,7 +121,7 @@ impl ConfigFile {
         }
         if !withheld.is_empty() {
             let (path, keys) = (self.path.display(), Vec::from_iter(withheld).join(", "));
-            super::note(&format!(
+            stderr::note(&format!(
                 "{path} is for another server, so this run does not use its {keys}"
             ));
         }
@@ -181,7 +182,7 @@ impl ConfigFile {
             // These may have any name, so it may be meant.
             ("env" | "header" | "input", Some((inner, _))) => {
                 let path = self.path.display();
-                super::note(&format!(
+                stderr::note(&format!(
                     "{path} has `{inner}` under [{name}]; to be the option, it goes above the \
                      first heading"
                 ));

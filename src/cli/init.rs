@@ -15,9 +15,12 @@ use super::config::{FILE_NAME, Tables};
 use super::options::Options;
 use super::runner::Runner;
 use super::signals::{INTERRUPTED, Interruption};
-use crate::render::{self, Format, Outputs, escape, words};
+use crate::atomic_file;
+use crate::escape;
+use crate::render::{self, Format, Outputs, words};
 use crate::run::Job;
 use crate::server::Launch;
+use crate::stderr;
 
 #[derive(Args, Debug)]
 pub struct InitArgs {
@@ -37,7 +40,7 @@ const SUMMARY_CHARACTERS: usize = 48;
 pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     let path = args.options.run.config.clone().unwrap_or_else(|| FILE_NAME.into());
     ensure!(args.force || !path.exists(), "{} exists already; --force replaces it", path.display());
-    render::check_writable(&path)?;
+    atomic_file::check_writable(&path)?;
     let is_interactive = io::stdin().is_terminal() && io::stderr().is_terminal();
     let target = &mut args.options.target;
     let is_named = target.cmd.is_some() || target.url.is_some() || target.host_config.is_some();
@@ -70,11 +73,11 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     let text = match runner.secrets.mask(&text) {
         masked if masked == text => text,
         masked => {
-            super::note("a secret was left out of the file; pass it in a variable instead");
+            stderr::note("a secret was left out of the file; pass it in a variable instead");
             masked.into_owned()
         }
     };
-    render::write_atomically(&path, &text)?;
+    atomic_file::write_atomically(&path, &text)?;
     let option = args.options.run.config.map(|path| format!(" --config {}", path.display()));
     let next = format!("Run `mcp-conform{}` to check the server.", option.unwrap_or_default());
     let advice = match call.is_empty() && !others.is_empty() {
@@ -120,7 +123,7 @@ fn choose(tools: &[&Tool]) -> Result<Vec<String>> {
              Numbers, names or `all`; Enter for none of these")?;
         match understand(&answer, tools) {
             Ok(call) => return Ok(call),
-            Err(error) => super::complain(&error),
+            Err(error) => stderr::complain(&error),
         }
     }
 }
@@ -183,7 +186,7 @@ fn file_text(
         keys.push((key, if values.len() == 1 { values.remove(0).into() } else { values.into() }));
     }
     if !secret.is_empty() {
-        super::note(&format!(
+        stderr::note(&format!(
             "the values of {} are not saved, since they may be secrets. The server inherits what \
              you export, and --token-env reads a token from a variable.",
             secret.join(" and ")

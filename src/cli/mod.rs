@@ -17,7 +17,6 @@ pub mod target;
 mod trials;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -25,7 +24,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use mcp_conform_suite::report::Verdict;
 
 use self::config::{ConfigFile, Tables};
-use crate::render::escape;
+use crate::stderr::complain;
 
 /// Test a Model Context Protocol server against the specification.
 #[derive(Debug, Parser)]
@@ -134,19 +133,4 @@ pub fn exit_code(verdict: Verdict) -> ExitCode {
         Verdict::Fail => ExitCode::FAILURE,
         Verdict::Untested => ExitCode::from(TROUBLE),
     }
-}
-
-/// Tells the user something on stderr, beside the result.
-pub fn note(message: &str) {
-    say(anstyle::Style::new(), "note", message);
-}
-
-fn complain(error: &anyhow::Error) {
-    say(anstyle::AnsiColor::Red.on_default(), "error", &format!("{error:#}"));
-}
-
-fn say(style: anstyle::Style, kind: &str, message: &str) {
-    let style = style.bold();
-    // There is nowhere left to report that stderr is closed.
-    _ = writeln!(anstream::stderr(), "{style}{kind}{style:#}: {}", escape::lines(message));
 }

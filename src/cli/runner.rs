@@ -16,6 +16,7 @@ use crate::run::monitor::Monitor;
 use crate::run::settings::Settings;
 use crate::run::{self, Job, Tested};
 use crate::server::{Selection, Target, Unusable, host};
+use crate::stderr;
 
 /// More servers side by side would not fit the limit on memory, which they share.
 const MOST_AT_ONCE: usize = 4;
@@ -53,7 +54,7 @@ impl Runner {
     /// Tests every server, to the end or until a signal comes. The report holds no secret.
     pub async fn run(&self, job: &Job, interruption: &mut Interruption) -> Finished {
         for remark in &self.selection.remarks {
-            super::note(remark);
+            stderr::note(remark);
         }
         let (started, clock) = (SystemTime::now(), Instant::now());
         let monitor = Monitor::new();

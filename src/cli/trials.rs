@@ -12,7 +12,9 @@ use super::config::Tables;
 use super::options::{Options, severity};
 use super::runner::Runner;
 use super::signals::Interruption;
-use crate::render::{self, escape, versions::Format};
+use crate::atomic_file;
+use crate::escape;
+use crate::render::{self, versions::Format};
 use crate::run::Job;
 use crate::server::Access;
 use crate::versions::environment::{Environment, Recipe};
@@ -90,7 +92,7 @@ impl<'a> Trials<'a> {
         for folder in [&given.save, &options.run.reproducers].into_iter().flatten() {
             (std::fs::create_dir_all(folder))
                 .with_context(|| format!("cannot write to {}", folder.display()))?;
-            render::check_writable(&folder.join("0.json"))?;
+            atomic_file::check_writable(&folder.join("0.json"))?;
         }
         let interruption = Interruption::listen()?;
         Ok(Self { given, tables, recipe, interruption, is_interrupted: false })
@@ -120,7 +122,7 @@ impl<'a> Trials<'a> {
             }
             (Ok(report), Some(folder)) => {
                 let path = folder.join(format!("{version}.json"));
-                render::write_atomically(&path, &render::json(report)?)?;
+                atomic_file::write_atomically(&path, &render::json(report)?)?;
             }
             (Ok(_), None) => {}
         }

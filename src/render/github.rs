@@ -7,7 +7,8 @@ use std::io::{self, Write};
 use mcp_conform_suite::report::{Report, Severity};
 
 use super::origin::Origin;
-use super::{escape, markdown, summary, text};
+use super::{markdown, summary, text};
+use crate::escape;
 
 pub fn is_running_us() -> bool {
     env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")

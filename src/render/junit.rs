@@ -4,7 +4,8 @@ use anyhow::Result;
 use askama::Template;
 use mcp_conform_suite::report::{Finding, Outcome, Report, Server};
 
-use super::{escape, summary, text, words};
+use super::{summary, text, words};
+use crate::escape;
 
 #[derive(Template)]
 #[template(path = "junit.xml")]

@@ -3,7 +3,8 @@
 use mcp_conform_suite::report::{Excerpt, Finding, Report, Verdict};
 
 use super::summary::{self, Part};
-use super::{escape, text, words};
+use super::{text, words};
+use crate::escape;
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const LONGEST: usize = 60_000;

@@ -1,7 +1,6 @@
 //! All output. Every format is rendered from the one stored report.
 
 pub mod diff;
-pub mod escape;
 pub mod explain;
 mod github;
 mod html;
@@ -21,7 +20,9 @@ use anyhow::{Result, bail};
 use mcp_conform_suite::report::Report;
 use serde::{Deserialize, Serialize};
 
-pub use outputs::{Outputs, check_writable, load, print, write_atomically};
+pub use outputs::{Outputs, load, print};
+
+use crate::escape;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]

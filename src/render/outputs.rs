@@ -1,15 +1,15 @@
 //! Where reports go, and where stored ones come from.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use mcp_conform_suite::report::{Report, stored};
-use tempfile::NamedTempFile;
 
 use super::text::{self, Page};
 use super::{Format, github};
+use crate::atomic_file::{check_writable, write_atomically};
 
 /// The outputs that the user asked for, known to be writable.
 #[derive(Debug)]
@@ -67,49 +67,4 @@ pub fn print(rendered: &str) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to stdout"),
     }
-}
-
-/// Fails unless [`write_atomically`] could write to `path` now. It leaves nothing behind.
-pub fn check_writable(path: &Path) -> Result<()> {
-    stage(path).map(drop).with_context(|| cannot_write(path))
-}
-
-/// Replaces the file in one step: a reader, or a crash, sees all of the old or all of the new.
-pub fn write_atomically(path: &Path, contents: &str) -> Result<()> {
-    let write = || -> Result<()> {
-        let Some((mut staged, destination)) = stage(path)? else {
-            return Ok(fs::write(path, contents)?);
-        };
-        staged.as_file_mut().write_all(contents.as_bytes())?;
-        staged.as_file().sync_data()?;
-        staged.persist(destination).map_err(|failure| failure.error)?;
-        Ok(())
-    };
-    write().with_context(|| cannot_write(path))
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-/// An empty file beside the one that `path` leads to, or `None` for a pipe or a device, which must
-/// not be replaced.
-fn stage(path: &Path) -> Result<Option<(NamedTempFile, PathBuf)>> {
-    let existing = fs::metadata(path).ok();
-    let destination = match &existing {
-        None => std::path::absolute(path)?,
-        Some(metadata) if metadata.is_dir() => bail!("it is a folder"),
-        Some(metadata) if !metadata.is_file() => return Ok(None),
-        Some(_) => File::options().append(true).open(path).and_then(|_| path.canonicalize())?,
-    };
-    let folder = destination.parent().context("it names no file")?;
-    if !folder.is_dir() {
-        bail!("there is no folder {}", folder.display());
-    }
-    let create = |path: &Path| File::create_new(path);
-    let staged = tempfile::Builder::new().prefix(".mcp-conform-").make_in(folder, create)?;
-    if let Some(metadata) = existing {
-        staged.as_file().set_permissions(metadata.permissions())?;
-    }
-    Ok(Some((staged, destination)))
 }

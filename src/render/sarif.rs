@@ -7,7 +7,8 @@ use mcp_conform_suite::report::{Finding, Report, Severity, Verdict};
 use serde_json::{Value, json};
 
 use super::origin::Origin;
-use super::{escape, markdown, summary, text, words};
+use super::{markdown, summary, text, words};
+use crate::escape;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";

@@ -89,7 +89,7 @@ pub fn code_spans(text: &str) -> Vec<(&str, bool)> {
 /// The address in a form that is safe to link to. A stored report may hold anything.
 pub fn web_address(link: &str) -> Option<String> {
     let address = url::Url::parse(link).ok().filter(|address| address.scheme() == "https")?;
-    Some(super::escape::line(address.as_str()))
+    Some(crate::escape::line(address.as_str()))
 }
 
 /// One word for why a finding does not count.

@@ -20,7 +20,7 @@ use super::pace::Pace;
 use super::role::Role;
 use super::units::sequences::{self, Actor, Walk};
 use super::units::{self, Stage, framing, tool_cases};
-use crate::render::escape;
+use crate::escape;
 
 const DEFAULT_WORKERS: usize = 2;
 const LONGEST_SESSION: Duration = Duration::from_secs(60);

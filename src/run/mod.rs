@@ -31,7 +31,6 @@ use std::time::Duration;
 use mcp_conform_suite::judge::Conclusion;
 use mcp_conform_suite::report::{Finding, Server};
 use mcp_conform_suite::script::Script;
-use mcp_conform_suite::sdk::Sdk;
 use mcp_conform_suite::secrets::Secrets;
 
 use crate::server::{Target, installed};
@@ -88,7 +87,7 @@ pub async fn test(
     }
     let outcome = bench.leave().await.and(outcome);
     let installed = |package: &str| installed::version(target.launch()?, package, "");
-    let sdk = Sdk::identify(&record, &installed);
+    let sdk = record.sdk(&installed);
     let Conclusion { mut server, mut findings, observations } =
         record.conclude(bench.config.transport, &bench.policy);
     drop(record);

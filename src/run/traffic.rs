@@ -7,7 +7,7 @@ use mcp_conform_suite::secrets::Secrets;
 use mcp_conform_suite::transcript::{Event, HttpEvent};
 
 use super::monitor::Monitor;
-use crate::render::escape;
+use crate::escape;
 
 /// Bytes that are kept of one line.
 const LINE_KEPT: usize = 4096;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::render::write_atomically;
+use crate::atomic_file::write_atomically;
+use crate::stderr;
 
 /// Marks a folder that backups leave out, and our own copies too.
 pub const TAG: &str = "CACHEDIR.TAG";
@@ -53,10 +54,7 @@ impl Slot {
                     return Err(error).context("cannot lock the cache");
                 }
                 Err(TryLockError::WouldBlock) if !std::mem::replace(&mut waited, true) => {
-                    crate::cli::note(&format!(
-                        "waiting for another run to leave {}",
-                        path.display()
-                    ));
+                    stderr::note(&format!("waiting for another run to leave {}", path.display()));
                 }
                 Err(TryLockError::WouldBlock) => {
                     tokio::time::sleep(Duration::from_millis(100)).await

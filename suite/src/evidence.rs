@@ -3,12 +3,33 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use crate::report::{Excerpt, Source};
+use serde::{Deserialize, Serialize};
 
 /// Bytes kept of a line that has no mark, of a mark, and on each side of one.
 const PLAIN: usize = 400;
 const MARK: usize = 160;
 const MARGIN: usize = 120;
+
+/// A piece of the traffic. `…` stands where it was cut, and `\xNN` for a byte that is not UTF-8.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub source: Source,
+    pub text: String,
+    /// The offending part, as byte offsets into `text`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Range<usize>>,
+    /// What is wrong with the marked part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Sent,
+    Received,
+    Stderr,
+}
 
 /// `text`, cut to `limit` characters with `…`.
 pub fn shorten(text: &str, limit: usize) -> String {

@@ -5,7 +5,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Severity, TransportKind};
 use crate::revision::{Revision, Revisions};
 
 include!(concat!(env!("OUT_DIR"), "/ledger.rs"));
@@ -57,6 +56,24 @@ pub enum Level {
     Should,
     #[serde(rename = "SHOULD NOT")]
     ShouldNot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Advice,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TransportKind {
+    #[default]
+    Stdio,
+    StreamableHttp,
+    /// The HTTP+SSE transport of 2024-11-05.
+    Sse,
 }
 
 /// The transports on which something applies.

@@ -29,4 +29,5 @@ pub mod session;
 pub mod shape;
 pub mod subject;
 pub mod transcript;
+pub mod verdict;
 pub mod wire;

@@ -1,14 +1,15 @@
 //! Which SDK a server runs on, and which findings are that SDK's doing and not the author's.
 //! What is known of each is in `sdks.yaml`.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use memchr::memmem;
 use serde::Deserialize;
 
-use crate::judge::{Context, Results};
 use crate::report::{Finding, SdkHabit};
-use crate::session::Observation;
+use crate::session::{Observation, Session};
+use crate::verdict::Context;
 
 /// An SDK shows itself early, so a long session is not searched to its end.
 const SEARCHED_MESSAGES: u64 = 2_000;
@@ -74,13 +75,12 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
 pub struct Sdk(Vec<(&'static Package, Option<String>)>);
 
 impl Sdk {
-    /// `installed` gives the version of a package that the server could import.
-    pub fn identify(record: &Results, installed: &dyn Fn(&str) -> Option<String>) -> Self {
-        let seen = |signs: &[String]| {
-            signs
-                .iter()
-                .any(|sign| record.verdicts.values().any(|kept| kept.signs.contains(&**sign)))
-        };
+    pub(crate) fn identify(
+        shown: &BTreeSet<&str>,
+        sessions: &[&Session],
+        installed: &dyn Fn(&str) -> Option<String>,
+    ) -> Self {
+        let seen = |signs: &[String]| signs.iter().any(|sign| shown.contains(&**sign));
         let top = PACKAGES.iter().find(|known| seen(&known.signs)).or_else(|| {
             let mut hinted = PACKAGES
                 .iter()
@@ -91,7 +91,7 @@ impl Sdk {
             PACKAGES.iter().find(|lower| upper.base.as_ref() == Some(&lower.package))
         });
         let version =
-            |known: &Package| known.stated_version(record).or_else(|| installed(&known.package));
+            |known: &Package| known.stated_version(sessions).or_else(|| installed(&known.package));
         Self(stack.map(|known| (known, version(known))).collect())
     }
 
@@ -121,9 +121,9 @@ impl Package {
             .map_or_else(|| self.package.clone(), |version| format!("{} {version}", self.package))
     }
 
-    fn stated_version(&self, record: &Results) -> Option<String> {
+    fn stated_version(&self, sessions: &[&Session]) -> Option<String> {
         let lead = self.version_after.as_ref()?;
-        let mut texts = record.sessions().flat_map(|session| {
+        let mut texts = sessions.iter().flat_map(|session| {
             session.opening.iter().map(|opening| &opening.reply.bytes).chain([&session.stderr])
         });
         texts.find_map(|text| {
@@ -170,9 +170,9 @@ fn numbers(version: &str) -> Vec<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::judge::Violation;
     use crate::ledger::Rule;
     use crate::revision::Revision;
+    use crate::verdict::Violation;
 
     #[test]
     fn the_data_names_only_rules_and_packages_that_exist() {

@@ -13,7 +13,8 @@ use mcp_conform_suite::subject::Subject;
 use serde_json::Value;
 
 use super::summary::{self, Part};
-use super::{escape, explain, words};
+use super::{explain, words};
+use crate::escape;
 
 /// Of a tool's definition, the page holds so many characters.
 const LONGEST_DEFINITION: usize = 3000;

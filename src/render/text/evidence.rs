@@ -5,7 +5,7 @@ use mcp_conform_suite::report::Excerpt;
 use unicode_width::UnicodeWidthStr;
 
 use super::page::{FRAME, PLAIN, Page};
-use crate::render::escape::{self, MarkedLine};
+use crate::escape::{self, MarkedLine};
 
 /// The gutter is as wide as its longest label, `received`.
 pub const GUTTER: &str = "         | ";

@@ -8,7 +8,7 @@ use anstyle::{AnsiColor, Style};
 use mcp_conform_suite::report::Severity;
 use unicode_width::UnicodeWidthStr;
 
-use crate::render::escape;
+use crate::escape;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

@@ -2,9 +2,10 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use crate::escape;
+use crate::render::markdown;
 use crate::render::text::Page;
 use crate::render::text::page::{BAD, BOLD, CAUTION, DIM, PLAIN};
-use crate::render::{escape, markdown};
 
 const GUTTER: usize = 2;
 /// With less room for each version, the rows are listed instead.

@@ -10,7 +10,8 @@ use mcp_conform_suite::script::{Reproduces, Script};
 use mcp_conform_suite::secrets::Secrets;
 
 use super::Identity;
-use crate::render::{escape, write_atomically};
+use crate::atomic_file::write_atomically;
+use crate::escape;
 use crate::run::bench::Bench;
 use crate::server::Access;
 

@@ -1,7 +1,7 @@
 //! The server's parser: legal messages however they are written, and then illegal ones.
 
 use mcp_conform_suite::client::ping_method;
-use mcp_conform_suite::generate::{Corruption, LegalEncoding, TestRng, seeded};
+use mcp_conform_suite::generate::{Corruption, LegalEncoding, Rng, seeded};
 use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::session::Outgoing;
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ pub async fn legal(client: &mut Client<'_>) {
 }
 
 /// Many requests in one write, which ends in the middle of the last.
-async fn burst(client: &mut Client<'_>, rng: &mut TestRng) {
+async fn burst(client: &mut Client<'_>, rng: &mut Rng) {
     let mut tickets = Vec::new();
     for number in 1..=BURST {
         let request = ping(client, None);

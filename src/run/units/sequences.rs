@@ -4,9 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, ping_method};
-use mcp_conform_suite::generate::{
-    Explorer, LegalEncoding, RngExt, TestRng, WIDE_TEXT, pick, seeded,
-};
+use mcp_conform_suite::generate::{Explorer, LegalEncoding, Rng, RngExt, WIDE_TEXT, pick, seeded};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::made_up::MadeUp;
 use mcp_conform_suite::session::{Kind, Outgoing, Tool};
@@ -135,7 +133,7 @@ pub async fn mixed(client: &mut Client<'_>) {
 
 /// A random walk through what the server offers.
 pub struct Walk {
-    rng: TestRng,
+    rng: Rng,
     /// It also sends odd values and cancels running requests. What that finds may depend on timing.
     wild: bool,
     resources: Vec<String>,

@@ -1,10 +1,10 @@
 //! Builds one value from a model: an ordinary one, or one that strays at random.
 
 use foldhash::HashSet;
-use proptest::prelude::RngExt;
-use proptest::test_runner::TestRng;
+use rand::RngExt;
 use serde_json::{Map, Value};
 
+use super::Rng;
 use super::model::{List, Model, Node, NodeId, Object, Property, ValueKind};
 use super::pick;
 
@@ -15,7 +15,7 @@ const DEEPEST: usize = 64;
 
 pub(super) struct Builder<'a> {
     pub model: &'a Model,
-    rng: &'a mut TestRng,
+    rng: &'a mut Rng,
     /// The chance in 100 that a choice is random rather than ordinary.
     pub randomness: u32,
     /// Which of a node's ordinary values to take.
@@ -25,7 +25,7 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(model: &'a Model, rng: &'a mut TestRng, randomness: u32) -> Self {
+    pub fn new(model: &'a Model, rng: &'a mut Rng, randomness: u32) -> Self {
         Self { model, rng, randomness, turn: 0, parts: 0 }
     }
 

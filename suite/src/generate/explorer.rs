@@ -9,10 +9,10 @@ use iri_string::spec::UriSpec;
 use iri_string::template::UriTemplateStr;
 use iri_string::template::simple_context::SimpleContext;
 use iri_string::types::UriStr;
-use proptest::prelude::RngExt;
+use rand::RngExt;
 use serde_json::{Map, Value, json};
 
-use super::{CaseCoverage, Cases, Generator, TestRng, ValueConstraints, pick, seeded};
+use super::{CaseCoverage, Cases, Generator, Rng, ValueConstraints, pick, seeded};
 use crate::json::JsonExt;
 use crate::session::{Exchange, Kind};
 
@@ -32,7 +32,7 @@ pub struct Explorer {
     /// The same arguments fail a second time, so ordinary values must change from call to call.
     pub needs_fresh_values: bool,
     cases: Option<Cases>,
-    rng: TestRng,
+    rng: Rng,
     given: usize,
     kinds: HashSet<u64>,
     corpus: Vec<Value>,

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use proptest::prelude::RngExt;
+use rand::RngExt;
 use serde_json::{Value, json};
 
-use super::TestRng;
+use super::Rng;
 use crate::session::Outgoing;
 
 /// A key of `_meta` under which a request carries something that means nothing to the server.
@@ -44,7 +44,7 @@ impl LegalEncoding {
         Self::Padded(1100 << 10),
     ];
 
-    pub fn write(self, request: &Value, rng: &mut TestRng) -> Outgoing {
+    pub fn write(self, request: &Value, rng: &mut Rng) -> Outgoing {
         let mut outgoing = Outgoing::raw(self.text(request).into_bytes());
         let length = outgoing.bytes.len();
         outgoing.split = match self {
@@ -173,7 +173,7 @@ impl Corruption {
         &[Self::Huge(5 << 20)],
     ];
 
-    pub fn write(self, request: &Value, rng: &mut TestRng) -> Outgoing {
+    pub fn write(self, request: &Value, rng: &mut Rng) -> Outgoing {
         let mut bytes = request.to_string().into_bytes();
         Outgoing::raw(match self {
             Self::Truncated => {

@@ -28,9 +28,9 @@ use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-pub use proptest::prelude::RngExt;
-use proptest::test_runner::RngAlgorithm;
-pub use proptest::test_runner::TestRng;
+pub use rand::RngExt;
+use rand::SeedableRng;
+pub use rand_xorshift::XorShiftRng as Rng;
 use serde_json::Value;
 
 use self::build::Builder;
@@ -93,13 +93,13 @@ impl Generator {
     }
 
     /// A valid value. Some stray from the ordinary in one place, others everywhere.
-    pub fn random(&self, rng: &mut TestRng) -> Option<Value> {
+    pub fn random(&self, rng: &mut Rng) -> Option<Value> {
         let randomness = [35, 70, 100][rng.random_range(0..3)];
         self.rejection_sample(rng, std::iter::repeat_n(randomness, 16))
     }
 
     /// `base`, with one property as in a random value.
-    pub fn vary(&self, base: &Value, rng: &mut TestRng) -> Option<Value> {
+    pub fn vary(&self, base: &Value, rng: &mut Rng) -> Option<Value> {
         let Value::Object(other) = self.random(rng)? else { return None };
         let (name, member) = other.into_iter().nth(rng.random_range(0..4))?;
         let mut varied = base.clone();
@@ -129,11 +129,7 @@ impl Generator {
     }
 
     /// The first valid one of random values that stray so far, within a bound on the work.
-    fn rejection_sample(
-        &self,
-        rng: &mut TestRng,
-        strays: impl Iterator<Item = u32>,
-    ) -> Option<Value> {
+    fn rejection_sample(&self, rng: &mut Rng, strays: impl Iterator<Item = u32>) -> Option<Value> {
         let mut parts = 0;
         for randomness in strays {
             let mut builder = Builder::new(&self.model, rng, randomness);
@@ -148,13 +144,13 @@ impl Generator {
 }
 
 /// The source of all randomness; it gives the same numbers on every platform.
-pub fn seeded(seed: u64) -> TestRng {
+pub fn seeded(seed: u64) -> Rng {
     // Xorshift needs well-mixed bits to start from.
     let mixed = (u128::from(seed) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
-    TestRng::from_seed(RngAlgorithm::XorShift, &mixed.to_le_bytes())
+    Rng::from_seed(mixed.to_le_bytes())
 }
 
-pub fn pick<'a, T>(rng: &mut TestRng, items: &'a [T]) -> Option<&'a T> {
+pub fn pick<'a, T>(rng: &mut Rng, items: &'a [T]) -> Option<&'a T> {
     items.get(rng.random_range(0..items.len().max(1)))
 }
 

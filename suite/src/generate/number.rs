@@ -1,9 +1,9 @@
 //! The numbers that one place in a schema takes.
 
-use proptest::prelude::RngExt;
-use proptest::test_runner::TestRng;
+use rand::RngExt;
 use serde_json::Value;
 
+use super::Rng;
 use super::branch::Branch;
 use super::constraints::{UNUSED_ID, ValueConstraints};
 use super::pick;
@@ -181,7 +181,7 @@ impl Number {
         (self.gentle.0..=self.gentle.1).contains(&x)
     }
 
-    pub fn random(&self, rng: &mut TestRng) -> Value {
+    pub fn random(&self, rng: &mut Rng) -> Value {
         let (low, high) = (self.low.max(self.gentle.0), self.high.min(self.gentle.1));
         let fraction: f64 = rng.random();
         let wanted = match rng.random_range(0..4) {

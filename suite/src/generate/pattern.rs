@@ -1,9 +1,9 @@
 //! Strings that a `pattern` is likely to match. The caller checks them: look-around is ignored.
 
-use proptest::prelude::RngExt;
-use proptest::test_runner::TestRng;
+use rand::RngExt;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
+use super::Rng;
 use super::samples::LONGEST;
 
 pub(super) struct Pattern(Hir);
@@ -18,7 +18,7 @@ impl Pattern {
     }
 
     /// Each repetition runs up to `stretch` times more than it must.
-    pub fn sample(&self, rng: &mut TestRng, stretch: usize) -> String {
+    pub fn sample(&self, rng: &mut Rng, stretch: usize) -> String {
         let mut writer = Writer { text: String::new(), rng, stretch, fuel: 2 * LONGEST };
         writer.write(&self.0);
         writer.text
@@ -27,7 +27,7 @@ impl Pattern {
 
 struct Writer<'a> {
     text: String,
-    rng: &'a mut TestRng,
+    rng: &'a mut Rng,
     stretch: usize,
     fuel: usize,
 }

@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use proptest::prelude::RngExt;
-use proptest::test_runner::TestRng;
+use rand::RngExt;
 
+use super::Rng;
 use super::constraints::STEM;
 use super::role::singular;
 use crate::names::terms;
@@ -100,7 +100,7 @@ pub(super) fn of_format(format: &str) -> &'static [&'static str] {
 }
 
 /// Another value of a format that has many.
-pub(super) fn random_of_format(format: &str, rng: &mut TestRng) -> Option<String> {
+pub(super) fn random_of_format(format: &str, rng: &mut Rng) -> Option<String> {
     let mut up_to = |limit: u32| rng.random_range(1..=limit);
     let mut date = || format!("{}-{:02}-{:02}", 1950 + up_to(100), up_to(12), up_to(28));
     Some(match format {

@@ -125,7 +125,7 @@ fn impossible_and_enormous_schemas_have_no_value() {
     }
 }
 
-fn tangled_schema(rng: &mut TestRng, depth: usize) -> Value {
+fn tangled_schema(rng: &mut Rng, depth: usize) -> Value {
     let mut keywords = vec![
         json!({"type": "string"}),
         json!({"type": ["integer", "null"]}),

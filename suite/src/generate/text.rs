@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use proptest::prelude::RngExt;
-use proptest::test_runner::TestRng;
+use rand::RngExt;
 use serde_json::json;
 
+use super::Rng;
 use super::branch::Branch;
 use super::constraints::{STEM, ValueConstraints};
 use super::pattern::Pattern;
@@ -242,7 +242,7 @@ impl Text {
         })
     }
 
-    pub fn random(&self, rng: &mut TestRng) -> String {
+    pub fn random(&self, rng: &mut Rng) -> String {
         let invented = match rng.random_ratio(2, 3) {
             true if self.formatted => samples::random_of_format(&self.format, rng),
             true => Some(self.invent(rng)),
@@ -257,7 +257,7 @@ impl Text {
         edge.map_or_else(|| self.plain.clone(), |text| text.to_string())
     }
 
-    fn invent(&self, rng: &mut TestRng) -> String {
+    fn invent(&self, rng: &mut Rng) -> String {
         const ODD: [char; 24] = [
             ' ', ' ', '\n', '\t', '"', '\'', '\\', '-', '_', '.', ',', ':', '{', '}', '%', '#',
             '0', '7', 'Q', 'é', '鑫', '😀', '\u{0}', '\u{2028}',

@@ -12,6 +12,7 @@ use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, TransportKind};
 use crate::revision::Revision;
 use crate::rules;
 use crate::safety::{CallPolicy, Permission};
+use crate::sdk::Sdk;
 use crate::session::{self, Kind, Session};
 use crate::subject::Subject;
 
@@ -111,6 +112,12 @@ impl Results {
     /// The session that says most about a revision.
     pub fn session_of(&self, revision: Revision) -> Option<&Session> {
         self.sessions().find(|session| session.is_open() && session.revision == revision)
+    }
+
+    /// `installed` gives the version of a package that the server could import.
+    pub fn sdk(&self, installed: &dyn Fn(&str) -> Option<String>) -> Sdk {
+        let signs = self.verdicts.values().flat_map(|verdicts| &verdicts.signs).copied().collect();
+        Sdk::identify(&signs, &Vec::from_iter(self.sessions()), installed)
     }
 
     pub fn conclude(&self, transport: TransportKind, policy: &CallPolicy) -> Conclusion {

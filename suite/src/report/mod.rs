@@ -11,12 +11,13 @@ pub mod waiver;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use crate::evidence::{Excerpt, Source};
 use crate::ledger::Level;
+pub use crate::ledger::{Severity, TransportKind};
 use crate::revision::Revision;
 
 /// The number of the report format that this release writes.
@@ -46,14 +47,6 @@ pub enum Verdict {
     Pass,
     Fail,
     Untested,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Advice,
-    Warning,
-    Error,
 }
 
 /// One defect. Its identity is its rule and subject.
@@ -107,37 +100,6 @@ pub struct Waiver {
     pub off: bool,
     pub original_severity: Severity,
     pub reason: String,
-}
-
-/// A piece of the traffic. `…` stands where it was cut, and `\xNN` for a byte that is not UTF-8.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Excerpt {
-    pub source: Source,
-    pub text: String,
-    /// The offending part, as byte offsets into `text`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mark: Option<Range<usize>>,
-    /// What is wrong with the marked part.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub label: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Source {
-    Sent,
-    Received,
-    Stderr,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum TransportKind {
-    #[default]
-    Stdio,
-    StreamableHttp,
-    /// The HTTP+SSE transport of 2024-11-05.
-    Sse,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -13,10 +13,10 @@ use super::rounds::{Retry, input_requests};
 use crate::client::QUESTIONS;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
 use crate::session::{Exchange, Message, Observation, Sent};
+use crate::verdict::{Context, Violation};
 
 const WORK_KEPT: usize = 64;
 /// What Python, JavaScript, Go, Java and Rust say when code reads what is not there.

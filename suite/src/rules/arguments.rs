@@ -12,11 +12,11 @@ use crate::codes::{
 };
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::schema::{Schema, Validity};
 use crate::session::{Exchange, Kind, Observation, Session};
 use crate::shape::{Mismatch, Problem};
+use crate::verdict::{Context, Violation};
 
 /// A server may limit the size of a message, and refuse what is larger than this.
 const LARGE: usize = 1 << 20;

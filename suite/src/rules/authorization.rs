@@ -8,12 +8,12 @@ use url::Url;
 use super::http::Case;
 use crate::http::{AUTHORIZATION, Deviation, Purpose, Response, challenge, is_loopback};
 use crate::json::JsonExt;
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision::Revision;
 use crate::session::{HttpObservation, Observation, Outcome, Sent};
 use crate::subject::Subject;
+use crate::verdict::Context;
 
 const CHALLENGE: &str = "WWW-Authenticate";
 

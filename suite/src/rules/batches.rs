@@ -1,11 +1,11 @@
 //! Batches, in the one revision that has them.
 
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity, Source};
 use crate::revision::Feature;
 use crate::session::{Http, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 #[derive(Default)]
 pub struct Batches {

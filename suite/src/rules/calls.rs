@@ -6,12 +6,12 @@ use crate::codes::{
     INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
 };
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::ToolStatus;
 use crate::schema::Validity;
 use crate::session::{Exchange, Kind, Observation, Tool};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::made_up::MadeUp;
 use crate::session::{Exchange, Observation, Sent};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 /// How much of a text is compared.
 const PLACES_COMPARED: usize = 8;

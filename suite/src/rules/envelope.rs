@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::recent::Recent;
 use crate::report::{Excerpt, Severity};
 use crate::session::{Exchange, Id, Legality, Message, Observation};
 use crate::shape;
+use crate::verdict::{Context, Violation};
 
 /// How many ids of the server's requests are remembered.
 const REMEMBERED_IDS: usize = 1024;

@@ -2,12 +2,12 @@
 
 use crate::codes::INVALID_PARAMS;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
 use crate::revision::{self, Feature, Revision};
 use crate::session::{Ending, Exchange, Legality, Message, Observation, Session};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 const INITIALIZE: &str = "initialize";
 const VERSION: &str = "/result/protocolVersion";

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use crate::json::pointer_where;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Item, Message, Sent};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 /// How many subjects one rule is reported for. A generated list may have thousands alike.
 const SUBJECTS_PER_RULE: usize = 100;

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use crate::client::ping_method;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::words;
 use crate::report::Excerpt;
 use crate::session::{Ending, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
 use crate::transcript::Departure;
+use crate::verdict::{Context, Violation};
 
 /// A server may die a little after the input that kills it. This many messages stay under suspicion.
 const SUSPECTS: usize = 6;

@@ -24,17 +24,16 @@ mod resources;
 mod rounds;
 mod shapes;
 mod stateless;
-pub mod stdout;
+mod stdout;
 mod tasks;
 mod utilities;
 
-pub(crate) use http::repeat;
 pub use liveness::asks_for_long_work;
 
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::report::TransportKind;
 use crate::session::{Observation, Session};
+use crate::verdict::Context;
 
 /// Rules, each with another that reports the same defect more exactly or more gravely.
 /// Where both fail for one subject, only the second is shown.

@@ -7,12 +7,12 @@ use regex::Regex;
 
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::Session;
 use crate::session::{Exchange, Kind, Legality, Observation};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 #[derive(Default)]
 pub struct Offerings {

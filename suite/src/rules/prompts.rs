@@ -7,10 +7,10 @@ use super::offerings::names_nothing;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Exchange, Item, Kind, Observation};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Observation::Exchange(get) = seen else { return };

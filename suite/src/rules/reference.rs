@@ -8,11 +8,11 @@ use super::questions::offers_everything;
 use super::rounds::{Retry, input_requests};
 use crate::client::META_LOG_LEVEL;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::reference::{REFERENCES, Reference, unmet};
 use crate::report::Severity;
 use crate::session::{Exchange, Message, Observation, Sent, Session};
+use crate::verdict::{Context, Violation};
 
 const QUESTIONS_KEPT: usize = 16;
 

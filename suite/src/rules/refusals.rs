@@ -6,13 +6,13 @@ use crate::codes::{
     URL_ELICITATION_REQUIRED,
 };
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Severity, TransportKind};
 use crate::revision::Revision;
 use crate::session::{Exchange, Legality, Observation, Sent, Silence};
 use crate::shape;
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {

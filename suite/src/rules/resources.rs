@@ -5,11 +5,11 @@ use iri_string::types::IriStr;
 use super::offerings::names_nothing;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Observation};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Observation::Exchange(read) = seen else { return };

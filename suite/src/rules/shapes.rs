@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use crate::client::{ELICITATION, SAMPLING};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision::{Feature, Revision};
 use crate::session::{Exchange, Item, Kind, Message, Observation};
 use crate::shape::{self, Mismatch};
+use crate::verdict::{Context, Violation};
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {

@@ -5,12 +5,12 @@ use std::rc::Rc;
 use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision;
 use crate::session::{Exchange, Kind, Legality, Observation, Session};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 const DISCOVER: &str = "server/discover";
 

@@ -4,51 +4,21 @@
 //! guess. Each print is also noted, for the investigation that finds the real one.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use memchr::memmem;
 
 use crate::evidence::shorten;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Source};
 use crate::script::History;
 use crate::session::{Observation, Stray, StrayKind};
 use crate::subject::Subject;
+use crate::verdict::{Context, Phase, Print, Violation};
 
 /// How many prints are noted of a session, between two of our messages, and with their lead-up.
 const NOTED: usize = 4096;
 const NOTED_IN_A_ROW: usize = 256;
 const WITH_LEAD_UP: usize = 24;
-
-/// One piece of stray output.
-#[derive(Clone, Debug)]
-pub struct Print {
-    /// Its text with `#` for the words that hold a digit, which differ from run to run.
-    pub shape: String,
-    pub phase: Phase,
-    /// How many messages the client had sent by then.
-    pub sent: u64,
-    /// The time since the session opened.
-    pub after: Duration,
-    /// It is text that the server's code printed, and no damaged message.
-    pub is_text: bool,
-    pub violation: Violation,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Starting,
-    Running,
-    Closing,
-}
-
-impl Print {
-    /// The first word that does not vary, which the lines of one `print` mostly share.
-    pub fn first_word(&self) -> &str {
-        self.shape.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty()).unwrap_or("")
-    }
-}
 
 #[derive(Default)]
 pub struct Stdout {

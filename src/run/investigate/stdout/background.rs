@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::subject::Subject;
+use mcp_conform_suite::verdict::{Phase, Print};
 
 use super::experiment::Experiment;
 

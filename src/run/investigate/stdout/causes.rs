@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::subject::Subject;
+use mcp_conform_suite::verdict::{Phase, Print};
 
 use super::experiment::Experiment;
 use crate::run::play::Turn;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::script::{Body, Script, Step};
+use mcp_conform_suite::verdict::{Phase, Print};
 
 use crate::run::investigate::trial::Lab;
 use crate::run::play::Turn;

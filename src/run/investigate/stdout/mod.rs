@@ -10,9 +10,9 @@ mod tracer;
 use mcp_conform_suite::judge::{Results, Verdicts, Violation};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::revision::Revisions;
-use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::script::{History, Script};
 use mcp_conform_suite::subject::Subject;
+use mcp_conform_suite::verdict::{Phase, Print};
 
 use self::causes::Cause;
 use self::material::{Extent, script_of};

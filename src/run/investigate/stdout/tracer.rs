@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcp_conform_suite::rules::stdout::{Phase, Print};
 use mcp_conform_suite::script::{Body, Script, Step};
 use mcp_conform_suite::session::Kind;
 use mcp_conform_suite::subject::Subject;
+use mcp_conform_suite::verdict::{Phase, Print};
 
 use super::background::{Occasion, occasions};
 use super::causes::{Blame, Causes};

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::{limits, tokens};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::starts_in_any_case;
 use crate::report::Excerpt;
@@ -15,6 +14,7 @@ use crate::rules::asks_for_long_work;
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::session::{Exchange, Message, Observation, Sent};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 use crate::wire::json;
 
 /// A longer text is more likely a document that mentions an error than a report of one.

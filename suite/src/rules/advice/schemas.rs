@@ -6,12 +6,12 @@ use serde_json::Value;
 use super::limits;
 use crate::evidence::shorten;
 use crate::json::{JsonExt, pointer_where};
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::rules::definitions::subschemas::{properties, subschemas, types};
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::session::Listing;
 use crate::shape::mismatch::name;
+use crate::verdict::Context;
 
 type Test = fn(&Value) -> Option<BadValue>;
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::limits;
 use crate::client::ping_method;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::rules::asks_for_long_work;
 use crate::session::{Exchange, Observation};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 /// How long a ping must have been stuck behind a call, with nothing else coming from the server.
 const STUCK: Duration = Duration::from_secs(1);

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::{limits, schemas, tokens};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::{word_in, words};
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::safety::{DESTROYING_VERBS, looks_like_reader};
 use crate::session::Listing;
+use crate::verdict::{Context, Violation};
 
 /// With one of these in its name, a tool only looks at what would happen.
 const REHEARSING: [&str; 8] =

@@ -8,9 +8,9 @@ use serde_json::Value;
 use crate::client::META_SERVER;
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::rules::inspection::{BadValue, Inspection};
+use crate::verdict::Context;
 
 /// Labels that end far more domain names than they name companies or products.
 const TOP_LEVEL_DOMAINS: [&str; 8] = ["com", "org", "net", "io", "dev", "ai", "cn", "edu"];

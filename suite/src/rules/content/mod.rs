@@ -10,10 +10,10 @@ use super::inspection::{BadValue, Inspection};
 use crate::client::META_SERVER;
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::limits::Limits;
 use crate::session::{Exchange, Observation};
+use crate::verdict::Context;
 use crate::wire::json;
 
 /// Comparing a result's text with its structure means parsing it, which a long session spares.

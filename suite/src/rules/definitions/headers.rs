@@ -6,10 +6,10 @@ use serde_json::Value;
 use super::subschemas::{properties, subschemas, types};
 use crate::http::is_token;
 use crate::json::{JsonExt, SAFE_INTEGER};
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::names::words;
 use crate::rules::inspection::{BadValue, Inspection};
+use crate::verdict::Context;
 
 const KEYWORD: &str = "x-mcp-header";
 

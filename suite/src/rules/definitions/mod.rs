@@ -10,9 +10,9 @@ use serde_json::Value;
 use super::inspection::{BadValue, Inspection};
 use super::{advice, content};
 use crate::json::JsonExt;
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::session::{Kind, ListEnd, Listing, Observation};
+use crate::verdict::Context;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Observation::Listed(listing) = seen else { return };

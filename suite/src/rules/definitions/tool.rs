@@ -5,11 +5,11 @@ use serde_json::Value;
 use super::headers;
 use super::subschemas::subschemas;
 use crate::json::JsonExt;
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::schema::SchemaError;
 use crate::shape::Mismatch;
+use crate::verdict::Context;
 
 const LONGEST_NAME: usize = 128;
 

@@ -4,12 +4,12 @@ use super::Case;
 use crate::codes::{HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
 use crate::http::{Deviation, Purpose, SESSION_ID, VERSION, mirror};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::schema::Validity;
 use crate::session::{HttpObservation, Legality, Observation, Outcome};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 #[derive(Default)]
 pub struct Headers {

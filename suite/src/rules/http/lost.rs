@@ -2,10 +2,10 @@
 
 use super::Case;
 use crate::http::Purpose;
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::session::{Legality, Outcome, Sent};
 use crate::subject::Subject;
+use crate::verdict::Context;
 
 const PROXY_HOLDS: &str =
     "If a proxy stands in between, it may hold events back: in nginx, set proxy_buffering off.";

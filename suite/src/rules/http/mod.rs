@@ -10,14 +10,12 @@ mod streams;
 
 pub use sessions::compare;
 
-use std::rc::Rc;
-
 use super::{Watcher, with_memory};
 use crate::http::{LAST_EVENT_ID, Purpose, Response, Transfer, curl};
-use crate::judge::{Context, Violation};
 use crate::report::{Excerpt, Source, TransportKind};
 use crate::session::{HttpObservation, Observation, Outcome, Sent, Session};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 pub fn watchers() -> [Watcher; 6] {
     [
@@ -109,13 +107,4 @@ fn showing(case: Case, message: &str, bytes: &[u8]) -> Violation {
     let mut violation = case.violation(Subject::Server, message, LAST_EVENT_ID, "", "");
     violation.evidence.pop();
     violation.showing([Excerpt::new(Source::Received, bytes)])
-}
-
-/// A `curl` line for any fault: of the request that it quotes, or else of the latest to be
-/// answered.
-pub fn repeat(violation: &Violation, session: &Session) -> Option<String> {
-    let focus = session.http.as_ref()?.focus.borrow();
-    let is_quoted = |sent: &&Rc<Sent>| violation.evidence.contains(&sent.message.excerpt());
-    let quoted = focus.iter().chain(session.history.iter().rev()).find(is_quoted);
-    curl(quoted.or(focus.as_ref())?, session)
 }

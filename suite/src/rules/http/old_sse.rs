@@ -2,10 +2,10 @@
 
 use super::{Case, showing};
 use crate::http::Purpose;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Ending, HttpObservation, Observation};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 #[derive(Default)]
 pub struct OldSse {

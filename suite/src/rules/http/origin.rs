@@ -2,10 +2,10 @@
 
 use super::Case;
 use crate::http::{Deviation, Purpose};
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{HttpObservation, Observation};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };

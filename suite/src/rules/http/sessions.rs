@@ -2,11 +2,11 @@
 
 use super::Case;
 use crate::http::{Deviation, Purpose, Retry, SESSION_ID};
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{HttpObservation, Observation, Outcome, Session};
 use crate::subject::Subject;
+use crate::verdict::Context;
 
 /// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
 const SHORTEST_ID: usize = 11;

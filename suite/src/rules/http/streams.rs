@@ -7,11 +7,11 @@ use super::{Case, showing};
 use crate::client::META_SUBSCRIPTION;
 use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, Purpose, header_text};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{HttpObservation, Message, Observation, Outcome, Sent};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 use crate::wire::sse::Event;
 
 /// How long a stream may stay open after its reply.

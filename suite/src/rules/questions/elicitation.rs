@@ -6,11 +6,11 @@ use serde_json::Value;
 use super::Question;
 use crate::client::ELICITATION;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::names::words;
 use crate::session::Message;
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 use crate::wire::json::pointer_step;
 
 /// The last words of a field's name or title, run together, that stand for a secret.

@@ -12,13 +12,13 @@ use super::rounds::input_requests;
 use crate::client::{ELICITATION, ROOTS, SAMPLING};
 use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::recent::Recent;
 use crate::revision::{Feature, Revision};
 use crate::session::{Exchange, Message, Observation};
 use crate::shape;
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 use crate::wire::json::pointer_step;
 use elicitation::judge_url;
 

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::Question;
 use crate::client::SAMPLING;
 use crate::json::JsonExt;
-use crate::judge::Context;
 use crate::ledger::Rule;
 use crate::subject::Subject;
+use crate::verdict::Context;
 
 impl Question<'_> {
     pub(super) fn judge_sampling(&self, params: &Value, cx: &mut Context) {

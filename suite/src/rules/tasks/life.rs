@@ -10,13 +10,13 @@ use serde_json::Value;
 
 use crate::client::META_TASK;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Severity, ToolStatus};
 use crate::rules::calls;
 use crate::rules::rounds::input_requests;
 use crate::session::{Exchange, Message, Sent, Session, is_final_status};
 use crate::shape;
+use crate::verdict::{Context, Violation};
 
 const QUESTIONS_KEPT: usize = 64;
 /// A date and a time of ISO 8601, in its extended or its basic form.

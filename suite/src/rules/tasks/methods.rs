@@ -9,10 +9,10 @@ use super::{Tasks, negotiation};
 use crate::client::META_TASK;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::Exchange;
+use crate::verdict::{Context, Violation};
 
 /// A fault of a task method, told as "`what` got ...".
 fn got(exchange: &Exchange, what: &str) -> Violation {

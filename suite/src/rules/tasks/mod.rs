@@ -11,10 +11,10 @@ use serde_json::Value;
 
 use crate::client::{ELICITATION, META_SUBSCRIPTION, META_TASK, ROOTS, SAMPLING};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::{Severity, TransportKind};
 use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Observation};
+use crate::verdict::{Context, Violation};
 use life::Task;
 
 const TASKS_KEPT: usize = 64;

@@ -3,11 +3,11 @@
 use crate::client::META_SUBSCRIPTION;
 use crate::codes::{INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Id, Kind, Message, Sent, Session, TaskSupport, declares};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 pub fn declares_extension(request: &Sent, session: &Session) -> bool {
     declares(session.client_capabilities(Some(request)), session.revision, "tasks")

@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::recent::Recent;
 use crate::session::{Exchange, Id, Legality, Message, Observation, Sent};
+use crate::verdict::{Context, Violation};
 
 const CANCELLED: &str = "notifications/cancelled";
 const REMEMBERED: usize = 256;

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use super::expect_invalid_params;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Legality, Observation};
+use crate::verdict::{Context, Violation};
 
 const METHOD: &str = "completion/complete";
 

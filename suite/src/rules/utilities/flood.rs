@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::work_in_flight;
 use crate::client::ping_method;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::Observation;
+use crate::verdict::{Context, Violation};
 
 const METHODS: [&str; 2] = ["notifications/message", "notifications/progress"];
 /// The specification names no rate, so only one that nobody could follow counts.

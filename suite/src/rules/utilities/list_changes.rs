@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::has_one_stream;
 use crate::client::SERVER_LAG;
 use crate::evidence::shorten;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Kind, ListEnd, Listing, Message, Observation};
+use crate::verdict::{Context, Violation};
 
 #[derive(Default)]
 pub struct ListChanges {

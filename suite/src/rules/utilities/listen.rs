@@ -8,11 +8,11 @@ use super::{has_one_stream, is_working_since};
 use crate::client::{META_SUBSCRIPTION, SERVER_LAG};
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Observation, Sent, Subscription};
 use crate::subject::Subject;
+use crate::verdict::{Context, Violation};
 
 const LISTEN: &str = "subscriptions/listen";
 const UPDATED: &str = "notifications/resources/updated";

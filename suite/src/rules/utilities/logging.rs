@@ -8,10 +8,10 @@ use super::{expect_invalid_params, is_working_since, work_in_flight};
 use crate::client::{META_LOG_LEVEL, META_SUBSCRIPTION, log_rank};
 use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::{Exchange, Legality, Message, Observation, Sent};
+use crate::verdict::{Context, Violation};
 
 const SET_LEVEL: &str = "logging/setLevel";
 const LOG: &str = "notifications/message";

@@ -12,10 +12,10 @@ mod resource_updates;
 
 use super::{Watcher, with_memory};
 use crate::codes::INVALID_PARAMS;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::report::TransportKind;
 use crate::session::{Exchange, Sent, Session};
+use crate::verdict::{Context, Violation};
 
 pub fn watchers() -> [Watcher; 9] {
     [

@@ -7,9 +7,9 @@ use foldhash::HashSet;
 use super::expect_invalid_params;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Exchange, Kind, ListEnd, Listing, Observation};
+use crate::verdict::{Context, Violation};
 
 /// Past this many bytes of cursors, we no longer know which were issued.
 const CURSOR_BYTES: usize = 4 << 20;

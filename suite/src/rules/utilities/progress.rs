@@ -7,9 +7,9 @@ use foldhash::HashMap;
 
 use super::{has_one_stream, work_in_flight};
 use crate::json::{JsonExt, SAFE_INTEGER};
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Exchange, HttpObservation, Id, Message, Observation, Sent};
+use crate::verdict::{Context, Violation};
 
 const TOKEN: &str = "progressToken";
 /// How many tokens are remembered after their request has been settled.

@@ -5,9 +5,9 @@ use foldhash::HashMap;
 use super::is_working_since;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::judge::{Context, Violation};
 use crate::ledger::Rule;
 use crate::session::{Exchange, Kind, Message, Observation};
+use crate::verdict::{Context, Violation};
 
 const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
