@@ -26,15 +26,20 @@ pub fn is_within(bytes: usize) -> bool {
 }
 
 fn resident() -> usize {
-    // On Linux the allocator only estimates it.
-    let from_kernel = || {
-        let status = std::fs::read_to_string("/proc/self/status").ok()?;
-        let kib = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
-        kib.parse::<usize>().ok()?.checked_mul(1024)
-    };
     from_kernel().unwrap_or_else(|| {
         let mut resident = 0;
         mi_process_info(None, None, None, Some(&mut resident), None, None, None, None);
         resident
     })
+}
+
+/// On Linux the allocator only estimates it.
+fn from_kernel() -> Option<usize> {
+    cfg_select! {
+        target_os = "linux" => {
+            let pages = procfs::process::Process::myself().ok()?.statm().ok()?.resident;
+            usize::try_from(pages * procfs::page_size()).ok()
+        }
+        _ => None,
+    }
 }

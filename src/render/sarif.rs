@@ -1,7 +1,9 @@
 //! SARIF 2.1.0, with the parts that GitHub's code scanning needs.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 
+use fnv::FnvHasher;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Finding, Report, Severity, Verdict};
 use serde_json::{Value, json};
@@ -108,9 +110,9 @@ fn uri(file: &str) -> String {
     file.split('/').map(encoded).collect::<Vec<String>>().join("/").replace('+', "%20")
 }
 
-/// FNV-1a of the identity. The standard library's hash may change between releases.
+/// Code scanning knows an alert by this, so it must never change.
 fn fingerprint(finding: &Finding) -> String {
-    let bytes = finding.rule.bytes().chain([0]).chain(finding.subject.bytes());
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}:1", bytes.fold(0xcbf2_9ce4_8422_2325, step))
+    let mut hasher = FnvHasher::default();
+    hasher.write(format!("{}\0{}", finding.rule, finding.subject).as_bytes());
+    format!("{:016x}:1", hasher.finish())
 }

@@ -1,11 +1,12 @@
 //! The folder in which environments are kept from run to run.
 
 use std::fs::{self, File, TryLockError};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use fnv::FnvHasher;
 
 use crate::atomic_file::write_atomically;
 use crate::stderr;
@@ -41,7 +42,7 @@ pub fn folder(name: &str) -> Result<PathBuf> {
 impl Slot {
     /// Waits for any other run that has it. `key` is all that its contents depend on.
     pub async fn take(name: &str, key: impl Hash) -> Result<Self> {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FnvHasher::default();
         key.hash(&mut hasher);
         let name = format!("{}-{:016x}", name.replace('@', "").replace('/', "-"), hasher.finish());
         let folder = folder("environments")?;

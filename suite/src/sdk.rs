@@ -1,7 +1,9 @@
 //! Which SDK a server runs on, and which findings are that SDK's doing and not the author's.
 //! What is known of each is in `sdks.yaml`.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::str::FromStr;
 use std::sync::LazyLock;
 
 use memchr::memmem;
@@ -41,9 +43,10 @@ struct Package {
 #[serde(deny_unknown_fields)]
 struct Habit {
     rules: Vec<String>,
-    /// A part of the finding's subject, message or evidence.
+    subject: Option<String>,
+    /// Texts that all stand in the finding's evidence.
     #[serde(default)]
-    shows: String,
+    shows: Vec<String>,
     since: Option<String>,
     fixed: Option<String>,
     /// What an author can do short of upgrading.
@@ -104,7 +107,10 @@ impl Sdk {
     pub fn annotate(&self, finding: &mut Finding) {
         let cause = self.0.iter().find_map(|(known, version)| {
             let version = version.as_deref();
-            let habit = known.habits.iter().find(|habit| habit.explains(finding, version))?;
+            let habit = known
+                .habits
+                .iter()
+                .find(|habit| habit.explains(finding) && known.has(habit, version))?;
             Some((habit, known.name(version), version.is_some()))
         });
         let Some((habit, package, is_exact)) = cause else { return };
@@ -121,6 +127,27 @@ impl Package {
             .map_or_else(|| self.package.clone(), |version| format!("{} {version}", self.package))
     }
 
+    /// Whether this release has the habit, or may have it if its version is unknown.
+    fn has(&self, habit: &Habit, version: Option<&str>) -> bool {
+        let Some(version) = version else { return true };
+        let is = |bound: &Option<String>, test: fn(Ordering) -> bool| {
+            bound.as_ref().is_none_or(|bound| self.compare(version, bound).is_some_and(test))
+        };
+        is(&habit.since, Ordering::is_ge) && is(&habit.fixed, Ordering::is_lt)
+    }
+
+    /// By the rules of its registry. `None` unless both are versions there.
+    fn compare(&self, one: &str, other: &str) -> Option<Ordering> {
+        fn by<V: FromStr + Ord>(one: &str, other: &str) -> Option<Ordering> {
+            Some(one.parse::<V>().ok()?.cmp(&other.parse().ok()?))
+        }
+        if self.package.starts_with("pypi:") {
+            by::<pep440_rs::Version>(one, other)
+        } else {
+            by::<semver::Version>(one, other)
+        }
+    }
+
     fn stated_version(&self, sessions: &[&Session]) -> Option<String> {
         let lead = self.version_after.as_ref()?;
         let mut texts = sessions.iter().flat_map(|session| {
@@ -131,21 +158,18 @@ impl Package {
             let mut rests = text.split(lead).skip(1);
             rests.find_map(|rest| {
                 let version = rest.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
-                (numbers(version).len() == 3).then(|| version.to_owned())
+                semver::Version::parse(version).is_ok().then(|| version.to_owned())
             })
         })
     }
 }
 
 impl Habit {
-    fn explains(&self, finding: &Finding, version: Option<&str>) -> bool {
-        let evidence = finding.evidence.iter().map(|excerpt| &excerpt.text);
-        let mut texts = [&finding.subject, &finding.message].into_iter().chain(evidence);
-        let has_it = version.map(numbers).is_none_or(|version| {
-            self.since.as_deref().is_none_or(|since| version >= numbers(since))
-                && self.fixed.as_deref().is_none_or(|fixed| version < numbers(fixed))
-        });
-        has_it && self.rules.contains(&finding.rule) && texts.any(|text| text.contains(&self.shows))
+    fn explains(&self, finding: &Finding) -> bool {
+        let is_shown = |text: &String| finding.evidence.iter().any(|it| it.text.contains(text));
+        self.rules.contains(&finding.rule)
+            && self.subject.as_ref().is_none_or(|subject| *subject == finding.subject)
+            && self.shows.iter().all(is_shown)
     }
 
     fn note(&self, sdk: &str, is_exact: bool) -> String {
@@ -162,11 +186,6 @@ impl Habit {
     }
 }
 
-/// The leading numbers of a version, so that a pre-release sorts before its release.
-fn numbers(version: &str) -> Vec<u32> {
-    version.split('.').map_while(|part| part.parse().ok()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -178,6 +197,9 @@ mod tests {
     fn the_data_names_only_rules_and_packages_that_exist() {
         for known in PACKAGES.iter() {
             assert!(known.base.iter().all(|base| PACKAGES.iter().any(|p| p.package == *base)));
+            for bound in known.habits.iter().flat_map(|it| it.since.iter().chain(&it.fixed)) {
+                assert!(known.compare(bound, bound).is_some(), "{bound}");
+            }
             for id in known.habits.iter().flat_map(|habit| &habit.rules) {
                 assert!(Rule::ALL.iter().any(|rule| rule.id() == id), "{id}");
             }
@@ -198,6 +220,8 @@ mod tests {
             notes(Some("1.10.0")),
             "The SDK does this by itself: pypi:mcp 1.10.0. Version 1.12.1 fixes it."
         );
+        assert_eq!([Some("1.9.4rc1"), Some("1.12.1.post1")].map(notes), ["", ""]);
+        assert_ne!(notes(Some("1.12.1rc1")), "");
         assert!(notes(None).starts_with("Some releases"));
     }
 }

@@ -17,18 +17,18 @@ pub struct Tree {
     group: Pid,
     watchdog: Option<std::process::Child>,
     #[cfg(target_os = "linux")]
-    family: ProcessTree,
+    members: ProcessTree,
 }
 
 impl Tree {
     pub fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
         #[cfg(target_os = "linux")]
-        let family = ProcessTree::create(&mut command);
+        let members = ProcessTree::create(&mut command);
         let mut child = command.process_group(0).spawn()?;
         let pipes = Pipes::new(child.stdin.take(), child.stdout.take(), child.stderr.take());
         let group = Pid::from_raw(child.id().expect("it has not been awaited").cast_signed());
         let mark = cfg_select! {
-            target_os = "linux" => family.mark(),
+            target_os = "linux" => &members.mark(),
             _ => "",
         };
         let tree = Self {
@@ -37,7 +37,7 @@ impl Tree {
             // An image without a shell loses only this last defence.
             watchdog: watch(group, mark).ok(),
             #[cfg(target_os = "linux")]
-            family,
+            members,
         };
         Ok((tree, pipes))
     }
@@ -56,25 +56,25 @@ impl Tree {
 
     fn signal(&self, signal: Signal) {
         #[cfg(target_os = "linux")]
-        self.family.signal_strays(self.group, signal);
+        self.members.signal_strays(self.group, signal);
         _ = killpg(self.group, signal);
     }
 
     pub fn is_alive(&self) -> bool {
         cfg_select! {
-            target_os = "linux" => self.family.is_alive(self.group),
+            target_os = "linux" => self.members.is_alive(self.group),
             _ => killpg(self.group, None).is_ok(),
         }
     }
 
     #[cfg(target_os = "linux")]
     pub fn cpu_wait(&self) -> std::time::Duration {
-        self.family.cpu_wait(self.group)
+        self.members.cpu_wait(self.group)
     }
 
     #[cfg(target_os = "linux")]
     pub fn listening_port(&self) -> Option<u16> {
-        self.family.listening_port(self.group)
+        self.members.listening_port(self.group)
     }
 }
 
@@ -86,7 +86,7 @@ impl Drop for Tree {
             _ = watchdog.wait();
         }
         #[cfg(target_os = "linux")]
-        self.family.end(self.group);
+        self.members.end(self.group);
         _ = self.child.try_wait();
     }
 }

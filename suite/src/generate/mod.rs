@@ -101,7 +101,8 @@ impl Generator {
     /// `base`, with one property as in a random value.
     pub fn vary(&self, base: &Value, rng: &mut Rng) -> Option<Value> {
         let Value::Object(other) = self.random(rng)? else { return None };
-        let (name, member) = other.into_iter().nth(rng.random_range(0..4))?;
+        let chosen = rng.random_range(0..other.len().max(1));
+        let (name, member) = other.into_iter().nth(chosen)?;
         let mut varied = base.clone();
         varied.as_object_mut()?.insert(name, member);
         self.checker.accepts(&varied).then_some(varied)

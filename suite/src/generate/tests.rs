@@ -355,6 +355,16 @@ fn the_seed_decides_random_values() {
 }
 
 #[test]
+fn any_member_can_be_varied() {
+    let names = ["a", "b", "c", "d", "e", "f", "g"];
+    let schema = object(names.iter().map(|name| (*name, json!({"type": "integer"}))).collect());
+    let (generator, mut rng) = (Generator::new(&schema, &constraints(false)), seeded(1));
+    let plain = generator.plain().unwrap();
+    let varied: Vec<_> = (0..200).map(|_| generator.vary(&plain, &mut rng).unwrap()).collect();
+    assert!(names.iter().all(|name| varied.iter().any(|value| value[name] != plain[name])));
+}
+
+#[test]
 fn shrinking_ends_at_the_cause() {
     let fails = |value: &Value| strings(value).iter().any(|text| text.contains('\n'));
     let mut value =
