@@ -36,10 +36,9 @@ fn each_print_is_traced_to_its_cause() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS"]
 fn a_print_in_one_tool_of_the_python_notes_server_is_reported_with_its_name() {
-    let Some(notes) = sdk_servers().into_iter().find(|server| server["name"] == "notes") else {
-        return;
-    };
+    let notes = sdk_server("notes");
     let (folder, originals) =
         (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/sdk/python"));
     let source = std::fs::read_to_string(format!("{originals}/notes.py")).unwrap();

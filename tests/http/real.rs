@@ -6,6 +6,7 @@ use crate::mock::free_port;
 use crate::support::*;
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS"]
 fn no_sdk_server_has_an_error_that_it_lacks_over_stdio() {
     let servers = sdk_servers();
     let modes = servers.iter().flat_map(|server| [(server, "http", "mcp"), (server, "sse", "sse")]);
@@ -36,10 +37,11 @@ fn no_sdk_server_has_an_error_that_it_lacks_over_stdio() {
 
 #[cfg(unix)]
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS and nginx"]
 fn a_deployment_shows_the_faults_that_it_was_given() {
     let faults = ["error session-lost: server", "warning stream-buffered: server"];
-    let cases = sdks().map(|_| vec![("right", false), ("wrong", true)]);
-    for_each(cases.unwrap_or_default(), |(mode, is_faulty)| {
+    assert!(sdks().is_dir(), "the deployment runs a server from there");
+    for_each(vec![("right", false), ("wrong", true)], |(mode, is_faulty)| {
         let port = free_port().to_string();
         let url = format!("http://127.0.0.1:{port}/mcp");
         let serve = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/deployment/serve");

@@ -41,6 +41,7 @@ fn every_session_is_ended() {
 
 #[cfg(unix)]
 #[test]
+#[ignore = "needs curl"]
 fn the_curl_line_shows_the_fault_again() {
     let token = "tk-0d6b8a1c9e7f2435";
     let served = Served::fixture("--http", &["--fault", "origin-unchecked", "--token", token], &[]);

@@ -10,7 +10,7 @@ use crate::support::{PRODUCT, Served, fixture, for_each, product};
 use crate::{path_with, source};
 
 /// Commands with these words are only parsed: they need a registry, a remote host or a fixed port.
-/// `tests/versions.rs` and `tests/http/` run their like.
+/// `tests/versions/` and `tests/http/` run their like.
 const ONLY_PARSED: [&str; 4] = [" matrix ", " bisect ", "https://", "127.0.0.1:8000"];
 
 /// The files of a reader's project.

@@ -19,8 +19,9 @@ fn succeed(command: &mut Command) -> String {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS and npm"]
 fn each_package_runs_the_check() {
-    let Some(sdks) = sdks() else { return };
+    let sdks = sdks();
     let folder = tempfile::tempdir().unwrap();
     let here = folder.path();
     let mut build = Command::new(source("packaging/build"));

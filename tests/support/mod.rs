@@ -1,7 +1,7 @@
 //! What the end-to-end tests share: the product, the fixture server and the SDK servers.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::sync::{LazyLock, Mutex};
@@ -95,17 +95,21 @@ impl Drop for Served {
     }
 }
 
-/// The folder that `fixtures/sdk/install` filled. Tests that need it pass idly without it.
-pub fn sdks() -> Option<PathBuf> {
-    std::env::var_os("MCP_CONFORM_SDKS").map(PathBuf::from)
+/// The folder that `fixtures/sdk/install` filled. A test that needs it is marked `#[ignore]`.
+pub fn sdks() -> PathBuf {
+    let folder = std::env::var_os("MCP_CONFORM_SDKS");
+    folder
+        .expect("this test needs MCP_CONFORM_SDKS, a folder that fixtures/sdk/install filled")
+        .into()
 }
 
 /// The entries of `servers.json`: `name`, `argv`, `http` and `sse`.
 pub fn sdk_servers() -> Vec<Value> {
-    let read = |folder: PathBuf| {
-        serde_json::from_slice(&std::fs::read(folder.join("servers.json")).unwrap())
-    };
-    sdks().map(read).transpose().unwrap().unwrap_or_default()
+    serde_json::from_slice(&std::fs::read(sdks().join("servers.json")).unwrap()).unwrap()
+}
+
+pub fn sdk_server(name: &str) -> Value {
+    sdk_servers().into_iter().find(|server| server["name"] == name).unwrap()
 }
 
 pub fn argv(server: &Value) -> Vec<&str> {
@@ -113,25 +117,19 @@ pub fn argv(server: &Value) -> Vec<&str> {
 }
 
 /// Runs `test` on each case, several at once since they mostly wait, and fails with all complaints.
-/// Some faults show only if the server gets the processor in time, so a case that fails in the
-/// crowd is run again alone, and that run counts.
-pub fn for_each<T: Clone + Send>(cases: Vec<T>, test: impl Fn(T) -> Result<(), String> + Sync) {
-    let (cases, doubtful) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
+pub fn for_each<T: Send>(cases: Vec<T>, test: impl Fn(T) -> Result<(), String> + Sync) {
+    let (cases, complaints) = (Mutex::new(cases.into_iter()), Mutex::new(Vec::new()));
     let next = || cases.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..5 {
             scope.spawn(|| {
                 while let Some(case) = next() {
-                    if let Err(complaint) = test(case.clone()) {
-                        // Straight to stderr, so that it shows even when the test passes.
-                        _ = writeln!(std::io::stderr(), "to be run again alone: {complaint}");
-                        doubtful.lock().unwrap().push(case);
-                    }
+                    let complaint = test(case).err();
+                    complaints.lock().unwrap().extend(complaint);
                 }
             });
         }
     });
-    let again = doubtful.into_inner().unwrap().into_iter();
-    let complaints: Vec<_> = again.filter_map(|case| test(case).err()).collect();
+    let complaints = complaints.into_inner().unwrap();
     assert!(complaints.is_empty(), "{} failed:\n{}", complaints.len(), complaints.join("\n"));
 }

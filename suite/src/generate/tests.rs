@@ -427,8 +427,10 @@ fn cases_vary_around_a_value_that_worked() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SHARED"]
 fn published_tools_get_valid_arguments_for_nearly_all_properties() {
-    let Some(shared) = std::env::var_os("MCP_CONFORM_SHARED") else { return };
+    let shared =
+        std::env::var_os("MCP_CONFORM_SHARED").expect("this test needs MCP_CONFORM_SHARED");
     let (mut covered, mut total) = (0, 0);
     for file in std::fs::read_dir(std::path::Path::new(&shared).join("tool-schemas")).unwrap() {
         let tools: Vec<Value> =

@@ -1,8 +1,6 @@
 //! However mcp-conform ends, the server and what it started end too.
 #![cfg(target_os = "linux")]
 
-mod support;
-
 use std::fs;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
@@ -11,7 +9,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
-use support::{PRODUCT, fixture};
+
+use crate::support::{PRODUCT, fixture};
 use tempfile::TempDir;
 
 /// Ignores SIGTERM and starts two children, one in a session of its own. All note their ids.

@@ -1,8 +1,8 @@
 //! `matrix` and `bisect`, on packages and servers that need no network.
 #![cfg(unix)]
 
-#[path = "versions/registries.rs"]
 mod registries;
+#[path = "../support/mod.rs"]
 mod support;
 
 use std::collections::BTreeMap;
@@ -197,6 +197,7 @@ fn python_desk() -> Desk {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn python_releases_are_bisected_without_pre_releases() {
     let desk = python_desk();
     let script = desk.path("project/server.py");
@@ -206,8 +207,9 @@ fn python_releases_are_bisected_without_pre_releases() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS"]
 fn python_environments_are_kept_and_what_ran_is_verified() {
-    let Some(sdks) = support::sdks() else { return };
+    let sdks = support::sdks();
     let mut desk = python_desk();
     let path = format!("{}:{}", sdks.join("uv/bin").display(), std::env::var("PATH").unwrap());
     desk.env.push(("PATH", path));
@@ -228,6 +230,7 @@ fn python_environments_are_kept_and_what_ran_is_verified() {
 }
 
 #[test]
+#[ignore = "needs npm"]
 fn npm_releases_get_the_dependencies_of_their_day() {
     let mut desk = Desk::with(&[
         ("package.json", r#"{"dependencies": {"demo-sdk": "1.2.0"}}"#),
@@ -268,8 +271,9 @@ fn a_crate_is_pinned_in_its_workspace_and_keeps_its_features() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS"]
 fn the_changes_from_python_mcp_1_to_2_are_shown() {
-    let Some(sdks) = support::sdks() else { return };
+    let sdks = support::sdks();
     let python = sdks.join("mcp{version}/bin/python");
     let server = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/sdk/python/ordinary.py");
     let options = "--versions 1,2 --revision 2025-11-25 --call none --timeout 2m";

@@ -154,9 +154,9 @@ fn gives_up_on_values_that_cost_too_much() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SHARED"]
 fn published_tool_schemas_compile() {
-    let Some(shared) = std::env::var_os("MCP_CONFORM_SHARED") else { return };
-    for file in std::fs::read_dir(std::path::Path::new(&shared).join("tool-schemas")).unwrap() {
+    for file in std::fs::read_dir(crate::shared().join("tool-schemas")).unwrap() {
         let path = file.unwrap().path();
         if path.extension().is_some_and(|extension| extension == "json") {
             let tools: Vec<Value> = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();

@@ -1,15 +1,14 @@
 //! Trouble on our own side loses no earlier result, and no output that could still be written.
 #![cfg(target_os = "linux")]
 
-mod support;
-
 use std::fs::{self, File};
 use std::io::Read;
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use support::*;
+
+use crate::support::*;
 use tempfile::TempDir;
 
 /// A brief check that finds a fault, in a folder of its own, after a line of `sh`.

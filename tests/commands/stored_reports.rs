@@ -7,7 +7,7 @@ use assert_cmd::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const STORED: &str = include_str!("data/report-format-1.json");
+const STORED: &str = include_str!("../data/report-format-1.json");
 
 struct Ran {
     code: i32,

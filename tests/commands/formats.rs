@@ -249,10 +249,9 @@ fn a_thousand_findings_stay_short_for_people_and_complete_on_the_page() {
 
 /// Chromium loads the page with a script appended that works the filters and states what it sees.
 #[test]
+#[ignore = "needs chromium"]
 fn the_page_works_in_a_browser() {
-    let Ok(chromium) = which::which("chromium") else {
-        return eprintln!("skipped: no chromium on PATH");
-    };
+    let chromium = which::which("chromium").expect("this test needs chromium");
     const PROBE: &str = r##"<script>
         const all = (selector) => [...document.querySelectorAll(selector)];
         const shown = () => all("#findings details").filter((card) => card.checkVisibility()).length;

@@ -1,9 +1,8 @@
 //! The client that accepts never approves what the user did not allow.
 
-mod support;
-
 use serde_json::Value;
-use support::*;
+
+use crate::support::*;
 
 /// What the fixture did about its offer to delete, when only these options allow any call.
 fn outcomes(oddity: &str, options: &[&str]) -> Vec<String> {

@@ -1,12 +1,11 @@
 //! Options, mcp-conform.toml, `init`, and what happens to reports.
 
-mod support;
-
 use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use support::{findings, fixture, product};
+
+use crate::support::{findings, fixture, product};
 
 struct Ran {
     code: i32,
@@ -38,7 +37,7 @@ fn help_leads_with_examples_and_names_every_option() {
     assert!(short.lines().count() <= 40, "{short}");
     let manual = run(here, &["man"]).stdout.replace(r"\-", "-");
     let completions = run(here, &["completions", "bash"]).stdout;
-    let reference = include_str!("../docs/configuration.md");
+    let reference = include_str!("../../docs/configuration.md");
     let options = long.lines().filter_map(|line| line.trim().strip_prefix("--")?.split(' ').next());
     let options: Vec<_> = options.collect();
     assert!(options.contains(&"max-list-items"));
@@ -192,7 +191,7 @@ fn one_failed_output_loses_no_other() {
     let closed = std::io::pipe().unwrap().1;
     let full = fs::File::create("/dev/full").unwrap();
     for (stdout, code) in [(std::process::Stdio::from(closed), 1), (full.into(), 2)] {
-        let mut command = std::process::Command::new(support::PRODUCT);
+        let mut command = std::process::Command::new(crate::support::PRODUCT);
         let output = command.current_dir(folder.path()).stdout(stdout).output().unwrap();
         assert_eq!(output.status.code(), Some(code));
         assert_eq!(stored(&folder.path().join("r.json"))["verdict"], "fail");
@@ -228,7 +227,7 @@ fn init_writes_a_file_with_which_a_bare_command_checks() {
 
 #[test]
 fn the_manual_s_example_is_a_valid_file() {
-    let manual = include_str!("../docs/configuration.md");
+    let manual = include_str!("../../docs/configuration.md");
     let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("mcp-conform.toml"), example).unwrap();

@@ -1,10 +1,9 @@
 //! Ordinary servers on real SDKs get a verdict, and no error.
 
-mod support;
-
-use support::*;
+use crate::support::*;
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS"]
 fn no_ordinary_server_has_an_error() {
     for_each(sdk_servers(), |server| {
         let report =
@@ -23,10 +22,9 @@ fn no_ordinary_server_has_an_error() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SDKS"]
 fn a_tutorial_server_is_told_how_to_have_its_tools_called() {
-    let Some(notes) = sdk_servers().into_iter().find(|server| server["name"] == "notes") else {
-        return;
-    };
+    let notes = sdk_server("notes");
     let run = product()
         .args(["--revision", "2025-11-25", "--timeout", "90s", "--"])
         .args(argv(&notes))

@@ -1,11 +1,10 @@
 //! Which tools are called, as the server's own journal has it.
 
-mod support;
-
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use support::*;
+
+use crate::support::*;
 
 const WRITERS: [&str; 3] = ["save_note", "delete_note", "enable_archive"];
 

@@ -1,12 +1,11 @@
 //! Servers from the files of hosts.
 
-mod support;
-
 use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use support::{findings, fixture, product};
+
+use crate::support::{findings, fixture, product};
 
 const SECRET: &str = "s3cret-0f-the-user";
 

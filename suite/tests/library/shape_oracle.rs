@@ -71,10 +71,6 @@ struct Subject {
     judge: Judge,
 }
 
-fn spec() -> Option<PathBuf> {
-    Some(Path::new(&std::env::var_os("MCP_CONFORM_SHARED")?).join("spec"))
-}
-
 fn read(path: PathBuf) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
@@ -285,8 +281,9 @@ fn assert_agreement(cases: &[(&Subject, Value)], field_names: &BTreeSet<String>)
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SHARED"]
 fn agrees_on_derived_instances_and_their_mutations() {
-    let Some(spec) = spec() else { return };
+    let spec = crate::shared().join("spec");
     let field_names = field_names(&spec);
     for revision in Revision::ALL {
         println!("{revision}");
@@ -301,8 +298,9 @@ fn agrees_on_derived_instances_and_their_mutations() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SHARED"]
 fn agrees_on_the_official_examples_and_their_mutations() {
-    let Some(spec) = spec() else { return };
+    let spec = crate::shared().join("spec");
     let (subjects, mut cases) = (Official::load(&spec, V20260728).subjects(), Vec::new());
     for subject in &subjects {
         for suffix in ["", "Params", "Response"] {
@@ -328,8 +326,9 @@ fn agrees_on_the_official_examples_and_their_mutations() {
 }
 
 #[test]
+#[ignore = "needs MCP_CONFORM_SHARED"]
 fn each_side_has_the_methods_of_the_revision_and_no_others() {
-    let Some(spec) = spec() else { return };
+    let spec = crate::shared().join("spec");
     let officials = Revision::ALL.map(|revision| Official::load(&spec, revision));
     let methods = |official: &Official, unions: &[(&str, Call)]| -> BTreeSet<String> {
         unions

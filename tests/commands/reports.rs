@@ -1,11 +1,10 @@
 //! Reports of real runs: their schema, baselines, overrides, shards and comparison.
 
-mod support;
-
 use std::fs;
 
 use serde_json::{Value, json};
-use support::{Served, check_fixture, findings, fixture, product, report};
+
+use crate::support::{Served, check_fixture, findings, fixture, product, report};
 use tempfile::TempDir;
 
 const BANNER: [&str; 2] = ["--fault", "stdout-banner"];
@@ -27,7 +26,7 @@ fn strict_schema() -> jsonschema::Validator {
             members.insert("additionalProperties".into(), false.into());
         }
     }
-    let mut schema = serde_json::from_str(include_str!("../docs/report.schema.json")).unwrap();
+    let mut schema = serde_json::from_str(include_str!("../../docs/report.schema.json")).unwrap();
     close(&mut schema);
     jsonschema::validator_for(&schema).unwrap()
 }
@@ -43,7 +42,7 @@ fn real_reports_satisfy_the_published_schema() {
     let served = Served::fixture("--http", &[], &[]);
     let schema = strict_schema();
     for real in [
-        serde_json::from_str(include_str!("data/report-format-1.json")).unwrap(),
+        serde_json::from_str(include_str!("../data/report-format-1.json")).unwrap(),
         report(&["--host-config", &host_file]),
         report(&["--url", &served.url, "--shard", "1/4"]),
     ] {

@@ -1,0 +1,14 @@
+//! The program as a user meets it: its options, its reports and what it leaves alone.
+
+mod command_line;
+mod consent;
+mod formats;
+mod host_files;
+mod no_process_left;
+mod own_failures;
+mod reports;
+mod safety;
+mod sdks;
+mod stored_reports;
+#[path = "../support/mod.rs"]
+mod support;
