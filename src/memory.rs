@@ -1,5 +1,10 @@
 //! The resident size of this process, by which a server's output is bounded.
 
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use mcp_conform_suite::limits::Limits;
+use mcp_conform_suite::transcript::Event;
 // It is this crate that links the functions below.
 use mimalloc as _;
 
@@ -17,12 +22,32 @@ unsafe extern "C" {
     );
 }
 
-/// Whether at most `bytes` are resident, if need be once free pages have gone back to the system.
-pub fn is_within(bytes: usize) -> bool {
-    resident() <= bytes || {
-        mi_collect(true);
-        resident() <= bytes
-    }
+/// Measuring is too slow to do for each event, and memory cannot grow by much in this time.
+const READING_LASTS: Duration = Duration::from_millis(5);
+/// Readings are rounded up to this, so that a transcript has few of them.
+const STEP: usize = 4 << 20;
+
+thread_local! {
+    static LATEST: Cell<Option<(Instant, usize)>> = const { Cell::new(None) };
+}
+
+/// What a session with these limits has to be told before its next event, if anything.
+pub fn news(limits: &Limits) -> Option<Event> {
+    let bytes = match LATEST.get() {
+        Some((taken, bytes)) if taken.elapsed() < READING_LASTS => bytes,
+        _ => {
+            let mut bytes = resident();
+            if bytes > limits.memory / 2 {
+                // Free pages go back to the system.
+                mi_collect(true);
+                bytes = resident();
+            }
+            LATEST.set(Some((Instant::now(), bytes)));
+            bytes
+        }
+    };
+    let bytes = bytes.next_multiple_of(STEP);
+    (bytes != limits.memory_in_use).then_some(Event::Memory(bytes))
 }
 
 fn resident() -> usize {

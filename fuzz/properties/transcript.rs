@@ -11,13 +11,14 @@ use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
-use mcp_conform_suite::session::{Ending, Outgoing, SessionConfig};
-use mcp_conform_suite::transcript::{Departure, Event};
+use mcp_conform_suite::session::{Outgoing, SessionConfig};
+use mcp_conform_suite::transcript::{Event, ServerExit};
 
 pub fn check(data: &[u8]) {
     let mut judge = Judge::new(SessionConfig {
         transport: TransportKind::Stdio,
         limits: Limits { message_size: 1 << 16, list_items: 100, ..Limits::default() },
+        address: None,
         secrets: Rc::default(),
         schemas: Rc::default(),
     });
@@ -25,8 +26,8 @@ pub fn check(data: &[u8]) {
     for (tick, event) in (0..).zip(events) {
         judge.observe(Duration::from_millis(tick), event, &mut |_| {});
     }
-    judge.end(Ending::Abandoned, &mut |_| {});
-    assert_eq!(judge.session.in_flight().count(), 0, "a request outlived its session");
+    judge.observe(judge.session().now, Event::Abandoned, &mut |_| {});
+    assert_eq!(judge.session().in_flight().count(), 0, "a request outlived its session");
 
     let lead_ups =
         judge.verdicts.violations.values().filter_map(|violation| violation.history.as_ref());
@@ -60,7 +61,7 @@ fn event(line: &[u8]) -> Option<Event> {
         b'D' => Event::Deadline(str::from_utf8(unterminated).ok()?.parse().ok()?),
         b'C' => Event::InputClosed,
         b'T' => Event::Terminated,
-        b'G' => Event::Gone(Departure::Exited { status: "exited".into(), survivors: false }),
+        b'G' => Event::Gone(ServerExit::Exited { status: "exited".into(), survivors: false }),
         _ => return None,
     })
 }

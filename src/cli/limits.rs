@@ -68,7 +68,6 @@ pub fn resolve(limits: Limits, timeout: Duration, chosen: &[Limit]) -> Result<Li
         memory: usual.memory.saturating_mul(growth),
         list_time: 2 * timeout,
         rate_wait: 4 * timeout,
-        is_within: crate::memory::is_within,
         ..limits
     })
 }

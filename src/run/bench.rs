@@ -80,6 +80,7 @@ impl<'a> Bench<'a> {
             monitor,
             config: SessionConfig {
                 transport: TransportKind::Stdio,
+                address: None,
                 limits: settings.limits,
                 secrets: Rc::new(secrets.clone()),
                 schemas: Rc::new(Schemas::new(settings.limits)),

@@ -163,10 +163,16 @@ impl<'a> Client<'a> {
             return false;
         };
         let judge = std::mem::replace(&mut self.connection, fresh).close().await;
-        self.connection.judge.session.catalog = judge.session.catalog.clone();
+        let listed = Kind::ALL.map(|kind| judge.session().catalog.listing(kind).map(|_| kind));
         self.bench.record.borrow_mut().add(self.role.rank, judge);
         let greeting = self.connection.greet(self.role.version);
-        self.connection.open(greeting).await.is_ok()
+        if self.connection.open(greeting).await.is_err() {
+            return false;
+        }
+        for kind in listed.into_iter().flatten() {
+            self.list(kind).await;
+        }
+        true
     }
 
     /// Queues a message as it stands. `None` if the server is lost, or the message calls a tool

@@ -10,7 +10,7 @@ use mcp_conform_suite::consent;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::{CannotTest, TransportKind};
-use mcp_conform_suite::session::{Ending, Http, Kind, Message, Outgoing, Sent, Session};
+use mcp_conform_suite::session::{Kind, Message, Outgoing, Sent, Session, SessionConfig};
 use mcp_conform_suite::transcript::Event;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
@@ -20,6 +20,7 @@ use super::inbox::Inbox;
 pub use super::inbox::Ticket;
 use super::leeway::Leeway;
 use super::traffic::Traffic;
+use crate::memory;
 use crate::server::Access;
 use crate::transport::Transport;
 
@@ -66,8 +67,11 @@ impl<'a> Connection<'a> {
         bench.sessions.update(|count| count + 1);
         let mut connection = Self {
             bench,
+            judge: Judge::new(SessionConfig {
+                address: transport.address(),
+                ..bench.config.clone()
+            }),
             transport,
-            judge: Judge::new(bench.config.clone()),
             persona,
             log_level: None,
             holds_answers: false,
@@ -84,8 +88,6 @@ impl<'a> Connection<'a> {
             leeway: Leeway::default(),
             queue_moved: Instant::now(),
         };
-        connection.judge.session.http =
-            bench.site.as_ref().map(|site| Http::new(site.address.clone()));
         if bench.config.transport == TransportKind::Sse {
             connection.listen();
         }
@@ -93,7 +95,7 @@ impl<'a> Connection<'a> {
     }
 
     pub fn session(&self) -> &Session {
-        &self.judge.session
+        self.judge.session()
     }
 
     pub fn is_over(&self) -> bool {
@@ -139,9 +141,9 @@ impl<'a> Connection<'a> {
         if self.is_over() {
             return None;
         }
-        self.transport.send(&outgoing);
-        self.observe(Event::Sent(outgoing));
-        let ticket = self.inbox.ticket(&self.judge.session)?;
+        let event = self.transport.send(outgoing, self.judge.session());
+        self.observe(event);
+        let ticket = self.inbox.ticket(self.judge.session())?;
         self.bench.requests.update(|count| count + u64::from(!ticket.is_settled()));
         Some(ticket)
     }
@@ -173,21 +175,36 @@ impl<'a> Connection<'a> {
     fn send_cheap(&mut self, method: &str) -> Option<Ticket> {
         self.last_ping_id += 1;
         let request = self.request(Some(self.last_ping_id.into()), method, Value::Null);
-        self.write(Outgoing::json(request))
+        self.write(Outgoing::json(request).automatic())
     }
 
+    /// Judges an event, after what it may depend on, and then whatever the transport does about it.
     pub fn observe(&mut self, event: Event) {
+        if self.session().persona != self.persona {
+            self.judge_event(Event::Persona(self.persona));
+        }
+        if let Some(reading) = memory::news(&self.session().config.limits) {
+            self.judge_event(reading);
+        }
+        self.judge_event(event);
+        while let Some(event) = self.transport.react(self.judge.session()) {
+            self.judge_event(event);
+        }
+    }
+
+    fn judge_event(&mut self, event: Event) {
         if self.bench.settings.verbose {
             self.traffic.show(&event, &self.bench.config.secrets, self.bench.monitor);
         }
-        self.judge.session.persona = self.persona;
-        self.judge.observe(self.started.elapsed(), event, &mut |seen| self.inbox.take(seen));
-        self.forward_orders();
+        self.judge.observe(self.started.elapsed(), event, &mut |seen| {
+            self.transport.watch(seen);
+            self.inbox.take(seen);
+        });
     }
 
     /// Ends the session with no verdict on whatever is still open.
     pub fn abandon(&mut self) {
-        self.judge.end(Ending::Abandoned, &mut |seen| self.inbox.take(seen));
+        self.observe(Event::Abandoned);
     }
 
     /// Handles events until `done`, which it then returns, or until the session ends or `limit` passes.
@@ -255,7 +272,6 @@ impl<'a> Connection<'a> {
                     self.queue_moved = Instant::now();
                 }
                 self.answer_server();
-                self.resume_streams();
             }
             () = sleep_until(alarm.unwrap_or(now + timeout)) => {}
         }

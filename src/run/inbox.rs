@@ -37,7 +37,6 @@ impl Ticket {
 #[derive(Default)]
 pub struct Inbox {
     claims: BTreeMap<u64, Weak<Claim>>,
-    sent: Option<Rc<Sent>>,
     pub unanswered: Vec<Rc<Message>>,
     pub calls: VecDeque<Rc<Message>>,
     /// Pings that have timed out since the last was answered.
@@ -49,7 +48,8 @@ pub struct Inbox {
 impl Inbox {
     /// The ticket for the message that the session has just sent.
     pub fn ticket(&mut self, session: &Session) -> Option<Ticket> {
-        let claim = Rc::new(Claim { sent: self.sent.take()?, reply: OnceCell::new() });
+        let claim =
+            Rc::new(Claim { sent: session.history.back()?.clone(), reply: OnceCell::new() });
         if session.is_in_flight(claim.sent.serial) {
             self.claims.insert(claim.sent.serial, Rc::downgrade(&claim));
         } else {
@@ -70,9 +70,6 @@ impl Inbox {
                 self.lost_pings += u32::from(is_lost && request.is_ping());
                 self.lost_calls += u32::from(is_lost && request.tool.is_some());
                 (request.serial, None)
-            }
-            Observation::Sent(sent) => {
-                return self.sent = self.sent.take().or_else(|| Some(sent.clone()));
             }
             Observation::ServerInitiated(call) => {
                 self.unanswered.extend(call.id().map(|_| call.clone()));

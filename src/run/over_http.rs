@@ -6,8 +6,8 @@ use std::time::Duration;
 use mcp_conform_suite::client::Persona;
 use mcp_conform_suite::http::Overrides;
 use mcp_conform_suite::report::{CannotTest, TransportKind};
-use mcp_conform_suite::session::{Http, Outgoing, Sent};
-use mcp_conform_suite::transcript::{Departure, Event};
+use mcp_conform_suite::session::{HttpSession, Outgoing, Sent};
+use mcp_conform_suite::transcript::{Event, ServerExit};
 
 use super::bench::Bench;
 use super::connection::{Connection, Ticket};
@@ -15,7 +15,7 @@ use super::monitor::interruption;
 use super::opening::Unopened;
 use super::units;
 use crate::server::Access;
-use crate::transport::{HttpServer, Transport};
+use crate::transport::HttpServer;
 
 /// How long a response may take that no reply is owed in. The server may be ignoring the request.
 const RESPONSE_GRACE: Duration = Duration::from_secs(2);
@@ -73,30 +73,13 @@ impl Bench<'_> {
 }
 
 impl Connection<'_> {
-    pub fn http(&self) -> Option<&Http> {
+    pub fn http(&self) -> Option<&HttpSession> {
         self.session().http.as_ref()
     }
 
     /// Opens the stream on which a server sends what no request of ours asks for.
     pub(super) fn listen(&mut self) {
         self.write(Outgoing::bodiless(Overrides::method("GET")));
-    }
-
-    /// Passes on what the session needs of the transport.
-    pub(super) fn forward_orders(&mut self) {
-        if let (Some(http), Transport::Http(transport)) =
-            (&mut self.judge.session.http, &mut self.transport)
-        {
-            http.orders.drain(..).for_each(|order| transport.obey(order));
-        }
-    }
-
-    pub(super) fn resume_streams(&mut self) {
-        while let Some(overrides) =
-            self.judge.session.http.as_mut().and_then(|http| http.resumptions.pop())
-        {
-            self.write(Outgoing::bodiless(overrides));
-        }
     }
 
     /// Waits, but not for long, for the responses to all that is owed no reply.
@@ -140,8 +123,10 @@ impl Connection<'_> {
     /// Ends the session as a host would, and sees whether it is really over.
     pub(super) async fn sign_off(&mut self) {
         self.await_responses().await;
-        self.run_until(Some(LINGER_GRACE), |this| !this.http().is_some_and(Http::has_lingering))
-            .await;
+        self.run_until(Some(LINGER_GRACE), |this| {
+            !this.http().is_some_and(HttpSession::has_lingering)
+        })
+        .await;
         if self.http().is_some_and(|http| http.session_id.is_some() && !http.ended) {
             self.probe(Outgoing::bodiless(Overrides::method("DELETE"))).await;
             if let Some(ping) =
@@ -153,7 +138,7 @@ impl Connection<'_> {
         if !self.is_over() {
             self.transport.close_input();
             self.observe(Event::InputClosed);
-            self.observe(Event::Gone(Departure::ClosedPipe("connection")));
+            self.observe(Event::Gone(ServerExit::Closed("connection".into())));
         }
     }
 

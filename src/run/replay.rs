@@ -93,7 +93,7 @@ async fn run(lab: &Lab<'_>, script: &Script) -> Result<Outcome, CannotTest> {
         script.reproduces.as_ref().is_some_and(|it| it.rule == Rule::StdoutNotProtocol);
     let access = if is_of_print { &access.unbuffered() } else { access };
     let mut trial = lab.perform(access, script).await?;
-    let session = &trial.judge.session;
+    let session = trial.judge.session();
     let revision = session.revision;
     let outcome = if script.opening.is_none() && !script.applies_to(session) {
         let cause = format!("it is not for {revision} over {}", session.config.transport);
@@ -129,7 +129,7 @@ fn judge(script: &Script, trial: &mut Trial) -> Result<Vec<Identity>, CannotTest
     if has_failed || (script.reproduces.is_some() && !found.is_empty()) {
         return Ok(found);
     }
-    if let Some(Ending::Overflowed(what, evidence)) = &trial.judge.session.ending {
+    if let Some(Ending::Overflowed(what, evidence)) = &trial.judge.session().ending {
         return Err(CannotTest { evidence: evidence.clone(), ..CannotTest::new(what) });
     }
     if let Some(problem) = &trial.played.problem {
@@ -173,7 +173,7 @@ fn is_same(wanted: &Reproduces, (rule, subject): &Identity) -> bool {
 
 /// Why the absence of a fault does not show that it is fixed, if it does not.
 fn missed(wanted: &Reproduces, script: &Script, trial: &Trial) -> Option<String> {
-    let (session, turns, subject) = (&trial.judge.session, &trial.played.steps, &wanted.subject);
+    let (session, turns, subject) = (trial.judge.session(), &trial.played.steps, &wanted.subject);
     if turns.len() < script.steps.len() {
         return Some("the session ended before the script did".to_owned());
     }

@@ -32,10 +32,19 @@ impl Traffic {
             monitor.say(&format!("[{}] {direction:>8} {text}", self.session));
         };
         let (direction, line, bytes) = match event {
-            Event::Sent(outgoing) => {
-                let head = outgoing.http.as_ref().and_then(|head| serde_json::to_string(head).ok());
-                let head = head.map(|head| head + " ").unwrap_or_default();
-                return say("sent", &[head.as_bytes(), &outgoing.bytes].concat());
+            Event::Sent(outgoing) => return say("sent", &outgoing.bytes),
+            Event::Request(head, outgoing) => {
+                let path = head.path.iter().map(|path| format!(" {path}"));
+                let headers =
+                    head.headers.0.iter().map(|(name, value)| format!(", {name}: {value}"));
+                say(
+                    "sent",
+                    (head.method.clone() + &String::from_iter(path.chain(headers))).as_bytes(),
+                );
+                if !outgoing.bytes.is_empty() {
+                    say("sent", &outgoing.bytes);
+                }
+                return;
             }
             Event::Http(_, HttpEvent::Head(response)) => {
                 return say(
@@ -55,7 +64,7 @@ impl Traffic {
             }
             Event::Stdout(bytes) => ("received", &mut self.stdout, bytes),
             Event::Stderr(bytes) => ("stderr", &mut self.stderr, bytes),
-            Event::Gone(departure) => return say("server", departure.to_string().as_bytes()),
+            Event::Gone(exit) => return say("server", exit.to_string().as_bytes()),
             _ => return,
         };
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {

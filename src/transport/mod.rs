@@ -1,4 +1,5 @@
 //! Moves bytes to and from a server, and reports what happens as events. It judges nothing.
+//! It reads the session to decide what to send, and all that it does is an event too.
 
 mod http;
 mod stdio;
@@ -6,9 +7,10 @@ mod stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
+use mcp_conform_suite::http::Address;
 use mcp_conform_suite::report::CannotTest;
-use mcp_conform_suite::session::Outgoing;
-use mcp_conform_suite::transcript::Event;
+use mcp_conform_suite::session::{Observation, Session};
+use mcp_conform_suite::transcript::{Event, Outgoing};
 use tokio::time::Instant;
 
 pub use http::{HttpServer, HttpTransport, download};
@@ -30,11 +32,40 @@ impl Transport {
         }
     }
 
-    /// Queues a line, which is written while [`Transport::next`] is awaited. Over HTTP a message needs
-    /// a head, so it comes from the session, through [`HttpTransport::obey`].
-    pub fn send(&mut self, outgoing: &Outgoing) {
-        if let Self::Stdio(stdio) = self {
-            stdio.send(outgoing);
+    /// For the session's config.
+    pub fn address(&self) -> Option<Rc<Address>> {
+        match self {
+            Self::Stdio(_) => None,
+            Self::Http(http) => Some(http.server.current_address()),
+        }
+    }
+
+    /// Queues a message, which is written while [`Transport::next`] is awaited. The event that is
+    /// returned has to be the next that `session` sees.
+    pub fn send(&mut self, mut outgoing: Outgoing, session: &Session) -> Event {
+        match self {
+            Self::Stdio(stdio) => {
+                outgoing.http = None;
+                stdio.send(&outgoing);
+                Event::Sent(outgoing)
+            }
+            Self::Http(http) => http.send(outgoing, session),
+        }
+    }
+
+    /// It has to be shown all that the session observes.
+    pub fn watch(&mut self, seen: &Observation) {
+        if let Self::Http(http) = self {
+            http.watch(seen);
+        }
+    }
+
+    /// Does the next thing that the latest event calls for, such as resuming a stream. After each
+    /// event it is called until it has no more to tell.
+    pub fn react(&mut self, session: &Session) -> Option<Event> {
+        match self {
+            Self::Http(http) if session.ending.is_none() => http.react(session),
+            _ => None,
         }
     }
 

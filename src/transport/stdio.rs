@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::session::Outgoing;
-use mcp_conform_suite::transcript::{Departure, Event};
+use mcp_conform_suite::transcript::{Event, ServerExit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -145,7 +145,7 @@ impl Stdio {
 
     async fn gone(&mut self) -> Event {
         let Some(exit) = self.exit else {
-            return Event::Gone(Departure::ClosedPipe(self.closed_pipe.unwrap_or("stdout")));
+            return Event::Gone(ServerExit::Closed(self.closed_pipe.unwrap_or("stdout").into()));
         };
         // Helpers of the server need a moment to notice that it has left.
         let patience = Instant::now() + AFTER_EXIT;
@@ -153,7 +153,7 @@ impl Stdio {
             sleep(Duration::from_millis(10)).await;
         }
         let survivors = self.process.has_survivors();
-        Event::Gone(Departure::Exited { status: diagnose::ending(exit), survivors })
+        Event::Gone(ServerExit::Exited { status: diagnose::ending(exit), survivors })
     }
 
     /// Asks the process tree to end, and gives up on it shortly after.

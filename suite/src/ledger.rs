@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::revision::{Revision, Revisions};
+use crate::wire::TransportKind;
 
 include!(concat!(env!("OUT_DIR"), "/ledger.rs"));
 
@@ -64,16 +65,6 @@ pub enum Severity {
     Advice,
     Warning,
     Error,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum TransportKind {
-    #[default]
-    Stdio,
-    StreamableHttp,
-    /// The HTTP+SSE transport of 2024-11-05.
-    Sse,
 }
 
 /// The transports on which something applies.

@@ -1,6 +1,7 @@
 //! What mcp-conform knows about the Model Context Protocol, with no I/O: the ledger of
 //! requirements, the rules that judge a transcript, the generators of input, and the report.
 
+mod answering;
 pub mod client;
 pub mod codes;
 pub mod consent;

@@ -7,7 +7,7 @@ use crate::wire::json;
 /// About what a parsed JSON value takes in memory.
 pub const VALUE_BYTES: usize = 112;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     /// Bytes of one message, and of all pages of one list.
     pub message_size: usize,
@@ -35,8 +35,8 @@ pub struct Limits {
     pub rate_wait: Duration,
     /// Bytes of a server's definitions that a report keeps in full.
     pub definitions: usize,
-    /// Whether the process takes at most so many bytes now. It is too slow to ask for each message.
-    pub is_within: fn(usize) -> bool,
+    /// How much of `memory` is taken. In a session it follows the transcript's readings.
+    pub memory_in_use: usize,
 }
 
 impl Default for Limits {
@@ -58,7 +58,7 @@ impl Default for Limits {
             redirects: 5,
             rate_wait: Duration::from_secs(120),
             definitions: 48 << 20,
-            is_within: |_| true,
+            memory_in_use: 0,
         }
     }
 }
@@ -74,7 +74,7 @@ pub enum Excess {
 impl Limits {
     /// Whether the memory may grow by so many bytes.
     pub fn has_room(&self, bytes: usize) -> bool {
-        self.memory.checked_sub(bytes).is_some_and(self.is_within)
+        self.memory_in_use.saturating_add(bytes) <= self.memory
     }
 
     /// Whether the text may be parsed. An ordinary message is never refused for what others hold.

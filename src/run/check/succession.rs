@@ -9,6 +9,7 @@ use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::Ending;
+use mcp_conform_suite::transcript::{Event, ServerExit};
 use tokio::time::timeout;
 
 use crate::run::client::Client;
@@ -55,14 +56,23 @@ pub async fn play_in_turn(mut client: Client<'_>, roles: &[Role], known: &Known)
         return left.collect();
     }
     let last = client.close_apart().await;
-    let ending = last.session.ending.clone().unwrap_or(Ending::Abandoned);
+    let ending = last.session().ending.clone().unwrap_or(Ending::Abandoned);
     let is_sound = matches!(ending, Ending::Orderly(_) | Ending::Lingered)
         && played.iter().all(|(_, judge)| !is_blurred(judge))
         && !is_blurred(&last);
     played.extend(again.is_empty().then_some((playing, last)));
     let mut violations = known.violations.clone();
     for (turn, (role, mut judge)) in played.into_iter().enumerate() {
-        judge.end(ending.clone(), &mut |_| {});
+        let last_events = match &ending {
+            Ending::Orderly(exit) => vec![Event::InputClosed, Event::Gone(exit.clone())],
+            Ending::Lingered => {
+                vec![Event::Terminated, Event::Gone(ServerExit::Closed("stdout".into()))]
+            }
+            _ => vec![Event::Abandoned],
+        };
+        for event in last_events {
+            judge.observe(judge.session().now, event, &mut |_| {});
+        }
         if turn == 0 {
             violations.extend(judge.verdicts.violations.keys().cloned());
         }
@@ -75,6 +85,6 @@ pub async fn play_in_turn(mut client: Client<'_>, roles: &[Role], known: &Known)
 }
 
 fn shows_only(judge: &Judge, known: &BTreeSet<Identity>) -> bool {
-    let counts = |(rule, _): &&Identity| rule.severity(judge.session.revision).is_some();
+    let counts = |(rule, _): &&Identity| rule.severity(judge.session().revision).is_some();
     judge.verdicts.violations.keys().filter(counts).all(|identity| known.contains(identity))
 }

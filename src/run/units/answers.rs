@@ -18,7 +18,7 @@ const LINK_PATIENCE: Duration = Duration::from_millis(500);
 /// Work that asked for something in the survey, and that is cheap to repeat.
 fn askers(client: &Client) -> Vec<Rc<Sent>> {
     let is_quick = |asker: &&Rc<Sent>| asker.tool.as_ref().is_none_or(|tool| !client.is_slow(tool));
-    let askers = client.session().interplay.askers.iter();
+    let askers = client.session().server_requests.causes.iter();
     askers.filter(is_quick).take(ASKERS_PROBED).cloned().collect()
 }
 

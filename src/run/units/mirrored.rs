@@ -83,7 +83,8 @@ fn named_requests(client: &Client) -> Vec<(&'static str, &'static str, Value)> {
 }
 
 pub async fn parameter_headers(client: &mut Client<'_>, tool: &Tool) {
-    let parameters = if mirrors(client) { mirror::parameters(tool) } else { Vec::new() };
+    let parameters =
+        if mirrors(client) { mirror::parameters(&tool.definition) } else { Vec::new() };
     for parameter in parameters.iter().take(PARAMETERS_PROBED) {
         let Some(plain) = client.bench.plain_arguments(tool) else { return };
         let call = |value: Option<Value>| {

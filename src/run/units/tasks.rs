@@ -169,7 +169,7 @@ pub async fn misuse_tasks(client: &mut Client<'_>) {
     // A tool that has to do with tasks is the likeliest to heed the parameter.
     let takes_none = takes_none.min_by_key(|tool| {
         let hints = tool.definition.field("execution").text("taskSupport");
-        !client.session().interplay.has_made_task(tool) && hints.is_none_or(|it| it == "forbidden")
+        !client.session().tasks.has_made_task(tool) && hints.is_none_or(|it| it == "forbidden")
     });
     if let Some(params) = needs_task.and_then(|tool| client.plain_call(tool)) {
         client.attempt("tools/call", params).await;

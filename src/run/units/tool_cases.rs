@@ -244,8 +244,8 @@ fn is_plain_reader(client: &Client, tool: &Tool) -> bool {
         && tool.observed.quickest.get().is_some_and(|time| time < QUICK)
         && !client.takes_a_while(tool)
         && session.task_support(tool) != TaskSupport::Required
-        && !session.interplay.has_made_task(tool)
-        && session.interplay.askers.iter().all(|asker| asker.target().1 != tool.name.as_str())
+        && !session.tasks.has_made_task(tool)
+        && session.server_requests.causes.iter().all(|asker| asker.target().1 != tool.name.as_str())
 }
 
 pub fn note_novelty(client: &mut Client, explorer: &mut Explorer, exchange: &Exchange) {

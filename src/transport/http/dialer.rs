@@ -94,14 +94,15 @@ impl Dialer {
     }
 
     /// The first hop alone, which tells whether anything listens there.
-    pub async fn knock(&self) -> io::Result<TcpStream> {
+    pub async fn open_socket(&self) -> io::Result<TcpStream> {
         let stream = TcpStream::connect(self.proxy().unwrap_or_else(|| self.authority())).await?;
         stream.set_nodelay(true)?;
         Ok(stream)
     }
 
     pub async fn connect(&self, title_case: bool) -> Result<Sender, CannotTest> {
-        let stream = Acknowledging(self.knock().await.map_err(|error| self.unreachable(&error))?);
+        let stream =
+            Acknowledging(self.open_socket().await.map_err(|error| self.unreachable(&error))?);
         let connected = match (&self.tls, &self.proxy) {
             (None, _) => speak(stream, title_case).await,
             (Some(tls), None) => self.speak_securely(tls, stream, title_case).await,

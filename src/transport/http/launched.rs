@@ -50,8 +50,9 @@ impl Launched {
             return Ok(());
         }
         let authority = dialer.authority();
-        let is_open =
-            async || timeout(EXIT_LAG, dialer.knock()).await.is_ok_and(|knock| knock.is_ok());
+        let is_open = async || {
+            timeout(EXIT_LAG, dialer.open_socket()).await.is_ok_and(|socket| socket.is_ok())
+        };
         if dialer.proxy().is_none() && is_open().await {
             return Err(CannotTest::new(format!(
                 "{authority} is already in use, so another program would be tested"

@@ -245,7 +245,7 @@ async fn ask(
     let answer =
         Contact { head: reply.head.clone(), body: std::mem::take(&mut reply.peeked), stalled };
     if let Some(id) = answer.head.headers.get(SESSION_ID) {
-        server.strays.borrow_mut().push((request.url.clone(), id.to_owned()));
+        server.leftover_sessions.borrow_mut().push((request.url.clone(), id.to_owned()));
     }
     Ok(answer)
 }

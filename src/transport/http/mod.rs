@@ -4,21 +4,24 @@
 mod acknowledge;
 mod dialer;
 mod download;
+mod head;
 mod launched;
 mod locate;
 mod request;
 mod server;
+mod streams;
 mod token;
-mod transfer;
+mod tries;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::http::{Purpose, SESSION_ID};
+use mcp_conform_suite::http::{LAST_EVENT_ID, Overrides, SESSION_ID};
+use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::{CannotTest, TransportKind};
-use mcp_conform_suite::session::{Order, Sent};
-use mcp_conform_suite::transcript::{Event, HttpEvent};
+use mcp_conform_suite::session::{HttpObservation, Id, Observation, Purpose, Sent, Session};
+use mcp_conform_suite::transcript::{Event, HttpEvent, Outgoing};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, timeout_at};
@@ -26,13 +29,14 @@ use url::Url;
 
 pub use download::download;
 pub use server::HttpServer;
+use streams::Streams;
 
 /// How many requests a server is given at once, and how long a slow one counts among them.
-const SEATS: usize = 8;
-const SEAT_HELD: Duration = Duration::from_secs(2);
+const SLOTS: usize = 8;
+const SLOT_HELD: Duration = Duration::from_secs(2);
 /// Fewer once a response has been this large, or those that are under way would fill the memory.
 const LARGE_RESPONSE: usize = 1 << 20;
-const SEATS_FOR_LARGE: usize = 2;
+const SLOTS_FOR_LARGE: usize = 2;
 /// How long later requests wait for a notification to be accepted, and for a GET stream to begin.
 const NOTIFICATION_WAIT: Duration = Duration::from_secs(2);
 const LISTEN_WAIT: Duration = Duration::from_millis(300);
@@ -49,8 +53,9 @@ pub struct HttpTransport {
     post_url: Option<Url>,
     queue: VecDeque<Rc<Sent>>,
     running: BTreeMap<u64, (Rc<Sent>, JoinHandle<()>)>,
-    seats: Vec<Seat>,
-    most_seats: usize,
+    slots: Vec<Slot>,
+    most_slots: usize,
+    streams: Streams,
     sender: Sender<Event>,
     events: Receiver<Event>,
     /// The sessions that the server has opened for us, and that we have not asked it to end.
@@ -61,7 +66,8 @@ pub struct HttpTransport {
     failed: bool,
 }
 
-struct Seat {
+/// A place among the requests that the server is given at once.
+struct Slot {
     serial: u64,
     /// Nothing else is sent until its response begins.
     exclusive: bool,
@@ -82,8 +88,9 @@ impl HttpTransport {
             post_url: (server.transport != TransportKind::Sse).then(|| server.address.url.clone()),
             queue: VecDeque::new(),
             running: BTreeMap::new(),
-            seats: Vec::new(),
-            most_seats: SEATS,
+            slots: Vec::new(),
+            most_slots: SLOTS,
+            streams: Streams::default(),
             sender,
             events,
             sessions: BTreeSet::new(),
@@ -92,21 +99,98 @@ impl HttpTransport {
         })
     }
 
-    pub fn obey(&mut self, order: Order) {
-        match order {
-            Order::Request(sent) if is_answer(&sent) && self.running.len() < MOST_RUNNING => {
-                self.start(sent)
+    /// The event that tells of sending it. Its request is queued once the session has seen that.
+    pub fn send(&mut self, mut outgoing: Outgoing, session: &Session) -> Event {
+        let overrides = outgoing.http.take().unwrap_or_default();
+        if let Some(serial) = self.cancelled_by(&outgoing, session) {
+            // Without sessions, closing the stream is the cancellation.
+            if session.revision.is_stateless() {
+                self.streams.to_close.push_back(serial);
+                return Event::Sent(outgoing);
             }
-            Order::Request(sent) => self.queue.push_back(sent),
-            Order::Release(serial) => self.seats.retain(|seat| seat.serial != serial),
-            Order::Disconnect(serial) => {
-                self.seats.retain(|seat| seat.serial != serial);
-                match self.running.remove(&serial) {
-                    Some((_, task)) => task.abort(),
-                    None => self.queue.retain(|sent| sent.serial != serial),
+            self.release(serial);
+        }
+        if overrides.close {
+            self.streams.unwanted.insert(session.next_serial);
+        }
+        let head = head::build(outgoing.value(), &overrides, session, &self.server);
+        Event::Request(Box::new(head), outgoing)
+    }
+
+    /// The request with a stream of its own that `outgoing` cancels.
+    fn cancelled_by(&self, outgoing: &Outgoing, session: &Session) -> Option<u64> {
+        let message = outgoing.value();
+        if self.server.transport != TransportKind::StreamableHttp
+            || message.field("method") != "notifications/cancelled"
+        {
+            return None;
+        }
+        Some(session.request(&Id::of(message.field("params").field("requestId"))?)?.serial)
+    }
+
+    pub fn watch(&mut self, seen: &Observation) {
+        match *seen {
+            Observation::Sent(sent) if let Some(transfer) = &sent.http => {
+                if transfer.purpose == Purpose::EndSession && sent.is_legal() {
+                    self.streams.close_lingering();
+                }
+                // An answer must not wait behind the calls that are waiting for it.
+                if sent.is_answer() && self.running.len() < MOST_RUNNING {
+                    self.start(sent.clone());
+                } else {
+                    self.queue.push_back(sent.clone());
                 }
             }
-            Order::PostTo(url) => self.post_url = Some(url),
+            Observation::Http(sent, what) if let Some(transfer) = &sent.http => {
+                self.streams.watch(sent, transfer, what);
+                if matches!(what, HttpObservation::Outcome(_))
+                    && transfer.purpose != Purpose::Listen
+                    && self.running.contains_key(&sent.serial)
+                {
+                    self.release(sent.serial);
+                }
+            }
+            Observation::Unanswered(sent, _) => self.streams.give_up(sent.serial),
+            _ => {}
+        }
+    }
+
+    /// Closes or resumes one stream, if the session so far calls for that.
+    pub fn react(&mut self, session: &Session) -> Option<Event> {
+        if let Some(endpoint) = session.http.as_ref().and_then(|http| http.endpoint.as_ref()) {
+            self.post_url = Some(endpoint.clone());
+        }
+        if session.input_closed {
+            self.streams.close_lingering();
+        }
+        while let Some(serial) = self.streams.to_close.pop_front() {
+            let is_queued = self.queue.iter().any(|sent| sent.serial == serial);
+            if is_queued || self.running.contains_key(&serial) {
+                self.end_request(serial);
+                return Some(Event::Http(serial, HttpEvent::Disconnected));
+            }
+        }
+        let id = self.streams.to_resume.pop()?;
+        Some(
+            self.send(
+                Outgoing::bodiless(Overrides::method("GET").with(LAST_EVENT_ID, &id)),
+                session,
+            ),
+        )
+    }
+
+    /// The server is no longer at work on this request, though its response is still open.
+    fn release(&mut self, serial: u64) {
+        self.slots.retain(|slot| slot.serial != serial);
+        self.streams.linger(serial);
+    }
+
+    fn end_request(&mut self, serial: u64) {
+        self.slots.retain(|slot| slot.serial != serial);
+        self.streams.forget(serial);
+        match self.running.remove(&serial) {
+            Some((_, task)) => task.abort(),
+            None => self.queue.retain(|sent| sent.serial != serial),
         }
     }
 
@@ -130,11 +214,14 @@ impl HttpTransport {
         };
         match &event {
             Event::Http(serial, HttpEvent::Head(response)) => {
-                self.seats.retain(|seat| seat.serial != *serial || !seat.exclusive);
+                self.slots.retain(|slot| slot.serial != *serial || !slot.exclusive);
                 let transfer = self.running.get(serial).and_then(|(sent, _)| sent.http.as_ref());
-                match transfer.map(|transfer| (transfer.purpose, transfer.headers.get(SESSION_ID)))
+                match transfer
+                    .map(|transfer| (transfer.purpose, transfer.request.headers.get(SESSION_ID)))
                 {
-                    Some((Purpose::EndSession, Some(id))) => drop(self.sessions.remove(id)),
+                    Some((Purpose::EndSession, Some(id))) => {
+                        self.sessions.remove(id);
+                    }
                     Some((_, None)) if self.sessions.len() < SESSIONS_TRACKED => {
                         self.sessions.extend(response.headers.get(SESSION_ID).map(str::to_owned));
                     }
@@ -142,13 +229,14 @@ impl HttpTransport {
                 }
             }
             Event::Http(serial, HttpEvent::Body(bytes)) => {
-                if let Some(seat) = self.seats.iter_mut().find(|seat| seat.serial == *serial) {
-                    seat.received += bytes.len();
-                    if seat.received > LARGE_RESPONSE {
-                        self.most_seats = SEATS_FOR_LARGE;
+                if let Some(slot) = self.slots.iter_mut().find(|slot| slot.serial == *serial) {
+                    slot.received += bytes.len();
+                    if slot.received > LARGE_RESPONSE {
+                        self.most_slots = SLOTS_FOR_LARGE;
                     }
                 }
             }
+            Event::Http(serial, HttpEvent::End(_)) => self.end_request(*serial),
             Event::Gone(_) => {
                 self.failed = true;
                 if let Some(launched) = &self.server.launched {
@@ -164,15 +252,15 @@ impl HttpTransport {
     /// Starts the requests that may start. Returns when to look again, if any are held up.
     fn dispatch(&mut self) -> Option<Instant> {
         let (now, paused) = (Instant::now(), self.paused_until());
-        let expiry = |seat: &Seat| seat.taken.max(paused) + seat.limit;
-        self.seats.retain(|seat| expiry(seat) > now);
+        let expiry = |slot: &Slot| slot.taken.max(paused) + slot.limit;
+        self.slots.retain(|slot| expiry(slot) > now);
         loop {
             let sent = self.queue.front()?.clone();
             if self.post_url.is_none() && !sent.is_bodiless() {
                 return None;
             }
-            if self.seats.len() >= self.most_seats || self.seats.iter().any(|seat| seat.exclusive) {
-                return self.seats.iter().map(expiry).min();
+            if self.slots.len() >= self.most_slots || self.slots.iter().any(|slot| slot.exclusive) {
+                return self.slots.iter().map(expiry).min();
             }
             let (exclusive, limit) = match sent.method() {
                 "notifications/initialized" => (true, self.server.timeout / 2),
@@ -181,9 +269,9 @@ impl HttpTransport {
                 }
                 "subscriptions/listen" => (true, LISTEN_WAIT),
                 _ if sent.is_bodiless() => (true, LISTEN_WAIT),
-                _ => (false, SEAT_HELD.min(self.server.timeout / 8)),
+                _ => (false, SLOT_HELD.min(self.server.timeout / 8)),
             };
-            self.seats.push(Seat {
+            self.slots.push(Slot {
                 serial: sent.serial,
                 exclusive,
                 taken: now,
@@ -196,15 +284,17 @@ impl HttpTransport {
     }
 
     fn start(&mut self, sent: Rc<Sent>) {
-        let url = self
-            .post_url
-            .as_ref()
-            .filter(|_| !sent.is_bodiless())
-            .unwrap_or(&self.server.address.url);
-        let task = transfer::carry_out(
+        let Some(transfer) = &sent.http else { return };
+        let url = match &self.post_url {
+            Some(url) if !sent.is_bodiless() => url,
+            _ => &self.server.address.url,
+        };
+        let delay = self.streams.delay(&sent, transfer);
+        let task = tries::carry_out(
             self.server.clone(),
             url.clone(),
             sent.clone(),
+            delay,
             self.sender.clone(),
         );
         self.running.insert(sent.serial, (sent, spawn_local(task)));
@@ -262,9 +352,4 @@ impl Drop for HttpTransport {
     fn drop(&mut self) {
         self.disconnect();
     }
-}
-
-/// An answer to the server must not wait behind the calls that are waiting for it.
-fn is_answer(sent: &Sent) -> bool {
-    sent.is_legal() && sent.message.value().is_object() && sent.message.is_reply()
 }

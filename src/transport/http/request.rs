@@ -137,7 +137,7 @@ impl<'a> Reply<'a> {
         let is_packed =
             headers.get(CONTENT_ENCODING).is_some_and(|name| name.eq_ignore_ascii_case(GZIP));
         Self {
-            head: Response { status: head.status.as_u16(), headers, retried: None },
+            head: Response { status: head.status.as_u16(), headers },
             peeked: Vec::new(),
             body,
             packed: Bytes::new(),

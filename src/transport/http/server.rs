@@ -23,7 +23,7 @@ use crate::server::{Endpoint, Launch};
 
 /// How often in a row we wait for a rate limit to lift.
 const LIMITED_TRIES: u32 = 8;
-const FAREWELL: Duration = Duration::from_secs(2);
+const END_SESSION_WAIT: Duration = Duration::from_secs(2);
 
 pub struct HttpServer {
     pub address: Rc<Address>,
@@ -44,7 +44,9 @@ pub struct HttpServer {
     /// The server finds headers only under names in lower case.
     pub(super) lower_case: Cell<bool>,
     /// Sessions that were opened on the way. They are ended last, in case that harms the server.
-    pub(super) strays: RefCell<Vec<(Url, String)>>,
+    pub(super) leftover_sessions: RefCell<Vec<(Url, String)>>,
+    /// A request has been refused for its credentials.
+    wants_token: Cell<bool>,
     /// No session opens while this is set.
     pub halt: RefCell<Option<Halt>>,
 }
@@ -87,6 +89,7 @@ impl HttpServer {
             proxied: dialer.proxy().is_some(),
             url,
             redirected_from: None,
+            wants_token: false,
             given: given.0.iter().map(|(name, _)| name.clone()).collect(),
         };
         Ok(Self {
@@ -102,7 +105,8 @@ impl HttpServer {
             hangs: Cell::new(0),
             loses_sessions: Cell::new(false),
             lower_case: Cell::new(false),
-            strays: RefCell::default(),
+            leftover_sessions: RefCell::default(),
+            wants_token: Cell::new(false),
             halt: RefCell::default(),
         })
     }
@@ -120,6 +124,11 @@ impl HttpServer {
         }
     }
 
+    /// What a session that begins now knows of the server.
+    pub fn current_address(&self) -> Rc<Address> {
+        Rc::new(Address { wants_token: self.wants_token.get(), ..Address::clone(&self.address) })
+    }
+
     pub(super) fn halt(&self, reason: CannotTest, locked: bool) {
         self.halt.borrow_mut().get_or_insert(Halt { reason, locked });
     }
@@ -130,6 +139,7 @@ impl HttpServer {
 
     /// Halts because the server refused a request for its credentials.
     pub(super) fn lock_out(&self, response: &Response) -> CannotTest {
+        self.wants_token.set(true);
         let status = response.status;
         let reason = match (self.address.has_token(), status) {
             (true, _) => CannotTest::new(format!(
@@ -194,7 +204,7 @@ impl HttpServer {
     /// Ends a session that no rule has a use for.
     pub(super) async fn end_session(&self, url: &Url, id: &str) {
         let request = self.request("DELETE", url).with(SESSION_ID, id);
-        let _ = timeout(FAREWELL, self.send(&request)).await;
+        let _ = timeout(END_SESSION_WAIT, self.send(&request)).await;
     }
 
     /// Stops a server that we started, or else ends the sessions that are left.
@@ -202,8 +212,8 @@ impl HttpServer {
         if let Some(launched) = &self.launched {
             return launched.stop().await;
         }
-        let strays = self.strays.take();
-        join_all(strays.iter().map(|(url, id)| self.end_session(url, id))).await;
+        let leftover_sessions = self.leftover_sessions.take();
+        join_all(leftover_sessions.iter().map(|(url, id)| self.end_session(url, id))).await;
     }
 }
 

@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::{Headers, is_token};
 use crate::json::{JsonExt, SAFE_INTEGER};
 use crate::names::starts_in_any_case;
-use crate::session::{Message, Tool};
 
 pub const METHOD: &str = "Mcp-Method";
 pub const NAME: &str = "Mcp-Name";
@@ -26,7 +25,8 @@ impl Parameter<'_> {
     }
 }
 
-pub fn parameters(tool: &Tool) -> Vec<Parameter<'_>> {
+/// Those of the tool with this `definition`.
+pub fn parameters(definition: &Value) -> Vec<Parameter<'_>> {
     fn collect<'a>(schema: &'a Value, path: &mut Vec<&'a str>, found: &mut Vec<Parameter<'a>>) {
         for (key, schema) in schema.entries("properties") {
             path.push(key);
@@ -39,7 +39,7 @@ pub fn parameters(tool: &Tool) -> Vec<Parameter<'_>> {
         }
     }
     let mut found = Vec::new();
-    collect(tool.definition.field("inputSchema"), &mut Vec::new(), &mut found);
+    collect(definition.field("inputSchema"), &mut Vec::new(), &mut found);
     found
 }
 
@@ -47,8 +47,9 @@ pub fn is_parameter(header: &str) -> bool {
     starts_in_any_case(header, PARAMETER)
 }
 
-pub(super) fn add(headers: &mut Headers, message: &Message, tool: Option<&Tool>) {
-    let (method, params) = (message.method(), message.params());
+/// `tool` is the definition of the tool that `message` calls.
+pub(crate) fn add(headers: &mut Headers, message: &Value, tool: Option<&Value>) {
+    let (method, params) = (message.text("method").unwrap_or_default(), message.field("params"));
     headers.set(METHOD, Some(method).filter(|method| !method.is_empty() && is_plain(method)));
     let name = match method {
         "tools/call" | "prompts/get" => params.text("name"),

@@ -1,20 +1,13 @@
 //! HTTP as the protocol uses it: the head that goes with a message, and what comes back.
 
 pub mod challenge;
-mod deviation;
 pub mod mirror;
-mod show;
-mod transfer;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::{Host, Url};
-
-pub use deviation::Deviation;
-pub use show::curl;
-pub use transfer::{Purpose, Transfer};
 
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use crate::json::JsonExt;
@@ -35,7 +28,7 @@ pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON_OR_STREAM: &str = "application/json, text/event-stream";
 
 /// Where a server is, as far as the rules may know. It holds no credential.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Address {
     pub url: Url,
     /// The URL that the user gave, if that redirects to `url`.
@@ -44,6 +37,8 @@ pub struct Address {
     pub proxied: bool,
     /// The names of the headers that the user adds to each request.
     pub given: Vec<String>,
+    /// Before the session began, the server had refused a request for its credentials.
+    pub wants_token: bool,
 }
 
 impl Address {
@@ -74,7 +69,7 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// Names and values in order. In a value, each character up to U+00FF stands for one byte.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Headers(pub Vec<(String, String)>);
 
 impl Headers {
@@ -94,7 +89,7 @@ impl Headers {
     }
 }
 
-fn is_media_type(value: &str, essence: &str) -> bool {
+pub(crate) fn is_media_type(value: &str, essence: &str) -> bool {
     value.split(';').next().is_some_and(|bare| bare.trim().eq_ignore_ascii_case(essence))
 }
 
@@ -114,20 +109,38 @@ pub fn header_bytes(text: &str) -> Vec<u8> {
     bytes.unwrap_or_else(|_| text.into())
 }
 
-#[derive(Clone, Debug)]
+/// The head of a request, but for what HTTP itself adds to each, such as `Host`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub method: String,
+    /// With its query, where it is not for the protocol's endpoint.
+    pub path: Option<String>,
+    pub headers: Headers,
+    /// The names of the user's headers that go with it. Their values may be credentials.
+    pub given: Vec<String>,
+    /// All names are sent in lower case.
+    pub lower_case: bool,
+}
+
+impl Request {
+    /// Where it goes, given the URL that it would go to without a path of its own.
+    pub fn url(&self, usual: &Url) -> Url {
+        let mut url = usual.clone();
+        if let Some(target) = &self.path {
+            let (path, query) = target
+                .split_once('?')
+                .map_or((&**target, None), |(path, query)| (path, Some(query)));
+            url.set_path(path);
+            url.set_query(query);
+        }
+        url
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Response {
     pub status: u16,
     pub headers: Headers,
-    /// Earlier tries of the request were told that the session is unknown.
-    pub retried: Option<Retry>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Retry {
-    /// After this status.
-    Unchanged(u16),
-    /// With the names of its headers in lower case.
-    LowerCase,
 }
 
 impl Response {
@@ -154,7 +167,7 @@ pub fn denies_session(status: u16, body: &[u8], request: &Value) -> bool {
     }
 }
 
-/// How a step of a script departs from the request that a host would make.
+/// How a request differs from the one that a host would make.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Overrides {

@@ -8,12 +8,12 @@ use std::time::Duration;
 pub use results::{Conclusion, Results};
 
 use crate::rules::{self, Watcher};
-use crate::session::{Ending, Observation, Session, SessionConfig};
+use crate::session::{Observation, Session, SessionConfig};
 use crate::transcript::Event;
 pub use crate::verdict::{Context, Verdicts, Violation};
 
 pub struct Judge {
-    pub session: Session,
+    session: Session,
     pub verdicts: Verdicts,
     watchers: Vec<Watcher>,
 }
@@ -27,6 +27,10 @@ impl Judge {
         }
     }
 
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
     /// Judges an event. `also` is shown all that the rules are.
     pub fn observe(&mut self, at: Duration, event: Event, also: &mut dyn FnMut(&Observation)) {
         let Self { session, verdicts, watchers } = self;
@@ -37,12 +41,6 @@ impl Judge {
     /// For verdicts that no rule can give, since they depend on what a script expects.
     pub fn context(&mut self) -> Context<'_> {
         Context { session: &self.session, verdicts: &mut self.verdicts }
-    }
-
-    /// Ends the session, unless it is over.
-    pub fn end(&mut self, ending: Ending, also: &mut dyn FnMut(&Observation)) {
-        let Self { session, verdicts, watchers } = self;
-        session.end(ending, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
     }
 }
 
@@ -63,14 +61,12 @@ fn show(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::{Rule, TransportKind};
+    use crate::ledger::Rule;
     use crate::subject::Subject;
 
     #[test]
     fn the_fault_of_a_part_is_built_once_for_each_subject() {
-        let (limits, secrets, schemas) = Default::default();
-        let mut judge =
-            Judge::new(SessionConfig { transport: TransportKind::Stdio, limits, secrets, schemas });
+        let mut judge = Judge::new(SessionConfig::default());
         let mut built = Vec::new();
         for (subject, holds) in [("a", false), ("a", false), ("b", false), ("a", true)] {
             judge.context().check_part(&Subject::tool(subject), Rule::MessageShape, holds, || {

@@ -124,7 +124,10 @@ impl Results {
         let spoken = || self.verdicts.keys().filter_map(|revision| self.session_of(*revision));
         let identity = |key| spoken().rev().find_map(|session| session.server_info().text(key));
         let fullest = |kind| spoken().rev().find(|session| session.catalog.listing(kind).is_some());
-        let limits = self.sessions().next().map(|session| session.config.limits);
+        let limits = self
+            .sessions()
+            .map(|session| session.config.limits)
+            .max_by_key(|limits| limits.memory_in_use);
         let quota = Quota::new(&limits.unwrap_or_default());
         let definitions = |kind: Kind| -> Vec<Value> {
             let items = fullest(kind).into_iter().flat_map(|session| session.catalog.items(kind));

@@ -17,8 +17,9 @@ use serde_json::Value;
 
 pub use crate::evidence::{Excerpt, Source};
 use crate::ledger::Level;
-pub use crate::ledger::{Severity, TransportKind};
+pub use crate::ledger::Severity;
 use crate::revision::Revision;
+pub use crate::wire::TransportKind;
 
 /// The number of the report format that this release writes.
 pub const FORMAT: u32 = 1;

@@ -15,7 +15,7 @@ use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPA
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity};
-use crate::session::{Exchange, Message, Observation, Sent};
+use crate::session::{Exchange, Message, Observation, Sent, ServerExchange};
 use crate::verdict::{Context, Violation};
 
 const WORK_KEPT: usize = 64;
@@ -72,9 +72,7 @@ impl Answers {
                     self.work_of(cause).question = Some(Rc::clone(call));
                 }
             }
-            Observation::Sent(sent) if !self.work.is_empty() && sent.message.is_reply() => {
-                self.note_answer(&sent.message, cx);
-            }
+            Observation::ServerExchange(exchange) => self.note_answer(exchange, cx),
             Observation::Exchange(exchange) if exchange.request.is_work() => {
                 if exchange.asks_for_input() {
                     self.work_of(&exchange.request);
@@ -123,9 +121,12 @@ impl Answers {
         &mut self.work[at]
     }
 
-    fn note_answer(&mut self, answer: &Message, cx: &Context) {
+    fn note_answer(&mut self, exchange: &ServerExchange, cx: &Context) {
+        let answer = &exchange.answer.message;
         for work in &mut self.work {
-            if let Some(question) = work.question.take_if(|question| question.id() == answer.id()) {
+            if let Some(question) =
+                work.question.take_if(|question| Rc::ptr_eq(question, &exchange.request))
+            {
                 let result = answer.value().member("result");
                 let kind = Retry::of_answer(question.value(), result, cx.session);
                 if work.answer.as_ref().is_none_or(|(worst, _)| kind > *worst) {

@@ -6,12 +6,12 @@ use serde_json::Value;
 use url::Url;
 
 use super::http::Case;
-use crate::http::{AUTHORIZATION, Deviation, Purpose, Response, challenge, is_loopback};
+use crate::http::{AUTHORIZATION, Response, challenge, is_loopback};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision::Revision;
-use crate::session::{HttpObservation, Observation, Outcome, Sent};
+use crate::session::{Deviation, HttpObservation, Observation, Outcome, Purpose, Sent};
 use crate::subject::Subject;
 use crate::verdict::Context;
 
@@ -122,8 +122,12 @@ fn other_token(case: Case, served: bool, cx: &mut Context) {
     {
         return;
     }
-    let token =
-        case.transfer.headers.get(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+    let token = case
+        .transfer
+        .request
+        .headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.strip_prefix("Bearer "));
     let is_malformed = token.is_none_or(|token| token.contains(' '));
     if case.transfer.purpose == Purpose::Message {
         cx.check(
@@ -138,7 +142,7 @@ fn offline_access<'a>(case: Case, scopes: impl Iterator<Item = &'a str>, cx: &mu
     let scopes: Vec<_> = scopes.collect();
     if !scopes.is_empty() {
         cx.check(Rule::OfflineAccessAdvertised, !scopes.contains(&"offline_access"), || {
-            case.server_fault("`offline_access` is among the scopes that the server asks for")
+            case.server_violation("`offline_access` is among the scopes that the server asks for")
         });
     }
 }
@@ -197,7 +201,7 @@ fn metadata(
     cx: &mut Context,
 ) {
     let document: Value = serde_json::from_slice(body).unwrap_or_default();
-    let violation = |message: String| case.server_fault(message);
+    let violation = |message: String| case.server_violation(message);
     let listed = document.list("authorization_servers");
     let issuers: Vec<_> =
         listed.iter().filter_map(|issuer| Url::parse(issuer.as_str()?).ok()).collect();

@@ -3,7 +3,7 @@
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity, Source};
 use crate::revision::Feature;
-use crate::session::{Http, Legality, Observation, Sent, Session, Silence};
+use crate::session::{HttpSession, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -30,7 +30,7 @@ impl Batches {
                         .showing([exchange.reply.excerpt()])
                 });
                 // In an event stream, the replies may come one by one.
-                if !refused && !session.http.as_ref().is_some_and(Http::is_streaming) {
+                if !refused && !session.http.as_ref().is_some_and(HttpSession::is_streaming) {
                     cx.check(Rule::BatchReplyInvalid, exchange.reply.batched, || {
                         let violation = Violation::new(
                             Subject::Batch,

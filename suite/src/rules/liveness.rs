@@ -11,7 +11,7 @@ use crate::names::words;
 use crate::report::Excerpt;
 use crate::session::{Ending, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
-use crate::transcript::Departure;
+use crate::transcript::ServerExit;
 use crate::verdict::{Context, Violation};
 
 /// A server may die a little after the input that kills it. This many messages stay under suspicion.
@@ -109,9 +109,9 @@ fn ended(ending: &Ending, cx: &mut Context) {
         }
         // A server that never answered is not judged, but explained.
         _ if !session.is_open() => return,
-        Ending::Orderly(departure) => {
+        Ending::Orderly(exit) => {
             cx.pass(Rule::NoExitOnEndOfInput);
-            let survivors = matches!(departure, Departure::Exited { survivors: true, .. });
+            let survivors = matches!(exit, ServerExit::Exited { survivors: true, .. });
             cx.check(Rule::ProcessLeftBehind, !survivors, || {
                 Violation::new(
                     Subject::Shutdown,
@@ -126,13 +126,8 @@ fn ended(ending: &Ending, cx: &mut Context) {
             );
             cx.fail(Rule::NoExitOnEndOfInput, violation);
         }
-        Ending::Crashed(departure) => {
-            failed(
-                &format!("the server {departure}"),
-                Rule::ServerCrash,
-                Rule::CrashOnInvalidInput,
-                cx,
-            );
+        Ending::Crashed(exit) => {
+            failed(&format!("the server {exit}"), Rule::ServerCrash, Rule::CrashOnInvalidInput, cx);
         }
         Ending::Hung => {
             failed(

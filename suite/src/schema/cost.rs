@@ -51,13 +51,19 @@ impl Cost {
         self.values <= 200 && self.text <= 8 << 10 || self.patterns > 5_000
     }
 
-    /// Whether it leaves a quarter of the memory to the server's messages.
-    pub fn fits_memory(&self, limits: &Limits) -> bool {
+    /// About what it takes in memory once compiled, unless that is too little to count.
+    pub fn bytes(&self, limits: &Limits) -> Option<usize> {
         let patterns = self.patterns.min(pattern::weight_limit(limits.subschemas));
         let bytes = (self.values.saturating_mul(VALUE_BYTES * COPIES))
             .saturating_add(self.text.saturating_mul(COPIES))
             .saturating_add(patterns.saturating_mul(BYTES_PER_PATTERN_WEIGHT));
-        bytes < ORDINARY_BYTES || limits.has_room(bytes.saturating_add(limits.memory / 4))
+        (bytes >= ORDINARY_BYTES).then_some(bytes)
+    }
+
+    /// Whether it leaves a quarter of the memory to the server's messages.
+    pub fn fits_memory(&self, limits: &Limits) -> bool {
+        let fits = |bytes: usize| limits.has_room(bytes.saturating_add(limits.memory / 4));
+        self.bytes(limits).is_none_or(fits)
     }
 
     /// Why no values are generated from it. Each session has generators of its own, and they

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::template::{quote, quoted};
 use super::{Body, Script, Step, issued};
-use crate::client::{self, FIRST_PING_ID, Persona, ping_method};
-use crate::http::{Deviation, Overrides, Purpose};
+use crate::client::{self, Persona};
+use crate::http::Overrides;
 use crate::json::JsonExt;
 use crate::revision::{Revision, Revisions};
 use crate::session::{Ending, Exchange, Kind, Legality, Sent, Session};
@@ -69,7 +69,7 @@ impl History {
             let walk = sources.last_mut().filter(|pages| continues(pages, this));
             if let (Some(pages), Some(Step { body: Body::List(_), .. })) = (walk, steps.last()) {
                 pages.push(this.clone());
-            } else if !self.is_automatic(this, next) {
+            } else if !this.automatic || (next.is_none() && is_sync_request(this)) {
                 steps.push(self.step(this, next, scratch));
                 sources.push(vec![this.clone()]);
             }
@@ -87,14 +87,16 @@ impl History {
 
     /// `None` where the session was opened in the usual way.
     fn opening_steps(&self, early: &[Rc<Sent>], scratch: &str) -> Option<Vec<Step>> {
-        let early: Vec<_> = early.iter().filter(|sent| !self.is_transport(sent)).cloned().collect();
+        let early: Vec<_> =
+            early.iter().filter(|sent| !(sent.automatic && sent.is_bodiless())).cloned().collect();
         let early = &early[..];
         let greeting = self.opening.as_ref().map(|opening| &opening.request);
         let early = greeting.filter(|_| early.is_empty()).map_or(early, std::slice::from_ref);
         if let ([only], true) = (early, self.is_open()) {
-            let usual = match self.revision.is_stateless() {
-                true => only.method() == "server/discover" && self.own_params(only).is_null(),
-                false => *only.params() == self.persona.handshake(self.revision.as_str()),
+            let usual = if self.revision.is_stateless() {
+                only.method() == "server/discover" && self.own_params(only).is_null()
+            } else {
+                *only.params() == self.persona.handshake(self.revision.as_str())
             };
             if usual && only.split.is_empty() {
                 return None;
@@ -114,40 +116,10 @@ impl History {
         Some(steps)
     }
 
-    /// Whether the runner sends such a message by itself: the end of the handshake, a reply, or a
-    /// ping behind something else.
-    fn is_automatic(&self, sent: &Sent, next: Option<&Rc<Sent>>) -> bool {
-        let follows_opening =
-            self.opening.as_ref().is_some_and(|opening| opening.request.serial + 3 > sent.serial);
-        (sent.method() == "notifications/initialized" && follows_opening)
-            || (sent.is_legal() && sent.message.value().is_object() && sent.message.is_reply())
-            || (self.is_own_ping(sent) && next.is_some())
-            || self.is_transport(sent)
-    }
-
-    /// Whether it opens, resumes or ends a session's streams over HTTP, as every session does.
-    fn is_transport(&self, sent: &Sent) -> bool {
-        let opened_at = self.opening.as_ref().map_or(0, |opening| opening.request.serial);
-        sent.http.as_ref().is_some_and(|transfer| match (&transfer.deviation, transfer.purpose) {
-            (None, Purpose::Listen) => sent.serial <= opened_at + 3,
-            (None, Purpose::Resume | Purpose::EndSession) => true,
-            (deviation, _) => *deviation == Some(Deviation::EndedSession),
-        })
-    }
-
-    fn is_own_ping(&self, sent: &Sent) -> bool {
-        sent.method() == ping_method(self.revision) && self.counts_from(FIRST_PING_ID, sent)
-    }
-
-    fn counts_from(&self, start: u64, sent: &Sent) -> bool {
-        let id = sent.message.value().field("id").as_u64();
-        id.is_some_and(|id| id > start && id <= start + self.count)
-    }
-
     fn step(&self, sent: &Sent, next: Option<&Rc<Sent>>, scratch: &str) -> Step {
-        let fenced = next.is_some_and(|next| self.is_own_ping(next));
+        let is_synced = next.is_some_and(|next| is_sync_request(next));
         let is_owed_reply = sent.legality().is_permitted() && !sent.is_notification();
-        let wait = was_waited_for(sent, next) || (fenced && !is_owed_reply);
+        let wait = was_waited_for(sent, next) || (is_synced && !is_owed_reply);
         let body = self.short_form(sent, scratch).unwrap_or_else(|| verbatim(sent, scratch));
         let body = match (Kind::listed_by(sent.method()), body) {
             (Some(kind), Body::Request { params: Value::Null, id: None, .. })
@@ -182,7 +154,8 @@ impl History {
         let (method, params) = (quote(sent.method().as_bytes(), ""), quoted(&own, scratch));
         let Some(id) = id else { return Some(Body::Notify { method, params }) };
         let is_named = self.sent.iter().any(|other| *other.params().field("requestId") == id);
-        let is_routine = self.counts_from(0, sent) || self.counts_from(FIRST_PING_ID, sent);
+        let is_routine =
+            sent.automatic || id.as_u64().is_some_and(|id| (1..=self.count).contains(&id));
         let id = (is_named || !is_routine).then(|| quoted(&id, scratch));
         Some(Body::Request { method, params, id })
     }
@@ -206,12 +179,15 @@ impl History {
     }
 }
 
+/// Whether the client asked it only to learn that the server is alive, or has read this far.
+fn is_sync_request(sent: &Sent) -> bool {
+    let is_request = !sent.method().is_empty() && !sent.is_notification();
+    sent.automatic && is_request && sent.legality() != Legality::BadHead
+}
+
 /// Whether its reply came before anything else was sent, but for replies and pings.
 fn was_waited_for(sent: &Sent, next: Option<&Rc<Sent>>) -> bool {
-    let is_aside = |next: &Sent| {
-        let id = next.message.value().field("id").as_u64();
-        next.method().is_empty() || id.is_some_and(|id| id / FIRST_PING_ID == 1)
-    };
+    let is_aside = |next: &Sent| next.method().is_empty() || is_sync_request(next);
     next.is_none_or(|next| {
         let answer = sent.answer.get();
         answer.is_some_and(|answer| answer.before <= next.serial || is_aside(next))
@@ -233,8 +209,8 @@ fn is_spelled_plainly(sent: &Sent) -> bool {
 }
 
 fn head(sent: &Sent) -> Overrides {
-    let mut head =
-        sent.http.as_ref().map(|transfer| transfer.overrides.clone()).unwrap_or_default();
+    let Some(transfer) = &sent.http else { return Overrides::default() };
+    let mut head = Overrides { close: transfer.closed_early.get(), ..transfer.overrides.clone() };
     head.headers.values_mut().flatten().for_each(|value| *value = quote(value.as_bytes(), ""));
     head
 }

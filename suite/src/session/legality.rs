@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::interplay::misuses_task;
+use super::tasks::misuses_task;
 use super::{Message, Session};
 use crate::client::META_VERSION;
 use crate::json::JsonExt;
@@ -60,7 +60,7 @@ pub(super) fn legality(message: &Message, session: &Session) -> Legality {
         && (takes_batches || !message.batched)
         && value.member("id").is_none_or(|_| message.id().is_some());
     if well_formed && value.member("method").is_none() {
-        let answers = message.id().is_some_and(|id| session.asked.contains(&id));
+        let answers = message.id().is_some_and(|id| session.server_requests.is_open(&id));
         return if answers { Legality::Legal } else { Legality::BadEnvelope };
     }
     let params = value.member("params");

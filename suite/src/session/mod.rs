@@ -1,9 +1,10 @@
 //! Folds a transcript into what rules care about: messages, exchanges, lists, and how it ended.
-//! State is bounded, so a session may go on for hours.
+//! It only observes: nothing but an event changes it, and it asks nobody to do anything. State is
+//! bounded, so a session may go on for hours.
 
 mod catalog;
+mod cell;
 mod http;
-mod interplay;
 mod legality;
 mod listing;
 mod message;
@@ -11,10 +12,11 @@ mod observation;
 mod pairing;
 mod receive;
 mod sent;
+mod server_requests;
 mod shared;
 mod stdout;
 mod subscriptions;
-mod template;
+mod tasks;
 mod tool;
 mod tool_observations;
 
@@ -22,32 +24,33 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use foldhash::HashSet;
 use serde_json::Value;
 
 pub use catalog::{Catalog, Kind};
-pub use http::{Http, HttpObservation, Order, Outcome};
-pub use interplay::{Interplay, TaskSupport, is_final_status};
+pub use http::{Deviation, HttpObservation, HttpSession, Outcome, Purpose, Retry, Transfer, curl};
 pub use legality::{Legality, capability_for};
 pub use listing::{Item, ListEnd, Listing};
 pub use message::{Id, Message};
 pub use observation::{Ending, Observation, Silence};
 pub use pairing::Exchange;
-pub use sent::{KeptReply, Outgoing, Sent};
+pub use sent::{KeptReply, Sent};
+pub use server_requests::{ServerExchange, ServerRequests};
 pub use shared::Schemas;
 pub use stdout::{Piece, StdoutReader, Stray, StrayKind};
 pub use subscriptions::{ACKNOWLEDGED, Subscription, Subscriptions};
-pub use template::RequestTemplate;
+pub use tasks::{TaskSupport, Tasks, is_final_status};
 pub use tool::Tool;
 pub use tool_observations::ToolObservations;
 
 use crate::client::{META_CAPABILITIES, META_SERVER, Persona, TASKS_EXTENSION};
+use crate::http::{Address, Request};
 use crate::json::JsonExt;
 use crate::limits::Limits;
 use crate::report::{Excerpt, TransportKind};
 use crate::revision::{Feature, Revision};
 use crate::secrets::Secrets;
 use crate::transcript::Event;
+pub use crate::transcript::{Outgoing, RequestTemplate};
 use pairing::Pairing;
 
 /// How much of what the client sent is kept, for blame and for reproducers.
@@ -57,10 +60,12 @@ const HISTORY_UNPACKED: usize = 136;
 const HISTORY_BYTES: usize = 16 << 20;
 const HISTORY_REPLY_BYTES: usize = 1 << 20;
 
-/// What all sessions of a run have in common.
-#[derive(Clone)]
+/// What is known before a session begins.
+#[derive(Clone, Default)]
 pub struct SessionConfig {
     pub transport: TransportKind,
+    /// Where the server is, over HTTP.
+    pub address: Option<Rc<Address>>,
     pub limits: Limits,
     pub secrets: Rc<Secrets>,
     pub schemas: Rc<Schemas>,
@@ -82,12 +87,13 @@ pub struct Session {
     pub persona: Persona,
     pub catalog: Catalog,
     pub subscriptions: Subscriptions,
-    pub interplay: Interplay,
+    pub server_requests: ServerRequests,
+    pub tasks: Tasks,
     /// The latest lines that the client sent, oldest first.
     pub history: VecDeque<Rc<Sent>>,
     /// The end of the server's stderr.
     pub stderr: Vec<u8>,
-    pub http: Option<Http>,
+    pub http: Option<HttpSession>,
     pub input_closed: bool,
     pub ending: Option<Ending>,
     /// The message that had begun, but not ended, when the session hung.
@@ -100,20 +106,19 @@ pub struct Session {
     pairing: Pairing,
     walks: listing::Walks,
     stdout: StdoutReader,
-    /// Ids of the server's requests that the client has not answered.
-    asked: HashSet<Id>,
     /// The client has begun a second handshake, which a server may take as the end of the first.
     starts_over: bool,
     terminated: bool,
     history_bytes: usize,
-    intake: receive::Intake,
+    output: receive::OutputCounts,
 }
 
 pub type Watch<'a> = &'a mut dyn FnMut(&Session, Observation);
 
 impl Session {
-    pub fn new(config: SessionConfig) -> Self {
+    pub(crate) fn new(config: SessionConfig) -> Self {
         Self {
+            http: config.address.clone().map(HttpSession::new),
             config,
             revision: Revision::NEWEST_HANDSHAKE,
             opening: None,
@@ -123,10 +128,10 @@ impl Session {
             persona: Persona::default(),
             catalog: Catalog::default(),
             subscriptions: Subscriptions::default(),
-            interplay: Interplay::default(),
+            server_requests: ServerRequests::default(),
+            tasks: Tasks::default(),
             history: VecDeque::new(),
             stderr: Vec::new(),
-            http: None,
             input_closed: false,
             ending: None,
             unfinished: None,
@@ -136,11 +141,10 @@ impl Session {
             pairing: Pairing::default(),
             walks: listing::Walks::default(),
             stdout: StdoutReader::default(),
-            asked: HashSet::default(),
             starts_over: false,
             terminated: false,
             history_bytes: 0,
-            intake: receive::Intake::default(),
+            output: receive::OutputCounts::default(),
         }
     }
 
@@ -204,13 +208,14 @@ impl Session {
         self.walks.next_cursor(kind)
     }
 
-    pub fn apply(&mut self, at: Duration, event: Event, watch: Watch) {
+    pub(crate) fn apply(&mut self, at: Duration, event: Event, watch: Watch) {
         if self.ending.is_some() {
             return;
         }
         self.now = at;
         match event {
-            Event::Sent(outgoing) => self.send(outgoing, watch),
+            Event::Sent(outgoing) => self.send(None, outgoing, watch),
+            Event::Request(head, outgoing) => self.send(Some(*head), outgoing, watch),
             Event::Stdout(bytes) => self.read_stdout(&bytes, watch),
             Event::Stderr(bytes) => self.read_stderr(&bytes, watch),
             Event::Deadline(serial) if self.has_read_past(serial) => {
@@ -219,11 +224,13 @@ impl Session {
             Event::Deadline(_) => self.time_out(watch),
             Event::CpuWait(total) => self.cpu_wait = total,
             Event::Http(serial, event) => self.read_http(serial, event, watch),
-            Event::Halted => self.end(Ending::Abandoned, watch),
-            Event::InputClosed => {
-                self.disconnect_lingering(watch);
-                self.input_closed = true;
+            Event::Memory(bytes) => {
+                self.config.limits.memory_in_use = bytes;
+                self.config.schemas.note_memory(bytes);
             }
+            Event::Persona(persona) => self.persona = persona,
+            Event::Abandoned => self.end(Ending::Abandoned, watch),
+            Event::InputClosed => self.input_closed = true,
             Event::Terminated => self.terminated = true,
             Event::Gone(_) if self.terminated => self.end(Ending::Lingered, watch),
             Event::Gone(how) if self.input_closed => self.end(Ending::Orderly(how), watch),
@@ -232,7 +239,7 @@ impl Session {
     }
 
     /// Settles all that is open. Later events are ignored.
-    pub fn end(&mut self, ending: Ending, watch: Watch) {
+    fn end(&mut self, ending: Ending, watch: Watch) {
         if self.ending.is_some() {
             return;
         }
@@ -254,18 +261,17 @@ impl Session {
 
     fn give_up(&mut self, serial: u64, silence: Silence, watch: Watch) {
         if let Some(sent) = self.pairing.settle(serial, true) {
-            self.focus_on(&sent);
+            self.set_current_request(&sent);
             watch(self, Observation::Unanswered(&sent, silence));
             self.subscriptions.end(sent.message.value().field("id"));
-            self.disconnect(serial, watch);
         }
     }
 
-    fn send(&mut self, outgoing: Outgoing, watch: Watch) {
-        let (line, members) = Sent::read(outgoing, self.now, self);
+    fn send(&mut self, head: Option<Request>, outgoing: Outgoing, watch: Watch) {
+        let (line, members) = Sent::read(head, outgoing, self);
         self.next_serial += 1 + members.len() as u64;
         self.history_bytes += line.message.bytes.len();
-        let most = if self.intake.is_tight { HISTORY_BYTES / 4 } else { HISTORY_BYTES };
+        let most = if self.output.is_tight { HISTORY_BYTES / 4 } else { HISTORY_BYTES };
         while self.history.len() >= HISTORY_MESSAGES || self.history_bytes > most {
             let Some(oldest) = self.history.pop_front() else { break };
             self.history_bytes -= oldest.size();
@@ -278,6 +284,7 @@ impl Session {
         self.history.push_back(line.clone());
         self.first.get_or_insert_with(|| line.clone());
         for sent in std::iter::once(line.clone()).chain(members.into_iter().map(Rc::new)) {
+            let mut answered = None;
             match sent.method() {
                 "initialize" => self.starts_over = self.initialized && self.http.is_none(),
                 "notifications/initialized" => (self.initialized, self.starts_over) = (true, false),
@@ -288,16 +295,19 @@ impl Session {
                         .inspect(|request| request.cancelled.set(true));
                 }
                 "" => {
-                    sent.message.id().map(|id| self.asked.remove(&id));
-                    self.intake.answers += usize::from(sent.message.value().member("id").is_some());
+                    answered = self.server_requests.pair(&sent);
+                    self.output.answers += usize::from(sent.message.value().member("id").is_some());
                 }
                 _ => {}
             }
             self.pairing.add(&sent);
             watch(self, Observation::Sent(&sent));
+            if let Some(exchange) = answered {
+                watch(self, Observation::ServerExchange(&exchange));
+            }
         }
-        if self.http.is_some() {
-            self.open_channel(&line, watch);
+        if line.http.is_some() {
+            self.open_channel(&line);
         }
         // A request may repeat a huge name, URI or id that the server gave.
         self.count_bytes(line.message.bytes.len(), watch);

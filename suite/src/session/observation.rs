@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Exchange, HttpObservation, Listing, Message, Sent, Stray};
+use super::{Exchange, HttpObservation, Listing, Message, Sent, ServerExchange, Stray};
 use crate::report::Excerpt;
-use crate::transcript::Departure;
+use crate::transcript::ServerExit;
 
 /// Something for the rules to look at.
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub enum Observation<'a> {
     /// A request or notification of the server.
     ServerInitiated(&'a Rc<Message>),
     Exchange(&'a Rc<Exchange>),
+    /// The client has answered a request of the server. It follows the answer's `Sent`.
+    ServerExchange(&'a ServerExchange),
     /// A reply with the wrong id, or none, beside the request that it seems meant for.
     Misaddressed(&'a Rc<Exchange>),
     /// A reply to a notification, or to a request that had its reply.
@@ -45,11 +47,11 @@ pub enum Silence {
 #[derive(Clone, Debug)]
 pub enum Ending {
     /// The server left after we closed its input.
-    Orderly(Departure),
+    Orderly(ServerExit),
     /// It had to be ended after we closed its input.
     Lingered,
     /// It left unasked.
-    Crashed(Departure),
+    Crashed(ServerExit),
     /// It answered nothing for the full time-out.
     Hung,
     /// Its output passed the limit that is named.

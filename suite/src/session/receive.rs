@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::pairing::Match;
 use super::{
-    Ending, Exchange, HISTORY_MESSAGES, HISTORY_REPLY_BYTES, Id, KeptReply, Kind, Legality,
-    Message, Observation, Piece, Session, Silence, Watch, tool_observations,
+    Ending, Exchange, HISTORY_REPLY_BYTES, Id, KeptReply, Kind, Legality, Message, Observation,
+    Piece, Session, Silence, Watch, tool_observations,
 };
 use crate::client::META_VERSION;
 use crate::json::JsonExt;
@@ -26,8 +26,8 @@ const LINES_PER_REQUEST: usize = 10;
 const BYTES_PER_LINE: usize = 16 << 10;
 /// A session with less traffic is not the one that filled the memory.
 const HARMLESS_BYTES: usize = 4 << 20;
-/// After how many bytes of traffic the memory is measured again.
-const MEASURE_EVERY: usize = 1 << 20;
+/// After how many bytes of traffic the memory in use is compared with its limit again.
+const CHECK_EVERY: usize = 1 << 20;
 const FLOWING_BYTES: usize = 256 << 10;
 const FLOWING_PAUSE: Duration = Duration::from_secs(1);
 /// Larger replies are kept for reproducers only while memory is plentiful.
@@ -35,13 +35,13 @@ const SMALL_REPLY_BYTES: usize = 8 << 10;
 
 /// How much the server has put out.
 #[derive(Default)]
-pub(super) struct Intake {
+pub(super) struct OutputCounts {
     lines: usize,
     bytes: usize,
-    unmeasured: usize,
+    unchecked: usize,
     /// When stdout last had bytes.
     latest: Duration,
-    /// Over half of the memory was in use when it was last measured.
+    /// Over half of the memory was in use at the last check.
     pub is_tight: bool,
     stderr: usize,
     /// Our answers to its requests, which earn it no allowance.
@@ -56,7 +56,7 @@ impl Session {
             self.stdout.read(&mut bytes, &self.config.limits, &awaited, &mut pieces);
             self.take_pieces(&mut pieces, watch);
         }
-        self.intake.latest = self.now;
+        self.output.latest = self.now;
         self.count_bytes(length, watch);
     }
 
@@ -95,7 +95,7 @@ impl Session {
 
     /// A large message that is still coming in may only be slow, on a busy machine.
     pub(super) fn time_out(&mut self, watch: Watch) {
-        let is_flowing = self.now.saturating_sub(self.intake.latest) < FLOWING_PAUSE;
+        let is_flowing = self.now.saturating_sub(self.output.latest) < FLOWING_PAUSE;
         if !is_flowing || self.stdout.pending() < FLOWING_BYTES {
             return self.end(Ending::Hung, watch);
         }
@@ -104,12 +104,12 @@ impl Session {
     }
 
     fn allowance(&self, each: usize) -> usize {
-        (self.next_serial as usize - self.intake.answers).saturating_mul(each)
+        (self.next_serial as usize - self.output.answers).saturating_mul(each)
     }
 
     pub(super) fn count_line(&mut self, line: &[u8], watch: Watch) {
-        self.intake.lines += 1 + line.len() / BYTES_PER_LINE;
-        let lines = self.intake.lines + (LINES_PER_REQUEST - 1) * self.intake.answers;
+        self.output.lines += 1 + line.len() / BYTES_PER_LINE;
+        let lines = self.output.lines + (LINES_PER_REQUEST - 1) * self.output.answers;
         let limit = self.config.limits.lines;
         if lines.saturating_sub(self.allowance(LINES_PER_MESSAGE)) > limit {
             let what = format!(
@@ -121,14 +121,14 @@ impl Session {
 
     /// Whatever keeps a part of the server's output, here is where the sum is bounded.
     pub(super) fn count_bytes(&mut self, bytes: usize, watch: Watch) {
-        self.intake.bytes = self.intake.bytes.saturating_add(bytes);
-        self.intake.unmeasured += bytes;
-        if self.intake.unmeasured < MEASURE_EVERY {
+        self.output.bytes = self.output.bytes.saturating_add(bytes);
+        self.output.unchecked += bytes;
+        if self.output.unchecked < CHECK_EVERY {
             return;
         }
         let limits = &self.config.limits;
-        (self.intake.unmeasured, self.intake.is_tight) = (0, !limits.has_room(limits.memory / 2));
-        if self.intake.is_tight && self.intake.bytes > HARMLESS_BYTES && !limits.has_room(0) {
+        (self.output.unchecked, self.output.is_tight) = (0, !limits.has_room(limits.memory / 2));
+        if self.output.is_tight && self.output.bytes > HARMLESS_BYTES && !limits.has_room(0) {
             self.overflow(limits.passed("more of its output", Excess::Memory), Vec::new(), watch);
         }
     }
@@ -138,9 +138,9 @@ impl Session {
         if self.stderr.len() > 2 * STDERR_KEPT {
             self.stderr.splice(..self.stderr.len() - STDERR_KEPT, "…".bytes());
         }
-        self.intake.stderr = self.intake.stderr.saturating_add(bytes.len());
+        self.output.stderr = self.output.stderr.saturating_add(bytes.len());
         let limit = self.config.limits.stderr;
-        if self.intake.stderr.saturating_sub(self.allowance(STDERR_PER_MESSAGE)) > limit {
+        if self.output.stderr.saturating_sub(self.allowance(STDERR_PER_MESSAGE)) > limit {
             let what = format!("its stderr passed {limit} bytes, the most of --limit stderr");
             self.end(Ending::Overflowed(what, Excerpt::stderr_end(&self.stderr, 1)), watch);
         }
@@ -170,25 +170,23 @@ impl Session {
     }
 
     fn receive_call(&mut self, call: &Rc<Message>, watch: Watch) {
-        if self.asked.len() < HISTORY_MESSAGES {
-            self.asked.extend(call.id());
-        }
         if let Some(token) = call.params().member("progressToken") {
             let request = self.in_flight().find(|sent| sent.message.meta("progressToken") == token);
             request.inspect(|request| request.note_progress(call));
         }
         tool_observations::note_call(call, self);
         self.subscriptions.note(call);
-        self.note_question(call);
+        self.note_server_request(call);
         watch(self, Observation::ServerInitiated(call));
     }
 
     fn keep_reply(&mut self, Exchange { request, reply }: &Exchange) {
         let in_history = self.history.front().is_some_and(|first| first.serial <= request.serial);
-        let most = if self.intake.is_tight { SMALL_REPLY_BYTES } else { HISTORY_REPLY_BYTES };
+        let most = if self.output.is_tight { SMALL_REPLY_BYTES } else { HISTORY_REPLY_BYTES };
         let fits = in_history && !request.message.batched && reply.bytes.len() <= most;
         let bytes: &[u8] = if fits { &reply.bytes } else { &[] };
-        if request.answer.set(KeptReply { bytes: bytes.into(), before: self.next_serial }).is_ok() {
+        if request.answer.get().is_none() {
+            request.answer.set(KeptReply { bytes: bytes.into(), before: self.next_serial });
             self.history_bytes += bytes.len();
         }
     }
@@ -228,7 +226,10 @@ impl Session {
         if exchange.method() == "subscriptions/listen" {
             self.subscriptions.end(exchange.request.message.value().field("id"));
         }
-        self.interplay.note_reply(&exchange);
+        if exchange.asks_for_input() {
+            self.server_requests.note_cause(&exchange.request);
+        }
+        self.tasks.note_reply(&exchange);
         watch(
             self,
             if exact {

@@ -6,75 +6,18 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::cell::{ReadOnlyCell, ReadOnlyOnce};
 use super::legality::{EXTREME_BYTES, Legality, legality};
-use super::{Kind, Message, RequestTemplate, Session, Tool};
+use super::{Deviation, Kind, Message, Purpose, Session, Tool, Transfer};
 use crate::client::ping_methods;
-use crate::http::{Overrides, Purpose, Transfer};
+use crate::http::Request;
 use crate::json::JsonExt;
 use crate::made_up::MadeUp;
 use crate::report::Source;
 use crate::schema::Validity;
 use crate::subject::Subject;
+use crate::transcript::{Outgoing, RequestTemplate};
 use crate::wire::json::{self, Json};
-
-/// A line on its way to the server.
-#[derive(Debug)]
-pub struct Outgoing {
-    pub bytes: Vec<u8>,
-    pub(super) json: Option<Json>,
-    pub(super) template: Option<Rc<RequestTemplate>>,
-    /// The offsets at which it is cut into separate writes.
-    pub split: Vec<usize>,
-    pub http: Option<Box<Overrides>>,
-    pub made_up: Option<MadeUp>,
-}
-
-impl Outgoing {
-    pub fn json(value: Value) -> Self {
-        let bytes = serde_json::to_vec(&value).unwrap_or_default();
-        Self::written(value, bytes)
-    }
-
-    pub(super) fn written(value: Value, bytes: Vec<u8>) -> Self {
-        Self::new(Some(Json { value, duplicate_key: None, lossy: false }), bytes)
-    }
-
-    /// Bytes that are too many to be worth parsing, and that `value` is near to.
-    pub(crate) fn resembling(value: Value, bytes: Vec<u8>) -> Self {
-        Self::new(Some(Json { value, duplicate_key: None, lossy: true }), bytes)
-    }
-
-    fn new(json: Option<Json>, bytes: Vec<u8>) -> Self {
-        Self { bytes, json, template: None, split: Vec::new(), http: None, made_up: None }
-    }
-
-    pub fn raw(bytes: Vec<u8>) -> Self {
-        Self::new(json::parse(&bytes).ok(), bytes)
-    }
-
-    /// An HTTP request that holds no message, such as a GET.
-    pub fn bodiless(overrides: Overrides) -> Self {
-        Self::raw(Vec::new()).over_http(overrides)
-    }
-
-    pub fn over_http(self, overrides: Overrides) -> Self {
-        Self { http: Some(Box::new(overrides)), ..self }
-    }
-
-    /// Says that the client made this word up, if the message holds it.
-    pub fn with_made_up(self, word: Option<&MadeUp>) -> Self {
-        let held = word.filter(|word| word.is_in(&self.bytes));
-        Self { made_up: self.made_up.or_else(|| held.cloned()), ..self }
-    }
-
-    /// The message or, in a batch, each of them.
-    pub fn values(&self) -> &[Value] {
-        match self.json.as_ref().map(|json| &json.value) {
-            Some(Value::Array(members)) => members,
-            single => single.map_or(&[], std::slice::from_ref),
-        }
-    }
-}
 
 #[derive(Debug)]
 pub struct Sent {
@@ -82,6 +25,9 @@ pub struct Sent {
     /// Its place among all that was sent in the session.
     pub serial: u64,
     pub split: Vec<usize>,
+    /// Any client sends it by itself: it ends the handshake, answers the server, opens, resumes or
+    /// ends a session's streams, or is marked as [`Outgoing::automatic`].
+    pub automatic: bool,
     /// Its HTTP request. The members of a batch have none of their own.
     pub http: Option<Box<Transfer>>,
     pub made_up: Option<MadeUp>,
@@ -90,13 +36,13 @@ pub struct Sent {
     /// The listed tool that it calls.
     pub tool: Option<Rc<Tool>>,
     /// The client has since cancelled it.
-    pub cancelled: Cell<bool>,
+    pub cancelled: ReadOnlyCell<bool>,
     /// Until when the server's reports of progress explain why no reply has come.
-    pub at_work_until: Cell<Duration>,
+    pub at_work_until: ReadOnlyCell<Duration>,
     /// The server has since sent a request of its own, which may be part of this one's work.
-    pub asked: Cell<bool>,
+    pub asked: ReadOnlyCell<bool>,
     /// Kept while it is in the history, for reproducers.
-    pub answer: OnceCell<KeptReply>,
+    pub answer: ReadOnlyOnce<KeptReply>,
     pub(super) legality: Cell<Legality>,
     arguments: OnceCell<Validity>,
     template: Option<Rc<RequestTemplate>>,
@@ -112,23 +58,29 @@ pub struct KeptReply {
 
 impl Sent {
     /// The line as a whole, and then each member if it is a batch.
-    pub(super) fn read(outgoing: Outgoing, at: Duration, session: &Session) -> (Self, Vec<Self>) {
+    pub(super) fn read(
+        head: Option<Request>,
+        outgoing: Outgoing,
+        session: &Session,
+    ) -> (Self, Vec<Self>) {
+        let own = session.next_serial..session.next_serial + outgoing.serials();
         let is_json = outgoing.json.is_some();
         let unreadable = Json { value: Value::Null, duplicate_key: None, lossy: true };
         let json = outgoing.json.unwrap_or(unreadable);
-        let message = Message::new(Source::Sent, at, outgoing.bytes, json);
-        let mut serials = session.next_serial..;
+        let message = Message::new(Source::Sent, session.now, outgoing.bytes, json);
+        let mut serials = own.clone();
         let mut sent = |message: Message, split| Self {
             serial: serials.next().unwrap_or_default(),
             split,
+            automatic: false,
             http: None,
             made_up: None,
             overlapping: session.pairing.is_awaiting(),
-            tool: called_tool(&message, session),
-            cancelled: Cell::new(false),
-            at_work_until: Cell::default(),
-            asked: Cell::new(false),
-            answer: OnceCell::new(),
+            tool: session.tool_called_by(message.value()).cloned(),
+            cancelled: ReadOnlyCell::default(),
+            at_work_until: ReadOnlyCell::default(),
+            asked: ReadOnlyCell::default(),
+            answer: ReadOnlyOnce::new(),
             legality: Cell::new(if is_json {
                 legality(&message, session)
             } else {
@@ -141,10 +93,8 @@ impl Sent {
         let mut whole = sent(message, outgoing.split);
         whole.template = outgoing.template;
         whole.made_up = outgoing.made_up;
-        if let Some(http) = &session.http {
-            let overrides = outgoing.http.map(|overrides| *overrides).unwrap_or_default();
-            let transfer =
-                Transfer::new(overrides, &whole.message, whole.tool.as_deref(), session, http);
+        if let (Some(head), Some(http)) = (head, &session.http) {
+            let transfer = Transfer::new(head, whole.message.value(), own, session, http);
             if transfer.deviation.is_some() {
                 whole.legality.set(Legality::BadHead);
             } else if transfer.purpose != Purpose::Message {
@@ -152,8 +102,31 @@ impl Sent {
             }
             whole.http = Some(Box::new(transfer));
         }
+        whole.automatic = outgoing.automatic || whole.is_routine(session);
         let members = whole.message.members().map(|member| sent(member, Vec::new())).collect();
         (whole, members)
+    }
+
+    /// Whether each session has such a message at this point, whatever its user asks for.
+    fn is_routine(&self, session: &Session) -> bool {
+        let ends_handshake = self.method() == "notifications/initialized"
+            && session.is_open()
+            && !session.initialized;
+        ends_handshake || self.is_answer() || self.manages_streams(session)
+    }
+
+    fn manages_streams(&self, session: &Session) -> bool {
+        let (Some(transfer), Some(http)) = (&self.http, &session.http) else { return false };
+        match (&transfer.deviation, transfer.purpose) {
+            (None, Purpose::Listen) => !http.has_listened,
+            (None, Purpose::Resume | Purpose::EndSession) => true,
+            (deviation, _) => *deviation == Some(Deviation::EndedSession),
+        }
+    }
+
+    /// Whether it is the client's answer to a request of the server.
+    pub fn is_answer(&self) -> bool {
+        self.is_legal() && self.message.value().is_object() && self.message.is_reply()
     }
 
     /// Keeps an ordinary call as its bytes alone.
@@ -169,9 +142,10 @@ impl Sent {
     /// Work that is reported as complete may take as long again to be wrapped up.
     pub(super) fn note_progress(&self, report: &Message) {
         let [done, total] = ["progress", "total"].map(|key| report.params().field(key).as_f64());
-        self.at_work_until.set(match total.is_some() && done == total {
-            true => report.at + report.at.saturating_sub(self.message.at),
-            false => Duration::MAX,
+        self.at_work_until.set(if total.is_some() && done == total {
+            report.at + report.at.saturating_sub(self.message.at)
+        } else {
+            Duration::MAX
         });
     }
 
@@ -275,7 +249,11 @@ impl Sent {
     }
 }
 
-fn called_tool(message: &Message, session: &Session) -> Option<Rc<Tool>> {
-    let name = (message.method() == "tools/call").then(|| message.params().text("name"))??;
-    session.catalog.tool(name).cloned()
+impl Session {
+    pub(super) fn tool_called_by(&self, message: &Value) -> Option<&Rc<Tool>> {
+        if message.field("method") != "tools/call" {
+            return None;
+        }
+        self.catalog.tool(message.field("params").text("name")?)
+    }
 }

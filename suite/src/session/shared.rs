@@ -1,6 +1,6 @@
 //! What the sessions of a run hold only once, however many of them the server lists it to.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 use foldhash::HashMap;
@@ -10,7 +10,7 @@ use super::{Exchange, Message};
 use crate::json::JsonExt;
 use crate::limits::Limits;
 use crate::revision::{Feature, Revision};
-use crate::schema::{Schema, SchemaError};
+use crate::schema::{Cost, Schema, SchemaError};
 
 pub type Compiled = Rc<Result<Schema, SchemaError>>;
 
@@ -21,6 +21,8 @@ pub struct Schemas {
     /// The long pages of lists, by their length less that of the id.
     pages: RefCell<HashMap<usize, Vec<Weak<Message>>>>,
     limits: Limits,
+    /// The latest reading, and what has been compiled since: one list may hold many large schemas.
+    memory_in_use: Cell<usize>,
 }
 
 impl Schemas {
@@ -29,6 +31,10 @@ impl Schemas {
 
     pub fn new(limits: Limits) -> Self {
         Self { limits, ..Self::default() }
+    }
+
+    pub(super) fn note_memory(&self, bytes: usize) {
+        self.memory_in_use.set(bytes);
     }
 
     /// Lets a page that has been judged give up its value, if an earlier page has the same result.
@@ -62,9 +68,15 @@ impl Schemas {
             compiled.clear();
         }
         let key = (schema.to_string(), revision.has(Feature::DefaultDialect));
-        compiled
-            .entry(key)
-            .or_insert_with(|| Rc::new(Schema::compile_within(schema, revision, &self.limits)))
-            .clone()
+        let compile = || {
+            let limits = Limits { memory_in_use: self.memory_in_use.get(), ..self.limits };
+            let outcome = Schema::compile_within(schema, revision, &limits);
+            if outcome.is_ok() {
+                let bytes = Cost::of(schema).bytes(&limits).unwrap_or_default();
+                self.memory_in_use.update(|in_use| in_use.saturating_add(bytes));
+            }
+            Rc::new(outcome)
+        };
+        compiled.entry(key).or_insert_with(compile).clone()
     }
 }

@@ -9,11 +9,10 @@ use std::rc::Rc;
 pub use print::{Phase, Print};
 pub use violation::Violation;
 
-use crate::http::curl;
 use crate::ledger::Rule;
 use crate::report::ToolStatus;
 use crate::script::History;
-use crate::session::{Sent, Session};
+use crate::session::{Sent, Session, curl};
 use crate::subject::Subject;
 
 /// Distinct faults that one session keeps, and how many of them keep a long history.
@@ -219,8 +218,8 @@ impl Context<'_> {
 /// A `curl` line for any violation: of the request that it quotes, or else of the latest to be
 /// answered.
 fn repeat(violation: &Violation, session: &Session) -> Option<String> {
-    let focus = session.http.as_ref()?.focus.borrow();
+    let current = &session.http.as_ref()?.current_request;
     let is_quoted = |sent: &&Rc<Sent>| violation.evidence.contains(&sent.message.excerpt());
-    let quoted = focus.iter().chain(session.history.iter().rev()).find(is_quoted);
-    curl(quoted.or(focus.as_ref())?, session)
+    let quoted = current.iter().chain(session.history.iter().rev()).find(is_quoted);
+    curl(quoted.or(current.as_ref())?, session)
 }

@@ -2,12 +2,12 @@
 
 use super::Case;
 use crate::codes::{HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
-use crate::http::{Deviation, Purpose, SESSION_ID, VERSION, mirror};
+use crate::http::{SESSION_ID, VERSION, mirror};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::schema::Validity;
-use crate::session::{HttpObservation, Legality, Observation, Outcome};
+use crate::session::{Deviation, HttpObservation, Legality, Observation, Outcome, Purpose};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -24,7 +24,7 @@ impl Headers {
         // Only a stateless server knows this error, so it would have served the greeting otherwise.
         if !case.session.is_open()
             && case.transfer.deviation.is_none()
-            && case.transfer.headers.get(VERSION).is_some()
+            && case.transfer.request.headers.get(VERSION).is_some()
             && outcome.code == Some(HEADER_MISMATCH)
         {
             correct_headers(case, outcome, cx);
@@ -52,7 +52,7 @@ impl Headers {
             // A server that also has the handshake may take it for a request of 2025-03-26.
             Some(Deviation::Mismatch(name))
                 if name == VERSION
-                    && case.transfer.headers.get(name).is_none()
+                    && case.transfer.request.headers.get(name).is_none()
                     && !self.only_stateless =>
             {
                 no_version_header(case, served, cx);
@@ -116,7 +116,7 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
     } else {
         Rule::HeaderMismatchAccepted
     };
-    let sent = case.transfer.headers.get(name);
+    let sent = case.transfer.request.headers.get(name);
     let is_refusal = outcome.code == Some(HEADER_MISMATCH)
         || (name == VERSION && outcome.code == Some(UNSUPPORTED_VERSION));
     cx.check(rule, case.status() == 400 && is_refusal, || {
@@ -156,7 +156,8 @@ fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
             "expected a reply",
         )
     };
-    let parameters = sent.tool.as_deref().map(mirror::parameters).unwrap_or_default();
+    let parameters =
+        sent.tool.as_ref().map(|tool| mirror::parameters(&tool.definition)).unwrap_or_default();
     let has_form = |parameter: &mirror::Parameter| {
         let value = parameter.value(sent.params().field("arguments"));
         value.is_null() || mirror::text_of(value).is_some()
@@ -174,7 +175,8 @@ fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
     if is_doubtful || is_explained || sent.is_notification() {
         return;
     }
-    if let Some((name, _)) = transfer.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
+    if let Some((name, _)) =
+        transfer.request.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
     {
         cx.check(Rule::EncodedHeaderRefused, accepted, || {
             violation(Subject::Server, "a correct header in base64", name)

@@ -1,9 +1,8 @@
 //! A response that begins, and never gives its reply.
 
 use super::Case;
-use crate::http::Purpose;
 use crate::ledger::Rule;
-use crate::session::{Legality, Outcome, Sent};
+use crate::session::{Legality, Outcome, Purpose, Sent};
 use crate::subject::Subject;
 use crate::verdict::Context;
 

@@ -11,9 +11,11 @@ mod streams;
 pub use sessions::compare;
 
 use super::{Watcher, with_memory};
-use crate::http::{LAST_EVENT_ID, Purpose, Response, Transfer, curl};
+use crate::http::LAST_EVENT_ID;
 use crate::report::{Excerpt, Source, TransportKind};
-use crate::session::{HttpObservation, Observation, Outcome, Sent, Session};
+use crate::session::{
+    HttpObservation, Observation, Outcome, Purpose, Sent, Session, Transfer, curl,
+};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -45,8 +47,8 @@ impl<'a> Case<'a> {
         seen: &Observation<'s>,
         cx: &Context<'c>,
     ) -> Option<(Self, &'a HttpObservation<'a>)> {
-        let Observation::Http(sent, moment) = *seen else { return None };
-        Some((Self::new(sent, cx.session)?, moment))
+        let Observation::Http(sent, what) = *seen else { return None };
+        Some((Self::new(sent, cx.session)?, what))
     }
 
     pub fn status(self) -> u16 {
@@ -60,7 +62,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn has_stream(self) -> bool {
-        self.transfer.response.get().is_some_and(Response::is_stream)
+        self.transfer.has_stream()
     }
 
     pub fn is_streamable(self) -> bool {
@@ -85,7 +87,7 @@ impl<'a> Case<'a> {
     }
 
     /// A fault of the server as a whole, with nothing marked.
-    pub fn server_fault(self, message: impl Into<String>) -> Violation {
+    pub fn server_violation(self, message: impl Into<String>) -> Violation {
         self.violation(Subject::Server, message, "", "", "")
     }
 

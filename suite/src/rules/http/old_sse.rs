@@ -1,9 +1,8 @@
 //! The older HTTP+SSE: one stream, which names the endpoint for POSTs and carries all replies.
 
 use super::{Case, showing};
-use crate::http::Purpose;
 use crate::ledger::Rule;
-use crate::session::{Ending, HttpObservation, Observation};
+use crate::session::{Ending, HttpObservation, Observation, Purpose};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -16,8 +15,8 @@ pub struct OldSse {
 impl OldSse {
     pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match Case::of(seen, cx) {
-            Some((case, moment)) if !case.is_streamable() && case.transfer.deviation.is_none() => {
-                self.request(case, moment, cx);
+            Some((case, what)) if !case.is_streamable() && case.transfer.deviation.is_none() => {
+                self.request(case, what, cx);
             }
             _ if matches!(seen, Observation::Ending(Ending::Hung | Ending::Crashed(_)))
                 && !cx.session.is_open() =>
@@ -31,13 +30,13 @@ impl OldSse {
         }
     }
 
-    fn request(&mut self, case: Case, moment: &HttpObservation, cx: &mut Context) {
+    fn request(&mut self, case: Case, what: &HttpObservation, cx: &mut Context) {
         let Some(http) = &case.session.http else { return };
-        match moment {
+        match what {
             HttpObservation::Head
                 if case.transfer.purpose == Purpose::Listen && http.endpoint.is_none() =>
             {
-                let violation = case.server_fault("the stream gave no `endpoint` event");
+                let violation = case.server_violation("the stream gave no `endpoint` event");
                 self.suspicion = Some((Rule::SseEndpointInvalid, violation));
             }
             HttpObservation::Event { event, .. } if event.kind == b"endpoint" => {
@@ -56,7 +55,7 @@ impl OldSse {
                 if memchr::memmem::find(outcome.body, b"\"result\"").is_some() {
                     let message = "the reply came in the response to the POST, and not as an event";
                     let violation = case
-                        .server_fault(message)
+                        .server_violation(message)
                         .fix("Send each reply as a `message` event on the stream.");
                     self.suspicion = Some((Rule::HttpBodyNotProtocol, violation));
                 }

@@ -1,9 +1,8 @@
 //! Where a request says that it comes from and goes to.
 
 use super::Case;
-use crate::http::{Deviation, Purpose};
 use crate::ledger::Rule;
-use crate::session::{HttpObservation, Observation};
+use crate::session::{Deviation, HttpObservation, Observation, Purpose};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -14,7 +13,7 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
     let served = case.is_granted(outcome);
     match &transfer.deviation {
         Some(Deviation::ForeignOrigin) if served && address.is_local() => {
-            let origin = transfer.headers.get("Origin").unwrap_or_default();
+            let origin = transfer.request.headers.get("Origin").unwrap_or_default();
             let message = format!(
                 "a server on this machine served a {} from the origin {origin}",
                 transfer.method()

@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::Case;
 use super::lost::{lost_reply, unfinished};
 use crate::codes::HEADER_MISMATCH;
-use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON, Purpose};
+use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON};
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::rules::asks_for_long_work;
-use crate::session::{HttpObservation, Legality, Observation, Outcome, Sent, Silence};
+use crate::session::{HttpObservation, Legality, Observation, Outcome, Purpose, Sent, Silence};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -34,10 +34,10 @@ impl Posts {
             Observation::Ending(_) => self.unacknowledged(cx),
             _ => {}
         }
-        let Some((case, moment)) = Case::of(seen, cx) else { return };
-        match moment {
+        let Some((case, what)) = Case::of(seen, cx) else { return };
+        match what {
             HttpObservation::Garbage(why, excerpt) if !has_wrong_type(case) => {
-                let mut violation = case.server_fault(*why);
+                let mut violation = case.server_violation(*why);
                 violation.evidence.pop();
                 cx.fail(Rule::HttpBodyNotProtocol, violation.showing([excerpt.clone()]));
             }
@@ -115,7 +115,8 @@ fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
 
 /// Whether the status tells of a limit or a policy, which a server is free to have.
 fn is_excused(case: Case, cx: &mut Context) -> bool {
-    let head_size = || case.transfer.headers.0.iter().map(|(_, value)| value.len()).sum::<usize>();
+    let head_size =
+        || case.transfer.request.headers.0.iter().map(|(_, value)| value.len()).sum::<usize>();
     let why = match case.status() {
         401 | 403 => "the credentials do not allow it",
         411 => return true,
@@ -148,7 +149,7 @@ fn malformed(case: Case, outcome: &Outcome, cx: &mut Context) {
     }
     cx.check(Rule::InvalidBodyStatus, was_answered || (400..500).contains(&case.status()), || {
         match outcome.broken {
-            Some(why) => case.server_fault(format!("{what} got no complete response: {why}")),
+            Some(why) => case.server_violation(format!("{what} got no complete response: {why}")),
             None => case.wrong_status(Subject::Server, what, "", "400"),
         }
     });
@@ -173,10 +174,10 @@ fn notification(case: Case, outcome: &Outcome, cx: &mut Context) {
             ),
         );
     }
-    let is_empty = case.transfer.body.borrow().is_empty();
+    let is_empty = case.transfer.body().is_empty();
     cx.check(Rule::NotificationStatusInvalid, status >= 400 || (status == 202 && is_empty), || {
         match (status, outcome.broken) {
-            (0, Some(why)) => case.server_fault(format!("{what} got no response: {why}")),
+            (0, Some(why)) => case.server_violation(format!("{what} got no response: {why}")),
             (202, _) => case.violation(
                 Subject::Server,
                 format!("{what} got HTTP 202 with a body"),
@@ -260,7 +261,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
 }
 
 fn is_accepted(case: Case, encoding: &str) -> bool {
-    let accepted = case.transfer.headers.get(ACCEPT_ENCODING).unwrap_or(GZIP);
+    let accepted = case.transfer.request.headers.get(ACCEPT_ENCODING).unwrap_or(GZIP);
     let encoding = encoding.to_lowercase();
     encoding == "identity" || accepted.contains(&encoding)
 }

@@ -1,10 +1,10 @@
 //! Session ids: their form, what happens without one, and their end.
 
 use super::Case;
-use crate::http::{Deviation, Purpose, Retry, SESSION_ID};
+use crate::http::SESSION_ID;
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{HttpObservation, Observation, Outcome, Session};
+use crate::session::{Deviation, HttpObservation, Observation, Outcome, Purpose, Retry, Session};
 use crate::subject::Subject;
 use crate::verdict::Context;
 
@@ -26,8 +26,8 @@ pub struct Sessions {
 
 impl Sessions {
     pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        let Some((case, moment)) = Case::of(seen, cx) else { return };
-        match moment {
+        let Some((case, what)) = Case::of(seen, cx) else { return };
+        match what {
             HttpObservation::Head
                 if case.sent.method() == "initialize" && !case.session.is_open() =>
             {
@@ -59,7 +59,7 @@ impl Sessions {
              sessions in memory.",
             )
         };
-        match transfer.response.get().and_then(|response| response.retried) {
+        match transfer.retry.get() {
             Some(Retry::LowerCase) if transfer.is_served() => {
                 let message = "the session id is found only if the header's name is in lower case";
                 cx.fail(
@@ -116,7 +116,7 @@ impl Sessions {
                 Rule::SessionDeleteFailed,
                 transfer.is_served() || case.status() == 405,
                 || match outcome.broken {
-                    Some(why) => case.server_fault(format!(
+                    Some(why) => case.server_violation(format!(
                         "ending the session got no complete response: {why}"
                     )),
                     None => case.wrong_status(

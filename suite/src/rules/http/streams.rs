@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::{Case, showing};
 use crate::client::META_SUBSCRIPTION;
-use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, Purpose, header_text};
+use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, header_text};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::session::{HttpObservation, Message, Observation, Outcome, Sent};
+use crate::session::{HttpObservation, Message, Observation, Outcome, Purpose, Sent};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 use crate::wire::sse::Event;
@@ -59,11 +59,11 @@ impl Streams {
             }
             _ => {}
         }
-        let Some((case, moment)) = Case::of(seen, cx) else { return };
+        let Some((case, what)) = Case::of(seen, cx) else { return };
         if case.transfer.deviation.is_some() || !case.is_streamable() {
             return;
         }
-        match moment {
+        match what {
             HttpObservation::Head => buffering_header(case, cx),
             HttpObservation::Event { event, first, id_reused } => {
                 event_id(case, event, *first, *id_reused, cx)
@@ -95,17 +95,20 @@ impl Streams {
                     showing(case, "a resumed stream replayed a message of another stream", event)
                 });
             }
-            HttpObservation::Suspended { retry: true } => cx.pass(Rule::StreamClosedWithoutRetry),
-            HttpObservation::Suspended { retry: false } => {
+            HttpObservation::Suspended { .. } if case.transfer.purpose != Purpose::Message => {}
+            HttpObservation::Suspended { retry: Some(_), .. } => {
+                cx.pass(Rule::StreamClosedWithoutRetry)
+            }
+            HttpObservation::Suspended { retry: None, .. } => {
                 let message =
                     "a stream was closed before its reply, with an event id but no `retry`";
-                self.without_retry = Some((case.sent.serial, case.server_fault(message)));
+                self.without_retry = Some((case.sent.serial, case.server_violation(message)));
             }
             HttpObservation::Closed { lingered: None } => cx.pass(Rule::StreamLeftOpen),
             HttpObservation::Closed { lingered: Some(time) } if *time >= LINGER_LIMIT => {
                 cx.fail(
                     Rule::StreamLeftOpen,
-                    case.server_fault("a stream was still open a second after its reply"),
+                    case.server_violation("a stream was still open a second after its reply"),
                 );
             }
             HttpObservation::Outcome(outcome) if case.transfer.purpose == Purpose::Listen => {
@@ -129,7 +132,9 @@ impl Streams {
         });
         cx.check(Rule::GetResponseInvalid, is_stream || case.status() == 405, || {
             match outcome.broken {
-                Some(why) => case.server_fault(format!("a GET got no complete response: {why}")),
+                Some(why) => {
+                    case.server_violation(format!("a GET got no complete response: {why}"))
+                }
                 None if case.transfer.is_served() => case.violation(
                     Subject::Server,
                     "a GET got something other than an event stream",
@@ -165,7 +170,7 @@ impl Streams {
                  once, with the reply",
                 flow.reports
             );
-            cx.fail(Rule::StreamBuffered, case.server_fault(message));
+            cx.fail(Rule::StreamBuffered, case.server_violation(message));
         }
     }
 }
@@ -204,8 +209,12 @@ fn buffering_header(case: Case, cx: &mut Context) {
 
 fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Context) {
     let has_data = event.data.as_ref().is_some_and(|data| !data.is_empty());
-    let last_had =
-        case.transfer.headers.get(LAST_EVENT_ID).filter(|_| !cx.has_failed(Rule::EventIdReused));
+    let last_had = case
+        .transfer
+        .request
+        .headers
+        .get(LAST_EVENT_ID)
+        .filter(|_| !cx.has_failed(Rule::EventIdReused));
     if has_data && last_had.is_some() && event.id.as_deref().map(header_text).as_deref() == last_had
     {
         let violation = case.violation(
@@ -243,7 +252,7 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
         let primes = event.id.is_some() && !has_data;
         if primes || !cx.has_failed(Rule::StreamNotPrimed) {
             cx.check(Rule::StreamNotPrimed, primes, || {
-                case.server_fault("a stream begins without an event that has an id and no data")
+                case.server_violation("a stream begins without an event that has an id and no data")
             });
         }
     }

@@ -4,26 +4,13 @@ use super::*;
 use crate::codes::HEADER_MISMATCH;
 use crate::http::denies_session;
 use crate::session::Legality;
-use crate::transcript::Departure;
+use crate::transcript::ServerExit;
 use crate::wire::json::{self, NotJsonKind};
 use crate::wire::sse::BOM;
 
-/// Bytes of a body that are kept as evidence: a little more than an excerpt shows.
-const BODY_KEPT: usize = 420;
-
 impl Session {
-    /// Returns whether more is wanted.
-    pub(super) fn read_body(
-        &mut self,
-        channel: &mut Channel,
-        mut bytes: &[u8],
-        watch: Watch,
-    ) -> bool {
-        {
-            let mut kept = channel.sent.transfer().body.borrow_mut();
-            let room = BODY_KEPT - kept.len();
-            kept.extend(bytes.iter().take(room));
-        }
+    pub(super) fn read_body(&mut self, channel: &mut Channel, mut bytes: &[u8], watch: Watch) {
+        channel.sent.transfer().keep_body(bytes);
         let (limits, length) = (self.config.limits, bytes.len());
         channel.buffered += length;
         if channel.parser.is_none() && channel.buffered <= limits.message_size {
@@ -31,7 +18,7 @@ impl Session {
         }
         while let Some(event) = channel.parser.as_mut().and_then(|parser| parser.read(&mut bytes)) {
             if self.ending.is_some() {
-                return false;
+                return;
             }
             let messages = channel.messages;
             self.read_event(channel, event, watch);
@@ -48,7 +35,6 @@ impl Session {
             self.overflow_in(channel, what, Excess::Size, watch);
         }
         self.count_bytes(length, watch);
-        self.ending.is_none()
     }
 
     pub(super) fn end_body(&mut self, channel: &mut Channel, broken: Option<&str>, watch: Watch) {
@@ -61,20 +47,20 @@ impl Session {
             self.read_whole(channel, watch);
         }
         if channel.should_close() {
-            self.tell(channel, HttpObservation::Closed { lingered: None }, watch);
+            self.show(channel, HttpObservation::Closed { lingered: None }, watch);
         }
-        if self.suspend(channel, watch) {
-            return;
+        if let Some((request, last_event_id)) = self.resumable(channel) {
+            return self.suspend(channel, &request, last_event_id, watch);
         }
         self.conclude(channel, broken, watch);
         if !streamable && transfer.purpose == Purpose::Listen && transfer.deviation.is_none() {
-            self.end(Ending::Crashed(Departure::ClosedPipe("event stream")), watch);
+            self.end(Ending::Crashed(ServerExit::Closed("event stream".into())), watch);
         }
     }
 
     fn read_whole(&mut self, channel: &mut Channel, watch: Watch) {
-        if !self.admits(channel, &channel.body, watch) {
-            return;
+        if let Err(excess) = self.config.limits.admit(&channel.body) {
+            return self.overflow_in(channel, "a message", excess, watch);
         }
         let served = channel.sent.transfer().is_served();
         let owed = self.owed(channel).cloned();
@@ -140,13 +126,13 @@ impl Session {
             (why, Excerpt::marked(Source::Received, bytes, error.offset..error.offset + 1, "here"))
         })?;
         let first = json.value.get(0).unwrap_or(&json.value);
-        match ["jsonrpc", "method", "result", "error"].iter().any(|key| first.member(key).is_some())
-        {
-            true => Ok(Message::new(Source::Received, self.now, bytes.to_vec(), json)),
-            false => {
-                Err(("is JSON, but no JSON-RPC message", Excerpt::new(Source::Received, bytes)))
-            }
+        if ["jsonrpc", "method", "result", "error"].iter().all(|key| first.member(key).is_none()) {
+            return Err((
+                "is JSON, but no JSON-RPC message",
+                Excerpt::new(Source::Received, bytes),
+            ));
         }
+        Ok(Message::new(Source::Received, self.now, bytes.to_vec(), json))
     }
 
     pub(super) fn garbage(
@@ -157,25 +143,31 @@ impl Session {
         watch: Watch,
     ) {
         channel.garbled = true;
-        self.tell(channel, HttpObservation::Garbage(why, excerpt), watch);
+        self.show(channel, HttpObservation::Garbage(why, excerpt), watch);
         self.count_line(why.as_bytes(), watch);
     }
 
     pub(super) fn deliver(&mut self, channel: &mut Channel, message: Message, watch: Watch) {
         channel.messages += 1;
-        self.tell(channel, HttpObservation::Message(&message), watch);
+        self.show(channel, HttpObservation::Message(&message), watch);
         let is_reply = message.is_reply();
         let transfer = channel.sent.transfer();
         if is_reply {
             channel.code = message.value().field("error").field("code").integer();
-        } else if self.is_copy(channel, &message, watch) || self.is_overtaken(transfer, &message) {
-            return self.count_line(&message.bytes, watch);
+        } else {
+            let copied = self.original_of(channel, &message);
+            self.note_call(channel, &message, copied, watch);
+            // Otherwise they may be two messages that look alike.
+            let is_copy = copied.is_some() && message.is_unique();
+            if is_copy || self.is_overtaken(transfer, &message) {
+                return self.count_line(&message.bytes, watch);
+            }
         }
         let streamable = self.config.transport == TransportKind::StreamableHttp;
         // A reply on the GET stream has its finding, and is not also one too many.
         let is_astray = is_reply && streamable && transfer.purpose == Purpose::Listen;
-        match message.id().filter(|_| is_reply).and_then(|id| self.request(&id)) {
-            Some(request) => self.focus_on(request),
+        match message.id().filter(|_| is_reply).and_then(|id| self.request(&id).cloned()) {
+            Some(request) => self.set_current_request(&request),
             None if is_astray => return self.count_line(&message.bytes, watch),
             None => {}
         }
@@ -200,8 +192,9 @@ impl Session {
                 .any(|sent| has_token(sent) && sent.params().member("task").is_none())
     }
 
-    /// Arranges to resume a stream that ended too soon, if it can be.
-    fn suspend(&mut self, channel: &Channel, watch: Watch) -> bool {
+    /// For a stream that ended too soon and can be resumed, the request whose reply is missing and
+    /// the id to resume from.
+    fn resumable<'c>(&self, channel: &'c Channel) -> Option<(Rc<Sent>, &'c str)> {
         let transfer = channel.sent.transfer();
         let resumable = channel.parser.is_some()
             && transfer.is_served()
@@ -209,31 +202,25 @@ impl Session {
             && self.is_open()
             && !self.revision.is_stateless()
             && !self.input_closed;
-        let Some(id) = channel.last_event_id.as_ref().filter(|_| resumable) else { return false };
-        let Some(request) = self.owed(channel).filter(|request| request.is_awaited()) else {
-            return false;
-        };
         // A resumed stream that ends with nothing new, not even a time to come back, is over.
-        if channel.events == 0 && self.http.as_ref().is_some_and(|http| http.retry.is_none()) {
-            return false;
+        let goes_on = channel.events > 0 || self.http.as_ref()?.has_named_retry;
+        if !(resumable && goes_on) {
+            return None;
         }
-        if channel.retry.is_some_and(|retry| retry >= Duration::from_secs(1)) {
-            request.at_work_until.set(Duration::MAX);
-        }
-        if transfer.purpose == Purpose::Message {
-            self.tell(
-                channel,
-                HttpObservation::Suspended { retry: channel.retry.is_some() },
-                watch,
-            );
-        }
-        let http = self.http_mut();
-        http.retry = channel.retry.or(http.retry);
-        http.resumptions.push(Overrides::method("GET").with(LAST_EVENT_ID, id));
-        true
+        let request = self.owed(channel).filter(|request| request.is_awaited())?;
+        Some((request.clone(), channel.last_event_id.as_deref()?))
     }
 
-    /// Tells the outcome, and settles the requests that can no longer get their reply.
+    fn suspend(&mut self, channel: &Channel, request: &Sent, last_event_id: &str, watch: Watch) {
+        let retry = channel.retry;
+        if retry.is_some_and(|retry| retry >= Duration::from_secs(1)) {
+            request.at_work_until.set(Duration::MAX);
+        }
+        self.http_mut().has_named_retry |= retry.is_some();
+        self.show(channel, HttpObservation::Suspended { last_event_id, retry }, watch);
+    }
+
+    /// Shows the outcome, and settles the requests that can no longer get their reply.
     pub(super) fn conclude(&mut self, channel: &mut Channel, broken: Option<&str>, watch: Watch) {
         if channel.concluded.is_some() || self.ending.is_some() {
             return;
@@ -251,7 +238,7 @@ impl Session {
             garbled: channel.garbled,
             session_denied,
         };
-        self.tell(channel, HttpObservation::Outcome(outcome), watch);
+        self.show(channel, HttpObservation::Outcome(outcome), watch);
         for serial in transfer.span.clone().filter(|_| !replies_elsewhere) {
             self.give_up(serial, Silence::Unknown, watch);
         }

@@ -52,7 +52,7 @@ impl Session {
         let earlier = id.as_ref().and_then(|id| self.http_mut().event_ids.add(id, &transfer.span));
         let resumes = transfer.purpose == Purpose::Resume;
         let first = channel.events == 0;
-        self.tell(
+        self.show(
             channel,
             HttpObservation::Event {
                 event: &event,
@@ -77,12 +77,15 @@ impl Session {
             let why = "a message comes in an event whose type is not `message`";
             return self.rescue(channel, Some(data), why, watch);
         }
-        if !self.admits(channel, data, watch) {
-            return;
+        if let Err(excess) = self.config.limits.admit(data) {
+            return self.overflow_in(channel, "a message", excess, watch);
         }
         match self.message_in(data) {
-            Ok(message) if resumes && self.is_replay(channel, &message, earlier, watch) => {}
-            Ok(message) if !transfer.is_served() && self.owed(channel).is_none() => drop(message),
+            Ok(message) if resumes && let Some(own) = self.replayed(channel, &message, earlier) => {
+                self.show(channel, HttpObservation::Replay { event: &message.bytes, own }, watch);
+                self.count_line(&message.bytes, watch);
+            }
+            Ok(_) if !transfer.is_served() && self.owed(channel).is_none() => {}
             Ok(message) => self.deliver(channel, message, watch),
             Err((why, excerpt)) => {
                 self.garbage(channel, &format!("the data of an event {why}"), excerpt, watch)
@@ -108,8 +111,11 @@ impl Session {
 
     /// Reports a message that a client would drop, and takes it in so that the session goes on.
     fn rescue(&mut self, channel: &mut Channel, bytes: Option<&[u8]>, why: &str, watch: Watch) {
-        let bytes = bytes.filter(|bytes| self.admits(channel, bytes, watch));
-        let message = bytes.and_then(|bytes| self.message_in(bytes).ok());
+        let Some(bytes) = bytes else { return };
+        if let Err(excess) = self.config.limits.admit(bytes) {
+            return self.overflow_in(channel, "a message", excess, watch);
+        }
+        let message = self.message_in(bytes).ok();
         if let Some(message) = message.filter(|message| message.value().member("jsonrpc").is_some())
         {
             self.garbage(channel, why, message.excerpt(), watch);
@@ -125,62 +131,59 @@ impl Session {
     fn read_endpoint(&mut self, data: &[u8], watch: Watch) {
         let http = self.http_mut();
         match http.address.endpoint(data) {
-            Ok(url) => {
-                http.orders.push(Order::PostTo(url.clone()));
-                http.endpoint = Some(url);
-            }
+            Ok(url) => http.endpoint = Some(url),
             Err(_) => self.end(Ending::Abandoned, watch),
         }
     }
 
-    /// Whether a resumed stream repeats what the session has had. `earlier` is where its id was
-    /// seen.
-    fn is_replay(
-        &mut self,
+    /// If a resumed stream repeats what the session has had, whether that was its own. `earlier` is
+    /// where the event's id was seen.
+    fn replayed(
+        &self,
         channel: &Channel,
         message: &Message,
         earlier: Option<Range<u64>>,
-        watch: Watch,
-    ) -> bool {
+    ) -> Option<bool> {
         let span = &channel.sent.transfer().span;
-        let answered = message.id().filter(|_| message.is_reply());
-        let own = match answered {
-            Some(id) if self.request(&id).is_some() => return false,
-            Some(id) => {
+        match message.id() {
+            Some(id) if message.is_reply() && self.request(&id).is_some() => None,
+            Some(id) if message.is_reply() => {
                 let request = self.history.iter().rfind(|sent| {
                     !sent.message.is_reply() && sent.message.id().as_ref() == Some(&id)
                 });
-                request.is_none_or(|request| span.contains(&request.serial))
+                Some(request.is_none_or(|request| span.contains(&request.serial)))
             }
-            None if earlier.is_none() => return false,
-            None => earlier.as_ref() == Some(span),
-        };
-        self.tell(channel, HttpObservation::Replay { event: &message.bytes, own }, watch);
-        self.count_line(&message.bytes, watch);
-        true
+            _ => earlier.map(|earlier| earlier == *span),
+        }
     }
 
-    /// Tells of a call that the GET stream and another both carry. Returns whether it is
-    /// certainly one message, and not two that look alike.
-    pub(super) fn is_copy(&mut self, channel: &Channel, call: &Message, watch: Watch) -> bool {
-        if self.revision.is_stateless() || call.bytes.len() > LONGEST_CALL {
-            return false;
-        }
+    /// The place among the latest calls of one with the same bytes, where one of the two came on
+    /// the GET stream and the other did not.
+    pub(super) fn original_of(&self, channel: &Channel, call: &Message) -> Option<usize> {
         let listens = |sent: &Sent| sent.transfer().purpose == Purpose::Listen;
-        let is_twin = |(bytes, at, carrier): &(Vec<u8>, Duration, Rc<Sent>)| {
+        self.http.as_ref()?.calls.iter().position(|(bytes, at, carrier)| {
             carrier.serial != channel.sent.serial
                 && (listens(carrier) || listens(&channel.sent))
                 && call.at - *at < COPY_WITHIN
                 && *bytes == call.bytes
-        };
-        let calls = &mut self.http_mut().calls;
-        if let Some(place) = calls.iter().position(is_twin) {
-            calls.remove(place);
-            self.tell(channel, HttpObservation::Copy(call), watch);
-            return call.is_unique();
+        })
+    }
+
+    /// Shows a call that is a copy of the one at `original`, and remembers any other.
+    pub(super) fn note_call(
+        &mut self,
+        channel: &Channel,
+        call: &Message,
+        original: Option<usize>,
+        watch: Watch,
+    ) {
+        if let Some(place) = original {
+            self.http_mut().calls.remove(place);
+            self.show(channel, HttpObservation::Copy(call), watch);
+        } else if !self.revision.is_stateless() && call.bytes.len() <= LONGEST_CALL {
+            let entry = (call.bytes.clone(), call.at, channel.sent.clone());
+            self.http_mut().calls.remember(entry, CALLS_KEPT);
         }
-        calls.remember((call.bytes.clone(), call.at, channel.sent.clone()), CALLS_KEPT);
-        false
     }
 }
 

@@ -1,9 +1,11 @@
 //! The HTTP side of a session: each request is a channel of its own, and they have no order.
 
 mod body;
+mod deviation;
 mod events;
+mod show;
+mod transfer;
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
@@ -11,19 +13,18 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{Ending, Id, Message, Observation, Sent, Session, Silence, Watch};
-use crate::http::{Address, LAST_EVENT_ID, Overrides, Purpose, Response, SESSION_ID, Transfer};
+pub use deviation::Deviation;
+pub use show::curl;
+pub use transfer::{Purpose, Retry, Transfer};
+
+use super::{Ending, Message, Observation, Sent, Session, Silence, Watch};
+use crate::http::{Address, LAST_EVENT_ID, Response, SESSION_ID};
 use crate::json::JsonExt;
 use crate::limits::Excess;
-use crate::report::{Excerpt, Source, TransportKind};
+use crate::report::{Excerpt, Source};
 use crate::transcript::HttpEvent;
-use crate::wire::sse;
+use crate::wire::{TransportKind, sse};
 use events::EventIds;
-
-/// How many responses may stay open though nothing more is expected of them.
-const LINGERING_KEPT: usize = 32;
-/// The pause before a stream is resumed, if the server names none.
-const DEFAULT_RETRY: Duration = Duration::from_millis(50);
 
 /// A point in the life of one HTTP request.
 #[derive(Debug)]
@@ -47,7 +48,9 @@ pub enum HttpObservation<'a> {
     },
     /// The server closed the connection, and the stream can be resumed.
     Suspended {
-        retry: bool,
+        last_event_id: &'a str,
+        /// The pause that this stream asked for.
+        retry: Option<Duration>,
     },
     /// The response has said all that matters. It comes once.
     Outcome(Outcome<'a>),
@@ -69,24 +72,13 @@ pub struct Outcome<'a> {
     pub unanswered: Option<&'a Rc<Sent>>,
     /// Why the connection failed before the response was complete.
     pub broken: Option<&'a str>,
-    /// It held something that was told as [`HttpObservation::Garbage`].
+    /// It held something that was shown as [`HttpObservation::Garbage`].
     pub garbled: bool,
     /// The server does not know the session.
     pub session_denied: bool,
 }
 
-/// What the session needs the transport to do.
-#[derive(Debug)]
-pub enum Order {
-    Request(Rc<Sent>),
-    /// The server is no longer at work on this request.
-    Release(u64),
-    Disconnect(u64),
-    /// HTTP+SSE has named the URL for messages.
-    PostTo(Url),
-}
-
-pub struct Http {
+pub struct HttpSession {
     pub address: Rc<Address>,
     pub session_id: Option<String>,
     /// The client has ended the session.
@@ -94,19 +86,19 @@ pub struct Http {
     /// The id of another session that the client has ended.
     pub ended_other: Option<String>,
     pub endpoint: Option<Url>,
-    pub orders: Vec<Order>,
-    /// The requests that would resume the streams which the server has closed.
-    pub resumptions: Vec<Overrides>,
+    /// The client has asked for a GET stream.
+    pub(super) has_listened: bool,
     /// The request that the latest event was about.
-    pub focus: RefCell<Option<Rc<Sent>>>,
+    pub current_request: Option<Rc<Sent>>,
     channels: BTreeMap<u64, Channel>,
-    lingering: VecDeque<u64>,
     event_ids: EventIds,
-    retry: Option<Duration>,
+    /// A stream that ended early has said when to come back.
+    has_named_retry: bool,
     /// The server's latest calls, each with its time and the request whose stream carried it.
     calls: VecDeque<(Vec<u8>, Duration, Rc<Sent>)>,
 }
 
+/// A request whose response has not ended.
 struct Channel {
     sent: Rc<Sent>,
     body: Vec<u8>,
@@ -119,7 +111,7 @@ struct Channel {
     retry: Option<Duration>,
     code: Option<i128>,
     garbled: bool,
-    /// When its outcome was told.
+    /// When its outcome was shown.
     concluded: Option<Duration>,
 }
 
@@ -136,28 +128,21 @@ impl Sent {
     }
 }
 
-impl Http {
-    pub fn new(address: Rc<Address>) -> Self {
+impl HttpSession {
+    pub(super) fn new(address: Rc<Address>) -> Self {
         Self {
             address,
             session_id: None,
             ended: false,
             ended_other: None,
             endpoint: None,
-            orders: Vec::new(),
-            resumptions: Vec::new(),
-            focus: RefCell::default(),
+            has_listened: false,
+            current_request: None,
             channels: BTreeMap::new(),
-            lingering: VecDeque::new(),
             event_ids: EventIds::default(),
-            retry: None,
+            has_named_retry: false,
             calls: VecDeque::new(),
         }
-    }
-
-    /// The stream that an event was on, and how long to wait before resuming it.
-    pub(crate) fn stream_of(&self, event_id: &str) -> Option<(Range<u64>, Duration)> {
-        Some((self.event_ids.stream(event_id)?.clone(), self.retry.unwrap_or(DEFAULT_RETRY)))
     }
 
     /// The ids of the events in the response to a request.
@@ -185,9 +170,8 @@ impl Http {
 
     /// Whether the message at hand came as an event.
     pub fn is_streaming(&self) -> bool {
-        let is_stream =
-            |sent: &Rc<Sent>| sent.transfer().response.get().is_some_and(Response::is_stream);
-        self.endpoint.is_some() || self.focus.borrow().as_ref().is_some_and(is_stream)
+        self.endpoint.is_some()
+            || self.current_request.as_ref().is_some_and(|sent| sent.transfer().has_stream())
     }
 
     /// Whether a GET stream is open.
@@ -199,10 +183,7 @@ impl Http {
 
     /// Whether a stream has delivered its reply, and is still open.
     pub fn has_lingering(&self) -> bool {
-        self.lingering
-            .iter()
-            .filter_map(|serial| self.channels.get(serial))
-            .any(Channel::should_close)
+        self.channels.values().any(Channel::should_close)
     }
 }
 
@@ -220,34 +201,21 @@ impl Channel {
 }
 
 impl Session {
-    fn http_mut(&mut self) -> &mut Http {
+    fn http_mut(&mut self) -> &mut HttpSession {
         self.http.as_mut().expect("HTTP events come only in a session over HTTP")
     }
 
-    fn tell(&self, channel: &Channel, moment: HttpObservation, watch: Watch) {
-        watch(self, Observation::Http(&channel.sent, &moment));
+    fn show(&self, channel: &Channel, what: HttpObservation, watch: Watch) {
+        watch(self, Observation::Http(&channel.sent, &what));
     }
 
-    pub(super) fn focus_on(&self, sent: &Rc<Sent>) {
-        if let Some(http) = self.http.as_ref().filter(|_| sent.http.is_some()) {
-            http.focus.replace(Some(sent.clone()));
+    pub(super) fn set_current_request(&mut self, sent: &Rc<Sent>) {
+        if let (Some(http), Some(_)) = (&mut self.http, &sent.http) {
+            http.current_request = Some(sent.clone());
         }
     }
 
-    pub(super) fn open_channel(&mut self, sent: &Rc<Sent>, watch: Watch) {
-        if sent.transfer().purpose == Purpose::EndSession && sent.is_legal() {
-            self.disconnect_lingering(watch);
-        }
-        let streamable = self.config.transport == TransportKind::StreamableHttp;
-        let is_cancellation = streamable && sent.method() == "notifications/cancelled";
-        let cancelled = is_cancellation.then(|| Id::of(sent.params().field("requestId"))).flatten();
-        if let Some(serial) = cancelled.and_then(|id| Some(self.request(&id)?.serial)) {
-            // Without sessions, closing the stream is the cancellation.
-            if self.revision.is_stateless() {
-                return self.give_up(serial, Silence::Unknown, watch);
-            }
-            self.linger(serial, watch);
-        }
+    pub(super) fn open_channel(&mut self, sent: &Rc<Sent>) {
         let channel = Channel {
             sent: sent.clone(),
             body: Vec::new(),
@@ -255,86 +223,57 @@ impl Session {
             buffered: 0,
             events: 0,
             messages: 0,
-            last_event_id: sent.transfer().headers.get(LAST_EVENT_ID).map(str::to_owned),
+            last_event_id: sent.transfer().request.headers.get(LAST_EVENT_ID).map(str::to_owned),
             retry: None,
             code: None,
             garbled: false,
             concluded: None,
         };
         let http = self.http_mut();
+        http.has_listened |= sent.transfer().purpose == Purpose::Listen && sent.is_legal();
         http.channels.insert(sent.serial, channel);
-        http.orders.push(Order::Request(sent.clone()));
-    }
-
-    fn linger(&mut self, serial: u64, watch: Watch) {
-        let http = self.http_mut();
-        http.orders.push(Order::Release(serial));
-        http.lingering.retain(|other| http.channels.contains_key(other));
-        http.lingering.push_back(serial);
-        if let Some(oldest) =
-            (http.lingering.len() > LINGERING_KEPT).then(|| http.lingering.pop_front()).flatten()
-        {
-            self.disconnect(oldest, watch);
-        }
-    }
-
-    pub(super) fn disconnect_lingering(&mut self, watch: Watch) {
-        for serial in
-            self.http.as_mut().map(|http| std::mem::take(&mut http.lingering)).unwrap_or_default()
-        {
-            self.disconnect(serial, watch);
-        }
-    }
-
-    pub(super) fn disconnect(&mut self, serial: u64, watch: Watch) {
-        let Some(channel) = self.http.as_mut().and_then(|http| http.channels.remove(&serial))
-        else {
-            return;
-        };
-        self.drop_channel(&channel);
-        if let Some(since) = channel.concluded.filter(|_| channel.should_close()) {
-            self.tell(
-                &channel,
-                HttpObservation::Closed { lingered: Some(self.now - since) },
-                watch,
-            );
-        }
-        self.give_up(serial, Silence::Unknown, watch);
-    }
-
-    fn drop_channel(&mut self, channel: &Channel) {
-        self.http_mut().orders.push(Order::Disconnect(channel.sent.serial));
     }
 
     pub(super) fn read_http(&mut self, serial: u64, event: HttpEvent, watch: Watch) {
-        let Some(mut channel) = self.http_mut().channels.remove(&serial) else { return };
-        self.focus_on(&channel.sent);
-        let was_concluded = channel.concluded.is_some();
-        let stays_open = match event {
+        let Some(mut channel) = self.http.as_mut().and_then(|http| http.channels.remove(&serial))
+        else {
+            return;
+        };
+        self.set_current_request(&channel.sent);
+        match event {
+            HttpEvent::Retry(status, again) => channel.sent.transfer().note_retry(status, &again),
             HttpEvent::Head(response) => self.read_head(&mut channel, response, watch),
             HttpEvent::Body(bytes) => self.read_body(&mut channel, &bytes, watch),
-            HttpEvent::End(broken) => {
-                self.end_body(&mut channel, broken.as_deref(), watch);
-                false
-            }
-        };
-        if !stays_open {
-            return self.drop_channel(&channel);
+            HttpEvent::End(broken) => return self.end_body(&mut channel, broken.as_deref(), watch),
+            HttpEvent::Disconnected => return self.disconnected(&mut channel, watch),
         }
-        let lingers = !was_concluded
-            && channel.concluded.is_some()
-            && channel.sent.transfer().purpose != Purpose::Listen;
         self.http_mut().channels.insert(serial, channel);
-        if lingers {
-            self.linger(serial, watch);
+    }
+
+    /// The client closed the connection. If a reply was still due in it, that is a cancellation.
+    fn disconnected(&mut self, channel: &mut Channel, watch: Watch) {
+        let sent = channel.sent.clone();
+        let transfer = sent.transfer();
+        if let (Some(since), true) = (channel.concluded, channel.should_close()) {
+            self.show(channel, HttpObservation::Closed { lingered: Some(self.now - since) }, watch);
+        }
+        let cancels =
+            channel.concluded.is_none() && self.owed(channel).is_some() && !sent.cancelled.get();
+        let stops_listening = transfer.purpose == Purpose::Listen && transfer.deviation.is_none();
+        if cancels || stops_listening {
+            transfer.closed_early.set(true);
+            sent.cancelled.set(true);
+        }
+        self.give_up(sent.serial, Silence::Unknown, watch);
+        if cancels {
+            self.conclude(channel, None, watch);
         }
     }
 
-    /// Returns whether the body is wanted.
-    fn read_head(&mut self, channel: &mut Channel, response: Response, watch: Watch) -> bool {
+    fn read_head(&mut self, channel: &mut Channel, response: Response, watch: Watch) {
         let sent = channel.sent.clone();
         let transfer = sent.transfer();
-        let response = transfer.response.get_or_init(|| response);
+        let response = transfer.response.set(response);
         let succeeded = response.is_success() && transfer.deviation.is_none();
         if succeeded && sent.method() == "initialize" && !self.is_open() {
             self.http_mut().session_id = response.headers.get(SESSION_ID).map(str::to_owned);
@@ -343,22 +282,16 @@ impl Session {
             _ if transfer.purpose != Purpose::EndSession || !response.is_success() => {}
             None => self.http_mut().ended = true,
             Some(_) => {
-                self.http_mut().ended_other = transfer.headers.get(SESSION_ID).map(str::to_owned)
+                self.http_mut().ended_other =
+                    transfer.request.headers.get(SESSION_ID).map(str::to_owned)
             }
         }
         channel.parser = response.is_stream().then(sse::Parser::default);
-        self.tell(channel, HttpObservation::Head, watch);
-        if transfer.overrides.close {
-            sent.cancelled.set(true);
-            self.give_up(sent.serial, Silence::Unknown, watch);
-        }
-        let is_probe = transfer.deviation.is_some() && transfer.purpose != Purpose::Message;
-        let unwanted = transfer.overrides.close || (is_probe && response.is_stream());
-        if unwanted || (response.is_stream() && sent.is_bodiless() && self.owed(channel).is_none())
-        {
+        self.show(channel, HttpObservation::Head, watch);
+        let needs_no_reply = sent.is_bodiless() && self.owed(channel).is_none();
+        if response.is_stream() && (transfer.only_tests_head() || needs_no_reply) {
             self.conclude(channel, None, watch);
         }
-        !unwanted
     }
 
     /// A request whose reply belongs in this channel, and has not come.
@@ -373,16 +306,10 @@ impl Session {
         self.end(Ending::Overflowed(what, evidence.collect()), watch);
     }
 
-    /// Whether the text may be parsed. If not, the session ends.
-    fn admits(&mut self, channel: &Channel, text: &[u8], watch: Watch) -> bool {
-        let admitted = self.config.limits.admit(text);
-        admitted.map_err(|excess| self.overflow_in(channel, "a message", excess, watch)).is_ok()
-    }
-
     /// The start of a response that is owed, and whose bytes have not yet made a message.
     pub(super) fn unfinished_response(&self) -> Option<Excerpt> {
         let mut channels = self.http.as_ref()?.channels.values();
         let channel = channels.find(|it| it.buffered > 0 && self.owed(it).is_some())?;
-        Some(Excerpt::new(Source::Received, &channel.sent.transfer().body.borrow()))
+        Some(Excerpt::new(Source::Received, &channel.sent.transfer().body()))
     }
 }

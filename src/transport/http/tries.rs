@@ -1,11 +1,11 @@
-//! Carries out one request of a session, and reports its response as events.
+//! Carries out one request of a session, in as many tries as it takes, and reports them as events.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::http::{Overrides, Retry, Transfer, denies_session};
-use mcp_conform_suite::session::Sent;
-use mcp_conform_suite::transcript::{Departure, Event, HttpEvent};
+use mcp_conform_suite::http::{Overrides, Request, denies_session};
+use mcp_conform_suite::session::{Sent, Transfer};
+use mcp_conform_suite::transcript::{Event, HttpEvent, ServerExit};
 use tokio::sync::mpsc::Sender;
 use tokio::time::{sleep, timeout};
 use url::Url;
@@ -20,21 +20,29 @@ const SESSION_TRIES: usize = 40;
 const REFUSAL_READ: usize = 64 << 10;
 /// How long a dying server may keep its port open after it has dropped a connection.
 const DEATH_LAG: Duration = Duration::from_millis(50);
-const KNOCK: Duration = Duration::from_secs(1);
+const CONNECT_WAIT: Duration = Duration::from_secs(1);
 
-pub async fn carry_out(server: Rc<HttpServer>, url: Url, sent: Rc<Sent>, events: Sender<Event>) {
+pub async fn carry_out(
+    server: Rc<HttpServer>,
+    url: Url,
+    sent: Rc<Sent>,
+    delay: Duration,
+    events: Sender<Event>,
+) {
     let Some(transfer) = &sent.http else { return };
-    let report = async |event| drop(events.send(Event::Http(sent.serial, event)).await);
-    if !transfer.delay.is_zero() {
-        sleep(transfer.delay).await;
+    // Nobody listens once the session is over.
+    let emit = async |event| _ = events.send(event).await;
+    let report = async |event| emit(Event::Http(sent.serial, event)).await;
+    if !delay.is_zero() {
+        sleep(delay).await;
     }
-    let failure = match begin(&server, &url, &sent, transfer).await {
+    let failure = match begin(&server, &url, &sent, transfer, &report).await {
         Ok(mut reply) => {
             // A server may ask for more rights for one tool, but not for these.
             let is_basic = sent.method() == "initialize" || sent.is_ping();
             if reply.head.status == 401 && is_basic && sent.is_legal() {
                 server.lock_out(&reply.head);
-                return drop(events.send(Event::Halted).await);
+                return emit(Event::Abandoned).await;
             }
             report(HttpEvent::Head(reply.head.clone())).await;
             let peeked = std::mem::take(&mut reply.peeked);
@@ -51,15 +59,13 @@ pub async fn carry_out(server: Rc<HttpServer>, url: Url, sent: Rc<Sent>, events:
         None => Event::Http(sent.serial, HttpEvent::End(None)),
         Some(Failure::Unsendable(reason)) => {
             server.halt(reason, false);
-            Event::Halted
+            Event::Abandoned
         }
-        Some(Failure::Unreachable(_)) => Event::Gone(departure(&server).await),
-        Some(Failure::Broken(why)) => match has_gone(&server).await {
-            true => Event::Gone(departure(&server).await),
-            false => Event::Http(sent.serial, HttpEvent::End(Some(why))),
-        },
+        Some(Failure::Unreachable(_)) => Event::Gone(exit(&server).await),
+        Some(Failure::Broken(_)) if has_gone(&server).await => Event::Gone(exit(&server).await),
+        Some(Failure::Broken(why)) => Event::Http(sent.serial, HttpEvent::End(Some(why))),
     };
-    let _ = events.send(last).await;
+    emit(last).await;
 }
 
 async fn begin<'a>(
@@ -67,25 +73,26 @@ async fn begin<'a>(
     url: &Url,
     sent: &Sent,
     transfer: &Transfer,
+    report: &impl AsyncFn(HttpEvent),
 ) -> Result<Reply<'a>, Failure> {
     if let Some(launched) = &server.launched {
         launched.ensure_running(&server.dialer).await.map_err(Failure::Unreachable)?;
     }
-    let mut request = HttpRequest::new(transfer.method(), &transfer.url(url));
-    let given = server.given.0.iter().filter(|(name, _)| transfer.carries(name));
-    request.headers.0 = transfer.headers.0.iter().chain(given).cloned().collect();
+    let head = &transfer.request;
+    let mut request = HttpRequest::new(&head.method, &head.url(url));
+    let given = server.given.0.iter().filter(|(name, _)| head.given.contains(name));
+    request.headers.0 = head.headers.0.iter().chain(given).cloned().collect();
     request.body = sent.message.bytes.clone().into();
     request.alone = transfer.overrides != Overrides::default()
         || sent.tool.as_ref().is_some_and(|tool| tool.writes);
-    request.lower_case = server.lower_case.get()
-        || transfer.overrides.headers.keys().any(|name| *name == name.to_lowercase());
+    request.lower_case = head.lower_case;
     // A request for which a server has no route gets 404 too, and is worth fewer tries.
     let tries = if sent.is_bodiless() && !server.loses_sessions.get() {
         SESSION_TRIES / 4
     } else {
         SESSION_TRIES
     };
-    let (mut retried, mut tried) = (None, 0);
+    let mut tried = 0;
     loop {
         let mut reply = server.send(&request).await?;
         let status = reply.head.status;
@@ -93,18 +100,18 @@ async fn begin<'a>(
         if transfer.in_session && matches!(status, 400 | 404) && tried < tries {
             reply.peek(REFUSAL_READ, |_| false).await;
             if denies_session(status, &reply.peeked, sent.message.value()) {
-                let respells =
-                    tried + 1 == tries && !request.lower_case && !server.loses_sessions.get();
-                retried = Some(if respells { Retry::LowerCase } else { Retry::Unchanged(status) });
-                (request.alone, request.lower_case) = (true, request.lower_case || respells);
+                request.alone = true;
+                request.lower_case |=
+                    server.lower_case.get() || (tried + 1 == tries && !server.loses_sessions.get());
+                let again = Request { lower_case: request.lower_case, ..head.clone() };
+                report(HttpEvent::Retry(status, Box::new(again))).await;
                 continue;
             }
         }
-        reply.head.retried = retried;
-        match retried.filter(|_| reply.head.is_success()) {
-            Some(Retry::Unchanged(_)) => server.loses_sessions.set(true),
-            Some(Retry::LowerCase) => server.lower_case.set(true),
-            None => {}
+        if tried > 1 && reply.head.is_success() {
+            let is_respelled = request.lower_case && !head.lower_case;
+            let learned = if is_respelled { &server.lower_case } else { &server.loses_sessions };
+            learned.set(true);
         }
         return Ok(reply);
     }
@@ -112,13 +119,13 @@ async fn begin<'a>(
 
 async fn has_gone(server: &HttpServer) -> bool {
     sleep(DEATH_LAG).await;
-    timeout(KNOCK, server.dialer.knock()).await.is_ok_and(|knock| knock.is_err())
+    timeout(CONNECT_WAIT, server.dialer.open_socket()).await.is_ok_and(|outcome| outcome.is_err())
 }
 
-async fn departure(server: &HttpServer) -> Departure {
+async fn exit(server: &HttpServer) -> ServerExit {
     let exit = async { server.launched.as_ref()?.exit().await };
     match exit.await {
-        Some(exit) => Departure::Exited { status: diagnose::ending(exit), survivors: false },
-        None => Departure::ClosedPipe("port"),
+        Some(exit) => ServerExit::Exited { status: diagnose::ending(exit), survivors: false },
+        None => ServerExit::Closed("port".into()),
     }
 }

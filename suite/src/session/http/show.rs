@@ -1,10 +1,9 @@
 //! Requests and responses as evidence, and as a `curl` line. The user's headers and the session
 //! id stand in both as variables.
 
-use std::fmt::Write;
-
-use super::*;
+use super::{Purpose, Transfer};
 use crate::evidence::shorten;
+use crate::http::{CONTENT_ENCODING, CONTENT_TYPE, Response, SESSION_ID};
 use crate::names::starts_in_any_case;
 use crate::report::{Excerpt, Source, TransportKind};
 use crate::secrets::Secrets;
@@ -40,14 +39,15 @@ fn variable(name: &str) -> String {
     if word.starts_with(|c: char| c.is_ascii_digit()) { format!("_{word}") } else { word }
 }
 
-fn request_headers<'a>(transfer: &'a Transfer, address: &'a Address) -> Vec<(&'a str, Shown<'a>)> {
-    let own = transfer.headers.0.iter().map(|(name, value)| {
-        match name == SESSION_ID && !transfer.overrides.sets(name) {
-            true => (&**name, Shown::Variable(SESSION_VARIABLE.into())),
-            false => (&**name, Shown::Text(value)),
+fn request_headers(transfer: &Transfer) -> Vec<(&str, Shown<'_>)> {
+    let own = transfer.request.headers.0.iter().map(|(name, value)| {
+        if name == SESSION_ID && !transfer.overrides.sets(name) {
+            (&**name, Shown::Variable(SESSION_VARIABLE.into()))
+        } else {
+            (&**name, Shown::Text(value))
         }
     });
-    let given = address.given.iter().filter(|name| transfer.carries(name));
+    let given = transfer.request.given.iter();
     own.chain(given.map(|name| (&**name, Shown::Variable(variable(name))))).collect()
 }
 
@@ -71,9 +71,10 @@ impl Response {
     pub fn excerpt(&self, marked: &str, label: &str) -> Excerpt {
         let telling = TELLING.iter().filter_map(|&name| {
             let value = self.headers.get(name)?;
-            Some(match name == SESSION_ID && marked != SESSION_ID {
-                true => format!("{name}: ${SESSION_VARIABLE}"),
-                false => format!("{name}: {}", shorten(value, VALUE_SHOWN)),
+            Some(if name == SESSION_ID && marked != SESSION_ID {
+                format!("{name}: ${SESSION_VARIABLE}")
+            } else {
+                format!("{name}: {}", shorten(value, VALUE_SHOWN))
             })
         });
         let lines: Vec<_> = [format!("HTTP {}", self.status)].into_iter().chain(telling).collect();
@@ -91,17 +92,16 @@ impl Sent {
     pub fn request_excerpts(&self, session: &Session, marked: &str) -> Vec<Excerpt> {
         let mut excerpts = Vec::new();
         if let (Some(transfer), Some(http)) = (&self.http, &session.http) {
-            let target = match self.goes_to_endpoint(session) {
-                true => format!("${ENDPOINT_VARIABLE}"),
-                false => transfer.url(&http.address.url).path().to_owned(),
+            let target = if self.goes_to_endpoint(session) {
+                format!("${ENDPOINT_VARIABLE}")
+            } else {
+                transfer.request.url(&http.address.url).path().to_owned()
             };
             let mut lines = vec![format!("{} {target}", transfer.method())];
-            lines.extend(request_headers(transfer, &http.address).into_iter().map(
-                |(name, value)| match value {
-                    Shown::Text(text) => format!("{name}: {}", shorten(text, VALUE_SHOWN)),
-                    Shown::Variable(variable) => format!("{name}: ${variable}"),
-                },
-            ));
+            lines.extend(request_headers(transfer).into_iter().map(|(name, value)| match value {
+                Shown::Text(text) => format!("{name}: {}", shorten(text, VALUE_SHOWN)),
+                Shown::Variable(variable) => format!("{name}: ${variable}"),
+            }));
             excerpts.push(head(Source::Sent, &lines, marked, ""));
         }
         excerpts.extend((!self.is_bodiless()).then(|| self.message.excerpt()));
@@ -113,7 +113,7 @@ impl Transfer {
     /// The head of the response and the start of its body.
     pub fn response_excerpts(&self, marked: &str, label: &str) -> Vec<Excerpt> {
         let head = self.response.get().map(|response| response.excerpt(marked, label));
-        let body = self.body.borrow();
+        let body = self.body();
         let body = Some(body.trim_ascii()).filter(|body| !body.is_empty());
         let start = |body: &[u8]| match memchr::memchr_iter(b'\n', body).nth(LINES_SHOWN - 1) {
             Some(end) => Excerpt::new(Source::Received, &[&body[..end], "…".as_bytes()].concat()),
@@ -131,11 +131,12 @@ pub fn curl(sent: &Sent, session: &Session) -> Option<String> {
     if !["GET", "POST"].contains(&transfer.method()) {
         line += &format!(" -X {}", word(transfer.method()));
     }
-    match sent.goes_to_endpoint(session) {
-        true => line += &format!(" \"${ENDPOINT_VARIABLE}\""),
-        false => line += &format!(" {}", word(transfer.url(&address.url).as_str())),
+    if sent.goes_to_endpoint(session) {
+        line += &format!(" \"${ENDPOINT_VARIABLE}\"");
+    } else {
+        line += &format!(" {}", word(transfer.request.url(&address.url).as_str()));
     }
-    for (name, value) in request_headers(transfer, address) {
+    for (name, value) in request_headers(transfer) {
         let header = match value {
             Shown::Text("") => word(&format!("{name};")),
             Shown::Text(text) => word(&format!("{name}: {}", shorten(text, BODY_SHOWN))),
@@ -164,7 +165,7 @@ fn octal(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut text, &byte| {
         match byte {
             b' '..=b'~' if byte != b'\\' => text.push(byte.into()),
-            _ => drop(write!(text, "\\0{byte:03o}")),
+            _ => text += &format!("\\0{byte:03o}"),
         }
         text
     })

@@ -43,7 +43,7 @@ impl RequestTemplate {
         Outgoing { template: Some(self.clone()), ..Outgoing::written(value, bytes) }
     }
 
-    pub(super) fn take_back(&self, value: Value) {
+    pub(crate) fn take_back(&self, value: Value) {
         self.spares.borrow_mut().push(value);
     }
 }
@@ -60,7 +60,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_filled_mould_is_the_request_built_by_hand() {
+    fn a_filled_template_is_the_request_built_by_hand() {
         let request = |id: &Value, arguments: &Value| {
             let params =
                 json!({"name": "\"arguments\":", "arguments": arguments, "_meta": {"id": 0}});

@@ -1,8 +1,14 @@
-//! What is wrong with the head of a request of ours, found by comparing it with a host's.
+//! What is wrong with the head of a request, found by comparing it with a host's.
 
-use super::*;
+use url::Url;
+
+use super::{HttpSession, Purpose, Transfer};
+use crate::http::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, Headers, LAST_EVENT_ID, SESSION_ID, VERSION, is_loopback,
+    is_media_type, mirror,
+};
 use crate::revision::Revision;
-use crate::session::{Http, Session};
+use crate::session::Session;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Deviation {
@@ -31,9 +37,10 @@ impl Deviation {
         transfer: &Transfer,
         proper: &Headers,
         session: &Session,
-        http: &Http,
+        http: &HttpSession,
     ) -> Option<Self> {
-        let Transfer { purpose, headers, overrides, .. } = transfer;
+        let Transfer { purpose, request, overrides, .. } = transfer;
+        let headers = &request.headers;
         let stateless = session.revision.is_stateless();
         if *purpose == Purpose::Document {
             return None;

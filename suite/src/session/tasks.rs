@@ -1,4 +1,4 @@
-//! Work that takes more than a request and its reply: questions of the server, and tasks.
+//! Work that takes more than a request and its reply: tasks, and rounds of input.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -6,78 +6,38 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::{Exchange, Message, Sent, Session, Tool};
-use crate::client::{META_TASK, QUESTIONS, TASKS_EXTENSION};
+use crate::client::TASKS_EXTENSION;
 use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
 use crate::recent::Recent;
 use crate::revision::Feature;
 
-const ASKERS_KEPT: usize = 32;
 const TASKS_KEPT: usize = 64;
 
 #[derive(Default)]
-pub struct Interplay {
-    /// For each tool, prompt and resource that asked the client for something, the first request
-    /// at which it did.
-    pub askers: Vec<Rc<Sent>>,
+pub struct Tasks {
     /// The exchanges that created the latest tasks.
-    tasks: VecDeque<Rc<Exchange>>,
+    creations: VecDeque<Rc<Exchange>>,
 }
 
-impl Interplay {
+impl Tasks {
     /// The exchange of this session that created a task.
     pub fn creation(&self, task_id: &Value) -> Option<&Rc<Exchange>> {
-        self.tasks.iter().rfind(|creation| creation.task().field("taskId") == task_id)
+        self.creations.iter().rfind(|creation| creation.task().field("taskId") == task_id)
     }
 
     pub fn has_made_task(&self, tool: &Tool) -> bool {
-        self.tasks.iter().any(|creation| *creation.request.target().1 == *tool.name)
+        self.creations.iter().any(|creation| *creation.request.target().1 == *tool.name)
     }
 
     pub(super) fn note_reply(&mut self, exchange: &Rc<Exchange>) {
-        if exchange.asks_for_input() {
-            self.note_asker(&exchange.request);
-        } else if exchange.task().text("taskId").is_some() {
-            self.tasks.remember(exchange.clone(), TASKS_KEPT);
-        }
-    }
-
-    fn note_asker(&mut self, request: &Rc<Sent>) {
-        let is_new = self.askers.iter().all(|asker| asker.target() != request.target());
-        if is_new && request.is_legal() && request.is_work() && self.askers.len() < ASKERS_KEPT {
-            self.askers.push(request.clone());
+        if exchange.task().text("taskId").is_some() && !exchange.asks_for_input() {
+            self.creations.remember(exchange.clone(), TASKS_KEPT);
         }
     }
 }
 
 impl Session {
-    /// The requests of the client of which one must have led to a request of the server. For a
-    /// task that is the call that created it.
-    pub fn causes_of(&self, question: &Message) -> Vec<Rc<Sent>> {
-        let creator = |task_id| self.interplay.creation(task_id).map(|made| made.request.clone());
-        if let Some(task_id) = question.meta(META_TASK).member("taskId") {
-            return creator(task_id).into_iter().collect();
-        }
-        let cause = |sent: &'_ Rc<Sent>| match sent.method() {
-            "tasks/result" => {
-                let creation = self.interplay.creation(sent.params().field("taskId"))?;
-                Some(creation.request.clone())
-            }
-            _ => sent.is_work().then(|| sent.clone()),
-        };
-        self.in_flight().filter(|sent| !sent.cancelled.get()).filter_map(cause).collect()
-    }
-
-    pub(super) fn note_question(&mut self, call: &Message) {
-        if QUESTIONS.contains(&call.method()) {
-            for cause in self.causes_of(call) {
-                if !cause.asked.replace(true) {
-                    self.interplay.note_asker(&cause);
-                }
-            }
-        }
-    }
-
     /// Whether a call of `tool` may have the `task` parameter of 2025-11-25.
     pub fn task_support(&self, tool: &Tool) -> TaskSupport {
         let declared = self.revision.has(Feature::CoreTasks)
