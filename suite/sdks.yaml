@@ -11,7 +11,7 @@
     - { rules: [meta-key-invalid], shows: ['"_fastmcp"'] }
     - { rules: [missing-resource-code, missing-resource-newer-code] }
     - { rules: [unknown-task-mishandled], subject: tasks/list }
-    - { rules: [task-on-forbidden-tool], shows: ['"isError":true'] }
+    - { rules: [task-on-forbidden-tool], shows: ['"returned_immediately":true'] }
 
 - package: pypi:mcp
   signs: ["Processing request of type ", '"message":"Invalid request parameters"', "site-packages/mcp/"]

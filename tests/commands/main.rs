@@ -6,6 +6,7 @@ mod formats;
 mod host_files;
 mod no_process_left;
 mod own_failures;
+mod own_scripts;
 mod reports;
 mod safety;
 mod sdks;
