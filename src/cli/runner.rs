@@ -43,11 +43,11 @@ impl Runner {
     /// Where the reproducers of `target` go. Each of several servers has a folder of its own.
     pub fn reproducers(&self, target: &Target) -> Option<PathBuf> {
         let folder = self.settings.reproducers.as_ref()?;
-        Some(match target.label.as_ref().filter(|_| self.selection.servers.len() > 1) {
-            Some(label) => {
+        Some(match &target.label {
+            Some(label) if self.selection.servers.len() > 1 => {
                 folder.join(label.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"))
             }
-            None => folder.clone(),
+            _ => folder.clone(),
         })
     }
 

@@ -161,7 +161,7 @@ impl<'a> Trials<'a> {
         let verified = self.verify(&report, version, environment.as_ref());
         let outcome = verified.map_err(|reason| Untested { stage: Stage::Verify, reason });
         let notes = environment.map(|built| built.notes).unwrap_or_default();
-        trial(outcome.map(|()| report), notes).filter(|_| !self.is_interrupted)
+        if self.is_interrupted { None } else { trial(outcome.map(|()| report), notes) }
     }
 
     /// Fails if a server that could be tested ran on anything but `version`.

@@ -35,9 +35,9 @@ pub fn annotations(report: &Report) -> String {
         let (file, title, body) = (property(&origin.file), property(title), data(&body));
         format!("::{level} file={file},line={line},title={title}::{body}\n")
     };
-    let obstacles = report.servers.iter().filter_map(|server| {
+    let untested = report.servers.iter().filter_map(|server| {
         let reason = server.untested.as_ref()?;
-        let body = text::plain(|page| text::reason(page, server, reason));
+        let body = text::plain(|page| text::cannot_test(page, server, reason));
         Some(command("error", 1, "The server could not be tested", body))
     });
     let findings = summary::groups(&report.findings).into_iter().map(|findings| {
@@ -50,7 +50,7 @@ pub fn annotations(report: &Report) -> String {
         let body = text::plain(|page| text::group(page, &findings));
         command(level, origin.line(first), &first.rule, body)
     });
-    obstacles.chain(findings).collect()
+    untested.chain(findings).collect()
 }
 
 fn data(text: &str) -> String {

@@ -59,7 +59,7 @@ impl Suite {
             cases.push(Case::new(class, &summary::qualified(server, name), status));
         };
         let reason = server.untested.as_ref().map(|reason| {
-            let details = text::plain(|page| text::reason(page, server, reason));
+            let details = text::plain(|page| text::cannot_test(page, server, reason));
             Status { element: "error", message: escape::line(&reason.cause), details }
         });
         add("server", "can be tested", reason);

@@ -19,7 +19,7 @@ pub fn report(report: &Report) -> Value {
     let origin = Origin::of(report);
     let worst_of_each = report.findings.iter().rev().map(|finding| (&finding.rule, finding));
     let rules: BTreeMap<_, _> = worst_of_each.collect();
-    let obstacles = report.servers.iter().filter_map(|server| {
+    let untested = report.servers.iter().filter_map(|server| {
         let cause = summary::qualified(server, &server.untested.as_ref()?.cause);
         Some(json!({ "level": "error", "message": message(&escape::line(&cause)) }))
     });
@@ -34,7 +34,7 @@ pub fn report(report: &Report) -> Value {
             } },
             "invocations": [{
                 "executionSuccessful": report.verdict != Verdict::Untested,
-                "toolExecutionNotifications": obstacles.collect::<Value>(),
+                "toolExecutionNotifications": untested.collect::<Value>(),
             }],
             "results": report.findings.iter().map(|finding| result(finding, &origin)).collect::<Value>(),
         }],

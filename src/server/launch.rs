@@ -48,7 +48,8 @@ impl Launch {
     pub fn variable(&self, name: &str) -> Option<OsString> {
         match self.env.iter().find(|(key, _)| is_same_variable(key, name)) {
             Some((_, value)) => Some(value.into()),
-            None => std::env::var_os(name).filter(|_| self.inherit_env),
+            None if self.inherit_env => std::env::var_os(name),
+            None => None,
         }
     }
 
@@ -132,9 +133,12 @@ fn split_for_windows(line: &str) -> Option<Vec<String>> {
 
 fn join_for_windows(words: &[String]) -> String {
     let is_special = |character: char| character.is_whitespace() || "\"'".contains(character);
-    let quote = |word: &String| match word.is_empty() || word.contains(is_special) {
-        true => format!("\"{}\"", word.replace('"', "\"\"")),
-        false => word.clone(),
+    let quote = |word: &String| {
+        if word.is_empty() || word.contains(is_special) {
+            format!("\"{}\"", word.replace('"', "\"\""))
+        } else {
+            word.clone()
+        }
     };
     words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }

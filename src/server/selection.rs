@@ -11,7 +11,7 @@ pub struct Selection {
     /// The command line, URL or host's file.
     pub description: String,
     pub servers: Vec<Result<Target, Unusable>>,
-    /// Faults of the host's file itself.
+    /// Findings about the host's file itself.
     pub findings: Vec<Finding>,
     /// What was skipped, or may differ from the host.
     pub remarks: Vec<String>,

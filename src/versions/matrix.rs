@@ -145,9 +145,12 @@ fn findings(reports: &[Option<&Report>]) -> Vec<Row> {
 
 fn revisions(servers: &[Option<&Server>]) -> Vec<Row> {
     let row = |revision: Revision| {
-        let word = |server: &Server| match server.revisions.contains_key(&revision) {
-            true => "spoken".to_owned(),
-            false => "not spoken".to_owned(),
+        let word = |server: &Server| {
+            if server.revisions.contains_key(&revision) {
+                "spoken".to_owned()
+            } else {
+                "not spoken".to_owned()
+            }
         };
         let cells = servers.iter().map(|server| server.map(word)).collect();
         Row::new("revision", format!("revision {revision}"), cells)

@@ -73,7 +73,7 @@ impl Trial {
 
     /// The report of a check that went to its end.
     pub fn tested(&self) -> Option<&Report> {
-        self.outcome.as_ref().ok().filter(|_| self.untested().is_none())
+        if self.untested().is_some() { None } else { self.outcome.as_ref().ok() }
     }
 }
 

@@ -156,7 +156,7 @@ impl Project {
             match &cwd {
                 Some(cwd) if Path::new(word).is_relative() => {
                     let stays = !word.contains("..") && cwd.join(word).exists();
-                    copied.or(original.exists().then_some(original)).filter(|_| !stays)
+                    if stays { None } else { copied.or(original.exists().then_some(original)) }
                 }
                 _ => copied,
             }

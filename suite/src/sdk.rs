@@ -53,9 +53,9 @@ struct Habit {
     remedy: Option<String>,
 }
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
+pub fn watch(observation: &Observation, cx: &mut Context) {
     let session = cx.session;
-    let text = match seen {
+    let text = match observation {
         Observation::Exchange(exchange) if exchange.request.serial < SEARCHED_MESSAGES => {
             let is_about_itself =
                 matches!(exchange.method(), "initialize" | "server/discover" | "tools/list");
@@ -88,7 +88,10 @@ impl Sdk {
             let mut hinted = PACKAGES
                 .iter()
                 .filter(|known| seen(&known.hints) && installed(&known.package).is_some());
-            hinted.next().filter(|_| hinted.next().is_none())
+            match (hinted.next(), hinted.next()) {
+                (only, None) => only,
+                _ => None,
+            }
         });
         let stack = std::iter::successors(top, |upper| {
             PACKAGES.iter().find(|lower| upper.base.as_ref() == Some(&lower.package))
@@ -173,9 +176,10 @@ impl Habit {
     }
 
     fn note(&self, sdk: &str, is_exact: bool) -> String {
-        let cause = match is_exact {
-            true => format!("The SDK does this by itself: {sdk}."),
-            false => format!("Some releases of the SDK, {sdk}, do this by themselves."),
+        let cause = if is_exact {
+            format!("The SDK does this by itself: {sdk}.")
+        } else {
+            format!("Some releases of the SDK, {sdk}, do this by themselves.")
         };
         let fixed = self.fixed.as_ref().map(|fixed| format!("Version {fixed} fixes it."));
         [Some(cause), fixed, self.remedy.clone()]
@@ -207,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn only_releases_that_have_the_fault_are_blamed() {
+    fn only_releases_that_have_the_habit_are_blamed() {
         let notes = |version: Option<&str>| {
             let python = PACKAGES.iter().find(|known| known.package == "pypi:mcp").unwrap();
             let mut finding =

@@ -95,7 +95,10 @@ impl<'a> Html<'a> {
     }
 
     fn finding_of(&self, server: &'a Server, row: &'a RequirementOutcome) -> Option<usize> {
-        let rule = row.rule.as_deref().filter(|_| summary::overall(row) == Outcome::Failed)?;
+        if summary::overall(row) != Outcome::Failed {
+            return None;
+        }
+        let rule = row.rule.as_deref()?;
         self.by_rule.get(&(server.label.as_deref(), rule)).copied()
     }
 

@@ -24,7 +24,7 @@ const INDENT: &str = "            ";
 pub fn report(report: &Report, mut page: Page) -> String {
     for server in &report.servers {
         if let Some(cause) = &server.untested {
-            reason(&mut page, server, cause);
+            cannot_test(&mut page, server, cause);
         }
     }
     let is_background = |finding: &Finding| {
@@ -66,7 +66,7 @@ pub fn headline(page: &mut Page, style: Style, kind: &str, message: &str) {
     page.line(&[(style, kind), (BOLD, ": "), (BOLD, message)]);
 }
 
-pub fn reason(page: &mut Page, server: &Server, reason: &CannotTest) {
+pub fn cannot_test(page: &mut Page, server: &Server, reason: &CannotTest) {
     headline(page, BAD, "error", &summary::qualified(server, &reason.cause));
     evidence::write(page, &reason.evidence, BAD);
     if let Some(fix) = &reason.fix {
@@ -88,7 +88,7 @@ pub fn findings(page: &mut Page, findings: &[Finding], fail_on: Severity) {
     }
 }
 
-/// What an SDK does by itself takes a line each, or the author's own faults would drown in it.
+/// What an SDK does by itself takes a line each, or the author's own findings would drown in it.
 fn sdk_habits(page: &mut Page, findings: &[Finding]) {
     let habits = || findings.iter().filter_map(|finding| Some((finding, finding.sdk.as_ref()?)));
     let packages: BTreeSet<_> = habits().map(|(_, habit)| habit.package.as_str()).collect();

@@ -1,4 +1,4 @@
-//! Faults of the command itself: its program, its `#!` line, and shell syntax in it.
+//! What can be wrong with the command itself: its program, its `#!` line, and shell syntax in it.
 
 use std::io;
 use std::path::Path;
@@ -20,7 +20,9 @@ pub fn missing_program(launch: &Launch) -> CannotTest {
     let directory = launch.directory();
     let file = directory.join(program);
     let is_path = program.contains(std::path::is_separator);
-    if let Some(reason) = shell_syntax(launch).filter(|_| !file.exists()) {
+    if let Some(reason) = shell_syntax(launch)
+        && !file.exists()
+    {
         return reason;
     }
     if let Some(pasted) = program.chars().find(|c| "\u{a0}\u{3000}“”‘’".contains(*c))
@@ -71,7 +73,9 @@ pub fn refused_program(file: &Path, error: &io::Error) -> CannotTest {
     const BAD_FORMAT: i32 = if cfg!(windows) { 193 } else { 8 };
     let name = file.display();
     let start = file_start(file, 512);
-    if let Some(reason) = carriage_return(file).filter(|_| cfg!(unix)) {
+    if let Some(reason) = carriage_return(file)
+        && cfg!(unix)
+    {
         return reason;
     }
     if error.raw_os_error() == Some(BAD_FORMAT) {
@@ -115,7 +119,10 @@ pub fn refused_program(file: &Path, error: &io::Error) -> CannotTest {
 
 /// A `#!` line that only fails once `env` runs.
 pub fn broken_script(launch: &Launch) -> Option<CannotTest> {
-    let file = launch.executable().filter(|_| cfg!(unix))?;
+    if !cfg!(unix) {
+        return None;
+    }
+    let file = launch.executable()?;
     carriage_return(&file).or_else(|| {
         let line = shebang(&file)?;
         let interpreter = shebang_interpreter(&line)?;

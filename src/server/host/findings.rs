@@ -1,4 +1,4 @@
-//! Faults of a host's file as a whole.
+//! Findings about a host's file as a whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

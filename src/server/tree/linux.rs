@@ -60,9 +60,9 @@ impl ProcessTree {
         format!("{MARK_VARIABLE}={}", self.mark)
     }
 
-    pub fn signal_strays(&self, group: Pid, signal: Signal) {
-        for stray in self.members(group).iter().filter(|member| member.group != group) {
-            _ = kill(stray.pid, signal);
+    pub fn signal_outside_group(&self, group: Pid, signal: Signal) {
+        for member in self.members(group).iter().filter(|member| member.group != group) {
+            _ = kill(member.pid, signal);
         }
     }
 

@@ -56,7 +56,7 @@ impl Tree {
 
     fn signal(&self, signal: Signal) {
         #[cfg(target_os = "linux")]
-        self.members.signal_strays(self.group, signal);
+        self.members.signal_outside_group(self.group, signal);
         _ = killpg(self.group, signal);
     }
 

@@ -105,7 +105,10 @@ pub(super) fn unfold<'s>(
 impl<'s> Partial<'s> {
     fn take_in(&mut self, root: &'s Value, schema: &'s Value) {
         use Demand::{Absent, Either, Present, Schema};
-        let Some(part) = schema.as_object().filter(|_| self.seen.insert(schema)) else { return };
+        let Some(part) = schema.as_object() else { return };
+        if !self.seen.insert(schema) {
+            return;
+        }
         self.branch.parts.push(part);
         for (keyword, value) in part {
             match keyword.as_str() {

@@ -1,4 +1,4 @@
-//! Builds one value from a model: an ordinary one, or one that strays at random.
+//! Builds one value from a model: an ordinary one, or one with random parts.
 
 use foldhash::HashSet;
 use rand::RngExt;
@@ -29,7 +29,7 @@ impl<'a> Builder<'a> {
         Self { model, rng, randomness, turn: 0, parts: 0 }
     }
 
-    fn strays(&mut self) -> bool {
+    fn draw_is_random(&mut self) -> bool {
         self.randomness > 0 && self.rng.random_range(0..100) < self.randomness
     }
 
@@ -41,50 +41,54 @@ impl<'a> Builder<'a> {
         let model = self.model;
         let node = &model.nodes[id];
         self.parts += 1;
-        let strays = self.strays();
-        if let Some(value) = self.given(node, strays) {
+        let is_random = self.draw_is_random();
+        if let Some(value) = self.given(node, is_random) {
             return Some(value.clone());
         }
-        let shape = match () {
-            () if depth > DEEPEST => None,
-            () if self.is_cramped(depth) => {
-                node.shapes.iter().min_by_key(|shape| model.size(shape))
-            }
-            () if strays && self.rng.random() => pick(self.rng, &node.shapes),
-            () => node.shapes.first(),
+        let shape = if depth > DEEPEST {
+            None
+        } else if self.is_cramped(depth) {
+            node.shapes.iter().min_by_key(|shape| model.size(shape))
+        } else if is_random && self.rng.random() {
+            pick(self.rng, &node.shapes)
+        } else {
+            node.shapes.first()
         };
-        self.shaped(shape?, strays, depth)
+        self.shaped(shape?, is_random, depth)
     }
 
-    fn given(&mut self, node: &'a Node, strays: bool) -> Option<&'a Value> {
+    fn given(&mut self, node: &'a Node, is_random: bool) -> Option<&'a Value> {
         let mut given = node.proven.iter().chain(&node.known).chain(&node.hints);
         let count = given.clone().count();
         match count {
             0 => None,
-            _ if strays => given.nth(self.rng.random_range(0..count * 3)),
+            _ if is_random => given.nth(self.rng.random_range(0..count * 3)),
             // One turn in each round goes to the value that we would invent.
             _ => given.nth(self.turn % (count + 1)),
         }
     }
 
-    pub fn shaped(&mut self, shape: &'a ValueKind, strays: bool, depth: usize) -> Option<Value> {
+    pub fn shaped(&mut self, shape: &'a ValueKind, is_random: bool, depth: usize) -> Option<Value> {
         match shape {
-            ValueKind::Listed(members) if strays => pick(self.rng, members).cloned(),
+            ValueKind::Listed(members) if is_random => pick(self.rng, members).cloned(),
             ValueKind::Listed(members) => members.get(self.turn % members.len()).cloned(),
-            ValueKind::Text(text) if strays => Some(text.random(self.rng).into()),
+            ValueKind::Text(text) if is_random => Some(text.random(self.rng).into()),
             ValueKind::Text(text) => Some(text.ordinary(self.turn).into()),
-            ValueKind::Number(number) if strays => Some(number.random(self.rng)),
+            ValueKind::Number(number) if is_random => Some(number.random(self.rng)),
             ValueKind::Number(number) => Some(number.ordinary(self.turn)),
             ValueKind::List(list) => {
-                let length = match () {
-                    () if self.is_cramped(depth) => 0,
-                    () if !strays => list.leading.len().max(1),
-                    () if self.rng.random_ratio(1, 24) => self.rng.random_range(0..40),
-                    () => list.shortest + self.rng.random_range(0..4),
+                let length = if self.is_cramped(depth) {
+                    0
+                } else if !is_random {
+                    list.leading.len().max(1)
+                } else if self.rng.random_ratio(1, 24) {
+                    self.rng.random_range(0..40)
+                } else {
+                    list.shortest + self.rng.random_range(0..4)
                 };
                 self.list(list, Vec::new(), length.clamp(list.shortest, list.longest), depth)
             }
-            ValueKind::Object(record) => self.record(record, depth),
+            ValueKind::Object(object) => self.object(object, depth),
         }
     }
 
@@ -113,19 +117,19 @@ impl<'a> Builder<'a> {
     }
 
     /// Whether to send an optional property.
-    pub fn wants(&mut self, property: &Property) -> bool {
-        if self.strays() { self.rng.random() } else { property.proven }
+    pub fn draw_presence(&mut self, property: &Property) -> bool {
+        if self.draw_is_random() { self.rng.random() } else { property.proven }
     }
 
-    fn record(&mut self, record: &Object, depth: usize) -> Option<Value> {
-        let required = record.properties.iter().filter(|property| property.required).count();
-        let mut spare = record.most.saturating_sub(required);
-        let mut members = Map::with_capacity(record.properties.len().min(required + 4));
-        for property in &record.properties {
+    fn object(&mut self, object: &Object, depth: usize) -> Option<Value> {
+        let required = object.properties.iter().filter(|property| property.required).count();
+        let mut spare = object.most.saturating_sub(required);
+        let mut members = Map::with_capacity(object.properties.len().min(required + 4));
+        for property in &object.properties {
             if property.required {
                 members.insert(property.name.clone(), self.value(property.node, depth + 1)?);
             } else if spare > 0 && !self.is_cramped(depth) {
-                let wanted = self.wants(property);
+                let wanted = self.draw_presence(property);
                 if let Some(value) = wanted.then(|| self.value(property.node, depth + 1)).flatten()
                 {
                     members.insert(property.name.clone(), value);

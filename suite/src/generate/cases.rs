@@ -181,7 +181,7 @@ impl Cases {
         None
     }
 
-    /// A valid value that makes the target choices: with many others, or alone, or by luck.
+    /// A valid value that makes the target choices: with many others, or alone, or by chance.
     fn realize(
         &self,
         generator: &Generator,

@@ -200,7 +200,7 @@ impl<'s> Compiler<'s> {
             has("string").then(text).flatten(),
             has("integer").then(number).flatten().map(ValueKind::Number),
             has("object")
-                .then(|| self.record(branch, role, is_root))
+                .then(|| self.object(branch, role, is_root))
                 .flatten()
                 .map(ValueKind::Object),
             has("array").then(|| self.list(branch, name, role)).flatten().map(ValueKind::List),

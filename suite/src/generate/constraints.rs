@@ -33,7 +33,7 @@ impl ValueConstraints {
         Self { scratch: scratch.into(), writes, limits: Limits::default(), blanks: Blanks::Nowhere }
     }
 
-    /// An empty string finds many faults, but to a tool that changes things it may mean "all".
+    /// An empty string finds many bugs, but to a tool that changes things it may mean "all".
     pub(super) fn for_tool(&self, name: &str) -> Self {
         let blanks = match name {
             _ if looks_like_reader(name) => Blanks::OutsidePaths,

@@ -46,7 +46,7 @@ impl<'s> Compiler<'s> {
         })
     }
 
-    pub fn record(&mut self, branch: &Branch<'s>, role: Role, is_root: bool) -> Option<Object> {
+    pub fn object(&mut self, branch: &Branch<'s>, role: Role, is_root: bool) -> Option<Object> {
         let required = branch.all("required").flat_map(names).chain(branch.present.iter().copied());
         let required: Vec<&str> = required.collect();
         let is_required: HashSet<&str> = required.iter().copied().collect();

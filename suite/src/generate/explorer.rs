@@ -43,7 +43,8 @@ impl Explorer {
     pub fn new(kind: Kind, definition: &Value, constraints: &ValueConstraints, seed: u64) -> Self {
         let key = definition.text(kind.key()).unwrap_or_default().to_owned();
         let (mut properties, mut required) = (Map::new(), Vec::new());
-        for argument in definition.list("arguments").iter().filter(|_| kind == Kind::Prompts) {
+        let arguments = if kind == Kind::Prompts { definition.list("arguments") } else { &[] };
+        for argument in arguments {
             let Some(name) = argument.text("name") else { continue };
             let description = argument.text("description").unwrap_or_default();
             properties.insert(name.into(), json!({"type": "string", "description": description}));

@@ -153,7 +153,7 @@ pub enum Corruption {
 }
 
 impl Corruption {
-    /// In groups that tend to share a fault.
+    /// In groups that tend to trip the same bug.
     pub const GROUPS: [&[Self]; 4] = [
         &[
             Self::Truncated,

@@ -21,7 +21,7 @@ pub struct Invalid {
 }
 
 /// A keyword, and what breaks it; `None` leaves the property out.
-type Breach = (&'static str, Option<Value>);
+type Change = (&'static str, Option<Value>);
 
 impl Generator {
     /// Values that the validator refuses. Every place gets its first before any gets its second.
@@ -29,13 +29,13 @@ impl Generator {
         let slots = self.slots();
         let places =
             slots.0.iter().enumerate().take(200).filter(|(_, slot)| !slot.choices.is_empty());
-        let mut breaches: Vec<_> = places
+        let mut changes: Vec<_> = places
             .flat_map(|(at, slot)| {
-                self.breaches(slot).into_iter().zip(0..).map(move |(b, rank)| (rank, at, b))
+                self.changes(slot).into_iter().zip(0..).map(move |(b, rank)| (rank, at, b))
             })
             .collect();
-        breaches.sort_by_key(|&(rank, ..)| rank);
-        breaches.into_iter().filter_map(move |(_, at, (keyword, swap))| {
+        changes.sort_by_key(|&(rank, ..)| rank);
+        changes.into_iter().filter_map(move |(_, at, (keyword, swap))| {
             // The rest of the value must be sound, or it would break a second constraint.
             let value = (0..12).find_map(|attempt: usize| {
                 let plan = slots.plan(&[(at, attempt % slots.0[at].choices.len())])?;
@@ -53,13 +53,13 @@ impl Generator {
         })
     }
 
-    fn breaches(&self, slot: &Slot) -> Vec<Breach> {
+    fn changes(&self, slot: &Slot) -> Vec<Change> {
         let node = &self.model.nodes[slot.node];
-        let mut breaches = Vec::new();
+        let mut changes = Vec::new();
         // A server that does not validate would take a missing id or filter to mean everything.
         let may_lack = !(self.constraints.writes && self.selects(node, 0));
         if slot.declared && !slot.optional && may_lack {
-            breaches.push(("required", None));
+            changes.push(("required", None));
         }
         let mut values: Vec<_> =
             node.shapes.iter().take(4).flat_map(|shape| self.beyond(node, shape)).collect();
@@ -75,8 +75,8 @@ impl Generator {
             values
                 .extend([("type", if is_text { number } else { object }), ("type", json!([word]))]);
         }
-        breaches.extend(values.into_iter().map(|(keyword, value)| (keyword, Some(value))));
-        breaches
+        changes.extend(values.into_iter().map(|(keyword, value)| (keyword, Some(value))));
+        changes
     }
 
     /// Whether the node, or a part of it, decides what a tool acts on.
@@ -85,8 +85,8 @@ impl Generator {
         node.role.selects()
             || node.shapes.iter().take(4).any(|shape| match shape {
                 ValueKind::List(list) => below(list.item(0)),
-                ValueKind::Object(record) => {
-                    record.properties.iter().take(32).any(|p| below(p.node))
+                ValueKind::Object(object) => {
+                    object.properties.iter().take(32).any(|p| below(p.node))
                 }
                 _ => false,
             })
@@ -170,8 +170,8 @@ impl Generator {
                     ),
                 ]
             }
-            ValueKind::Object(record) => {
-                let mut value = record.closed.then(|| builder.shaped(shape, false, 0)).flatten();
+            ValueKind::Object(object) => {
+                let mut value = object.closed.then(|| builder.shaped(shape, false, 0)).flatten();
                 value.iter_mut().for_each(|value| value[STEM] = STEM.into());
                 vec![("additionalProperties", value)]
             }

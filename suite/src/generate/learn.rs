@@ -38,12 +38,12 @@ impl Generator {
     /// The plain value with one property set to something learned, for each such thing. The
     /// properties take turns.
     pub fn with_each_known(&self) -> Vec<Value> {
-        let (Some(ValueKind::Object(record)), Some(Value::Object(plain))) =
+        let (Some(ValueKind::Object(object)), Some(Value::Object(plain))) =
             (self.model.nodes[0].shapes.first(), self.plain())
         else {
             return Vec::new();
         };
-        let places = (0..MOST_KNOWN).flat_map(|n| record.properties.iter().map(move |p| (n, p)));
+        let places = (0..MOST_KNOWN).flat_map(|n| object.properties.iter().map(move |p| (n, p)));
         let values = places.filter_map(|(rank, property)| {
             let known = self.model.nodes[property.node].known.get(rank)?;
             let mut members = plain.clone();
@@ -62,12 +62,12 @@ impl Generator {
         let node = &mut self.model.nodes[id];
         let mut below = Vec::new();
         let opened = node.shapes.iter_mut().any(|shape| match (shape, value) {
-            (ValueKind::Object(record), Value::Object(members))
-                if !record.properties.is_empty() =>
+            (ValueKind::Object(object), Value::Object(members))
+                if !object.properties.is_empty() =>
             {
-                let names = |key: &String| record.properties.iter().any(|p| p.name == *key);
+                let names = |key: &String| object.properties.iter().any(|p| p.name == *key);
                 let fits = members.keys().all(names);
-                for property in record.properties.iter_mut().filter(|_| fits) {
+                for property in object.properties.iter_mut().filter(|_| fits) {
                     property.proven = members.contains_key(&property.name);
                     below.extend(members.get(&property.name).map(|member| (property.node, member)));
                 }

@@ -128,8 +128,8 @@ impl Model {
                     .fold(of(list.rest).saturating_mul(rest), usize::saturating_add)
                     .saturating_add(1)
             }
-            ValueKind::Object(record) => {
-                let required = record.properties.iter().filter(|property| property.required);
+            ValueKind::Object(object) => {
+                let required = object.properties.iter().filter(|property| property.required);
                 required.map(|property| of(property.node)).fold(1, usize::saturating_add)
             }
         };

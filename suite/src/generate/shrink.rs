@@ -1,4 +1,4 @@
-//! Simpler values to try in place of one that showed a fault.
+//! Simpler values to try in place of one that broke a rule.
 
 use serde_json::Value;
 

@@ -19,7 +19,7 @@ pub(super) enum Choice {
     /// An example, a known value, or the plain value of the first shape.
     Ordinary,
     Hint(usize),
-    /// The plain value of this shape; for a record, whatever its slots say.
+    /// The plain value of this shape; for an object, whatever its slots say.
     ValueKind(usize),
     Edge {
         shape: usize,
@@ -87,8 +87,8 @@ impl Slots {
             return;
         }
         let places: Vec<_> = match form {
-            ValueKind::Object(record) => {
-                record.properties.iter().map(|p| (p.node, !p.required, !p.invented)).collect()
+            ValueKind::Object(object) => {
+                object.properties.iter().map(|p| (p.node, !p.required, !p.invented)).collect()
             }
             ValueKind::List(list) => {
                 let count = list.leading.len().max(1).min(list.longest);
@@ -286,7 +286,7 @@ impl Renderer<'_, '_> {
                 ValueKind::List(_) | ValueKind::Object(_) => None,
             },
             Choice::ValueKind(shape) => match (&node.shapes[shape], slot.children[shape]) {
-                (ValueKind::Object(record), Some(first)) => self.record(record, first),
+                (ValueKind::Object(object), Some(first)) => self.object(object, first),
                 (other, _) => self.builder.shaped(other, false, slot.depth),
             },
             Choice::List { shape, length, alike } => {
@@ -304,12 +304,13 @@ impl Renderer<'_, '_> {
         }
     }
 
-    fn record(&mut self, record: &Object, first: usize) -> Option<Value> {
+    fn object(&mut self, object: &Object, first: usize) -> Option<Value> {
         let mut members = Map::new();
-        for (property, slot) in record.properties.iter().zip(first..) {
+        for (property, slot) in object.properties.iter().zip(first..) {
             let swapped = self.swap.is_some_and(|(at, _)| at == slot);
-            let wanted =
-                property.required || self.plan[slot].is_some() || self.builder.wants(property);
+            let wanted = property.required
+                || self.plan[slot].is_some()
+                || self.builder.draw_presence(property);
             match wanted.then(|| self.value(slot)).flatten() {
                 Some(value) => _ = members.insert(property.name.clone(), value),
                 None if property.required && !swapped => return None,

@@ -243,10 +243,12 @@ impl Text {
     }
 
     pub fn random(&self, rng: &mut Rng) -> String {
-        let invented = match rng.random_ratio(2, 3) {
-            true if self.formatted => samples::random_of_format(&self.format, rng),
-            true => Some(self.invent(rng)),
-            false => None,
+        let invented = if !rng.random_ratio(2, 3) {
+            None
+        } else if self.formatted {
+            samples::random_of_format(&self.format, rng)
+        } else {
+            Some(self.invent(rng))
         };
         if let Some(text) = invented.filter(|text| self.accepts(text)) {
             return text;

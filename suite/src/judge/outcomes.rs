@@ -9,31 +9,37 @@ use crate::revision::Revision;
 
 const OTHER_TRANSPORT: &str = "It belongs to another transport.";
 
-pub fn of_every_requirement(record: &Results, transport: TransportKind) -> Vec<RequirementOutcome> {
+pub fn of_every_requirement(
+    results: &Results,
+    transport: TransportKind,
+) -> Vec<RequirementOutcome> {
     let ruled = Rule::ALL.into_iter().flat_map(|rule| {
         rule.info().requirements.iter().map(move |row| {
-            tabulate(record, row, Some(rule), |revision, verdicts| {
-                of_rule(rule, record, revision, verdicts, transport)
+            tabulate(results, row, Some(rule), |revision, verdicts| {
+                of_rule(rule, results, revision, verdicts, transport)
             })
         })
     });
     let untestable = UNTESTABLE.iter().map(|entry| {
-        tabulate(record, &entry.row, None, |_, _| match entry.scope.includes(transport) {
-            true => (Outcome::NotTestable, Some(entry.reason.to_owned())),
-            false => (Outcome::NotApplicable, Some(OTHER_TRANSPORT.to_owned())),
+        tabulate(results, &entry.row, None, |_, _| {
+            if entry.scope.includes(transport) {
+                (Outcome::NotTestable, Some(entry.reason.to_owned()))
+            } else {
+                (Outcome::NotApplicable, Some(OTHER_TRANSPORT.to_owned()))
+            }
         })
     });
     ruled.chain(untestable).filter(|row| !row.outcomes.is_empty()).collect()
 }
 
 fn tabulate(
-    record: &Results,
+    results: &Results,
     row: &Requirement,
     rule: Option<Rule>,
     outcome: impl Fn(Revision, &Verdicts) -> (Outcome, Option<String>),
 ) -> RequirementOutcome {
     let (mut outcomes, mut reason) = (BTreeMap::new(), None);
-    for (revision, verdicts) in record.verdicts.range(row.revisions.first..=row.revisions.last) {
+    for (revision, verdicts) in results.verdicts.range(row.revisions.first..=row.revisions.last) {
         let (outcome, why) = outcome(*revision, verdicts);
         outcomes.insert(*revision, outcome);
         reason = why.or(reason);
@@ -50,7 +56,7 @@ fn tabulate(
 
 fn of_rule(
     rule: Rule,
-    record: &Results,
+    results: &Results,
     revision: Revision,
     verdicts: &Verdicts,
     transport: TransportKind,
@@ -59,7 +65,7 @@ fn of_rule(
     let failed = verdicts.failed_subjects(rule).next().is_some();
     let is_met = |need: &&str| {
         verdicts.conditions.contains(need)
-            || record.session_of(revision).is_some_and(|session| session.declares(need))
+            || results.session_of(revision).is_some_and(|session| session.declares(need))
     };
     if !info.scope.includes(transport) {
         (Outcome::NotApplicable, Some(OTHER_TRANSPORT.to_owned()))
@@ -70,7 +76,7 @@ fn of_rule(
     } else if verdicts.has_held(rule) {
         (Outcome::Passed, None)
     } else {
-        let seen_elsewhere = record.verdicts.values().any(|other| other.has_held(rule));
+        let seen_elsewhere = results.verdicts.values().any(|other| other.has_held(rule));
         let why = match info.reach {
             _ if seen_elsewhere => {
                 "Observed in another revision; give this one the full run with --revision."

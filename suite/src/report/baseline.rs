@@ -88,7 +88,7 @@ impl<'a> Reach<'a> {
         let Some(then) = before.and_then(|before| before.tools.get(subject)) else {
             return rule_observed;
         };
-        // A tool that is no longer listed took its faults with it.
+        // A tool that is no longer listed took its findings with it.
         self.tools.get(subject).is_none_or(|now| {
             rule_observed && (now.status >= then.status || !then.status.was_called())
         })

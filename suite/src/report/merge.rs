@@ -7,7 +7,7 @@ use super::{Finding, Outcome, Report, RequirementOutcome, Run, Server, Tool, Tra
 
 /// Why some reports are not the parts of one run.
 #[derive(Debug, thiserror::Error)]
-pub enum Mismatch {
+pub enum MergeError {
     #[error("there is no report to render")]
     Nothing,
     #[error("{0} is the report of a whole run, not of a shard, so it cannot be merged")]
@@ -21,24 +21,25 @@ pub enum Mismatch {
 }
 
 /// Takes each report with the name to call it by. The report of a whole run passes through.
-pub fn merge(mut parts: Vec<(String, Report)>) -> Result<Report, Mismatch> {
+pub fn merge(mut parts: Vec<(String, Report)>) -> Result<Report, MergeError> {
     if !matches!(parts.as_slice(), [(_, only)] if only.run.shard.is_none()) {
         check(&parts)?;
     }
     parts.sort_by_key(|(_, part)| part.run.shard.map(|shard| shard.index));
-    let mut whole = parts.into_iter().map(|(_, part)| part).reduce(add).ok_or(Mismatch::Nothing)?;
+    let mut whole =
+        parts.into_iter().map(|(_, part)| part).reduce(add).ok_or(MergeError::Nothing)?;
     whole.run.shard = None;
     whole.conclude();
     Ok(whole)
 }
 
-fn check(parts: &[(String, Report)]) -> Result<(), Mismatch> {
-    let (first_name, first) = parts.first().ok_or(Mismatch::Nothing)?;
+fn check(parts: &[(String, Report)]) -> Result<(), MergeError> {
+    let (first_name, first) = parts.first().ok_or(MergeError::Nothing)?;
     let (mut seen, mut count) = (BTreeMap::new(), 0);
     for (name, part) in parts {
-        let shard = part.run.shard.ok_or_else(|| Mismatch::NotAShard(name.clone()))?;
+        let shard = part.run.shard.ok_or_else(|| MergeError::NotAShard(name.clone()))?;
         if let Some(difference) = difference(first, part) {
-            return Err(Mismatch::Foreign {
+            return Err(MergeError::Foreign {
                 name: name.clone(),
                 first: first_name.clone(),
                 difference,
@@ -46,7 +47,7 @@ fn check(parts: &[(String, Report)]) -> Result<(), Mismatch> {
         }
         count = shard.count;
         if let Some(first) = seen.insert(shard.index, name).cloned() {
-            return Err(Mismatch::Repeated {
+            return Err(MergeError::Repeated {
                 first,
                 second: name.clone(),
                 index: shard.index,
@@ -56,7 +57,7 @@ fn check(parts: &[(String, Report)]) -> Result<(), Mismatch> {
     }
     let missing = (1..=count).filter(|index| !seen.contains_key(index));
     let missing: Vec<_> = missing.take(20).map(|index| format!("{index}/{count}")).collect();
-    if missing.is_empty() { Ok(()) } else { Err(Mismatch::Missing(missing.join(", "))) }
+    if missing.is_empty() { Ok(()) } else { Err(MergeError::Missing(missing.join(", "))) }
 }
 
 fn difference(first: &Report, part: &Report) -> Option<String> {

@@ -28,8 +28,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Misaddressed(exchange) if is_unread(exchange) => rejected(exchange, cx),
             Observation::Exchange(exchange) if exchange.request.is_legal() => {
                 self.understood(exchange, cx);
@@ -165,15 +165,15 @@ fn is_coercible(arguments: &Value, mismatch: &Mismatch, schema: &Schema) -> bool
         Value::Array(_) | Value::Object(_) => return false,
     };
     converted.into_iter().flatten().any(|value| {
-        let mut mended = arguments.clone();
-        if let Some(place) = mended.pointer_mut(&mismatch.pointer) {
+        let mut coerced = arguments.clone();
+        if let Some(place) = coerced.pointer_mut(&mismatch.pointer) {
             *place = value;
         }
-        !matches!(schema.check(&mended), Validity::Invalid(_))
+        !matches!(schema.check(&coerced), Validity::Invalid(_))
     })
 }
 
-/// A refusal that lacks `isError` is another fault than no refusal.
+/// A refusal that lacks `isError` is a refusal still, and has a rule of its own.
 fn reads_as_refusal(exchange: &Exchange) -> bool {
     static REFUSAL: LazyLock<Regex> =
         LazyLock::new(|| pattern("^.{0,40}(error|invalid|failed|missing|required|错误|失败)"));

@@ -13,8 +13,8 @@ use crate::session::{Exchange, Kind, Observation, Tool};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
-    match seen {
+pub fn watch(observation: &Observation, cx: &mut Context) {
+    match observation {
         Observation::Exchange(exchange)
             if exchange.method() == "tools/call" && exchange.request.is_legal() =>
         {
@@ -80,7 +80,10 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
 
 /// Judges the successful result of `tool` that stands at `pointer` of a reply.
 pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context) {
-    let Some(schema) = tool.output_schema().filter(|_| !exchange.reply.lossy) else { return };
+    let Some(schema) = tool.output_schema() else { return };
+    if exchange.reply.lossy {
+        return;
+    }
     let result =
         pointer.split('/').skip(1).fold(exchange.reply.value(), |value, key| value.field(key));
     let violation = |message: String, within: &str, label: &str| {
@@ -90,7 +93,7 @@ pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context)
             label,
         )
     };
-    let breach = match result.member("structuredContent").map(|content| schema.check(content)) {
+    let problem = match result.member("structuredContent").map(|content| schema.check(content)) {
         None => Some(violation(
             "the tool has an output schema, but its result has no `structuredContent`".into(),
             "",
@@ -109,7 +112,7 @@ pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context)
             ));
         }
     };
-    cx.judge(Rule::OutputSchemaMismatch, breach);
+    cx.judge(Rule::OutputSchemaMismatch, problem);
 }
 
 fn unlisted(exchange: &Exchange, cx: &mut Context) {

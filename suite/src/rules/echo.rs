@@ -21,8 +21,8 @@ pub struct Echo {
 }
 
 impl Echo {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        let Observation::Exchange(exchange) = seen else { return };
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        let Observation::Exchange(exchange) = observation else { return };
         if exchange.request.is_legal() && !exchange.reply.lossy {
             self.own_answer(exchange, cx);
             if !exchange.request.message.bytes.is_ascii() {

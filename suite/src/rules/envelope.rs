@@ -23,8 +23,8 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             // A server may take a second handshake for the start of a new session.
             Observation::Sent(sent) if sent.method() == "initialize" => self.server_ids.clear(),
             Observation::Sent(sent) if sent.is_notification() && sent.legality().is_permitted() => {
@@ -104,7 +104,7 @@ fn members(message: &Message, cx: &mut Context) {
     let violation = |text: &str, pointer: &str, label: &str| {
         Violation::of_server(text).at(message, pointer, label)
     };
-    let breach = if value.field("jsonrpc") != "2.0" {
+    let problem = if value.field("jsonrpc") != "2.0" {
         Some(("a message lacks `\"jsonrpc\": \"2.0\"`", "/jsonrpc", "`jsonrpc` must be \"2.0\""))
     } else if value.member("method").is_some_and(|method| !method.is_string()) {
         Some(("a message's `method` is not a string", "/method", "must be a string"))
@@ -117,7 +117,7 @@ fn members(message: &Message, cx: &mut Context) {
     };
     cx.judge(
         Rule::EnvelopeInvalid,
-        breach.map(|(text, pointer, label)| violation(text, pointer, label)),
+        problem.map(|(text, pointer, label)| violation(text, pointer, label)),
     );
     // The members of a batch are copies, in which no key repeats.
     if !message.batched {
@@ -147,9 +147,9 @@ fn members(message: &Message, cx: &mut Context) {
         None => violation("a reply has neither `result` nor `error`", "", "no outcome"),
     });
     if let Some(error) = error.filter(|error| !error.is_null() || result.is_none()) {
-        let breach =
-            error_flaw(error).map(|(text, pointer, label)| violation(text, pointer, label));
-        cx.judge(Rule::ErrorObjectInvalid, breach);
+        let problem =
+            error_problem(error).map(|(text, pointer, label)| violation(text, pointer, label));
+        cx.judge(Rule::ErrorObjectInvalid, problem);
     }
 }
 
@@ -158,7 +158,7 @@ fn portable(exchange: &Exchange, cx: &mut Context) {
     // A server may repeat what we sent.
     if exchange.request.legality().is_permitted() {
         let refusal = || serde_json::from_slice::<Value>(&reply.bytes).err();
-        let breach = reply.lossy.then(refusal).flatten().map(|error| {
+        let problem = reply.lossy.then(refusal).flatten().map(|error| {
             let earlier_lines = reply.bytes.split_inclusive(|byte| *byte == b'\n');
             let start: usize = earlier_lines.take(error.line() - 1).map(<[u8]>::len).sum();
             let mark = start + error.column().saturating_sub(6)..start + error.column();
@@ -166,11 +166,11 @@ fn portable(exchange: &Exchange, cx: &mut Context) {
             Violation::of(exchange, cx.session, "the reply is JSON that common parsers refuse")
                 .showing([exchange.request.message.excerpt(), excerpt])
         });
-        cx.judge(Rule::JsonNotPortable, breach);
+        cx.judge(Rule::JsonNotPortable, problem);
     }
 }
 
-fn error_flaw(error: &Value) -> Option<(&'static str, &'static str, &'static str)> {
+fn error_problem(error: &Value) -> Option<(&'static str, &'static str, &'static str)> {
     if !error.is_object() {
         Some(("an error is not an object", "/error", "must have `code` and `message`"))
     } else if error.field("code").integer().is_none() {

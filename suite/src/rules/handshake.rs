@@ -18,8 +18,8 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::ServerInitiated(call)
                 if !cx.session.initialized && !cx.session.revision.is_stateless() =>
             {
@@ -158,7 +158,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
 fn died_at_once(all: &[&Session], cx: &mut Context) {
     let first_words = |session: &'_ Session| {
         let died = !session.is_open() && matches!(session.ending, Some(Ending::Crashed(_)));
-        session.first.clone().filter(|_| died)
+        if died { session.first.clone() } else { None }
     };
     let Some(first) = first_words(cx.session) else { return };
     let probes = all

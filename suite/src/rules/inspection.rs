@@ -1,4 +1,4 @@
-//! A message whose values are being judged one by one. A fault finds its own place in it.
+//! A message whose values are being judged one by one. A bad value is found again by its address.
 
 use serde_json::Value;
 
@@ -59,14 +59,14 @@ impl<'a> Inspection<'a> {
         Self { about: About::Item(item), ..Self::call(&item.page.reply) }
     }
 
-    /// The same place, for a fault that one cause gives to many tools or messages.
+    /// The same, for a violation that one cause gives to many tools or messages.
     pub fn of_server(self) -> Self {
         Self { about: About::Server, ..self }
     }
 
-    /// Passes the rule, or fails it for the flaw.
-    pub fn judge(&self, rule: Rule, breach: Option<BadValue>, cx: &mut Context) {
-        let Some(BadValue { value, message, label, at_most }) = breach else {
+    /// Passes the rule, or fails it for the bad value.
+    pub fn judge(&self, rule: Rule, bad_value: Option<BadValue>, cx: &mut Context) {
+        let Some(BadValue { value, message, label, at_most }) = bad_value else {
             return cx.pass(rule);
         };
         let subject = match (self.about, self.request) {

@@ -12,8 +12,8 @@ use crate::session::{Exchange, Item, Kind, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
-    let Observation::Exchange(get) = seen else { return };
+pub fn watch(observation: &Observation, cx: &mut Context) {
+    let Observation::Exchange(get) = observation else { return };
     if get.method() != "prompts/get" || !get.request.is_legal() {
         return;
     }
@@ -68,8 +68,10 @@ fn without_optional(get: &Exchange, prompt: &Item, cx: &mut Context) {
         return cx.pass(Rule::OptionalPromptArgumentRequired);
     }
     // An internal error has a rule of its own.
-    let complaint = get.complaint().filter(|_| get.code() != Some(INTERNAL_ERROR));
-    let Some(complaint) = complaint else { return };
+    if get.code() == Some(INTERNAL_ERROR) {
+        return;
+    }
+    let Some(complaint) = get.complaint() else { return };
     let lowered = complaint.to_lowercase();
     let words: HashSet<&str> =
         lowered.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).collect();

@@ -34,8 +34,8 @@ struct Use {
 }
 
 impl References {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match (seen, &mut self.running) {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match (observation, &mut self.running) {
             (Observation::Sent(sent), _) if sent.method() == "logging/setLevel" => {
                 self.logs_everything = sent.params().field("level") == "debug";
             }
@@ -114,9 +114,10 @@ impl Use {
         let Self { reference, request, rounds, .. } = self;
         let stateless = session.revision.is_stateless();
         if let Some(patterns) = reference.asks.get(rounds.len()) {
-            let questions: Value = match stateless {
-                true => input_requests(exchange).map(|(_, request)| request.clone()).collect(),
-                false => self.questions.iter().map(|call| call.value().clone()).collect(),
+            let questions: Value = if stateless {
+                input_requests(exchange).map(|(_, request)| request.clone()).collect()
+            } else {
+                self.questions.iter().map(|call| call.value().clone()).collect()
             };
             if stateless && !exchange.asks_for_input() {
                 return Some(format!("gave {} without asking", exchange.reaction()));

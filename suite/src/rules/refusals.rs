@@ -14,8 +14,8 @@ use crate::shape;
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
-    match seen {
+pub fn watch(observation: &Observation, cx: &mut Context) {
+    match observation {
         Observation::Exchange(exchange) if cx.session.is_open() => {
             match exchange.request.legality() {
                 Legality::UnknownMethod => unknown_method(exchange, cx),
@@ -113,7 +113,7 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         }
         // The other methods have rules of their own for their params.
         Legality::BadParams => return,
-        // Which of several flaws a server meets first is its own affair.
+        // Which of several mistakes a server meets first is its own affair.
         _ if session.revision.is_stateless()
             || value.member("params").is_some_and(|params| !params.is_object()) =>
         {

@@ -11,8 +11,8 @@ use crate::session::{Exchange, Kind, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
-    let Observation::Exchange(read) = seen else { return };
+pub fn watch(observation: &Observation, cx: &mut Context) {
+    let Observation::Exchange(read) = observation else { return };
     if read.method() != "resources/read"
         || !read.request.is_legal()
         || read.code() == Some(METHOD_NOT_FOUND)
@@ -90,10 +90,13 @@ fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
         return;
     }
     cx.record_reaction("missing resource", || read.reaction());
-    cx.check(Rule::MissingResourceAccepted, read.error().is_some(), || match is_empty {
-        true => violation("empty contents"),
-        // The server may really have a resource for every URI.
-        false => violation("a result").at_most(Severity::Warning),
+    cx.check(Rule::MissingResourceAccepted, read.error().is_some(), || {
+        if is_empty {
+            violation("empty contents")
+        } else {
+            // The server may really have a resource for every URI.
+            violation("a result").at_most(Severity::Warning)
+        }
     });
     let Some(code) = read.code() else { return };
     if !cx.check(Rule::MissingResourceNewerCode, stateless || code != INVALID_PARAMS, || {

@@ -32,7 +32,7 @@ pub enum Retry {
 }
 
 impl Retry {
-    /// A retry, as the answer to `round`. Of several flaws the gravest counts.
+    /// A retry, as the answer to `round`. Of several mistakes the gravest counts.
     pub fn of(round: &Exchange, retry: &Sent, session: &Session) -> Self {
         let answers = retry.params().field("inputResponses");
         if retry.params().field("requestState") != round.result().field("requestState") {

@@ -14,12 +14,14 @@ use crate::session::{Exchange, Item, Kind, Message, Observation};
 use crate::shape::{self, Mismatch};
 use crate::verdict::{Context, Violation};
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
-    match seen {
+pub fn watch(observation: &Observation, cx: &mut Context) {
+    match observation {
         _ if !cx.session.is_open() => {}
         Observation::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
             let result = exchange.reply.value().member("result");
-            if let Some(result) = result.filter(|_| exchange.error().is_none()) {
+            if let Some(result) = result
+                && exchange.error().is_none()
+            {
                 judge_result(exchange, result, cx);
             }
         }
@@ -57,9 +59,10 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
     }
     let later = mismatches(exchange, result, revision.max(Revision::NEWEST_HANDSHAKE));
     for mismatch in &found {
-        let rule = match is_from_later_revision(mismatch, &later) {
-            true => Rule::FeatureOutsideRevision,
-            false => owner_in_result(method, result, &mismatch.pointer),
+        let rule = if is_from_later_revision(mismatch, &later) {
+            Rule::FeatureOutsideRevision
+        } else {
+            owner_in_result(method, result, &mismatch.pointer)
         };
         let everywhere = matches!(
             rule,
@@ -127,10 +130,13 @@ fn owner_in_result(method: &str, result: &Value, pointer: &str) -> Rule {
     }
 }
 
-/// A flaw in the params of an input request has the subject that it has in a request of the server.
+/// A mismatch in the params of an input request has the subject that it has in a request of the server.
 fn input_request_method<'a>(result: &'a Value, pointer: &str) -> Option<&'a str> {
     let (request, _) = pointer.split_once("/params")?;
-    result.pointer(request).filter(|_| request.starts_with("/inputRequests/"))?.text("method")
+    if !request.starts_with("/inputRequests/") {
+        return None;
+    }
+    result.pointer(request)?.text("method")
 }
 
 fn listed_item<'a>(page: &'a Rc<Exchange>, pointer: &str) -> Option<Item<'a>> {

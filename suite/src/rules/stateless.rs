@@ -22,8 +22,8 @@ pub struct Stateless {
 }
 
 impl Stateless {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match *seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match *observation {
             Observation::Exchange(exchange)
                 if exchange.request.legality() == Legality::Premature =>
             {
@@ -115,7 +115,7 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
     let data = exchange.error_data();
     let supported = data.list("supported");
     let violation = |message: String| Violation::new(Subject::UnsupportedVersionError, message);
-    let breach = if exchange.code() != Some(UNSUPPORTED_VERSION) {
+    let problem = if exchange.code() != Some(UNSUPPORTED_VERSION) {
         let message =
             format!("a request for version {} got {}", asked.brief(), exchange.reaction());
         Some(
@@ -145,7 +145,7 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
     } else {
         None
     };
-    cx.judge(Rule::UnsupportedVersionErrorInvalid, breach);
+    cx.judge(Rule::UnsupportedVersionErrorInvalid, problem);
 }
 
 fn missing_meta(exchange: &Exchange, cx: &mut Context) {

@@ -15,20 +15,20 @@ use crate::session::{Observation, Stray, StrayKind};
 use crate::subject::Subject;
 use crate::verdict::{Context, Phase, Print, Violation};
 
-/// How many prints are noted of a session, between two of our messages, and with their lead-up.
+/// How many prints are noted of a session, between two of our messages, and with their history.
 const NOTED: usize = 4096;
 const NOTED_IN_A_ROW: usize = 256;
-const WITH_LEAD_UP: usize = 24;
+const WITH_HISTORY: usize = 24;
 
 #[derive(Default)]
 pub struct Stdout {
-    /// The first words, with their subjects, that have a lead-up.
+    /// The first words, with their subjects, that have a history.
     known: HashSet<(String, Subject)>,
 }
 
 impl Stdout {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Received(_) => cx.pass(Rule::StdoutNotProtocol),
             Observation::Stray(stray) => match of_the_writer(stray) {
                 Some((message, label, fix)) => {
@@ -77,7 +77,7 @@ impl Stdout {
         let (repeats, others): (Vec<_>, Vec<_>) = in_a_row.partition(|other| is_repeat(other));
         if prints.len() < NOTED && repeats.len() < 3 && others.len() < NOTED_IN_A_ROW {
             let identity = (print.first_word().to_owned(), print.violation.subject.clone());
-            if self.known.len() < WITH_LEAD_UP && self.known.insert(identity) {
+            if self.known.len() < WITH_HISTORY && self.known.insert(identity) {
                 print.violation.history = Some(History::of(session, usize::MAX));
             }
             prints.push(print);
@@ -88,9 +88,12 @@ impl Stdout {
 fn shape(text: &str) -> String {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-';
     let words = text.split_inclusive(|c| !is_word(c));
-    let fixed = words.flat_map(|word| match word.contains(|c: char| c.is_ascii_digit()) {
-        true => ["#", word.trim_start_matches(is_word)],
-        false => ["", word],
+    let fixed = words.flat_map(|word| {
+        if word.contains(|c: char| c.is_ascii_digit()) {
+            ["#", word.trim_start_matches(is_word)]
+        } else {
+            ["", word]
+        }
     });
     fixed.collect()
 }
@@ -99,7 +102,7 @@ fn excerpt(stray: &Stray, label: &str) -> Excerpt {
     Excerpt::marked(Source::Received, &stray.line, stray.mark.clone(), label)
 }
 
-/// The message, label and fix for a fault of the code that writes every message, whichever
+/// The message, label and fix for a bug in the code that writes every message, whichever
 /// request happens to show it.
 fn of_the_writer(stray: &Stray) -> Option<(&'static str, &'static str, &'static str)> {
     let holds_message = |bytes: &[u8]| memmem::find(bytes, b"\"jsonrpc\"").is_some();

@@ -144,9 +144,12 @@ impl Graph {
     }
 
     pub fn can_explain(&self, instance: &Value) -> bool {
-        let bytes = |node: &Node, value: &Value| match node.has_alternatives {
-            true => node.to_itself.len().saturating_mul(ERROR_BYTES + weight(value)),
-            false => 1,
+        let bytes = |node: &Node, value: &Value| {
+            if node.has_alternatives {
+                node.to_itself.len().saturating_mul(ERROR_BYTES + weight(value))
+            } else {
+                1
+            }
         };
         self.spend(0, instance, 0, EXPLANATION_BYTES, &bytes).is_some()
     }
@@ -161,7 +164,10 @@ impl Graph {
         price: &impl Fn(&Node, &Value) -> usize,
     ) -> Option<usize> {
         let node = &self.nodes[node];
-        let mut budget = budget.checked_sub(price(node, value)).filter(|_| depth < STACK_LIMIT)?;
+        if depth >= STACK_LIMIT {
+            return None;
+        }
+        let mut budget = budget.checked_sub(price(node, value))?;
         let mut apply = |next: &usize, value: &Value| {
             self.spend(*next, value, depth + 1, budget, price).map(|left| budget = left)
         };
@@ -169,7 +175,9 @@ impl Graph {
         for next in &node.to_any_child {
             children(value).try_for_each(|child| apply(next, child))?;
         }
-        if let Some(members) = value.as_object().filter(|_| !node.to_member.is_empty()) {
+        if let Some(members) = value.as_object()
+            && !node.to_member.is_empty()
+        {
             let mut named = members.iter().filter_map(|(k, v)| Some((node.to_member.get(k)?, v)));
             named.try_for_each(|(next, member)| apply(next, member))?;
         }

@@ -43,7 +43,7 @@ pub enum SchemaError {
     ExternalRef(Mismatch),
     /// A regular expression is not ECMA-262.
     ForeignPattern(Mismatch),
-    /// It is past one of our limits, which is no fault of the server's.
+    /// It is past one of our limits, for which the server is not to blame.
     TooCostly(String),
 }
 

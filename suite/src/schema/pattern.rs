@@ -46,7 +46,7 @@ pub fn weight(pattern: &str) -> usize {
     (pattern.len() * class).saturating_mul(copies.max(1)).min(HEAVIEST)
 }
 
-/// The fault for a pattern that cannot be compiled.
+/// The error for a pattern that cannot be compiled.
 pub fn unusable(pattern: &Value, pointer: String) -> SchemaError {
     if pattern.as_str().is_some_and(is_valid_ecma_regex) {
         return SchemaError::TooCostly(format!("the pattern {} is too complex", quote(pattern)));

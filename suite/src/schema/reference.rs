@@ -54,7 +54,7 @@ pub fn registry(root: &Value, draft: Draft) -> Result<Registry<'_>, SchemaError>
     })
 }
 
-/// The fault for a reference that cannot be followed.
+/// The error for a reference that cannot be followed.
 pub fn unresolved(error: &Error, pointer: String) -> SchemaError {
     let at = |complaint: String| Mismatch::new(pointer, SCHEMA, &shorten(&complaint, 200));
     match error {

@@ -64,7 +64,7 @@ pub struct Reproduces {
     #[serde(with = "written::rule")]
     pub rule: Rule,
     pub subject: String,
-    /// No one session shows the fault, so a whole check looks for it.
+    /// No one session shows it, so a whole check looks for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub whole_check: bool,
 }

@@ -32,7 +32,7 @@ impl Violation {
         Self { subject, message: message.into(), ..Self::default() }
     }
 
-    /// A fault of the server as a whole, which many messages would show alike.
+    /// A violation by the server as a whole, which many messages would show alike.
     pub fn of_server(message: impl Into<String>) -> Self {
         Self::new(Subject::Server, message)
     }
@@ -41,7 +41,7 @@ impl Violation {
         Self::new(Subject::method(method), message)
     }
 
-    /// A fault of whatever the request addressed.
+    /// A violation by whatever the request addressed.
     pub fn of(exchange: &Exchange, session: &Session, message: impl Into<String>) -> Self {
         Self::new(exchange.request.subject(session), message)
     }

@@ -31,14 +31,14 @@ pub fn judge(inspection: Inspection, tool: &Value, cx: &mut Context) {
     }
     if output.is_object() {
         inspection.judge(Rule::BooleanPropertySchema, boolean_property(output), cx);
-        let breach = (output.field("type") != "object").then(|| {
+        let problem = (output.field("type") != "object").then(|| {
             BadValue::new(
                 output,
                 "`outputSchema` lacks `\"type\": \"object\"`",
                 "older clients need it",
             )
         });
-        inspection.judge(Rule::OutputSchemaRootNotObject, breach, cx);
+        inspection.judge(Rule::OutputSchemaRootNotObject, problem, cx);
     }
 }
 
@@ -60,8 +60,8 @@ pub fn judge_together(listing: &Listing, cx: &mut Context) {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        let breach = BadValue::new(value, format!("{what} in {}{others}", item.subject()), "");
-        Inspection::item(item).of_server().judge(rule, Some(breach), cx);
+        let problem = BadValue::new(value, format!("{what} in {}{others}", item.subject()), "");
+        Inspection::item(item).of_server().judge(rule, Some(problem), cx);
     }
 }
 

@@ -52,7 +52,9 @@ fn size(listing: &Listing, cx: &mut Context) {
     let few = cx.check(Rule::TooManyTools, count <= limits::TOOLS, || {
         Violation::of_server(format!("the server has {count} tools"))
     });
-    if let Some((name, size)) = sizes.iter().max_by_key(|(_, size)| **size).filter(|_| few) {
+    if let Some((name, size)) = sizes.iter().max_by_key(|(_, size)| **size)
+        && few
+    {
         cx.check(Rule::ToolListTooLarge, total <= limits::TOOL_LIST_TOKENS, || {
             Violation::of_server(format!("the tool definitions take about {total} tokens"))
                 .note(format!("The largest of the {count} is `{name}`, with about {size}."))

@@ -41,14 +41,14 @@ pub fn judge(inspection: Inspection, holder: &Value, cx: &mut Context) {
             cx.pass(Rule::MetaKeyInvalid);
             cx.pass(Rule::MetaPrefixNotReverseDns);
         } else if let Some(format) = trace_format(key) {
-            let breach = (!value.as_str().is_some_and(|text| format.is_match(text))).then(|| {
+            let problem = (!value.as_str().is_some_and(|text| format.is_match(text))).then(|| {
                 BadValue::new(value, format!("`{key}` is {}", value.brief()), "not in W3C format")
             });
-            inspection.judge(Rule::TraceContextInvalid, breach, cx);
+            inspection.judge(Rule::TraceContextInvalid, problem, cx);
         } else if !is_echo(key) {
-            let breach = key_flaw("the `_meta` key", key, value);
-            let breach = breach.or_else(|| trespass(key, value, cx.session.capabilities()));
-            inspection.judge(Rule::MetaKeyInvalid, breach, cx);
+            let problem = key_problem("the `_meta` key", key, value);
+            let problem = problem.or_else(|| trespass(key, value, cx.session.capabilities()));
+            inspection.judge(Rule::MetaKeyInvalid, problem, cx);
             if let Some((prefix, _)) = key.split_once('/') {
                 inspection.judge(Rule::MetaPrefixNotReverseDns, forward_domain(prefix, value), cx);
             }
@@ -62,12 +62,12 @@ pub fn extensions(inspection: Inspection, capabilities: &Value, cx: &mut Context
             let message = format!("the extension `{}` has no prefix", shorten(id, 60));
             BadValue::new(value, message, "declared under that name")
         });
-        let breach = unprefixed.or_else(|| key_flaw("the extension", id, value));
-        inspection.judge(Rule::ExtensionIdInvalid, breach, cx);
+        let problem = unprefixed.or_else(|| key_problem("the extension", id, value));
+        inspection.judge(Rule::ExtensionIdInvalid, problem, cx);
     }
 }
 
-fn key_flaw<'a>(noun: &str, key: &str, value: &'a Value) -> Option<BadValue<'a>> {
+fn key_problem<'a>(noun: &str, key: &str, value: &'a Value) -> Option<BadValue<'a>> {
     let plain = |letter: char| letter.is_ascii_alphanumeric();
     let is_label = |label: &str| {
         label.starts_with(|letter: char| letter.is_ascii_alphabetic()) && label.ends_with(plain)
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn keys_follow_the_grammar() {
-        let is_valid = |key| key_flaw("", key, &Value::Null).is_none();
+        let is_valid = |key| key_problem("", key, &Value::Null).is_none();
         assert!(
             ["", "a", "ui/resourceUri", "com.example-1/a_b.c", "com.example/"]
                 .into_iter()

@@ -19,8 +19,8 @@ use crate::wire::json;
 /// Comparing a result's text with its structure means parsing it, which a long session spares.
 const COMPARED_MESSAGES: u64 = 5_000;
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
-    match seen {
+pub fn watch(observation: &Observation, cx: &mut Context) {
+    match observation {
         _ if !cx.session.is_open() => {}
         Observation::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
             result(exchange, cx);
@@ -45,11 +45,11 @@ fn result(exchange: &Exchange, cx: &mut Context) {
         && has_usable_meta
         && !cx.has_failed(Rule::ServerInfoMissing)
     {
-        let breach = result.field("_meta").member(META_SERVER).is_none().then(|| {
+        let problem = result.field("_meta").member(META_SERVER).is_none().then(|| {
             let message = format!("the result of `{}` does not name the server", exchange.method());
             BadValue::new(result, message, format!("its `_meta` has no {META_SERVER}"))
         });
-        inspection.of_server().judge(Rule::ServerInfoMissing, breach, cx);
+        inspection.of_server().judge(Rule::ServerInfoMissing, problem, cx);
     }
     match exchange.method() {
         "tools/call" | "tasks/result" => tool_output(inspection, result, cx),
@@ -79,24 +79,26 @@ fn tool_output(inspection: Inspection, output: &Value, cx: &mut Context) {
     blocks.iter().for_each(|content| block(inspection, content, cx));
     let first = |kind: &str| blocks.iter().find(|block| block.field("type") == kind);
     let structured = output.member("structuredContent").filter(|value| !value.is_null());
-    if let Some(structured) = structured.filter(|_| output.field("content").is_array()) {
-        let breach = first("text").is_none().then(|| {
+    if let Some(structured) = structured
+        && output.field("content").is_array()
+    {
+        let problem = first("text").is_none().then(|| {
             let message = "the result has `structuredContent`, and no text block";
             BadValue::new(structured, message, "a client that reads only `content` misses this")
         });
         let early = inspection.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
-        let breach = breach.or_else(|| {
+        let problem = problem.or_else(|| {
             early.then(|| contradicting_text(blocks, structured, &cx.session.config.limits))?
         });
-        inspection.judge(Rule::StructuredContentWithoutText, breach, cx);
+        inspection.judge(Rule::StructuredContentWithoutText, problem, cx);
     }
     if let Some(embedded) = first("resource") {
-        let breach = (!cx.session.declares("resources")).then(|| {
+        let problem = (!cx.session.declares("resources")).then(|| {
             let message =
                 "the result embeds a resource, but the server does not declare `resources`";
             BadValue::new(embedded.field("type"), message, "needs the capability")
         });
-        inspection.judge(Rule::EmbeddedResourceWithoutCapability, breach, cx);
+        inspection.judge(Rule::EmbeddedResourceWithoutCapability, problem, cx);
     }
 }
 
@@ -139,9 +141,9 @@ fn messages(inspection: Inspection, holder: &Value, cx: &mut Context) {
         // The text asks a prompt's embedded resource for the type that the schema leaves optional.
         let embedded = message.field("content").field("resource");
         if embedded.is_object() && embedded.member("mimeType").is_none() {
-            let breach =
+            let problem =
                 BadValue::new(embedded, "an embedded resource has no `mimeType`", "needs one");
-            inspection.judge(Rule::EmbeddedResourceInvalid, Some(breach.mild_if(true)), cx);
+            inspection.judge(Rule::EmbeddedResourceInvalid, Some(problem.mild_if(true)), cx);
         }
         message.list("content").iter().for_each(|content| block(inspection, content, cx));
     }

@@ -49,7 +49,7 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
     for parameter in subschemas(schema) {
         let Some(header) = parameter.member(KEYWORD) else { continue };
         let name = names.get(&std::ptr::from_ref(parameter));
-        let breach = |complaint: &str| {
+        let problem = |complaint: &str| {
             BadValue::new(
                 header,
                 format!("`{KEYWORD}` {} {complaint}", header.brief()),
@@ -58,13 +58,13 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
         };
         let text = header.as_str().unwrap_or_default();
         let broken = if !is_token(text) {
-            Some(breach("is not an HTTP token"))
+            Some(problem("is not an HTTP token"))
         } else if !taken.insert(text.to_ascii_lowercase()) {
-            Some(breach("is used twice, if letter case is ignored"))
+            Some(problem("is used twice, if letter case is ignored"))
         } else if name.is_none() {
-            Some(breach("is not reached from the root through `properties` alone"))
+            Some(problem("is not reached from the root through `properties` alone"))
         } else {
-            type_flaw(parameter).map(|(complaint, mild)| breach(complaint).mild_if(mild))
+            type_problem(parameter).map(|(complaint, mild)| problem(complaint).mild_if(mild))
         };
         inspection.judge(Rule::HeaderAnnotationInvalid, broken, cx);
         let sensitive = name.filter(|name| is_sensitive(name) || parameter["format"] == "password");
@@ -80,7 +80,7 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
 }
 
 /// The complaint, and whether the text leaves room for doubt.
-fn type_flaw(parameter: &Value) -> Option<(&'static str, bool)> {
+fn type_problem(parameter: &Value) -> Option<(&'static str, bool)> {
     let branches = ["anyOf", "oneOf"].into_iter().flat_map(|keyword| parameter.list(keyword));
     let mut all = std::iter::once(parameter).chain(branches).flat_map(types);
     let is_unsafe =

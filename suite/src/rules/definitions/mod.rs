@@ -14,8 +14,8 @@ use crate::ledger::Rule;
 use crate::session::{Kind, ListEnd, Listing, Observation};
 use crate::verdict::Context;
 
-pub fn watch(seen: &Observation, cx: &mut Context) {
-    let Observation::Listed(listing) = seen else { return };
+pub fn watch(observation: &Observation, cx: &mut Context) {
+    let Observation::Listed(listing) = observation else { return };
     if listing.pages.iter().any(|page| page.reply.lossy) {
         return cx.note_gap(format!("`{}` was too large or odd to judge", listing.kind.method()));
     }
@@ -59,11 +59,11 @@ fn duplicates(listing: &Listing, cx: &mut Context) {
     };
     let mut seen = HashSet::default();
     for (item, key) in listing.items().filter_map(|item| Some((item, item.key()?))) {
-        let breach = (!seen.insert(key)).then(|| {
+        let problem = (!seen.insert(key)).then(|| {
             let key = item.value.field(listing.kind.key());
             BadValue::new(key, format!("{} is listed twice", key.brief()), "listed before")
         });
-        Inspection::item(item).judge(rule, breach, cx);
+        Inspection::item(item).judge(rule, problem, cx);
     }
 }
 
@@ -71,14 +71,14 @@ fn repeated_arguments(inspection: Inspection, prompt: &Value, cx: &mut Context) 
     let mut seen = HashSet::default();
     let mut names = prompt.list("arguments").iter().map(|argument| argument.field("name"));
     let repeated = names.find(|name| name.as_str().is_some_and(|name| !seen.insert(name)));
-    let breach = repeated.map(|name| {
+    let problem = repeated.map(|name| {
         BadValue::new(
             name,
             format!("the argument {} is listed twice", name.brief()),
             "listed before",
         )
     });
-    inspection.judge(Rule::ListEntryDuplicate, breach, cx);
+    inspection.judge(Rule::ListEntryDuplicate, problem, cx);
 }
 
 fn cache_scopes(listing: &Listing, cx: &mut Context) {
@@ -86,10 +86,10 @@ fn cache_scopes(listing: &Listing, cx: &mut Context) {
     let mut scopes = scopes.filter(|(_, scope)| *scope == "public" || *scope == "private");
     let Some((_, first)) = scopes.next() else { return };
     for (page, scope) in scopes {
-        let breach = (scope != first).then(|| {
+        let problem = (scope != first).then(|| {
             let message = format!("the first page is {first}, and a later one {scope}");
             BadValue::new(scope, message, format!("must be {first}"))
         });
-        Inspection::reply(page).judge(Rule::CacheScopeDiffersBetweenPages, breach, cx);
+        Inspection::reply(page).judge(Rule::CacheScopeDiffersBetweenPages, problem, cx);
     }
 }

@@ -15,14 +15,14 @@ const LONGEST_NAME: usize = 128;
 
 pub fn judge(inspection: Inspection, tool: &Value, cx: &mut Context) {
     if tool.text("name").is_some() {
-        inspection.judge(Rule::ToolNameInvalid, name_flaw(tool.field("name")), cx);
+        inspection.judge(Rule::ToolNameInvalid, name_problem(tool.field("name")), cx);
     }
     schema(inspection, tool, "inputSchema", Rule::InputSchemaInvalid, cx);
     schema(inspection, tool, "outputSchema", Rule::OutputSchemaInvalid, cx);
     headers::judge(inspection, tool.field("inputSchema"), cx);
 }
 
-fn name_flaw(value: &Value) -> Option<BadValue<'_>> {
+fn name_problem(value: &Value) -> Option<BadValue<'_>> {
     let name = value.as_str()?;
     let complaint = match name.chars().find(|c| !c.is_ascii_alphanumeric() && !"_-.".contains(*c)) {
         Some(odd) => format!("has the character {odd:?}"),
@@ -36,7 +36,7 @@ fn name_flaw(value: &Value) -> Option<BadValue<'_>> {
 
 fn schema(inspection: Inspection, tool: &Value, key: &str, rule: Rule, cx: &mut Context) {
     let Some(schema) = tool.member(key).filter(|schema| schema.is_object()) else { return };
-    let breach = |mismatch: &Mismatch| {
+    let problem = |mismatch: &Mismatch| {
         let value = schema.pointer(&mismatch.pointer).unwrap_or(schema);
         BadValue::new(value, format!("in `{key}`, {}", mismatch.message), mismatch.label())
     };
@@ -53,13 +53,13 @@ fn schema(inspection: Inspection, tool: &Value, key: &str, rule: Rule, cx: &mut 
                 cx.pass(Rule::SchemaReferenceUnresolved);
             }
         }
-        Err(SchemaError::Invalid(mismatch)) => inspection.judge(rule, Some(breach(mismatch)), cx),
+        Err(SchemaError::Invalid(mismatch)) => inspection.judge(rule, Some(problem(mismatch)), cx),
         Err(SchemaError::DanglingRef(mismatch) | SchemaError::ExternalRef(mismatch)) => {
-            inspection.judge(Rule::SchemaReferenceUnresolved, Some(breach(mismatch)), cx);
+            inspection.judge(Rule::SchemaReferenceUnresolved, Some(problem(mismatch)), cx);
         }
         // JSON Schema says only that a pattern should be ECMA-262.
         Err(SchemaError::ForeignPattern(mismatch)) => {
-            inspection.judge(rule, Some(breach(mismatch).mild_if(true)), cx);
+            inspection.judge(rule, Some(problem(mismatch).mild_if(true)), cx);
         }
         Err(SchemaError::UnknownDialect(dialect)) => {
             unjudged(&format!("its dialect, {dialect}, is unknown"), cx);

@@ -37,9 +37,9 @@ struct Question<'a> {
 }
 
 impl Questions {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         let session = cx.session;
-        match seen {
+        match observation {
             _ if !session.is_open() => {}
             Observation::ServerInitiated(call) if !session.revision.is_stateless() => {
                 match call.method() {
@@ -222,7 +222,7 @@ impl Question<'_> {
         let params = self.request.field("params");
         match self.method() {
             SAMPLING => self.judge_sampling(params, cx),
-            // The method itself is the fault there.
+            // The method itself is the violation there.
             ELICITATION if !cx.session.revision.has(Feature::Elicitation) => return,
             ELICITATION if params.field("mode") == "url" => {
                 judge_url(params, self.message, &format!("{}/params/url", self.pointer), cx);

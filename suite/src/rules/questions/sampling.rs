@@ -30,14 +30,14 @@ impl Question<'_> {
         if !messages.iter().any(uses_tools) {
             return;
         }
-        let breach =
+        let problem =
             (0..=messages.len()).find_map(|index| Some((index, imbalance(messages, index)?)));
         cx.check_part(
             &Subject::method(SAMPLING),
             Rule::SamplingToolResultsUnbalanced,
-            breach.is_none(),
+            problem.is_none(),
             || {
-                let (index, message) = breach.unwrap_or_default();
+                let (index, message) = problem.unwrap_or_default();
                 let place = format!("/params/messages/{}", index.min(messages.len() - 1));
                 self.violation(message.into(), &place, "unbalanced")
             },

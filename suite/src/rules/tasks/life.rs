@@ -37,7 +37,7 @@ pub struct Task {
     pub question: Option<(Rc<Message>, u64)>,
     /// Its `inputRequests` so far, each with whether it has left them since.
     pub questions: HashMap<String, (Value, bool)>,
-    /// A fault only if the task turns out to have been running still.
+    /// A violation only if the task turns out to have been running still.
     pub refused_update: Option<Violation>,
     /// The reply to `tasks/result`, and the first serial number after that came.
     outcome: Option<(Rc<Exchange>, u64)>,
@@ -158,7 +158,9 @@ impl Task {
                 violation(message.into(), "/result/status", "should be \"input_required\"")
             });
         }
-        if let Some(refusal) = self.refused_update.take().filter(|_| !is_final_status(status)) {
+        if let Some(refusal) = self.refused_update.take()
+            && !is_final_status(status)
+        {
             cx.fail(Rule::TaskInputMishandled, refusal.at_most(Severity::Warning));
         }
         if status == "failed" {

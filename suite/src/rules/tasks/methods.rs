@@ -14,7 +14,7 @@ use crate::report::Severity;
 use crate::session::Exchange;
 use crate::verdict::{Context, Violation};
 
-/// A fault of a task method, told as "`what` got ...".
+/// A violation by a task method, told as "`what` got ...".
 fn got(exchange: &Exchange, what: &str) -> Violation {
     Violation::of_method(exchange.method(), format!("{what} got {}", exchange.reaction()))
 }
@@ -38,7 +38,7 @@ impl Tasks {
             return;
         }
         if stateless && !negotiation::declares_extension(request, session) {
-            // Of an unknown task from such a client, either fault may be named.
+            // Of an unknown task from such a client, either mistake may be named.
             if self.task(task_id).is_some() || exchange.code() != Some(INVALID_PARAMS) {
                 negotiation::judge_without_extension(exchange, cx);
             }
@@ -109,11 +109,14 @@ impl Tasks {
                 task.listed = true;
             }
         }
+        if !self.cursor.is_null() {
+            return;
+        }
         let is_due = |task: &&Task| {
             task.found.is_some_and(|found| found <= self.walk) && task.must_exist(cx.session)
         };
         let due: Vec<_> = self.tasks.iter().filter(is_due).collect();
-        for task in due.into_iter().filter(|_| self.cursor.is_null()) {
+        for task in due {
             cx.check(Rule::TaskNotRetrievable, task.listed, || {
                 let message = format!(
                     "the task {}, which `tasks/get` finds, is not listed",
@@ -154,17 +157,20 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
         // Later polls may be turned away for coming too often.
         && (is_found || task.found.is_none() || get.code() == Some(INVALID_PARAMS) || !is_it)
     {
-        cx.check(Rule::TaskNotRetrievable, is_found, || match is_it {
-            true => got(get, "a task that was just created").in_reply(
-                get,
-                "/error",
-                "expected the task",
-            ),
-            false => Violation::of_method("tasks/get", "it returned another task").in_reply(
-                get,
-                "/result/taskId",
-                "not the one asked for",
-            ),
+        cx.check(Rule::TaskNotRetrievable, is_found, || {
+            if is_it {
+                got(get, "a task that was just created").in_reply(
+                    get,
+                    "/error",
+                    "expected the task",
+                )
+            } else {
+                Violation::of_method("tasks/get", "it returned another task").in_reply(
+                    get,
+                    "/result/taskId",
+                    "not the one asked for",
+                )
+            }
         });
     }
     if is_found {

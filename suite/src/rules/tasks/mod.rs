@@ -32,8 +32,8 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             _ if !cx.session.is_open() => {}
             Observation::Exchange(exchange) => match exchange.method() {
                 "tools/call" => self.judge_call(exchange, cx),

@@ -32,9 +32,10 @@ pub fn judge_capabilities(discovery: &Exchange, cx: &mut Context) {
 /// `plain` is the latest call without a `task` parameter.
 pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
     let (session, request) = (cx.session, &call.request);
-    let Some(tool) = request.tool.as_ref().filter(|_| request.legality().is_permitted()) else {
+    let Some(tool) = request.tool.as_ref() else { return };
+    if !request.legality().is_permitted() {
         return;
-    };
+    }
     let (as_task, is_task) = (request.params().member("task").is_some(), !call.task().is_null());
     let support = session.task_support(tool);
     let reaction = || if is_task { "a task".to_owned() } else { call.reaction() };

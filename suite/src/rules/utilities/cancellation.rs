@@ -1,7 +1,7 @@
 //! A cancellation stops its own request and nothing else, and the server cancels only what it may.
 //!
 //! A server may ignore a cancellation or read it too late, so a message for a cancelled request is
-//! a fault only beside evidence that the server acted on it.
+//! a violation only beside evidence that the server acted on it.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -37,8 +37,8 @@ pub struct Cancellation {
 }
 
 impl Cancellation {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Sent(sent) if sent.method() == CANCELLED => self.sent(sent, cx),
             Observation::Exchange(exchange) => self.reply(exchange, cx),
             Observation::Unanswered(request, _) => self.unanswered(request, cx),
@@ -90,7 +90,10 @@ impl Cancellation {
             }
             return;
         }
-        let Some(stray) = self.stray.as_ref().filter(|_| request.is_legal()) else { return };
+        let Some(stray) = self.stray.as_ref() else { return };
+        if !request.is_legal() {
+            return;
+        }
         if request.serial < stray.serial && !request.cancelled.get() {
             cx.check(Rule::CancellationMishandled, !says_cancelled(exchange), || {
                 Violation::of_method(
@@ -164,7 +167,7 @@ impl Cancellation {
         let named = call.params().field("requestId");
         let id = Id::of(named);
         let own = self.server_requests.iter().rfind(|(known, _)| Some(known) == id.as_ref());
-        let breach = match own {
+        let problem = match own {
             _ if cx.session.revision.is_stateless() => {
                 cx.session.subscriptions.get(named).is_none().then_some("is no subscription")
             }
@@ -172,13 +175,13 @@ impl Cancellation {
             None if self.server_requests.len() < REMEMBERED => Some("is no request of its own"),
             _ => None,
         };
-        cx.check(Rule::ServerCancellationInvalid, breach.is_none(), || {
-            let breach = breach.unwrap_or_default();
+        cx.check(Rule::ServerCancellationInvalid, problem.is_none(), || {
+            let problem = problem.unwrap_or_default();
             Violation::of_method(
                 CANCELLED,
-                format!("the server cancelled {}, which {breach}", named.brief()),
+                format!("the server cancelled {}, which {problem}", named.brief()),
             )
-            .at(call, "/params/requestId", breach)
+            .at(call, "/params/requestId", problem)
         });
     }
 }

@@ -21,8 +21,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Exchange(exchange) if exchange.method() == METHOD => {
                 self.reply(exchange, cx)
             }

@@ -18,8 +18,8 @@ const SHORT: Duration = Duration::from_secs(10);
 pub struct Flood([(u32, Duration); 2]);
 
 impl Flood {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::ServerInitiated(call) => {
                 let Some(kind) = METHODS.iter().position(|method| *method == call.method()) else {
                     return;

@@ -27,9 +27,9 @@ pub struct Listen {
 }
 
 impl Listen {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         let session = cx.session;
-        match seen {
+        match observation {
             _ if !session.revision.is_stateless() => {}
             Observation::Sent(sent)
                 if sent.method() == "notifications/cancelled" && sent.is_legal() =>
@@ -169,9 +169,10 @@ fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
 fn answered(exchange: &Exchange, cx: &mut Context) {
     let (request, session) = (&exchange.request, cx.session);
     let id = request.message.value().field("id");
-    let Some(subscription) = session.subscriptions.get(id).filter(|_| request.is_legal()) else {
+    let Some(subscription) = session.subscriptions.get(id) else { return };
+    if !request.is_legal() {
         return;
-    };
+    }
     if exchange.error().is_some() {
         return refused(subscription, exchange, cx);
     }

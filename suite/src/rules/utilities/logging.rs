@@ -29,9 +29,9 @@ pub struct Logging {
 }
 
 impl Logging {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         let stateless = cx.session.revision.is_stateless();
-        match seen {
+        match observation {
             Observation::Sent(sent) if stateless => self.asked |= asks_for_logs(sent),
             Observation::Sent(sent) if sent.method() == SET_LEVEL => self.level = None,
             Observation::Unanswered(sent, _) => self.abandoned |= asks_for_logs(sent),
@@ -177,7 +177,7 @@ fn judge_declaration(log: &Message, cx: &mut Context) -> bool {
     };
     let is_habit =
         work_in_flight(session).next().is_some() && cx.has_failed(Rule::LoggingUndeclared);
-    let cause = session.history.iter().rfind(is_invalid).filter(|_| !is_habit);
+    let cause = if is_habit { None } else { session.history.iter().rfind(is_invalid) };
     let (rule, message) = match cause {
         Some(_) => (Rule::UndeclaredLogOnInvalidInput, "invalid input brought a log message"),
         None => (Rule::LoggingUndeclared, "the server sent a log message"),

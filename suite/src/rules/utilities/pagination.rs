@@ -18,13 +18,13 @@ const CURSOR_BYTES: usize = 4 << 20;
 pub struct Pagination {
     issued: HashSet<String>,
     issued_bytes: usize,
-    /// For each list, a cursor that gave another page. It is a fault if the list has not changed.
+    /// For each list, a cursor that gave another page. It is a violation if the list has not changed.
     suspects: [Option<Violation>; 4],
 }
 
 impl Pagination {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Exchange(page) if page.request.is_legal() => {
                 if let Some(kind) = Kind::listed_by(page.method()) {
                     self.page(kind, page, cx);

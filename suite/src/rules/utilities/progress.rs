@@ -35,13 +35,15 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Sent(request) => self.begin(request, cx),
             Observation::Exchange(exchange) | Observation::Misaddressed(exchange) => {
                 self.reply(exchange, cx)
             }
-            Observation::Unanswered(request, _) => drop(self.settle(request)),
+            Observation::Unanswered(request, _) => {
+                self.settle(request);
+            }
             Observation::Http(request, HttpObservation::Message(_)) => {
                 self.stream = Some(request.serial)
             }

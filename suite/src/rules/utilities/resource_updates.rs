@@ -20,8 +20,8 @@ pub struct ResourceUpdates {
 }
 
 impl ResourceUpdates {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             _ if cx.session.revision.is_stateless() || self.uris.len() == REMEMBERED => {}
             Observation::Sent(sent) if sent.method() == SUBSCRIBE => {
                 self.uris.extend(sent.params().text("uri").map(|uri| (uri.to_owned(), None)));
@@ -42,7 +42,10 @@ impl ResourceUpdates {
 
     fn reply(&mut self, exchange: &Exchange, cx: &mut Context) {
         let (method, request) = (exchange.method(), &exchange.request);
-        let Some(uri) = request.params().text("uri").filter(|_| request.is_legal()) else { return };
+        let Some(uri) = request.params().text("uri") else { return };
+        if !request.is_legal() {
+            return;
+        }
         // Any other error may only mean that this one resource cannot be watched.
         if exchange.code() == Some(METHOD_NOT_FOUND) {
             if !cx.has_failed(Rule::SubscribeNotServed) {
@@ -57,7 +60,9 @@ impl ResourceUpdates {
         } else if exchange.error().is_none() {
             cx.pass(Rule::SubscribeNotServed);
             let is_renewed = cx.session.in_flight().any(|sent| sent.method() == SUBSCRIBE);
-            if let Some(end) = self.uris.get_mut(uri).filter(|_| method == UNSUBSCRIBE) {
+            if let Some(end) = self.uris.get_mut(uri)
+                && method == UNSUBSCRIBE
+            {
                 *end = (!is_renewed).then_some(cx.session.next_serial);
             }
         }
@@ -75,9 +80,10 @@ impl ResourceUpdates {
             return;
         }
         cx.check(Rule::ResourceUpdateUnsubscribed, may_cover(&live, uri, cx), || {
-            let message = match self.uris.contains_key(uri) {
-                true => "an update came after the client had unsubscribed",
-                false => "an update came for a resource that the client never subscribed to",
+            let message = if self.uris.contains_key(uri) {
+                "an update came after the client had unsubscribed"
+            } else {
+                "an update came for a resource that the client never subscribed to"
             };
             Violation::of_server(message).at(update, "/params/uri", "not subscribed")
         });
