@@ -23,7 +23,7 @@ use crate::text_file;
 #[derive(Args, Debug)]
 pub struct CheckArgs {
     #[command(flatten)]
-    options: Options,
+    pub options: Options,
     #[command(flatten)]
     result: ReportOptions,
 }

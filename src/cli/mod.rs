@@ -17,6 +17,7 @@ pub mod target;
 mod trials;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -64,13 +65,18 @@ enum Command {
 const TROUBLE: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let outcome = parse(std::env::args_os().collect()).and_then(|(matches, tables)| {
+    main_with(std::env::args_os().collect(), None)
+}
+
+/// Runs the command line `words`. A check also writes its sessions to the file `transcript`.
+pub fn main_with(words: Vec<OsString>, transcript: Option<PathBuf>) -> ExitCode {
+    let outcome = parse(words).and_then(|(matches, tables)| {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .on_thread_park(crate::run::nap::take)
             .build()?;
         let tasks = tokio::task::LocalSet::new();
-        let outcome = tasks.block_on(&runtime, run(&matches, &tables));
+        let outcome = tasks.block_on(&runtime, run(&matches, &tables, transcript));
         drop(tasks);
         // A name lookup that still hangs must not hold up the exit.
         runtime.shutdown_background();
@@ -82,8 +88,13 @@ pub fn main() -> ExitCode {
     })
 }
 
-async fn run(matches: &ArgMatches, tables: &Tables) -> Result<ExitCode> {
-    let cli = Cli::from_arg_matches(matches)?;
+async fn run(
+    matches: &ArgMatches,
+    tables: &Tables,
+    transcript: Option<PathBuf>,
+) -> Result<ExitCode> {
+    let mut cli = Cli::from_arg_matches(matches)?;
+    cli.check.options.transcript = transcript;
     let given = matches.subcommand().map_or(matches, |(_, given)| given);
     match cli.command {
         None => check::check(cli.check, tables).await,

@@ -29,6 +29,9 @@ pub struct Options {
     pub target: TargetOptions,
     #[command(flatten)]
     pub run: RunOptions,
+    /// Only the library can set it.
+    #[arg(skip)]
+    pub transcript: Option<PathBuf>,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -133,6 +136,7 @@ impl Options {
             jobs: run.jobs.map(NonZeroUsize::get),
             shard: run.shard,
             reproducers: run.reproducers.clone(),
+            transcript: self.transcript.clone(),
             focus: Vec::new(),
             examples: tables.examples.clone(),
             reset: reset.context("cannot use --reset")?.map(|reset| Launch { env, cwd, ..reset }),

@@ -81,6 +81,7 @@ impl<'a> Bench<'a> {
             config: SessionConfig {
                 transport: TransportKind::Stdio,
                 address: None,
+                is_recorded: settings.transcript.is_some(),
                 limits: settings.limits,
                 secrets: Rc::new(secrets.clone()),
                 schemas: Rc::new(Schemas::new(settings.limits)),

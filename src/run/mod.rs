@@ -22,6 +22,7 @@ mod reset;
 mod role;
 pub mod settings;
 mod traffic;
+mod transcript;
 mod units;
 mod usage;
 
@@ -80,6 +81,7 @@ pub async fn test(
         bench.examine_lock().await;
     }
     let mut record = bench.record.take();
+    let outcome = outcome.and(transcript::write(&mut record, settings));
     let mut reproducers = investigate::Reproducers::default();
     if !matches!(job, Job::Replay(_)) {
         record.settle(settings.revision);

@@ -30,6 +30,8 @@ pub struct Settings {
     pub examples: BTreeMap<String, Vec<Value>>,
     /// A command that resets the server's data between sessions.
     pub reset: Option<Launch>,
+    /// The file to which the judged sessions are written.
+    pub transcript: Option<PathBuf>,
     pub limits: Limits,
     pub verbose: bool,
 }

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::wire::json;
 
 /// About what a parsed JSON value takes in memory.
 pub const VALUE_BYTES: usize = 112;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Limits {
     /// Bytes of one message, and of all pages of one list.
     pub message_size: usize,
@@ -18,6 +21,7 @@ pub struct Limits {
     pub list_items: usize,
     pub list_pages: usize,
     /// For all pages of one list.
+    #[serde(with = "seconds")]
     pub list_time: Duration,
     /// Lines and bytes of stderr in a session, beyond an allowance for each of our messages.
     pub lines: usize,
@@ -32,10 +36,12 @@ pub struct Limits {
     pub relaunches: u32,
     pub redirects: usize,
     /// How long a rate limit is waited out without a request being served.
+    #[serde(with = "seconds")]
     pub rate_wait: Duration,
     /// Bytes of a server's definitions that a report keeps in full.
     pub definitions: usize,
     /// How much of `memory` is taken. In a session it follows the transcript's readings.
+    #[serde(skip)]
     pub memory_in_use: usize,
 }
 
@@ -60,6 +66,20 @@ impl Default for Limits {
             definitions: 48 << 20,
             memory_in_use: 0,
         }
+    }
+}
+
+mod seconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_f64(time.as_secs_f64())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+        Duration::try_from_secs_f64(f64::deserialize(from)?).map_err(de::Error::custom)
     }
 }
 

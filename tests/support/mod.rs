@@ -24,15 +24,19 @@ pub fn product() -> Command {
 
 /// The path of the fixture server, which is built on first use.
 pub fn fixture() -> &'static str {
-    static BUILT: LazyLock<String> = LazyLock::new(|| {
-        let mut cargo = std::process::Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--package", "fixture-server"]);
-        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-        assert!(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
-        let name = format!("fixture-server{}", std::env::consts::EXE_SUFFIX);
-        Path::new(PRODUCT).with_file_name(name).to_str().unwrap().to_owned()
-    });
+    static BUILT: LazyLock<String> =
+        LazyLock::new(|| built(&["--package", "fixture-server"], "fixture-server"));
     &BUILT
+}
+
+/// Builds the program that `choice` names to Cargo, and gives its path.
+pub fn built(choice: &[&str], name: &str) -> String {
+    let mut cargo = std::process::Command::new(env!("CARGO"));
+    cargo.args(["build", "--quiet"]).args(choice);
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    assert!(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
+    let name = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+    Path::new(PRODUCT).with_file_name(name).to_str().unwrap().to_owned()
 }
 
 /// The JSON report of a run with these arguments. Its exit code has to agree with its verdict.

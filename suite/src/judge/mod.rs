@@ -2,6 +2,7 @@
 
 mod outcomes;
 mod results;
+mod stored;
 
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ pub struct Judge {
     session: Session,
     pub verdicts: Verdicts,
     watchers: Vec<Watcher>,
+    /// Empty unless the session is recorded.
+    events: Vec<(Duration, Event)>,
 }
 
 impl Judge {
@@ -24,6 +27,7 @@ impl Judge {
             watchers: rules::watchers(config.transport),
             session: Session::new(config),
             verdicts: Verdicts::default(),
+            events: Vec::new(),
         }
     }
 
@@ -33,7 +37,10 @@ impl Judge {
 
     /// Judges an event. `also` is shown all that the rules are.
     pub fn observe(&mut self, at: Duration, event: Event, also: &mut dyn FnMut(&Observation)) {
-        let Self { session, verdicts, watchers } = self;
+        let Self { session, verdicts, watchers, events } = self;
+        if session.config.is_recorded && session.ending.is_none() {
+            events.push((at, event.clone()));
+        }
         session
             .apply(at, event, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
     }

@@ -15,6 +15,7 @@ use crate::safety::{CallPolicy, Permission};
 use crate::sdk::Sdk;
 use crate::session::{self, Kind, Session};
 use crate::subject::Subject;
+use crate::transcript::SessionLog;
 
 /// How many finished sessions are kept for the rules that compare them.
 const SESSIONS_KEPT: usize = 16;
@@ -27,6 +28,8 @@ pub struct Results {
     unopened: Verdicts,
     /// The earliest sessions, each with its rank in the plan.
     sessions: Vec<(usize, Session)>,
+    /// The sessions that were recorded.
+    pub(super) logs: Vec<SessionLog>,
     pub coverage: BTreeMap<String, Coverage>,
 }
 
@@ -41,7 +44,11 @@ impl Results {
     /// Adds a finished session. Sessions end in any order, so where two tell of the same thing,
     /// the one of lower `rank` is quoted.
     pub fn add(&mut self, rank: usize, judge: Judge) {
-        let Judge { mut session, mut verdicts, .. } = judge;
+        let Judge { mut session, mut verdicts, events, .. } = judge;
+        if session.config.is_recorded {
+            let address = session.config.address.as_deref().cloned();
+            self.logs.push(SessionLog { rank, address, events });
+        }
         let outranks =
             |(other, kept): &(usize, Session)| kept.revision != session.revision || rank < *other;
         let kept = match session.is_open() {
@@ -187,7 +194,7 @@ impl Results {
     }
 
     /// One finding for each defect, told as the newest revision in which it is worst shows it.
-    fn findings(&self, transport: TransportKind) -> Vec<Finding> {
+    pub fn findings(&self, transport: TransportKind) -> Vec<Finding> {
         let mut findings: BTreeMap<(Rule, &Subject), Finding> = BTreeMap::new();
         let mut by_revision: Vec<_> =
             self.verdicts.iter().map(|(revision, kept)| (*revision, kept)).collect();

@@ -3,6 +3,7 @@
 mod choose;
 mod report;
 mod spelling;
+mod transcript;
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -69,6 +69,8 @@ pub struct SessionConfig {
     pub limits: Limits,
     pub secrets: Rc<Secrets>,
     pub schemas: Rc<Schemas>,
+    /// The judge keeps every event, for a transcript. Its memory is then not bounded.
+    pub is_recorded: bool,
 }
 
 pub struct Session {

@@ -1,16 +1,50 @@
 //! What happens between a client and a server, before any meaning is given to it.
+//! docs/transcripts.md describes its text form.
 
+mod escape;
 mod outgoing;
+mod read;
 mod template;
+mod write;
 
 use std::fmt;
 use std::time::Duration;
 
 pub use outgoing::Outgoing;
+pub use read::ReadError;
 pub use template::RequestTemplate;
 
 use crate::client::Persona;
-use crate::http::{Request, Response};
+use crate::http::{Address, Request, Response};
+use crate::limits::Limits;
+use crate::revision::Revision;
+use crate::wire::TransportKind;
+
+/// The version of the text form.
+const FORMAT: u32 = 1;
+
+/// All that is needed to judge the sessions with one server. `Display` and `FromStr` give and take
+/// its text.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Transcript {
+    pub transport: TransportKind,
+    pub limits: Limits,
+    /// The one revision that is judged.
+    pub only: Option<Revision>,
+    /// The names of the user's credentials. `${NAME}` stands for each.
+    pub secrets: Vec<String>,
+    /// In the order in which they ended.
+    pub sessions: Vec<SessionLog>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SessionLog {
+    /// Where two sessions show the same thing, the one of lower rank is quoted.
+    pub rank: usize,
+    pub address: Option<Address>,
+    /// Each with the time since the session began.
+    pub events: Vec<(Duration, Event)>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -40,6 +74,34 @@ pub enum Event {
     Gone(ServerExit),
     /// The client stops, with no verdict on whatever is still open.
     Abandoned,
+}
+
+impl Event {
+    /// What the client sent with it.
+    pub fn outgoing(&self) -> Option<&Outgoing> {
+        match self {
+            Self::Sent(outgoing) | Self::Request(_, outgoing) => Some(outgoing),
+            _ => None,
+        }
+    }
+
+    /// The serial number of the earlier message that it is about.
+    pub fn refers_to(&self) -> Option<u64> {
+        match self {
+            Self::Http(serial, _) | Self::Deadline(serial) => Some(*serial),
+            _ => None,
+        }
+    }
+
+    /// The bytes that the server put out with it.
+    pub fn output_mut(&mut self) -> Option<&mut Vec<u8>> {
+        match self {
+            Self::Stdout(bytes) | Self::Stderr(bytes) | Self::Http(_, HttpEvent::Body(bytes)) => {
+                Some(bytes)
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -79,6 +79,11 @@ impl Outgoing {
         Self { made_up: self.made_up.or_else(|| held.cloned()), ..self }
     }
 
+    /// The same, with other bytes.
+    pub fn with_bytes(self, bytes: Vec<u8>) -> Self {
+        Self { json: json::parse(&bytes).ok(), template: None, bytes, ..self }
+    }
+
     pub fn automatic(self) -> Self {
         Self { automatic: true, ..self }
     }

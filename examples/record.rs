@@ -1,0 +1,18 @@
+//! Checks a server as `mcp-conform` does, and writes the transcript of the check.
+//!
+//!     cargo run --example record -- FILE [OPTIONS] -- COMMAND
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.len() < 3 {
+        eprintln!("usage: record FILE [OPTIONS] -- COMMAND");
+        return ExitCode::from(2);
+    }
+    let file = words.remove(1);
+    mcp_conform::cli::main_with(words, Some(file.into()))
+}
