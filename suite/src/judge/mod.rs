@@ -41,8 +41,9 @@ impl Judge {
         if session.config.is_recorded && session.ending.is_none() {
             events.push((at, event.clone()));
         }
-        session
-            .apply(at, event, &mut |session, seen| show(&seen, session, verdicts, watchers, also));
+        session.apply(at, event, &mut |session, observation| {
+            show(&observation, session, verdicts, watchers, also)
+        });
     }
 
     /// For verdicts that no rule can give, since they depend on what a script expects.
@@ -52,7 +53,7 @@ impl Judge {
 }
 
 fn show(
-    seen: &Observation,
+    observation: &Observation,
     session: &Session,
     verdicts: &mut Verdicts,
     watchers: &mut [Watcher],
@@ -60,9 +61,9 @@ fn show(
 ) {
     let mut cx = Context { session, verdicts };
     for watch in watchers {
-        watch(seen, &mut cx);
+        watch(observation, &mut cx);
     }
-    also(seen);
+    also(observation);
 }
 
 #[cfg(test)]
@@ -72,7 +73,7 @@ mod tests {
     use crate::subject::Subject;
 
     #[test]
-    fn the_fault_of_a_part_is_built_once_for_each_subject() {
+    fn the_violation_of_a_part_is_built_once_for_each_subject() {
         let mut judge = Judge::new(SessionConfig::default());
         let mut built = Vec::new();
         for (subject, holds) in [("a", false), ("a", false), ("b", false), ("a", true)] {

@@ -72,10 +72,10 @@ pub struct Finding {
     /// Set when the server's SDK is known to do this by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sdk: Option<SdkHabit>,
-    /// More to know: that an SDK is the cause, or that the fault showed only once.
+    /// More to know: that an SDK is the cause, or that it showed only once.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// A shell command that shows the fault again.
+    /// A shell command that shows it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<String>,
     /// The baseline has this finding, so it does not fail the run.

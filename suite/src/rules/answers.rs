@@ -65,8 +65,8 @@ struct Work {
 }
 
 impl Answers {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::ServerInitiated(call) if QUESTIONS.contains(&call.method()) => {
                 if let [cause] = &cx.session.causes_of(call)[..] {
                     self.work_of(cause).question = Some(Rc::clone(call));
@@ -88,9 +88,10 @@ impl Answers {
                     });
                 let repeated = |work: &&mut Work| work.request.repeats(&exchange.request);
                 if let Some(work) = self.work.iter_mut().find(repeated) {
-                    match is_foreign && work.checks_state {
-                        true => judge_foreign_state(exchange, cx),
-                        false => work.judge(exchange, cx),
+                    if is_foreign && work.checks_state {
+                        judge_foreign_state(exchange, cx)
+                    } else {
+                        work.judge(exchange, cx)
                     }
                 }
             }
@@ -140,9 +141,13 @@ impl Answers {
 impl Work {
     fn judge(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
         let request = &exchange.request;
-        if let Some((kind, answer)) = self.answer.take().filter(|_| request.asked.get()) {
+        if let Some((kind, answer)) = self.answer.take()
+            && request.asked.get()
+        {
             self.judge_outcome(kind, answer, exchange, cx);
-        } else if let Some(round) = self.round.clone().filter(|_| request.is_retry()) {
+        } else if let Some(round) = self.round.clone()
+            && request.is_retry()
+        {
             let kind = Retry::of(&round, request, cx.session);
             self.judge_outcome(kind, request.message.excerpt(), exchange, cx);
         } else if cx.session.revision.is_stateless() && request.is_legal() {

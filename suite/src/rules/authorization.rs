@@ -24,9 +24,11 @@ pub struct Authorization {
 }
 
 impl Authorization {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };
-        let Observation::Http(sent, _) = *seen else { return };
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        let Some((case, HttpObservation::Outcome(outcome))) = Case::of(observation, cx) else {
+            return;
+        };
+        let Observation::Http(sent, _) = *observation else { return };
         let (status, served) = (case.status(), case.is_granted(outcome));
         let is_protected = self.refusal.is_some();
         match &case.transfer.deviation {
@@ -205,7 +207,7 @@ fn metadata(
     let listed = document.list("authorization_servers");
     let issuers: Vec<_> =
         listed.iter().filter_map(|issuer| Url::parse(issuer.as_str()?).ok()).collect();
-    let breach = match document.text("resource").map(Url::parse) {
+    let problem = match document.text("resource").map(Url::parse) {
         _ if !document.is_object() => {
             Some(violation("the resource metadata is not a JSON object".into()))
         }
@@ -231,7 +233,7 @@ fn metadata(
         }
         Some(Ok(_)) => None,
     };
-    cx.judge(Rule::ResourceMetadataInvalid, breach);
+    cx.judge(Rule::ResourceMetadataInvalid, problem);
     for issuer in &issuers {
         cx.check(
             Rule::AuthorizationWithoutHttps,

@@ -14,9 +14,9 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         let session = cx.session;
-        match seen {
+        match observation {
             Observation::Exchange(exchange) if exchange.request.legality() == Legality::Batched => {
                 let refused = exchange.reply.id().is_none()
                     || (exchange.error().is_some() && !exchange.reply.batched);
@@ -46,9 +46,10 @@ impl Batches {
             Observation::Unanswered(request, Silence::Ignored)
                 if request.legality() == Legality::Batched =>
             {
-                let (rule, message) = match self.served {
-                    true => (Rule::BatchReplyInvalid, "one request of a batch got no reply"),
-                    false => (Rule::BatchUnsupported, "a batch got no reply"),
+                let (rule, message) = if self.served {
+                    (Rule::BatchReplyInvalid, "one request of a batch got no reply")
+                } else {
+                    (Rule::BatchUnsupported, "a batch got no reply")
                 };
                 cx.fail(
                     rule,

@@ -15,7 +15,7 @@ use crate::script::History;
 use crate::session::{Sent, Session, curl};
 use crate::subject::Subject;
 
-/// Distinct faults that one session keeps, and how many of them keep a long history.
+/// Distinct violations that one session keeps, and how many of them keep a long history.
 const MAX_VIOLATIONS: usize = 10_000;
 const VIOLATIONS_WITH_HISTORY: usize = 64;
 
@@ -88,7 +88,7 @@ impl Verdicts {
         self.passed.iter_mut().zip(&other.passed).for_each(|(sum, count)| *sum += count);
     }
 
-    /// Forgets the faults that are not `kept`. Their rules then count as not observed.
+    /// Forgets the violations that are not `kept`. Their rules then count as not observed.
     pub fn retain(&mut self, kept: impl Fn(&(Rule, Subject)) -> bool) {
         for ((rule, _), _) in self.violations.extract_if(.., |identity, _| !kept(identity)) {
             self.passed[rule as usize] = 0;
@@ -99,7 +99,9 @@ impl Verdicts {
     pub fn set_tool_status(&mut self, tool: &str, status: ToolStatus) {
         match self.tools.get_mut(tool) {
             Some(reached) => *reached = status.max(*reached),
-            None => drop(self.tools.insert(tool.to_owned(), status)),
+            None => {
+                self.tools.insert(tool.to_owned(), status);
+            }
         }
     }
 
@@ -160,7 +162,7 @@ impl Context<'_> {
     }
 
     /// Like `check`, for one of many parts of a message. Quoting a part reads the whole message,
-    /// so the fault is not built if the rule has already failed on its `subject`.
+    /// so the violation is not built if the rule has already failed on its `subject`.
     pub fn check_part(
         &mut self,
         subject: &Subject,
@@ -173,15 +175,15 @@ impl Context<'_> {
         }
     }
 
-    /// Fails the rule with the `breach`, or passes it if there is none.
-    pub fn judge(&mut self, rule: Rule, breach: Option<Violation>) {
-        match breach {
+    /// Fails the rule with the violation, or passes it if there is none.
+    pub fn judge(&mut self, rule: Rule, violation: Option<Violation>) {
+        match violation {
             Some(violation) => self.fail(rule, violation),
             None => self.pass(rule),
         }
     }
 
-    /// Changes the faults of a rule in the light of other sessions.
+    /// Changes the violations of a rule in the light of other sessions.
     pub fn revise(&mut self, rule: Rule, change: impl Fn(&mut Violation)) {
         let violations = self.verdicts.violations.iter_mut();
         violations
