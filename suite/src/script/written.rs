@@ -180,7 +180,10 @@ pub(super) fn revisions<S: Serializer>(
     revisions: &Option<Revisions>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    revisions.map(|revisions| revisions.to_string().replace(" to ", "..")).serialize(serializer)
+    let written = |Revisions { first, last }| {
+        if first == last { first.to_string() } else { format!("{first}..{last}") }
+    };
+    revisions.map(written).serialize(serializer)
 }
 
 pub(super) mod rule {
