@@ -6,8 +6,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use mcp_conform_suite::judge::Results;
+use mcp_conform_suite::policy::CallPolicy;
 use mcp_conform_suite::report::Report;
-use mcp_conform_suite::safety::CallPolicy;
 use mcp_conform_suite::transcript::Transcript;
 use support::*;
 

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Args};
 use mcp_conform_suite::report::{Report, Tool};
-use mcp_conform_suite::safety;
 use mcp_conform_suite::script::Script;
+use mcp_conform_suite::{policy, safety};
 use toml::Value;
 
 use super::config::{FILE_NAME, Tables};
@@ -132,7 +132,7 @@ fn understand(answer: &str, tools: &[&Tool]) -> Result<Vec<String>> {
     let choice = |word: &str| {
         let numbered = word.parse::<usize>().ok().and_then(|n| tools.get(n.checked_sub(1)?));
         let tool = numbered.or_else(|| tools.iter().find(|tool| tool.name == word));
-        tool.map(|tool| safety::glob_for(&tool.name))
+        tool.map(|tool| policy::glob_for(&tool.name))
             .with_context(|| format!("{word} is not in the list"))
     };
     match answer {
@@ -200,7 +200,7 @@ fn file_text(
         [] => {
             let readers = others.iter().filter(|tool| safety::looks_like_reader(&tool.name));
             let readers: Vec<_> =
-                readers.take(5).map(|tool| safety::glob_for(&tool.name)).collect();
+                readers.take(5).map(|tool| policy::glob_for(&tool.name)).collect();
             format!("# call = {}\n", escape::line(&Value::from(readers).to_string()))
         }
         _ => format!("call = {}\n", Value::from(call.to_vec())),

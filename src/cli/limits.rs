@@ -10,7 +10,7 @@ use super::options::{duration, size};
 
 type Setter = fn(&mut Limits, &str) -> Result<()>;
 
-const SETTERS: [(&str, Setter); 16] = [
+const SETTERS: [(&str, Setter); 17] = [
     ("message-size", |limits, text| size(text).map(|size| limits.message_size = size)),
     ("values", |limits, text| count(text).map(|count| limits.values = count)),
     ("memory", |limits, text| size(text).map(|size| limits.memory = size)),
@@ -26,6 +26,7 @@ const SETTERS: [(&str, Setter); 16] = [
     ("relaunches", |limits, text| {
         text.parse().ok().context("write a whole number").map(|count| limits.relaunches = count)
     }),
+    ("call-time", |limits, text| duration(text).map(|time| limits.call_time = time)),
     ("redirects", |limits, text| count(text).map(|count| limits.redirects = count)),
     ("rate-wait", |limits, text| duration(text).map(|time| limits.rate_wait = time)),
     ("definitions", |limits, text| size(text).map(|size| limits.definitions = size)),

@@ -73,7 +73,7 @@ pub fn main_with(words: Vec<OsString>, transcript: Option<PathBuf>) -> ExitCode 
     let outcome = parse(words).and_then(|(matches, tables)| {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
-            .on_thread_park(crate::run::nap::take)
+            .on_thread_park(crate::run::batch_delay::take)
             .build()?;
         let tasks = tokio::task::LocalSet::new();
         let outcome = tasks.block_on(&runtime, run(&matches, &tables, transcript));

@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use mcp_conform_suite::report::{FORMAT, Finding, Report, Run, Server, Severity, Verdict};
+use mcp_conform_suite::report::{FORMAT, Finding, Report, Run, Severity, Verdict};
 use mcp_conform_suite::secrets::Secrets;
 
 use super::config::Tables;
@@ -58,7 +58,7 @@ impl Runner {
         }
         let (started, clock) = (SystemTime::now(), Instant::now());
         let monitor = Monitor::new();
-        let mut testing = pin!(self.test_all(job, &monitor));
+        let mut testing = pin!(monitor.show_progress_of(self.test_all(job, &monitor)));
         let (all, interrupted) = tokio::select! {
             all = &mut testing => (all, false),
             () = interruption.arrival() => {
@@ -130,13 +130,7 @@ impl Runner {
                 let settings = Settings { jobs, reproducers, ..self.settings.clone() };
                 run::test(target, job, &settings, &self.secrets, monitor).await
             }
-            Err(Unusable { label, reason }) => {
-                let (label, untested) = (label.clone(), Some(reason.clone()));
-                Tested {
-                    server: Server { label, untested, ..Server::default() },
-                    ..Tested::default()
-                }
-            }
+            Err(Unusable { label, reason }) => Tested::untested(label.clone(), reason.clone()),
         }
     }
 }

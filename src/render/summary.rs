@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use mcp_conform_suite::report::{
     Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus, TransportKind, Verdict,
 };
-use mcp_conform_suite::safety;
+use mcp_conform_suite::{policy, safety};
 
 use super::words::{self, count, some_of};
 
@@ -226,7 +226,7 @@ fn not_allowed(server: &Server) -> Option<Row> {
             all => format!("the first {READERS_OFFERED} of the {all}"),
         };
         let options = readers.iter().take(READERS_OFFERED);
-        let options: Vec<_> = options.map(|name| option("call", &safety::glob_for(name))).collect();
+        let options: Vec<_> = options.map(|name| option("call", &policy::glob_for(name))).collect();
         advise(format!("To add {which} that look like readers:"), &options.join(" "));
     }
     advise("To call all, even those that change data:".into(), "--call all");

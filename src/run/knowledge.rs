@@ -3,16 +3,11 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
-use mcp_conform_suite::generate::{Explorer, Pool};
+use mcp_conform_suite::generate::Pool;
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::names::{word_in, words};
-use mcp_conform_suite::report::Coverage;
-use mcp_conform_suite::safety::{looks_like_reader, looks_like_writer};
-use mcp_conform_suite::session::{Exchange, Kind, Tool};
+use mcp_conform_suite::safety::{looks_like_action, looks_like_reader, looks_like_writer};
+use mcp_conform_suite::session::{Exchange, Tool};
 use serde_json::Value;
-
-use super::client::Client;
-use super::units;
 
 /// How many successful calls of one tool are searched for values, besides those of a new kind.
 const HARVESTS: u32 = 4;
@@ -20,26 +15,24 @@ const HARVESTS: u32 = 4;
 #[derive(Default)]
 pub struct Knowledge {
     pub pool: Pool,
-    tools: HashMap<String, Footing>,
+    tools: HashMap<String, KnownTool>,
     /// A method and params whose reply repeats the marker in them.
     pub echo: Option<(&'static str, Value)>,
-    /// Counts the markers and tokens that were made, so that each is new.
-    pub markers: u64,
-    /// The server's reader failed on a legal message, and would on more of the kind.
-    pub fragile: bool,
+    /// The server's parser failed on a legal message, and would on more of the kind.
+    pub parser_is_broken: bool,
+    /// The server went down after a running request was cancelled.
+    pub cancelling_is_fatal: bool,
+    last_number: u64,
 }
 
-/// What is known of one tool.
 #[derive(Clone, Default)]
-pub struct Footing {
+pub struct KnownTool {
     /// Arguments with which it succeeded.
-    pub arguments: Option<Value>,
+    pub working_arguments: Option<Value>,
     /// The same call again gave the same result.
-    pub steady: bool,
+    pub is_repeatable: bool,
     /// The same call again failed, as when a name must be new.
-    pub once_only: bool,
-    /// A call got no reply, so further ones would each cost a launch or a time-out.
-    pub broke: bool,
+    pub needs_fresh_values: bool,
     harvests: u32,
 }
 
@@ -54,33 +47,40 @@ impl Knowledge {
         Self { pool, ..Self::default() }
     }
 
-    pub fn of(&mut self, tool: &Tool) -> &mut Footing {
+    pub fn of(&mut self, tool: &Tool) -> &mut KnownTool {
         self.tools.entry_ref(&tool.name).or_default()
     }
 
-    /// Whether a fault of the reader that is already known would be blamed on these params.
-    pub fn would_trip(&self, params: &Value) -> bool {
-        let trips = |text: String| text.len() > 2_000 || text.contains(['\u{2028}', '\u{85}']);
-        self.fragile && trips(params.to_string())
+    /// For a marker or a token that the session has not used.
+    pub fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    /// Whether a failure of the parser that is already known would be blamed on these params.
+    pub fn hits_known_parser_bug(&self, params: &Value) -> bool {
+        let is_hard = |text: String| text.len() > 2_000 || text.contains(['\u{2028}', '\u{85}']);
+        self.parser_is_broken && is_hard(params.to_string())
     }
 
     /// Takes what is useful from a finished exchange.
-    pub fn note(&mut self, exchange: &Exchange) {
+    pub fn learn_from(&mut self, exchange: &Exchange) {
         if !exchange.succeeded() || !exchange.is_final() {
             return;
         }
-        let (request, result) = (&exchange.request, exchange.result());
-        if let Some(tool) = &request.tool {
-            let footing = self.of(tool);
-            if footing.harvests < HARVESTS {
-                footing.harvests += 1;
-                footing.arguments =
-                    footing.arguments.take().or(request.params().member("arguments").cloned());
+        let (params, result) = (exchange.request.params(), exchange.result());
+        if let Some(tool) = &exchange.request.tool {
+            let known = self.of(tool);
+            if known.harvests < HARVESTS {
+                known.harvests += 1;
+                if known.working_arguments.is_none() {
+                    known.working_arguments = params.member("arguments").cloned();
+                }
                 self.pool.harvest(&tool.name, result);
             }
-        } else if let Some(uri) = request.params().text("uri") {
+        } else if let Some(uri) = params.text("uri") {
             self.pool.harvest_resource(uri, result);
-        } else if let Some(name) = request.params().field("argument").text("name") {
+        } else if let Some(name) = params.field("argument").text("name") {
             let values = result.field("completion").list("values");
             values.iter().for_each(|value| self.pool.offer(name, value));
         }
@@ -88,48 +88,13 @@ impl Knowledge {
 
     /// Whether calls of a tool may overlap. A race between writes could damage the user's data, so
     /// a tool without marks must both sound and act as if it changed nothing.
-    pub fn may_overlap(&mut self, tool: &Tool) -> bool {
-        const ACTIONS: [&str; 9] =
-            ["add", "mark", "change", "run", "exec", "execute", "make", "new", "apply"];
-        let marks = tool.definition.field("annotations");
-        let acts = words(&tool.name).len() > 1 && word_in(&tool.name, &ACTIONS).is_some();
-        let marked = marks.field("readOnlyHint") == false || marks.field("destructiveHint") == true;
-        let seems_pure = looks_like_reader(&tool.name)
-            || self.of(tool).steady && !acts && !looks_like_writer(&tool.name);
-        !tool.writes || !marked && seems_pure
-    }
-}
-
-impl Client<'_> {
-    /// An explorer for a list's entry, with the values that the server has shown so far.
-    pub fn explorer(&self, kind: Kind, definition: &Value, writes: bool) -> Explorer {
-        let key = definition.text(kind.key()).unwrap_or_default();
-        let seed = units::seed(self, key).wrapping_add(self.role.rank as u64);
-        let mut explorer = Explorer::new(kind, definition, &self.bench.constraints(writes), seed);
-        explorer.generator.learn(key, &self.knowledge.pool);
-        explorer
-    }
-
-    /// An explorer that varies the arguments with which the tool succeeded.
-    pub fn tool_explorer(&mut self, tool: &Tool) -> Explorer {
-        let mut explorer = self.explorer(Kind::Tools, &tool.definition, tool.writes);
-        let example = self.bench.settings.examples.get(&tool.name).and_then(|all| all.first());
-        let footing = self.knowledge.of(tool);
-        explorer.needs_fresh_values = footing.once_only;
-        if let Some(arguments) =
-            footing.arguments.as_ref().filter(|_| !footing.once_only).or(example)
-        {
-            explorer.generator.settle_on(arguments);
-        }
-        explorer
-    }
-
-    /// Reports how much of a tool's schema was covered, if no other session covered more.
-    pub fn record_coverage(&self, explorer: &Explorer) {
-        let Some(choices) = explorer.coverage().map(|coverage| coverage.choices) else { return };
-        let coverage = Coverage { covered: choices.covered, total: choices.total };
-        let mut record = self.bench.record.borrow_mut();
-        let best = record.coverage.entry(explorer.key.clone()).or_insert(coverage);
-        *best = coverage.max(*best);
+    pub fn may_overlap(&self, tool: &Tool) -> bool {
+        let (name, marks) = (&tool.name, tool.definition.field("annotations"));
+        let is_marked =
+            marks.field("readOnlyHint") == false || marks.field("destructiveHint") == true;
+        let is_repeatable = self.tools.get(name).is_some_and(|known| known.is_repeatable);
+        let seems_pure = looks_like_reader(name)
+            || is_repeatable && !looks_like_action(name) && !looks_like_writer(name);
+        !tool.changes_state || !is_marked && seems_pure
     }
 }

@@ -1,43 +1,41 @@
-//! Driving a server: sessions, the units of a check, and the investigation of findings.
+//! Driving a server: its sessions, the probes of a check, and the investigation of findings.
 
-mod bench;
+pub mod batch_delay;
+mod budget;
 mod check;
 mod client;
-mod closing;
-mod complete;
+mod config;
 mod connection;
 mod fuzz;
-mod inbox;
 mod investigate;
 mod knowledge;
-mod leeway;
+mod launcher;
 pub mod monitor;
-pub mod nap;
-mod opening;
-mod over_http;
-mod pace;
+mod plan;
 mod play;
+mod probes;
+mod progress;
 mod replay;
 mod reset;
-mod role;
+mod scratch;
 pub mod settings;
-mod traffic;
-mod transcript;
-mod units;
-mod usage;
+mod timing;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::judge::Conclusion;
-use mcp_conform_suite::report::{Finding, Server};
+use mcp_conform_suite::judge::{Conclusion, Results};
+use mcp_conform_suite::report::{CannotTest, Finding, Server};
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
 
+use self::config::RunConfig;
+use self::investigate::{Reproducers, investigate};
+use self::launcher::Launcher;
+use self::monitor::Monitor;
+use self::settings::Settings;
 use crate::server::{Target, installed};
-use bench::Bench;
-use monitor::Monitor;
-use settings::Settings;
 
 pub enum Job {
     Check,
@@ -56,6 +54,15 @@ pub struct Tested {
     pub lost_reproducer: Option<String>,
 }
 
+impl Tested {
+    pub fn untested(label: Option<String>, reason: CannotTest) -> Self {
+        Self {
+            server: Server { label, untested: Some(reason), ..Server::default() },
+            ..Self::default()
+        }
+    }
+}
+
 pub async fn test(
     target: &Target,
     job: &Job,
@@ -63,56 +70,49 @@ pub async fn test(
     secrets: &Secrets,
     monitor: &Monitor,
 ) -> Tested {
-    let mut bench = match Bench::new(target, settings, secrets, monitor) {
-        Ok(bench) => bench,
+    monitor.set_status("starting the server".to_owned());
+    let launcher =
+        async { Launcher::new(RunConfig::new(target, settings, secrets, monitor)?).await };
+    let launcher = match launcher.await {
+        Ok(launcher) => &Rc::new(launcher),
         Err(reason) => {
-            let server = Server { untested: Some(reason), ..Server::default() };
-            return Tested { server, ..Tested::default() };
+            let mut tested = Tested::untested(target.label.clone(), reason);
+            tested.server.transport = target.access.transport();
+            return tested;
         }
     };
-    let reached = bench.reach().await;
-    let outcome = match job {
-        _ if reached.is_err() => reached,
-        Job::Fuzz { duration } => fuzz::fuzz(&bench, *duration).await,
-        Job::Check => check::check(&bench).await,
-        Job::Replay(scripts) => replay::replay(&bench, scripts).await,
+    let (mut results, outcome) = match job {
+        Job::Check => check::check(launcher).await,
+        Job::Fuzz { duration } => fuzz::fuzz(launcher, *duration).await,
+        Job::Replay(scripts) => replay::replay(launcher, scripts).await,
     };
-    if !matches!(job, Job::Replay(_)) {
-        bench.examine_lock().await;
-    }
-    let mut record = bench.record.take();
-    let outcome = outcome.and(transcript::write(&mut record, settings));
-    let mut reproducers = investigate::Reproducers::default();
-    if !matches!(job, Job::Replay(_)) {
-        record.settle(settings.revision);
-        reproducers = investigate::investigate(&bench, &mut record).await;
-    }
-    let outcome = bench.leave().await.and(outcome);
-    let installed = |package: &str| installed::version(target.launch()?, package, "");
-    let sdk = record.sdk(&installed);
+    let outcome = outcome.and(write_transcript(&mut results, settings));
+    let reproducers = match job {
+        Job::Replay(_) => Reproducers::default(),
+        _ => investigate(launcher, &mut results).await,
+    };
+    let outcome = launcher.shut_down().await.and(outcome);
+
+    let config = &launcher.config;
+    let sdk = results.sdk(&|package| installed::version(target.launch()?, package, ""));
     let Conclusion { mut server, mut findings, observations } =
-        record.conclude(bench.config.transport, &bench.policy);
-    drop(record);
+        results.conclude(config.session.transport, &config.policy);
+    drop(results);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
-    let lost_reproducer = reproducers.write(&bench, &mut findings);
-    bench.disguise_scratch(&mut findings);
-    bench.disguise_scratch(&mut server);
-    let mut tested = Tested {
-        server: Server {
-            sdk: sdk.name(),
-            label: target.label.clone(),
-            untested: outcome.err(),
-            ..server
-        },
-        findings,
-        observations,
-        sessions: bench.sessions.get(),
-        requests: bench.requests.get(),
-        lost_reproducer,
-    };
+    let lost_reproducer = reproducers.write(config, &mut findings);
+    config.scratch.mask_name(&mut findings);
+    config.scratch.mask_name(&mut server);
+    (server.sdk, server.label, server.untested) = (sdk.name(), target.label.clone(), outcome.err());
     // The caller knows nothing of a token that this run obtained.
-    if bench.site.as_ref().is_some_and(|site| site.token.is_some()) {
-        bench.config.secrets.mask_server(&mut tested.server, &mut tested.findings);
+    if launcher.http.as_ref().is_some_and(|server| server.token.is_some()) {
+        config.session.secrets.mask_server(&mut server, &mut findings);
     }
-    tested
+    let (sessions, requests) = (launcher.counts.sessions.get(), launcher.counts.requests.get());
+    Tested { server, findings, observations, sessions, requests, lost_reproducer }
+}
+
+fn write_transcript(results: &mut Results, settings: &Settings) -> Result<(), CannotTest> {
+    let Some(path) = &settings.transcript else { return Ok(()) };
+    std::fs::write(path, results.take_transcript(settings.revision).to_string())
+        .map_err(|error| CannotTest::new(format!("cannot write {}: {error}", path.display())))
 }

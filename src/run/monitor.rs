@@ -1,16 +1,20 @@
 //! The user's view of a run while it lasts: progress and traffic on stderr, and interruption.
 
 use std::io::Write;
+use std::rc::Rc;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use mcp_conform_suite::report::CannotTest;
 use tokio::sync::SetOnce;
 
+use super::timing;
+
+#[derive(Clone)]
 pub struct Monitor {
     /// Draws nothing unless stderr is a terminal.
     spinner: ProgressBar,
-    interrupted: SetOnce<()>,
+    interrupted: Rc<SetOnce<()>>,
 }
 
 impl Monitor {
@@ -21,24 +25,35 @@ impl Monitor {
         if !spinner.is_hidden() {
             spinner.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { spinner, interrupted: SetOnce::new() }
-    }
-
-    /// Whether a status can be shown and redrawn.
-    pub fn is_live(&self) -> bool {
-        !self.spinner.is_hidden()
+        Self { spinner, interrupted: Rc::default() }
     }
 
     /// Says what is going on. The text must already be safe for a terminal.
-    pub fn status(&self, text: impl FnOnce() -> String) {
-        if !self.spinner.is_hidden() {
-            self.spinner.set_message(text());
-        }
+    pub fn set_status(&self, text: String) {
+        self.spinner.set_message(text);
     }
 
     /// Writes a line that stays, on a terminal or not. The text must already be safe for one.
     pub fn say(&self, line: &str) {
         let _ = self.spinner.suspend(|| writeln!(std::io::stderr(), "{line}"));
+    }
+
+    /// Does the work. Where the status cannot be redrawn, as in CI, it is written now and then.
+    pub async fn show_progress_of<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            match tokio::time::timeout(timing::PROGRESS_LINE_EVERY, &mut work).await {
+                Ok(outcome) => {
+                    self.spinner.finish_and_clear();
+                    return outcome;
+                }
+                Err(_) if self.spinner.is_hidden() => {
+                    let seconds = self.spinner.elapsed().as_secs();
+                    self.say(&format!("[{seconds} s] {}", self.spinner.message()));
+                }
+                Err(_) => {}
+            }
+        }
     }
 
     /// Asks the run to wind up and report what it has.
@@ -50,7 +65,7 @@ impl Monitor {
         self.interrupted.initialized()
     }
 
-    pub fn may_go_on(&self) -> Result<(), CannotTest> {
+    pub fn fail_if_interrupted(&self) -> Result<(), CannotTest> {
         if self.is_interrupted() { Err(interruption()) } else { Ok(()) }
     }
 
@@ -61,10 +76,4 @@ impl Monitor {
 
 pub(super) fn interruption() -> CannotTest {
     CannotTest::new("the run was interrupted")
-}
-
-impl Drop for Monitor {
-    fn drop(&mut self) {
-        self.spinner.finish_and_clear();
-    }
 }

@@ -13,7 +13,7 @@ use mcp_conform_suite::session::{Ending, Message, Outgoing, Sent};
 use mcp_conform_suite::subject::Subject;
 use serde_json::Value;
 
-use super::client::{Client, PATIENCE};
+use super::client::Client;
 use super::connection::Ticket;
 
 /// A script's own ids up to here are kept from the requests that it gives none.
@@ -23,12 +23,14 @@ const LARGEST_ORDINARY_ID: u64 = 1_000_000;
 #[derive(Default)]
 pub struct Played {
     /// One for each step after the opening that was begun.
-    pub steps: Vec<Turn>,
+    pub steps: Vec<PlayedStep>,
     /// Why the first step that could not be taken could not.
     pub problem: Option<String>,
+    /// The gate kept a step from being sent.
+    pub was_refused: bool,
 }
 
-pub struct Turn {
+pub struct PlayedStep {
     /// How many messages had been sent before it.
     pub serial: u64,
     /// The time since the session opened.
@@ -38,14 +40,14 @@ pub struct Turn {
     pub subject: Option<Subject>,
 }
 
-impl Turn {
+impl PlayedStep {
     pub fn sent(&self) -> Option<&Rc<Sent>> {
         self.ticket.as_ref().map(Ticket::sent)
     }
 }
 
-struct Player<'s, 'c, 'a> {
-    client: &'c mut Client<'a>,
+struct Player<'s, 'c> {
+    client: &'c mut Client,
     script: &'s Script,
     captured: HashMap<String, Value>,
     named: HashMap<&'s str, Ticket>,
@@ -54,24 +56,22 @@ struct Player<'s, 'c, 'a> {
     played: Played,
 }
 
-impl Client<'_> {
-    /// Sends the script's own opening if it has one, lists what it needs, and takes its steps.
-    pub async fn play(&mut self, script: &Script) -> Played {
-        let (captured, named, unsettled, played) = Default::default();
-        let mut player = Player { client: self, script, captured, named, unsettled, played };
-        player.play().await;
-        player.played
-    }
+/// Sends the script's own opening if it has one, lists what it needs, and takes its steps.
+pub async fn play(client: &mut Client, script: &Script) -> Played {
+    let (captured, named, unsettled, played) = Default::default();
+    let mut player = Player { client, script, captured, named, unsettled, played };
+    player.play().await;
+    Played { was_refused: player.client.was_refused(), ..player.played }
 }
 
-impl<'s> Player<'s, '_, '_> {
+impl<'s> Player<'s, '_> {
     async fn play(&mut self) {
         let script = self.script;
         let opening = script.opening.as_deref().unwrap_or_default();
         for (number, step) in (1..).zip(opening) {
             self.attempt(number, step).await;
         }
-        script.all_steps().filter_map(own_id).for_each(|id| self.client.connection.reserve_id(id));
+        script.all_steps().filter_map(own_id).for_each(|id| self.client.reserve_id(id));
         for kind in script.needed_lists() {
             let session = self.client.session();
             if session.declares(kind.capability()) && session.catalog.listing(kind).is_none() {
@@ -79,7 +79,7 @@ impl<'s> Player<'s, '_, '_> {
             }
         }
         for (number, step) in (opening.len() + 1..).zip(&script.steps) {
-            if !self.goes_on().await {
+            if !self.client.ensure_running().await {
                 break;
             }
             let session = self.client.session();
@@ -89,14 +89,9 @@ impl<'s> Player<'s, '_, '_> {
             let ticket = self.attempt(number, step).await;
             let subject =
                 ticket.as_ref().map(|ticket| ticket.sent().subject(self.client.session()));
-            self.played.steps.push(Turn { serial, after, ticket, subject });
+            self.played.steps.push(PlayedStep { serial, after, ticket, subject });
         }
         self.settle(|_| true).await;
-    }
-
-    async fn goes_on(&mut self) -> bool {
-        let is_last_life = self.client.role.relaunches == 0;
-        !(is_last_life && self.client.connection.is_over()) && self.client.is_alive().await
     }
 
     async fn attempt(&mut self, number: usize, step: &'s Step) -> Option<Ticket> {
@@ -121,25 +116,28 @@ impl<'s> Player<'s, '_, '_> {
                     let id = id.as_ref().map(|id| variables.value(id)).transpose()?;
                     Ok((variables.text(method)?, variables.value(params)?, id))
                 })?;
-                Outgoing::json(self.client.connection.request(id, &method, params))
+                let Some(request) = self.client.build(id, &method, params).await else {
+                    return Ok(None);
+                };
+                Outgoing::json(request)
             }
             Body::Notify { method, params } => Outgoing::json(self.fill(|variables| {
                 Ok(client::message(None, &variables.text(method)?, variables.value(params)?))
             })?),
             Body::Message(message) => Outgoing::json(self.fill(|v| v.value(message))?),
             Body::Raw(text) => Outgoing::raw(self.fill(|variables| variables.bytes(text))?),
-            Body::Nothing if self.client.connection.http().is_none() => {
+            Body::Nothing if self.client.config().is_stdio() => {
                 return Err("an HTTP request needs a server over HTTP".into());
             }
             Body::Nothing => Outgoing::raw(Vec::new()),
             Body::List(kind) => return Ok(self.client.list(*kind).await),
             Body::Await(what) => return Ok(self.await_either(number, step, what).await),
             Body::Pause(time) => {
-                self.client.connection.run_until(Some(*time), |_| false).await;
+                self.client.wait_for(*time, |_| false).await;
                 return Ok(None);
             }
             Body::CloseInput => {
-                self.client.connection.close_input();
+                self.client.close_input();
                 return Ok(None);
             }
         };
@@ -154,28 +152,28 @@ impl<'s> Player<'s, '_, '_> {
         let ticket =
             self.client.write(outgoing.over_http(head).with_made_up(step.made_up.as_ref())).await;
         if let Some(ticket) = ticket.as_ref().filter(|it| step.wait && it.sent().is_bodiless()) {
-            self.client.connection.await_response(ticket).await;
+            self.client.await_response(ticket).await;
         }
         match ticket.as_ref().filter(|_| step.wait) {
             Some(ticket) if self.client.session().is_open() => {
-                self.client.wait_patiently(ticket).await;
+                self.client.wait(ticket).await;
             }
-            Some(ticket) => self.wait_fully(ticket).await,
+            Some(ticket) => self.client.await_reply(ticket).await,
             None => {}
         }
         Ok(ticket)
     }
 
     fn fill<T>(&self, fill: impl FnOnce(&Variables) -> Result<T, String>) -> Result<T, String> {
-        let bench = self.client.bench;
+        let config = self.client.config();
         let is_captured =
             |name: &str| self.script.all_steps().any(|s| s.capture.contains_key(name));
         fill(&Variables(&|name| match name {
             _ if is_captured(name) => self.captured.get(name).cloned(),
             PING => Some(ping_method(self.client.revision()).into()),
-            SCRATCH => Some(bench.scratch().into()),
+            SCRATCH => Some(config.scratch.path.as_str().into()),
             _ => {
-                let given = bench.target.launch().and_then(|launch| launch.env.get(name).cloned());
+                let given = config.target.launch().and_then(|launch| launch.env.get(name).cloned());
                 given.or_else(|| std::env::var(name).ok()).map(Value::from)
             }
         }))
@@ -184,41 +182,31 @@ impl<'s> Player<'s, '_, '_> {
     /// Waits for the reply to the step named `what`, or else for the server to send that method.
     async fn await_either(&mut self, number: usize, step: &Step, what: &str) -> Option<Ticket> {
         if let Some(ticket) = self.named.get(what).cloned() {
-            self.wait_fully(&ticket).await;
+            self.client.await_reply(&ticket).await;
             return Some(ticket);
         }
-        let (connection, limit) = (&mut self.client.connection, self.client.bench.settings.timeout);
-        connection.run_until(Some(limit), |this| this.call_of(what).is_some()).await;
-        let call = connection.call_of(what).cloned();
-        connection
-            .calls()
-            .retain(|other| call.as_ref().is_none_or(|call| !Rc::ptr_eq(call, other)));
-        match call {
+        match self.client.receive(what).await {
             Some(call) => self.examine(number, step, None, &call),
-            None => self
-                .disappoint(number, format!("the server sent no `{what}`"), |violation| violation),
+            None => {
+                self.fail_expectation(number, format!("the server sent no `{what}`"), |violation| {
+                    violation
+                })
+            }
         }
         None
-    }
-
-    /// A reply that is not owed may never come, so it does not get the full time-out.
-    async fn wait_fully(&mut self, ticket: &Ticket) {
-        let is_owed = ticket.sent().is_awaited() || !self.client.session().is_open();
-        let limit = (!is_owed).then_some(PATIENCE);
-        self.client.connection.run_until(limit, |_| ticket.is_settled()).await;
     }
 
     /// Checks the expectations and takes the captures of the steps that are `due`.
     async fn settle(&mut self, due: impl Fn(&Step) -> bool) {
         let due: Vec<_> = self.unsettled.extract_if(.., |(_, step, _)| due(step)).collect();
         for (number, step, ticket) in due {
-            self.wait_fully(&ticket).await;
+            self.client.await_reply(&ticket).await;
             let request = &ticket.sent().message;
             match ticket.reply() {
                 Some(exchange) => self.examine(number, step, Some(request), &exchange.reply),
                 None if step.expect.is_empty() => {}
                 None if matches!(self.client.session().ending, Some(Ending::Overflowed(..))) => {}
-                None => self.disappoint(number, "no reply came".into(), |violation| {
+                None => self.fail_expectation(number, "no reply came".into(), |violation| {
                     violation.showing([request.excerpt()])
                 }),
             }
@@ -239,26 +227,30 @@ impl<'s> Player<'s, '_, '_> {
             };
             let found = script::find(reply.value(), pointer);
             if script::meets(found.as_ref(), &expected) {
-                self.client.connection.judge.context().pass(Rule::ExpectationFailed);
+                self.client
+                    .context()
+                    .into_iter()
+                    .for_each(|mut cx| cx.pass(Rule::ExpectationFailed));
                 continue;
             }
             let found = found.map_or("absent".into(), |found| found.brief());
             let label = format!("expected {}", expected.brief());
-            self.disappoint(number, format!("{pointer} is {found}; {label}"), |violation| {
+            self.fail_expectation(number, format!("{pointer} is {found}; {label}"), |violation| {
                 violation.showing(request.map(Message::excerpt)).at(reply, pointer, &label)
             });
         }
     }
 
-    fn disappoint(
+    fn fail_expectation(
         &mut self,
         number: usize,
         message: String,
         show: impl FnOnce(Violation) -> Violation,
     ) {
-        if !self.client.bench.monitor.is_interrupted() {
+        if !self.client.config().monitor.is_interrupted()
+            && let Some(mut cx) = self.client.context()
+        {
             let subject = Subject::script_step(&self.script.name, number);
-            let mut cx = self.client.connection.judge.context();
             cx.fail(Rule::ExpectationFailed, show(Violation::new(subject, message)));
         }
     }

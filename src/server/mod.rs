@@ -13,6 +13,7 @@ mod tree;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use mcp_conform_suite::report::TransportKind;
 use url::Url;
 
 pub use self::language::Language;
@@ -66,6 +67,14 @@ pub struct ClientCredentials {
 }
 
 impl Access {
+    /// Until a server over HTTP has been reached, it is taken to speak the current transport.
+    pub fn transport(&self) -> TransportKind {
+        match self {
+            Self::Stdio(_) => TransportKind::Stdio,
+            Self::Http { .. } => TransportKind::StreamableHttp,
+        }
+    }
+
     /// The same server, but Python's `print` reaches the pipe at once. Otherwise it may never: an
     /// SDK that wraps stdout closes it at the exit, and what `print` still held is lost.
     pub fn unbuffered(&self) -> Self {

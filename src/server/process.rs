@@ -11,7 +11,7 @@ use super::{Launch, diagnose};
 
 /// In time-outs, how much of a server's wait for a processor is made up for. One that spins is
 /// starved too, and has to be given up some time.
-pub const MOST_LEEWAY: u32 = 2;
+pub const MOST_EXTENSIONS: u32 = 2;
 
 /// Dropping it ends the whole tree. So does our own end, however it comes.
 pub struct Process {

@@ -2,9 +2,9 @@
 //! requirements, the rules that judge a transcript, the generators of input, and the report.
 
 mod answering;
+pub mod blame;
 pub mod client;
 pub mod codes;
-pub mod consent;
 pub mod diff;
 pub mod evidence;
 pub mod generate;
@@ -16,6 +16,7 @@ pub mod ledger;
 pub mod limits;
 pub mod made_up;
 pub mod names;
+pub mod policy;
 pub mod recent;
 pub mod reference;
 pub mod report;
@@ -32,3 +33,4 @@ pub mod subject;
 pub mod transcript;
 pub mod verdict;
 pub mod wire;
+pub mod workload;

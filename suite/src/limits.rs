@@ -34,6 +34,8 @@ pub struct Limits {
     pub sample: usize,
     pub input_rounds: usize,
     pub relaunches: u32,
+    /// How long a session of a check waits for its generated calls, all together.
+    pub call_time: Duration,
     pub redirects: usize,
     /// How long a rate limit is waited out without a request being served.
     #[serde(with = "seconds")]
@@ -61,6 +63,7 @@ impl Default for Limits {
             sample: 100,
             input_rounds: 8,
             relaunches: 12,
+            call_time: Duration::from_secs(15),
             redirects: 5,
             rate_wait: Duration::from_secs(120),
             definitions: 48 << 20,

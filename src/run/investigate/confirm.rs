@@ -1,139 +1,184 @@
-//! Shows a fault again on a fresh launch, with as little as it takes.
+//! Shows a violation again on a fresh launch, with as little as it takes.
 
 use std::rc::Rc;
-use std::time::Duration;
 
-use mcp_conform_suite::judge::Violation;
+use mcp_conform_suite::blame::is_crash_or_hang;
+use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Excerpt, Source};
-use mcp_conform_suite::script::{Body, History, Script, SentScript, Step};
+use mcp_conform_suite::script::{Script, SentScript};
 use mcp_conform_suite::session::Sent;
 use mcp_conform_suite::subject::Subject;
+use mcp_conform_suite::verdict::Violation;
 use memchr::memmem;
 
+use super::Identity;
+use super::replayer::{Conditions, Replayer};
 use super::shrink::Search;
-use super::trial::{FATAL, Lab, Trial, is_downfall};
+use crate::run::timing;
 
-/// How long after its last input a server may take to die of it.
-const DYING: Duration = Duration::from_millis(200);
+/// The launches in which a violation has to show again.
+const CONFIRMING_LAUNCHES: usize = 7;
+/// How many steps after a lost request may have had a part in its loss.
+const STEPS_AFTER_LOSS: usize = 5;
+/// How often requests that overlapped are sent again, since a race need not show each time.
+const RACE_TRIES: usize = 3;
 
-pub enum Outcome {
-    /// The fault as the script shows it. For a crash or hang, rule and subject may be new.
-    Confirmed(Script, Rule, Box<Violation>),
-    /// All that had been sent was sent again, and the fault did not show.
-    NotAgain(Script),
-    Untried(Script),
+pub struct Confirmation<'a> {
+    search: Search<'a>,
+    sent: SentScript,
+    /// The steps that the evidence quotes.
+    shown: Vec<usize>,
+    /// A fresh launch that got only those steps did not show it.
+    pub is_harmless_alone: bool,
+    /// It is a lost reply that nothing but the number of earlier requests explains.
+    pub was_held_back: bool,
 }
 
-/// The launches that one fault gets.
-#[derive(Clone, Copy)]
-struct Budget {
-    confirming: usize,
-    steps: usize,
-    values: usize,
+pub struct Outcome {
+    /// The first guess.
+    pub identity: Identity,
+    pub script: Script,
+    /// `None` if not all that had been sent could be sent again.
+    pub recurred: Option<bool>,
+    /// As the script shows them. For a crash or hang, rule and subject may be new.
+    pub rule: Rule,
+    pub violation: Violation,
 }
 
-impl Budget {
-    fn of(rule: Rule, history: &History, thorough: bool) -> Self {
-        // Each launch that shows a hang or a lost reply costs a time-out.
-        let (steps, values) = match (history.hung || rule == Rule::NoReply, thorough) {
-            (true, false) => (0, 0),
-            (true, true) => (6, 3),
-            (false, false) => (24, 6),
-            (false, true) => (60, 60),
+impl<'a> Confirmation<'a> {
+    /// Tries what the evidence quotes, and nothing else.
+    pub async fn begin(replayer: &'a Replayer, rule: Rule, violation: Violation) -> Self {
+        let config = replayer.config();
+        let history = violation.history.as_ref();
+        let sent = history.map(|it| it.to_script(&config.scratch.path)).unwrap_or_default();
+        let shown = shown_steps(&sent, &violation);
+        let (has_history, is_item) = (history.is_some(), violation.subject.kind().is_some());
+        let mut conditions = Conditions::default();
+        // A reproducer has to fail with the time-out that it will be played with.
+        if is_silence(rule, &violation) && config.settings.reproducers.is_none() {
+            let tools = shown.iter().filter_map(|step| sent.sent[*step][0].tool.as_ref());
+            let usual =
+                tools.filter_map(|tool| tool.observed.quickest.get()).max().unwrap_or_default();
+            conditions.short_timeout = Some(timing::repeated_loss(config.settings.timeout, usual));
+        }
+        let launches = if has_history { CONFIRMING_LAUNCHES } else { 0 };
+        let mut search = Search::new(replayer, rule, violation, conditions, launches);
+        search.adopt_first([sent.script.keeping(shown.iter().copied())]).await;
+        let is_harmless_alone = !search.clean.is_empty();
+        let mut this = Self { search, sent, shown, is_harmless_alone, was_held_back: false };
+        this.was_held_back =
+            is_harmless_alone && rule == Rule::NoReply && is_item && this.works_in_context().await;
+        this
+    }
+
+    pub fn identity(&self) -> Identity {
+        (self.search.rule, self.search.violation.subject.clone())
+    }
+
+    /// Whether a lost request is answered when it comes with its neighbours: the one before it,
+    /// and all that overlapped it. A server that went on answering its like was not holding back.
+    async fn works_in_context(&mut self) -> bool {
+        let Some(&at) = self.shown.iter().min() else { return false };
+        let sent: Vec<&Sent> = self.sent.sent.iter().map(|pages| &*pages[0]).collect();
+        let (lost, later) = (sent[at], &sent[at + 1..]);
+        let has_worked = |other: &Sent| {
+            let reply = other.reply();
+            let result = reply.member("result");
+            result.is_some_and(|result| other.repeats(lost) || result.field("isError") != true)
         };
-        Self { confirming: 7, steps, values }
+        if later.iter().any(|other| other.target() == lost.target() && has_worked(other)) {
+            return false;
+        }
+        let was_running = |other: &&Sent| {
+            other.is_work() && other.answer.get().is_some_and(|reply| reply.before > lost.serial)
+        };
+        let first = sent[..at].iter().position(was_running).unwrap_or(at.saturating_sub(1));
+        let after =
+            (at + 1..sent.len()).take(STEPS_AFTER_LOSS).filter(|step| !sent[*step].repeats(lost));
+        let steps: Vec<_> = (first..=at).chain(after).collect();
+        let has_raced = lost.overlapping || steps.last() != Some(&at);
+        let script = self.sent.script.keeping(steps);
+        self.search.never_shows(script, if has_raced { RACE_TRIES } else { 1 }).await
+    }
+
+    /// With `shrinks` off, the first script that shows the violation is taken as it is.
+    pub async fn finish(self, shrinks: bool) -> Outcome {
+        let identity = self.identity();
+        let Self { mut search, sent, shown, .. } = self;
+        let (rule, config) = (search.rule, search.replayer.config());
+        let is_thorough = config.settings.reproducers.is_some();
+        // Each launch that shows a hang or a lost reply costs a time-out.
+        let (step_launches, value_launches) =
+            match (is_silence(rule, &search.violation), is_thorough) {
+                (true, false) => (0, 0),
+                (true, true) => (6, 3),
+                (false, false) => (24, 6),
+                (false, true) => (60, 60),
+            };
+        let (whole, is_fatal) = (&sent.script, is_crash_or_hang(rule, &search.violation));
+        if search.best.is_none() && (is_fatal || step_launches > 0) {
+            search
+                .adopt_first(
+                    guesses(&sent, &shown, is_fatal).into_iter().map(|it| whole.keeping(it)),
+                )
+                .await;
+        }
+        if search.best.is_none() {
+            search.adopt_first([whole.clone()]).await;
+        }
+        // A race needs the most launches to shrink, and it is enough to know that cancelling is to blame.
+        if identity.1 == Subject::RunningCancelled
+            && !is_thorough
+            && let Some(script) = search.script()
+        {
+            let mut rest = script.clone();
+            rest.steps.retain(|step| !step.body.sends("notifications/cancelled"));
+            search.launches = 1;
+            if !search.adopt_first([rest]).await {
+                return Outcome {
+                    identity,
+                    script,
+                    recurred: Some(true),
+                    rule,
+                    violation: search.violation,
+                };
+            }
+        }
+        if shrinks {
+            // Another call that may harm the user is for confirming only, unless reproducers were asked for.
+            let mut tools: Vec<_> =
+                sent.sent.iter().filter_map(|pages| pages[0].tool.clone()).collect();
+            tools.retain(|it| {
+                !search.replayer.is_capped(it) && (is_thorough || !config.policy.may_harm_user(it))
+            });
+            tools.dedup_by(|a, b| Rc::ptr_eq(a, b));
+            search.launches = step_launches;
+            if is_fatal {
+                search.try_lists_alone().await;
+            }
+            search.drop_steps().await;
+            search.launches = value_launches;
+            search.simplify(&tools).await;
+        }
+        if let Some(best) = search.best.take() {
+            let script = if best.needs_tail { search.with_tail(&best.script) } else { best.script };
+            return Outcome {
+                identity,
+                script,
+                recurred: Some(true),
+                rule: best.rule,
+                violation: best.violation,
+            };
+        }
+        let was_tried = search.clean.iter().any(|script| script.steps.len() == whole.steps.len());
+        let (script, recurred) = (search.with_tail(whole), was_tried.then_some(false));
+        Outcome { identity, script, recurred, rule, violation: search.violation }
     }
 }
 
-/// With `shrinks` off, the first script that shows the fault is taken as it is.
-pub async fn confirm(lab: &Lab<'_>, rule: Rule, violation: &Violation, shrinks: bool) -> Outcome {
-    let Some(history) = &violation.history else { return Outcome::Untried(Script::default()) };
-    let sent_script = history.to_script(&lab.bench.scratch());
-    let is_fatal = is_downfall(rule, violation);
-    let shows = |trial: &Trial, script: &Script| match is_fatal {
-        true => trial.downfall(script),
-        false => {
-            let again = trial.violation(rule, &violation.subject);
-            again
-                .filter(|again| again.at_most >= violation.at_most || again.at_most.is_none())
-                .map(|again| (rule, again.clone()))
-        }
-    };
-    let tail = match is_fatal {
-        true => vec![Body::Pause(DYING).into(), Step::ping()],
-        false => Vec::new(),
-    };
-    let thorough = lab.bench.settings.reproducers.is_some();
-    let budget = Budget::of(rule, history, thorough);
-    let mut search = Search {
-        lab,
-        shows: &shows,
-        tail,
-        budget: budget.confirming,
-        best: None,
-        clean: Vec::new(),
-    };
-
-    let shown = shown_steps(&sent_script, violation);
-    let whole = &sent_script.script;
-    if !search.adopt_first([whole.keeping(shown.iter().copied())]).await {
-        let guesses = guesses(&sent_script, &shown, is_fatal).into_iter();
-        let guesses = guesses.filter(|_| is_fatal || budget.steps > 0);
-        let _ = search.adopt_first(guesses.map(|steps| whole.keeping(steps))).await
-            || search.adopt_first([whole.clone()]).await;
-    }
-    let tools = sent_script.sent.iter().filter_map(|pages| pages[0].tool.clone());
-    // Another call of a tool that writes is for confirming only, unless reproducers were asked for.
-    let mut tools: Vec<_> =
-        tools.filter(|it| !lab.is_capped(it) && (thorough || !it.writes)).collect();
-    tools.dedup_by(|a, b| Rc::ptr_eq(a, b));
-    // A race needs the most launches to shrink, and it is enough to know that cancelling is to blame.
-    if violation.subject == Subject::RunningCancelled
-        && !thorough
-        && let Some(script) = search.script()
-    {
-        let mut rest = script.clone();
-        rest.steps.retain(|step| !step.body.sends("notifications/cancelled"));
-        search.budget = 1;
-        if !search.adopt_first([rest]).await {
-            return Outcome::Confirmed(script, rule, Box::new(violation.clone()));
-        }
-    }
-    if shrinks {
-        search.budget = budget.steps;
-        if is_fatal {
-            search.try_lists_alone().await;
-        }
-        search.drop_steps().await;
-        search.budget = budget.values;
-        search.simplify(&tools).await;
-    }
-    let Search { best, tail, clean, .. } = search;
-    let with_tail = |script: &Script| script.with_steps([&script.steps[..], &tail].concat());
-    match best {
-        Some(best) => {
-            let script = if best.needs_tail { with_tail(&best.script) } else { best.script };
-            Outcome::Confirmed(script, best.rule, Box::new(best.violation))
-        }
-        None if clean.iter().any(|script| script.steps.len() == whole.steps.len()) => {
-            Outcome::NotAgain(with_tail(whole))
-        }
-        None => Outcome::Untried(with_tail(whole)),
-    }
-}
-
-/// Whether a fresh launch answers the request that a crash or silence was blamed on, and lives.
-pub async fn is_harmless_alone(lab: &Lab<'_>, violation: &Violation) -> bool {
-    let Some(history) = &violation.history else { return false };
-    let sent_script = history.to_script(&lab.bench.scratch());
-    let mut script = sent_script.script.keeping(shown_steps(&sent_script, violation));
-    script.steps.iter_mut().for_each(|step| step.wait = true);
-    script.steps.extend([Body::Pause(DYING).into(), Step::ping()]);
-    let trial = lab.trial(&script).await;
-    trial.is_some_and(|it| {
-        !it.judge.verdicts.violations.keys().any(|(rule, _)| FATAL.contains(rule))
-    })
+fn is_silence(rule: Rule, violation: &Violation) -> bool {
+    rule == Rule::NoReply || violation.history.as_ref().is_some_and(|history| history.hung)
 }
 
 /// The steps that the evidence quotes, or else the last one.

@@ -1,23 +1,26 @@
-//! Finds a small script that still shows a fault: fewer steps first, then smaller values.
+//! Finds a small script that still shows a violation: fewer steps first, then smaller values.
 
 use std::rc::Rc;
 
 use futures_util::future::join_all;
+use mcp_conform_suite::blame::is_crash_or_hang;
 use mcp_conform_suite::generate::{ValueConstraints, smaller};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::policy::CallPolicy;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::script::{Body, SCRATCH, Script, Step, references};
 use mcp_conform_suite::session::Tool;
 use serde_json::Value;
 
-use super::trial::{Lab, Trial};
+use super::replayer::{Conditions, Replay, Replayer};
+use crate::run::timing;
 
 /// How many candidates are tried side by side.
 const WAVE: usize = 3;
 
-/// A script, and the fault as it showed it.
+/// A script, and the violation as it showed it.
 pub struct Shown {
     pub script: Script,
     pub rule: Rule,
@@ -26,28 +29,68 @@ pub struct Shown {
     pub needs_tail: bool,
 }
 
-/// The fault that is looked for, if the trial of a script showed it.
-type Shows<'l> = &'l dyn Fn(&Trial, &Script) -> Option<(Rule, Violation)>;
-
-pub struct Search<'l, 'a> {
-    pub lab: &'l Lab<'a>,
-    pub shows: Shows<'l>,
-    /// Closing steps for each candidate, which give the fault time to show.
-    pub tail: Vec<Step>,
-    /// The launches that are left.
-    pub budget: usize,
+pub struct Search<'a> {
+    pub replayer: &'a Replayer,
+    /// What is looked for.
+    pub rule: Rule,
+    pub violation: Violation,
+    conditions: Conditions,
+    /// How many more it may make.
+    pub launches: usize,
     pub best: Option<Shown>,
-    /// The candidates that ran, and did not show the fault.
+    /// The candidates that ran, and did not show it.
     pub clean: Vec<Script>,
 }
 
-impl Search<'_, '_> {
-    /// Takes the first of `candidates` that shows the fault, and says whether there was one.
+impl<'a> Search<'a> {
+    pub fn new(
+        replayer: &'a Replayer,
+        rule: Rule,
+        violation: Violation,
+        conditions: Conditions,
+        launches: usize,
+    ) -> Self {
+        Self { replayer, rule, violation, conditions, launches, best: None, clean: Vec::new() }
+    }
+
+    /// The script with closing steps that give a crash the time to show.
+    pub fn with_tail(&self, script: &Script) -> Script {
+        let mut script = script.clone();
+        if is_crash_or_hang(self.rule, &self.violation) {
+            script.steps.extend([Body::Pause(timing::DELAYED_CRASH).into(), Step::ping()]);
+        }
+        script
+    }
+
+    fn shown_in(&self, replay: &Replay, script: &Script) -> Option<(Rule, Violation)> {
+        if is_crash_or_hang(self.rule, &self.violation) {
+            return replay.crash_or_hang(script);
+        }
+        let again =
+            replay.judge.verdicts.violations.get(&(self.rule, self.violation.subject.clone()))?;
+        let is_as_grave = again.at_most.is_none() || again.at_most >= self.violation.at_most;
+        is_as_grave.then(|| (self.rule, again.clone()))
+    }
+
+    /// Whether the script can be played so many times, and shows nothing each time.
+    pub async fn never_shows(&mut self, script: Script, times: usize) -> bool {
+        for _ in 0..times {
+            let clean = std::mem::take(&mut self.clean);
+            self.launches += 1;
+            self.adopt_first([script.clone()]).await;
+            if std::mem::replace(&mut self.clean, clean).is_empty() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Takes the first of `candidates` that shows the violation, and says whether there was one.
     pub async fn adopt_first(&mut self, candidates: impl IntoIterator<Item = Script>) -> bool {
         let mut candidates = candidates.into_iter();
         loop {
             let mut wave = Vec::new();
-            while wave.len() < WAVE.min(self.budget)
+            while wave.len() < WAVE.min(self.launches)
                 && let Some(mut script) = candidates.next()
             {
                 script.steps.last_mut().into_iter().for_each(|last| last.wait = true);
@@ -58,17 +101,17 @@ impl Search<'_, '_> {
             if wave.is_empty() {
                 return false;
             }
-            self.budget -= wave.len();
-            let trials = join_all(wave.iter().map(|script| async {
-                self.lab.trial(&script.with_steps([&script.steps[..], &self.tail].concat())).await
+            self.launches -= wave.len();
+            let replays = join_all(wave.iter().map(|script| async {
+                self.replayer.try_shared(&self.with_tail(script), self.conditions).await
             }));
-            for (trial, script) in trials.await.into_iter().zip(wave) {
-                let Some(trial) = trial else { continue };
-                let Some((rule, violation)) = (self.shows)(&trial, &script) else {
+            for (replay, script) in replays.await.into_iter().zip(wave) {
+                let Some(replay) = replay else { continue };
+                let Some((rule, violation)) = self.shown_in(&replay, &script) else {
                     self.clean.push(script);
                     continue;
                 };
-                let needs_tail = trial.played.steps.len() > script.steps.len();
+                let needs_tail = replay.played.steps.len() > script.steps.len();
                 self.best = Some(Shown { script, rule, violation, needs_tail });
                 return true;
             }
@@ -79,7 +122,7 @@ impl Search<'_, '_> {
         self.best.as_ref().map(|best| best.script.clone())
     }
 
-    /// A step lists what it needs first, and that alone may be what shows the fault.
+    /// A step lists what it needs first, and that alone may be what shows the violation.
     pub async fn try_lists_alone(&mut self) {
         if let Some(script) = self.script() {
             let lists: Vec<Step> =
@@ -91,7 +134,7 @@ impl Search<'_, '_> {
     /// Leaves out halves, then quarters, and so on down to single steps.
     pub async fn drop_steps(&mut self) {
         let mut size = usize::MAX;
-        while let Some(script) = self.script().filter(|_| size > 0 && self.budget > 0) {
+        while let Some(script) = self.script().filter(|_| size > 0 && self.launches > 0) {
             let length = script.steps.len();
             size = size.min(length.div_ceil(2)).max(1);
             let without = |start: usize| script.keeping((0..start).chain(start + size..length));
@@ -112,15 +155,18 @@ impl Search<'_, '_> {
                 script.steps[index] = simpler;
                 script
             };
-            let candidates = simpler_steps(&script.steps[index], tools).into_iter().map(in_place);
-            if self.budget == 0 || !self.adopt_first(candidates).await {
+            let candidates =
+                simpler_steps(&script.steps[index], tools, &self.replayer.config().policy)
+                    .into_iter()
+                    .map(in_place);
+            if self.launches == 0 || !self.adopt_first(candidates).await {
                 index += 1;
             }
         }
     }
 }
 
-fn simpler_steps(step: &Step, tools: &[Rc<Tool>]) -> Vec<Step> {
+fn simpler_steps(step: &Step, tools: &[Rc<Tool>], policy: &CallPolicy) -> Vec<Step> {
     let mut steps = vec![Step { split: Vec::new(), ..step.clone() }];
     if let Body::Request { method, params, id } = &step.body {
         let with = |params: Value, id: Option<&Value>| {
@@ -131,7 +177,9 @@ fn simpler_steps(step: &Step, tools: &[Rc<Tool>]) -> Vec<Step> {
         plain.as_object_mut().and_then(|members| members.shift_remove("_meta"));
         steps.extend([with(params.clone(), None), with(plain, id.as_ref())]);
         steps.extend(
-            smaller_arguments(method, params, tools).into_iter().map(|it| with(it, id.as_ref())),
+            smaller_arguments(method, params, tools, policy)
+                .into_iter()
+                .map(|it| with(it, id.as_ref())),
         );
     }
     steps.retain(|simpler| simpler != step);
@@ -146,14 +194,21 @@ fn called<'t>(params: &Value, tools: &'t [Rc<Tool>]) -> Option<&'t Rc<Tool>> {
     tools.iter().find(|tool| *params.field("name") == *tool.name)
 }
 
-fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Value> {
+fn smaller_arguments(
+    method: &str,
+    params: &Value,
+    tools: &[Rc<Tool>],
+    policy: &CallPolicy,
+) -> Vec<Value> {
     let tool = match (method, called(params, tools)) {
         ("tools/call", Some(tool)) => Some(tool),
         ("prompts/get", _) => None,
         _ => return Vec::new(),
     };
-    let constraints =
-        ValueConstraints::new(format!("${{{SCRATCH}}}"), tool.is_some_and(|it| it.writes));
+    let constraints = ValueConstraints::new(
+        format!("${{{SCRATCH}}}"),
+        tool.is_some_and(|it| policy.may_harm_user(it)),
+    );
     let arguments = params.field("arguments");
     let is_invalid = |value: &Value| {
         let schema = tool.and_then(|tool| tool.input_schema());
@@ -172,7 +227,7 @@ fn smaller_arguments(method: &str, params: &Value, tools: &[Rc<Tool>]) -> Vec<Va
         params
     };
     // Most optional arguments are bystanders, and one launch for each would use up the budget.
-    let required = tool.filter(|tool| !tool.writes).and_then(|tool| {
+    let required = tool.filter(|tool| !policy.may_harm_user(tool)).and_then(|tool| {
         let required = tool.definition.field("inputSchema").list("required");
         let mut members = arguments.as_object()?.clone();
         members.retain(|name, _| required.iter().any(|it| it == name));

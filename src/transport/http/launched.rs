@@ -13,7 +13,7 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dialer::Dialer;
-use crate::server::process::{MOST_LEEWAY, Process};
+use crate::server::process::{MOST_EXTENSIONS, Process};
 use crate::server::{Launch, diagnose};
 
 const OUTPUT_KEPT: usize = 16 << 10;
@@ -79,8 +79,8 @@ impl Launched {
                     ));
                 }
             }
-            let leeway = || process.cpu_wait().min(self.patience * MOST_LEEWAY);
-            if Instant::now() > limit && Instant::now() > limit + leeway() {
+            let extension = || process.cpu_wait().min(self.patience * MOST_EXTENSIONS);
+            if Instant::now() > limit && Instant::now() > limit + extension() {
                 return Err(self.not_listening(&authority, process.listening_port()));
             }
         }

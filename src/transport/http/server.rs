@@ -111,6 +111,14 @@ impl HttpServer {
         })
     }
 
+    /// Starts a server of ours again, if it was stopped.
+    pub async fn ensure_running(&self) -> Result<(), CannotTest> {
+        match &self.launched {
+            Some(launched) => launched.ensure_running(&self.dialer).await,
+            None => Ok(()),
+        }
+    }
+
     /// Finds out where the endpoint is and which transport it speaks, or else halts.
     pub async fn locate(&mut self) {
         match locate::locate(self).await {

@@ -75,16 +75,13 @@ async fn begin<'a>(
     transfer: &Transfer,
     report: &impl AsyncFn(HttpEvent),
 ) -> Result<Reply<'a>, Failure> {
-    if let Some(launched) = &server.launched {
-        launched.ensure_running(&server.dialer).await.map_err(Failure::Unreachable)?;
-    }
     let head = &transfer.request;
     let mut request = HttpRequest::new(&head.method, &head.url(url));
     let given = server.given.0.iter().filter(|(name, _)| head.given.contains(name));
     request.headers.0 = head.headers.0.iter().chain(given).cloned().collect();
     request.body = sent.message.bytes.clone().into();
     request.alone = transfer.overrides != Overrides::default()
-        || sent.tool.as_ref().is_some_and(|tool| tool.writes);
+        || sent.tool.as_ref().is_some_and(|tool| tool.changes_state);
     request.lower_case = head.lower_case;
     // A request for which a server has no route gets 404 too, and is worth fewer tries.
     let tries = if sent.is_bodiless() && !server.loses_sessions.get() {

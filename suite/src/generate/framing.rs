@@ -31,7 +31,7 @@ pub enum LegalEncoding {
 }
 
 impl LegalEncoding {
-    pub const ALL: [Self; 10] = [
+    pub const SMALL: &[Self] = &[
         Self::Spaced,
         Self::CarriageReturn,
         Self::KeysReversed,
@@ -40,9 +40,9 @@ impl LegalEncoding {
         Self::SplitAnywhere,
         Self::SplitBeforeNewline,
         Self::SplitInCharacters,
-        Self::Padded(70 << 10),
-        Self::Padded(1100 << 10),
     ];
+    pub const LARGE: Self = Self::Padded(70 << 10);
+    pub const LARGEST: Self = Self::Padded(1100 << 10);
 
     pub fn write(self, request: &Value, rng: &mut Rng) -> Outgoing {
         let mut outgoing = Outgoing::raw(self.text(request).into_bytes());
@@ -213,7 +213,9 @@ mod tests {
 
     #[test]
     fn every_spelling_is_the_same_request_on_one_line() {
-        for spelling in LegalEncoding::ALL {
+        for spelling in
+            [LegalEncoding::SMALL, &[LegalEncoding::LARGE, LegalEncoding::LARGEST]].concat()
+        {
             let outgoing = spelling.write(&request(), &mut seeded(1));
             let mut read: Value = serde_json::from_slice(&outgoing.bytes).unwrap();
             read["params"].as_object_mut().unwrap().remove("_meta");

@@ -41,6 +41,7 @@ pub use self::framing::{Corruption, LegalEncoding, WIDE_TEXT};
 pub use self::invalid::Invalid;
 use self::model::{Model, ValueKind};
 pub use self::pool::Pool;
+pub use self::role::Role;
 pub use self::shrink::smaller;
 use self::slots::Slots;
 use crate::revision::Revision;

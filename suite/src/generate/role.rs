@@ -3,7 +3,7 @@
 use crate::names::terms;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub enum Role {
     File,
     Folder,
     Url,

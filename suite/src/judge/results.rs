@@ -7,15 +7,16 @@ use serde_json::Value;
 use super::{Judge, Verdicts, outcomes};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
+use crate::policy::{CallPolicy, Permission};
 use crate::report::quota::{self, Quota};
 use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, TransportKind};
 use crate::revision::Revision;
 use crate::rules;
-use crate::safety::{CallPolicy, Permission};
 use crate::sdk::Sdk;
 use crate::session::{self, Kind, Session};
 use crate::subject::Subject;
 use crate::transcript::SessionLog;
+use crate::verdict::Violation;
 
 /// How many finished sessions are kept for the rules that compare them.
 const SESSIONS_KEPT: usize = 16;
@@ -114,6 +115,33 @@ impl Results {
         let unopened = (Revision::NEWEST_HANDSHAKE, &mut self.unopened);
         let unopened = self.verdicts.is_empty().then_some(unopened);
         self.verdicts.iter_mut().map(|(revision, verdicts)| (*revision, verdicts)).chain(unopened)
+    }
+
+    /// Puts each crash or hang as a replay showed it in the place of the first guess. Guesses that
+    /// come to the same become one finding.
+    pub fn correct_blame(&mut self, corrections: &[((Rule, Subject), Rule, Violation)]) {
+        for (_, verdicts) in self.settled() {
+            let mut own = Vec::from_iter(corrections);
+            own.retain(|(guess, ..)| verdicts.violations.remove(guess).is_some());
+            for (_, rule, violation) in own {
+                let identity = (*rule, violation.subject.clone());
+                verdicts.violations.entry(identity).or_insert_with(|| violation.clone());
+            }
+        }
+    }
+
+    /// Says that a replay did not show a violation again.
+    pub fn note_unrepeated(&mut self, identity: &(Rule, Subject)) {
+        let all: Vec<_> =
+            self.settled().filter_map(|(_, it)| it.violations.get_mut(identity)).collect();
+        let note = if all.len() == 1 {
+            "This was seen once: a fresh launch that got the same messages did not show it. It may \
+             depend on timing, or on data that has changed since."
+        } else {
+            "Several sessions showed this, but not a fresh launch that got the same messages. It \
+             may depend on timing."
+        };
+        all.into_iter().for_each(|violation| violation.notes.push(note.to_owned()));
     }
 
     /// The session that says most about a revision.

@@ -2,20 +2,15 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
-use crate::client::ping_method;
+use crate::blame::culprit;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
-use crate::names::words;
 use crate::report::Excerpt;
 use crate::session::{Ending, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
 use crate::transcript::ServerExit;
 use crate::verdict::{Context, Violation};
-
-/// A server may die a little after the input that kills it. This many messages stay under suspicion.
-const SUSPECTS: usize = 6;
+use crate::workload::asks_for_long_work;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     match seen {
@@ -35,30 +30,14 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
     }
 }
 
-/// Whether a call's arguments may have told the tool to take long, so that silence is no fault.
-pub fn asks_for_long_work(call: &Sent) -> bool {
-    const WAITS: &[&str] =
-        &["seconds", "minutes", "duration", "delay", "sleep", "wait", "timeout", "time"];
-    const PLACES: &[&str] = &["path", "dir", "directory", "folder", "root"];
-    fn asks(name: &str, value: &Value) -> bool {
-        let named = |list: &[&str]| words(name).iter().any(|word| list.contains(&word.as_str()));
-        match value {
-            Value::Number(number) => {
-                number.as_f64().is_some_and(|size| size > 1000.0 || (size > 1.0 && named(WAITS)))
-            }
-            Value::String(text) => text.len() <= 2 && named(PLACES),
-            Value::Array(items) => items.iter().any(|item| asks(name, item)),
-            Value::Object(members) => members.iter().any(|(name, value)| asks(name, value)),
-            _ => false,
-        }
-    }
-    let mut arguments = call.params().entries("arguments");
-    let tool = call.tool.as_ref().map_or("", |tool| &tool.name);
-    call.tool.is_some() && arguments.any(|(name, value)| asks(&format!("{tool} {name}"), value))
-}
-
 fn may_be_at_work(request: &Sent, session: &Session) -> bool {
     session.now < request.at_work_until.get() || asks_for_long_work(request)
+}
+
+/// After a lost reply the server may be in any state, so a further loss is no defect of its own.
+/// A tool, prompt or resource has code of its own, and a new launch can tell.
+fn follows_from_earlier_loss(subject: &Subject, cx: &Context) -> bool {
+    subject.kind().is_none() && cx.has_failed(Rule::NoReply)
 }
 
 /// The server lived through input that a client must not send.
@@ -88,6 +67,9 @@ fn survived(input: &Sent, answered: bool, cx: &mut Context) {
 
 fn lost(request: &Sent, cx: &mut Context) {
     let subject = request.subject(cx.session);
+    if follows_from_earlier_loss(&subject, cx) {
+        return;
+    }
     if may_be_at_work(request, cx.session) {
         return cx.note_gap(format!(
             "{subject} was still at work when the time-out passed, so its result was not seen"
@@ -153,6 +135,9 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
     let is_raced = on_legal_input == Rule::ServerCrash && !asks_for_long_work(culprit);
     let cancellation = cx.session.history.iter().find(stops_it).filter(|_| is_raced);
     let subject = cancellation.unwrap_or(culprit).subject(cx.session);
+    if on_legal_input == Rule::NoReply && follows_from_earlier_loss(&subject, cx) {
+        return;
+    }
     if on_legal_input == Rule::NoReply && may_be_at_work(culprit, cx.session) {
         return cx.note_gap(format!(
             "{subject} kept the server busy past the time-out, so its result was not seen"
@@ -174,44 +159,4 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
             .note("Output had begun, but made no whole message within the time-out.");
     }
     cx.fail(rule, violation.showing(Excerpt::stderr_end(&cx.session.stderr, 4)));
-}
-
-fn is_unusually_written(sent: &Sent) -> bool {
-    let message = &sent.message;
-    !sent.split.is_empty()
-        || message.bytes.len() > 1024
-        || message.bytes != message.value().to_string().as_bytes()
-}
-
-/// The message that most likely brought the server down. Invalid input is suspected first, since
-/// that gives the milder verdict.
-fn culprit(session: &Session) -> Option<&Rc<Sent>> {
-    let unread =
-        session.history.iter().rev().take_while(|sent| !session.has_read_past(sent.serial)).count();
-    let recent = || session.history.iter().rev().take(unread + SUSPECTS);
-    let is_invalid = |sent: &&Rc<Sent>| {
-        !sent.legality().is_permitted() && sent.legality() != Legality::Premature
-    };
-    let is_suspect = |sent: &&Rc<Sent>| {
-        let unanswered = session.is_in_flight(sent.serial)
-            || sent.is_notification()
-            || sent.message.value().is_array();
-        unanswered
-            && (sent.method() != ping_method(session.revision) || is_unusually_written(sent))
-            && sent.method() != "notifications/initialized"
-    };
-    let unread = || session.history.iter().skip(session.history.len() - unread);
-    let unread_suspect = unread().find(is_suspect);
-    unread()
-        .find(is_invalid)
-        .filter(is_suspect)
-        .or_else(|| unread().rfind(is_invalid))
-        .or_else(|| {
-            recent()
-                .find(is_invalid)
-                .filter(|_| unread_suspect.is_none_or(|sent| sent.tool.is_none()))
-        })
-        .or(unread_suspect)
-        .or_else(|| recent().find(|sent| sent.method() != ping_method(session.revision)))
-        .or(session.history.back())
 }

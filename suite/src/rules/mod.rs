@@ -28,8 +28,6 @@ mod stdout;
 mod tasks;
 mod utilities;
 
-pub use liveness::asks_for_long_work;
-
 use crate::ledger::Rule;
 use crate::report::TransportKind;
 use crate::session::{Observation, Session};

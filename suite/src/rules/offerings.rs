@@ -34,7 +34,7 @@ impl Offerings {
             Observation::ServerInitiated(call) if call.method().ends_with("/list_changed") => {
                 self.current.clear()
             }
-            Observation::Sent(sent) if sent.writes() => {
+            Observation::Sent(sent) if sent.changes_state() => {
                 self.current.retain(|kind| *kind == Kind::Tools);
             }
             _ => {}

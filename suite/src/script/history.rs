@@ -28,6 +28,7 @@ pub struct History {
     count: u64,
 }
 
+#[derive(Default)]
 pub struct SentScript {
     pub script: Script,
     /// For each step, the messages that it stands for: one, or the pages of a list.

@@ -35,8 +35,9 @@ pub(super) fn capture_anew(steps: &mut [Step], sent: &[Vec<Rc<Sent>>]) {
             let origin = origins.get_mut(&value.to_string());
             // The same place in a list may hold the user's own data next time.
             let is_safe = |origin: &&mut Origin| {
-                let created = sent[origin.step][0].writes() && !is_within_list(&origin.pointer);
-                created || !request.writes() || ISSUED.contains(&key)
+                let created =
+                    sent[origin.step][0].changes_state() && !is_within_list(&origin.pointer);
+                created || !request.changes_state() || ISSUED.contains(&key)
             };
             match origin.filter(|_| ISSUED.contains(&key) || is_id(key, value)).filter(is_safe) {
                 Some(Origin { step, pointer, variable }) => {

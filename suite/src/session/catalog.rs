@@ -3,10 +3,13 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use serde_json::Value;
 
 use super::{Item, ListEnd, Listing, Schemas, Tool};
+use crate::json::JsonExt;
 pub use crate::kind::Kind;
 use crate::revision::Revision;
+use crate::subject::Subject;
 
 #[derive(Clone, Default)]
 pub struct Catalog {
@@ -66,6 +69,23 @@ impl Catalog {
         matching.max_by_key(|template| start(template))
     }
 
+    /// The listed tool, prompt, resource or template that a request is for.
+    pub fn addressed_by(&self, request: &Value) -> Option<Subject> {
+        let params = request.field("params");
+        let listed = |kind: Kind| {
+            let key = params.text(kind.key()).filter(|key| self.has(kind, key))?;
+            Some(Subject::item(kind, key))
+        };
+        let template =
+            || Some(Subject::item(Kind::Templates, self.template_of(params.text("uri")?)?));
+        match request.text("method")? {
+            "tools/call" => listed(Kind::Tools),
+            "prompts/get" => listed(Kind::Prompts),
+            "resources/read" => listed(Kind::Resources).or_else(template),
+            _ => None,
+        }
+    }
+
     pub(super) fn store(
         &mut self,
         mut listing: Rc<Listing>,
@@ -85,7 +105,7 @@ impl Catalog {
                 let place = *tools.places.entry(name.to_owned()).or_insert(tools.in_order.len());
                 match tools.in_order.get_mut(place) {
                     // Either of two with one name may run, so the less safe one stands for both.
-                    Some(namesake) if tool.writes => *namesake = tool,
+                    Some(namesake) if tool.changes_state => *namesake = tool,
                     Some(_) => {}
                     None => tools.in_order.push(tool),
                 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::cell::{ReadOnlyCell, ReadOnlyOnce};
 use super::legality::{EXTREME_BYTES, Legality, legality};
-use super::{Deviation, Kind, Message, Purpose, Session, Tool, Transfer};
+use super::{Deviation, Message, Purpose, Session, Tool, Transfer};
 use crate::client::ping_methods;
 use crate::http::Request;
 use crate::json::JsonExt;
@@ -205,18 +205,7 @@ impl Sent {
 
     /// What a finding about this message is about.
     pub fn subject(&self, session: &Session) -> Subject {
-        let listed = |kind: Kind, key: &str| {
-            let name = self.params().text(key).filter(|name| session.catalog.has(kind, name))?;
-            Some(Subject::item(kind, name))
-        };
-        let template = || session.catalog.template_of(self.params().text("uri")?);
-        let item = match self.method() {
-            "tools/call" => listed(Kind::Tools, "name"),
-            "prompts/get" => listed(Kind::Prompts, "name"),
-            "resources/read" => listed(Kind::Resources, "uri")
-                .or_else(|| template().map(|template| Subject::item(Kind::Templates, template))),
-            _ => None,
-        };
+        let item = session.catalog.addressed_by(self.message.value());
         match self.legality() {
             Legality::NotJson if str::from_utf8(&self.message.bytes).is_err() => Subject::NotUtf8,
             Legality::NotJson => Subject::NotJson,

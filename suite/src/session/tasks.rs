@@ -88,8 +88,8 @@ impl Sent {
 
     /// Whether it calls a tool that is not known to be read-only.
     #[inline]
-    pub fn writes(&self) -> bool {
-        self.tool.as_ref().is_some_and(|tool| tool.writes)
+    pub fn changes_state(&self) -> bool {
+        self.tool.as_ref().is_some_and(|tool| tool.changes_state)
     }
 
     /// Its method, and the name or URI that it addresses.

@@ -47,7 +47,7 @@ pub struct Tool {
     pub name: String,
     pub definition: Definition,
     /// It is not known to be read-only.
-    pub writes: bool,
+    pub changes_state: bool,
     pub observed: ToolObservations,
     revision: Revision,
     schemas: Rc<Schemas>,
@@ -64,7 +64,7 @@ impl Tool {
     ) -> Rc<Self> {
         Rc::new(Self {
             name: name.to_owned(),
-            writes: !safety::is_read_only(name, &definition),
+            changes_state: !safety::is_read_only(name, &definition),
             definition,
             observed: ToolObservations::default(),
             revision,

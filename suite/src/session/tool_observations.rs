@@ -7,7 +7,7 @@ use super::{Exchange, Kind, Message, Session};
 use crate::client::log_rank;
 use crate::json::JsonExt;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ToolObservations {
     pub logs: Cell<bool>,
     /// The least severe level at which it logged, as an index into `LOG_LEVELS`.
@@ -17,16 +17,27 @@ pub struct ToolObservations {
     pub updates_resource: Cell<bool>,
     /// The server answered a later request while it ran.
     pub yields: Cell<bool>,
-    /// A ping was stuck behind one of its calls.
-    pub held_up_ping: Cell<bool>,
     /// How long its quickest successful call took.
     pub quickest: Cell<Option<Duration>>,
 }
 
 impl ToolObservations {
-    /// Whether each call lasted long enough for another message to reach the server meanwhile.
-    pub fn is_unhurried(&self) -> bool {
-        self.quickest.get().is_some_and(|time| time >= Duration::from_millis(30))
+    /// What this and another session saw of one tool, taken together.
+    pub fn merged(&self, other: &Self) -> Self {
+        fn least<T: Copy + Ord>(one: &Cell<Option<T>>, other: &Cell<Option<T>>) -> Cell<Option<T>> {
+            one.get().into_iter().chain(other.get()).min().into()
+        }
+        let either =
+            |flag: fn(&Self) -> &Cell<bool>| (flag(self).get() || flag(other).get()).into();
+        Self {
+            logs: either(|seen| &seen.logs),
+            lowest_level: least(&self.lowest_level, &other.lowest_level),
+            reports_progress: either(|seen| &seen.reports_progress),
+            changes_list: either(|seen| &seen.changes_list),
+            updates_resource: either(|seen| &seen.updates_resource),
+            yields: either(|seen| &seen.yields),
+            quickest: least(&self.quickest, &other.quickest),
+        }
     }
 }
 

@@ -1,15 +1,12 @@
 //! What a server prints whatever it is asked: at its start and end, by the clock, or on every request.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::{Phase, Print};
 
 use super::experiment::Experiment;
-
-/// What comes this long after the last reply is no longer its echo.
-const ECHO: Duration = Duration::from_millis(100);
+use crate::run::timing::IDLE_AFTER;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -51,7 +48,8 @@ pub fn occasions(idle: &Experiment) -> Vec<(Occasion, &Print)> {
     let occasion = |print: &Print| {
         let same = &by_shape[&*print.shape];
         let count = |phase| same.iter().filter(|print| print.phase == phase).count();
-        let is_late = |it: &&Print| it.phase == Phase::Running && it.after > idle.idle_from + ECHO;
+        let is_late =
+            |it: &&Print| it.phase == Phase::Running && it.after > idle.idle_from + IDLE_AFTER;
         let moments = same.chunk_by(|a, b| a.sent == b.sent).count();
         match (count(Phase::Running), count(Phase::Closing)) {
             _ if same.iter().any(is_late) => Occasion::Clock,

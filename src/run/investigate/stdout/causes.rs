@@ -7,10 +7,10 @@ use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::{Phase, Print};
 
 use super::experiment::Experiment;
-use crate::run::play::Turn;
+use crate::run::play::PlayedStep;
 
 pub struct Cause {
-    /// The first thing that it printed, with the real subject in its fault.
+    /// The first thing that it printed, with the real subject in its violation.
     pub print: Print,
     /// The shapes of all that it was seen to print.
     pub shapes: BTreeSet<String>,
@@ -22,7 +22,7 @@ pub struct Cause {
 #[derive(Clone, Copy)]
 pub struct Blame<'b> {
     pub subject: &'b Subject,
-    pub request: Option<&'b Turn>,
+    pub request: Option<&'b PlayedStep>,
     pub note: Option<&'static str>,
     pub script: &'b Script,
 }
@@ -72,7 +72,7 @@ impl Causes {
             return;
         }
         let mut print = print.clone();
-        let request = blame.request.and_then(Turn::sent).map(|sent| sent.message.excerpt());
+        let request = blame.request.and_then(PlayedStep::sent).map(|sent| sent.message.excerpt());
         let is_request = request.is_some();
         print.violation.subject = blame.subject.to_owned();
         print.violation.evidence.splice(..0, request);

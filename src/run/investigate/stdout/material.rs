@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use mcp_conform_suite::blame::FATAL;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Results;
-use mcp_conform_suite::safety::Permission;
+use mcp_conform_suite::policy::Permission;
 use mcp_conform_suite::script::{History, Script, Step};
 use mcp_conform_suite::session::{Kind, Sent, Session};
 use mcp_conform_suite::subject::Subject;
 use serde_json::{Value, json};
 
-use crate::run::bench::Bench;
-use crate::run::investigate::trial::FATAL;
+use crate::run::config::RunConfig;
+use crate::run::timing::ToolSpeed;
 
 const RESOURCES_READ: usize = 50;
 
@@ -24,13 +25,13 @@ pub enum Extent {
 
 /// What a session sent, less what would only keep us waiting, after one use of all that it left out.
 pub fn script_of(
-    bench: &Bench,
-    record: &Results,
+    config: &RunConfig,
+    results: &Results,
     history: &History,
     extent: Extent,
 ) -> Option<Script> {
-    let session = record.session_of(history.revision)?;
-    let sent_script = history.to_script(&bench.scratch());
+    let session = results.session_of(history.revision)?;
+    let sent_script = history.to_script(&config.scratch.path);
     let sent: Vec<&Sent> = sent_script.sent.iter().map(|pages| &*pages[0]).collect();
     let is_answered = |sent: &&Sent| sent.answer.get().is_some();
     let last_answered = sent.iter().rposition(is_answered);
@@ -47,27 +48,30 @@ pub fn script_of(
     };
     let script = sent_script.script.keeping((0..sent.len()).filter(is_quick).filter(is_wanted));
     let used: BTreeSet<_> = sent.iter().map(|sent| sent.subject(session)).collect();
-    let unused = ordinary_uses(bench, record, session, used);
+    let unused = ordinary_uses(config, results, session, used);
     Some(Script { opening: None, steps: [unused, script.steps].concat(), ..script })
 }
 
-/// One request for each tool, prompt and resource that is not `spared`, slow or known to bring
+/// One request for each tool, prompt and resource that is not `spared`, slow, harmful or known to bring
 /// the server down.
 fn ordinary_uses(
-    bench: &Bench,
-    record: &Results,
+    config: &RunConfig,
+    results: &Results,
     session: &Session,
     mut spared: BTreeSet<Subject>,
 ) -> Vec<Step> {
-    let violations = record.verdicts.values().flat_map(|verdicts| verdicts.violations.keys());
+    let violations = results.verdicts.values().flat_map(|verdicts| verdicts.violations.keys());
     let fatal = violations.filter(|(rule, _)| FATAL.contains(rule));
     spared.extend(fatal.map(|(_, subject)| subject.clone()));
-    let is_slow = |name: &str| bench.slow_tools.get().is_some_and(|slow| slow.contains(name));
     let calls = session.catalog.tools().iter().filter_map(|tool| {
-        if is_slow(&tool.name) || bench.policy.permission(tool) == Permission::Never {
+        let is_slow = ToolSpeed::of(tool.observed.quickest.get()) == ToolSpeed::Slow;
+        if is_slow
+            || config.policy.may_harm_user(tool)
+            || config.policy.permission(tool) == Permission::Never
+        {
             return None;
         }
-        let arguments = bench.plain_arguments(tool)?;
+        let arguments = config.plain_arguments(tool)?;
         Some((tool.subject(), "tools/call", json!({"name": tool.name, "arguments": arguments})))
     });
     let prompts = session.catalog.usable(Kind::Prompts).map(|prompt| {
@@ -78,5 +82,5 @@ fn ordinary_uses(
     let resources = session.catalog.usable(Kind::Resources).take(RESOURCES_READ);
     let reads = resources.map(|it| (it.subject(), "resources/read", json!({"uri": it.key()})));
     let uses = calls.chain(prompts).chain(reads).filter(|(subject, ..)| !spared.contains(subject));
-    uses.map(|(_, method, params)| Step::request(method, &params, &bench.scratch())).collect()
+    uses.map(|(_, method, params)| Step::request(method, &params, &config.scratch.path)).collect()
 }

@@ -12,32 +12,28 @@ use mcp_conform_suite::verdict::{Phase, Print};
 use super::background::{Occasion, occasions};
 use super::causes::{Blame, Causes};
 use super::experiment::Experiment;
-use crate::run::investigate::trial::Lab;
+use crate::run::investigate::replayer::Replayer;
+use crate::run::timing::{DELAYED_PRINT, LONGEST_IDLE, MOST_DELAYED_PRINT};
 
 const LAUNCHES: usize = 80;
-/// How long a print may lag behind the reply of its request, as a rule and at most.
-const LINGER: Duration = Duration::from_millis(250);
-const LONGEST_LINGER: Duration = Duration::from_millis(1500);
-/// The longest that a server is watched for a timer.
-const LONGEST_IDLE: Duration = Duration::from_secs(15);
 /// From this many tools on, a text that all of them print has one cause.
 const ALL_TOOLS: usize = 3;
 const SUSPECTS_AT_ONCE: usize = 16;
 
-pub struct Tracer<'l, 'a> {
-    lab: &'l Lab<'a>,
+pub struct Tracer<'l> {
+    replayer: &'l Replayer,
     budget: usize,
     pub causes: Causes,
 }
 
-impl<'l, 'a> Tracer<'l, 'a> {
-    pub fn new(lab: &'l Lab<'a>) -> Self {
-        Self { lab, budget: LAUNCHES, causes: Causes::default() }
+impl<'l> Tracer<'l> {
+    pub fn new(replayer: &'l Replayer) -> Self {
+        Self { replayer, budget: LAUNCHES, causes: Causes::default() }
     }
 
     async fn run(&mut self, script: &Script, linger: Duration) -> Option<Experiment> {
         self.budget = self.budget.checked_sub(1)?;
-        Experiment::run(self.lab, script, linger).await
+        Experiment::run(self.replayer, script, linger).await
     }
 
     /// Finds the causes of all that `script` makes the server print.
@@ -51,8 +47,8 @@ impl<'l, 'a> Tracer<'l, 'a> {
         let lists = script.with_steps(lists.collect());
         self.budget = self.budget.checked_sub(2)?;
         let (whole, of_lists) = tokio::join!(
-            Experiment::run(self.lab, script, LINGER),
-            Experiment::run(self.lab, &lists, Duration::ZERO)
+            Experiment::run(self.replayer, script, DELAYED_PRINT),
+            Experiment::run(self.replayer, &lists, Duration::ZERO)
         );
         let (whole, of_lists) = (whole?, of_lists?);
         self.watch_idle(script, &whole).await?;
@@ -69,7 +65,7 @@ impl<'l, 'a> Tracer<'l, 'a> {
         let mut shapes = self.causes.seen.shapes.clone();
         let news = whole.prints.iter().filter(|(_, print)| shapes.insert(print.shape.clone()));
         let Some(last) = news.map(|(_, print)| print.after).max() else { return Some(()) };
-        let linger = (last.mul_f32(1.25) + LINGER).min(LONGEST_IDLE);
+        let linger = (last.mul_f32(1.25) + DELAYED_PRINT).min(LONGEST_IDLE);
         let idle = self.run(&script.with_steps(vec![Step::ping(); 2]), linger).await?;
         for (mut occasion, print) in occasions(&idle) {
             // A banner comes once. This timer ticked early, and then no more while we watched.
@@ -88,7 +84,7 @@ impl<'l, 'a> Tracer<'l, 'a> {
             }
             let mut script = script.with_steps(vec![Step::ping()]);
             let pause =
-                (occasion == Occasion::Clock).then(|| Body::Pause(2 * print.after + LINGER));
+                (occasion == Occasion::Clock).then(|| Body::Pause(2 * print.after + DELAYED_PRINT));
             script.steps.extend(pause.map(Step::from));
             let (subject, note) = (&occasion.subject(), occasion.note());
             self.causes.add(print, Blame { subject, request: None, note, script: &script });
@@ -164,7 +160,7 @@ impl<'l, 'a> Tracer<'l, 'a> {
             if rest.steps.is_empty() || experiment.turns.is_empty() {
                 return;
             }
-            let Some(next) = self.run(&rest, LINGER).await else {
+            let Some(next) = self.run(&rest, DELAYED_PRINT).await else {
                 return unexplained
                     .iter()
                     .for_each(|(_, it)| self.causes.add_untraced(it, &script));
@@ -184,25 +180,29 @@ impl<'l, 'a> Tracer<'l, 'a> {
         let suspects = suspects.filter(is_new).take(SUSPECTS_AT_ONCE.min(self.budget));
         let alone: Vec<_> = suspects.map(|step| script.keeping([step])).collect();
         self.budget -= alone.len();
-        let trials = join_all(alone.iter().map(|it| Experiment::run(self.lab, it, LINGER))).await;
+        let replays =
+            join_all(alone.iter().map(|it| Experiment::run(self.replayer, it, DELAYED_PRINT)))
+                .await;
         let known = self.causes.count();
-        for (trial, script) in trials.into_iter().zip(alone) {
-            trial.inspect(|trial| self.blame_last_step(trial, script));
+        for (replay, script) in replays.into_iter().zip(alone) {
+            replay.inspect(|replay| self.blame_last_step(replay, script));
         }
         self.causes.count() > known
     }
 
     /// Blames the last step for what came out during it or later.
-    fn blame_last_step(&mut self, trial: &Experiment, mut script: Script) {
-        let Some(turn) = trial.turns.get(script.steps.len().wrapping_sub(1)) else { return };
-        let prints = self.causes.unexplained(trial).into_iter().map(|(_, print)| print);
+    fn blame_last_step(&mut self, replay: &Experiment, mut script: Script) {
+        let Some(turn) = replay.turns.get(script.steps.len().wrapping_sub(1)) else { return };
+        let prints = self.causes.unexplained(replay).into_iter().map(|(_, print)| print);
         let prints: Vec<_> = prints.filter(|print| print.sent > turn.serial).collect();
         let note = match prints.first() {
             Some(print) if print.phase == Phase::Closing => {
                 Some("A buffer holds the text back, so it comes out later, or at the exit.")
             }
-            Some(print) if print.after > trial.idle_from => {
-                script.steps.push(Body::Pause(2 * (print.after - trial.idle_from) + LINGER).into());
+            Some(print) if print.after > replay.idle_from => {
+                script
+                    .steps
+                    .push(Body::Pause(2 * (print.after - replay.idle_from) + DELAYED_PRINT).into());
                 None
             }
             _ => None,
@@ -224,11 +224,12 @@ impl<'l, 'a> Tracer<'l, 'a> {
         let linger = |length: usize| match print.phase {
             Phase::Running => {
                 let lag = print.after.saturating_sub(experiment.turns[length - 1].after);
-                (lag + LINGER / 2).min(LONGEST_LINGER)
+                (lag + DELAYED_PRINT / 2).min(MOST_DELAYED_PRINT)
             }
             _ => Duration::ZERO,
         };
-        let shows = |trial: &Experiment| trial.prints.iter().any(|(_, it)| it.shape == print.shape);
+        let shows =
+            |replay: &Experiment| replay.prints.iter().any(|(_, it)| it.shape == print.shape);
         while clean + 1 < dirty {
             // The first use of everything comes early, and is the likeliest.
             let middle = usize::midpoint(clean, dirty).min(2 * clean + 16);
@@ -242,8 +243,8 @@ impl<'l, 'a> Tracer<'l, 'a> {
             return None;
         }
         let mut cause = script.keeping([clean]);
-        let mut trial = self.run(&cause, linger(dirty)).await?;
-        if !shows(&trial) {
+        let mut replay = self.run(&cause, linger(dirty)).await?;
+        if !shows(&replay) {
             // It takes earlier steps too. If another step in this place prints, this one is a bystander.
             let mut control = script.keeping(0..clean);
             let other =
@@ -251,10 +252,10 @@ impl<'l, 'a> Tracer<'l, 'a> {
             control.steps.push(other.map_or_else(Step::ping, |step| script.steps[step].clone()));
             self.run(&control, linger(dirty)).await.filter(|control| !shows(control))?;
             cause = script.keeping(0..dirty);
-            trial = self.run(&cause, linger(dirty)).await?;
-            trial.prints.retain(|(_, other)| other.shape == print.shape);
+            replay = self.run(&cause, linger(dirty)).await?;
+            replay.prints.retain(|(_, other)| other.shape == print.shape);
         }
-        self.blame_last_step(&trial, cause);
+        self.blame_last_step(&replay, cause);
         self.causes.has(culprit).then_some(())
     }
 }

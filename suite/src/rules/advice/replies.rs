@@ -10,12 +10,12 @@ use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::names::starts_in_any_case;
 use crate::report::Excerpt;
-use crate::rules::asks_for_long_work;
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::session::{Exchange, Message, Observation, Sent};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 use crate::wire::json;
+use crate::workload::asks_for_much;
 
 /// A longer text is more likely a document that mentions an error than a report of one.
 const LONGEST_FAILURE: usize = 2_000;
@@ -45,7 +45,7 @@ pub struct Replies {
 impl Replies {
     pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         match seen {
-            Observation::Sent(sent) if sent.writes() => {
+            Observation::Sent(sent) if sent.changes_state() => {
                 self.written += sent.message.bytes.len();
             }
             Observation::ServerInitiated(call) => secret(call, None, cx),
@@ -175,9 +175,8 @@ fn states_failure(data: &Value) -> bool {
 fn too_large(exchange: &Exchange) -> Option<BadValue<'_>> {
     let (size, result) = (exchange.reply.bytes.len(), exchange.result());
     // A large input, or a large number in it, asks for a large result.
-    let asked_for = || {
-        exchange.request.message.bytes.len() > size / 100 || asks_for_long_work(&exchange.request)
-    };
+    let asked_for =
+        || exchange.request.message.bytes.len() > size / 100 || asks_for_much(&exchange.request);
     if size < limits::RESULT_TOKENS || asked_for() {
         return None;
     }

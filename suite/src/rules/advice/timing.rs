@@ -1,14 +1,15 @@
 //! Advice on time. What the server spent waiting for a processor does not count against it.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::limits;
 use crate::client::ping_method;
 use crate::ledger::Rule;
-use crate::rules::asks_for_long_work;
 use crate::session::{Exchange, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
+use crate::workload::asks_for_much;
 
 /// How long a ping must have been stuck behind a call, with nothing else coming from the server.
 const STUCK: Duration = Duration::from_secs(1);
@@ -21,6 +22,8 @@ const UNDER_WAY: Duration = Duration::from_millis(200);
 pub struct Timing {
     last_reply: Duration,
     cpu_wait_before: Duration,
+    /// The tools behind which a ping was stuck.
+    blockers: HashSet<String>,
 }
 
 impl Timing {
@@ -42,7 +45,7 @@ impl Timing {
         } else if request.tool.is_some() {
             slow_call(exchange, end, cx);
             if took >= STUCK {
-                blocked_ping(exchange, end, took, cx);
+                blocked_ping(exchange, end, took, &mut self.blockers, cx);
             }
         } else if request.method() == ping_method(session.revision) {
             let mut calls =
@@ -58,7 +61,7 @@ impl Timing {
 fn slow_call(exchange: &Exchange, end: Duration, cx: &mut Context) {
     let (session, call) = (cx.session, &exchange.request);
     let took = end.saturating_sub(call.message.at);
-    let excused = || call.overlapping || asks_for_long_work(call);
+    let excused = || call.overlapping || asks_for_much(call);
     if took <= limits::CALL || !excused() {
         cx.check(Rule::SlowCall, took <= limits::CALL, || {
             Violation::of(exchange, session, format!("the call took {} s", took.as_secs()))
@@ -68,7 +71,13 @@ fn slow_call(exchange: &Exchange, end: Duration, cx: &mut Context) {
 }
 
 /// The order of replies tells: a server that is merely slow answers the ping first.
-fn blocked_ping(exchange: &Exchange, end: Duration, took: Duration, cx: &mut Context) {
+fn blocked_ping(
+    exchange: &Exchange,
+    end: Duration,
+    took: Duration,
+    blockers: &mut HashSet<String>,
+    cx: &mut Context,
+) {
     let (session, call) = (cx.session, &exchange.request);
     let ping = session.in_flight().find(|sent| {
         sent.method() == ping_method(session.revision)
@@ -77,7 +86,7 @@ fn blocked_ping(exchange: &Exchange, end: Duration, took: Duration, cx: &mut Con
             && sent.message.at + STUCK <= end
     });
     if let (Some(ping), Some(tool)) = (ping, &call.tool)
-        && (tool.observed.held_up_ping.replace(true) || took >= BEYOND_A_STALL)
+        && (!blockers.insert(tool.name.clone()) || took >= BEYOND_A_STALL)
     {
         let message = format!("`{}` got no reply for as long as the call ran", ping.method());
         let violation = Violation::of(exchange, session, message);

@@ -9,10 +9,10 @@ use crate::codes::HEADER_MISMATCH;
 use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON};
 use crate::ledger::Rule;
 use crate::report::Severity;
-use crate::rules::asks_for_long_work;
 use crate::session::{HttpObservation, Legality, Observation, Outcome, Purpose, Sent, Silence};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
+use crate::workload::asks_for_long_work;
 
 /// Servers and proxies refuse heads from about twice this size on, each with a status of its own.
 const LARGE_HEAD: usize = 4096;

@@ -35,7 +35,7 @@ impl ListChanges {
         match seen {
             Observation::Sent(sent) if sent.method() == "tools/call" => {
                 self.last_call = Some(sent.message.at);
-                if sent.writes() {
+                if sent.changes_state() {
                     self.last_write = self.last_call;
                 }
             }

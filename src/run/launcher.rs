@@ -1,0 +1,300 @@
+//! The one way to a session: it waits for room, resets the server's data, starts the server and
+//! greets it. Sessions also end here, which puts them in the results.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_conform_suite::client::Persona;
+use mcp_conform_suite::judge::{Judge, Results};
+use mcp_conform_suite::report::CannotTest;
+use mcp_conform_suite::revision::{Revision, Revisions};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
+
+use super::config::RunConfig;
+use super::connection::opening::{self, Failure, Greeting, Unopened};
+use super::connection::{Connection, Counts, closing};
+use super::monitor::interruption;
+use super::{reset, timing};
+use crate::server::Access;
+use crate::transport::{HttpServer, Transport};
+
+/// How many more sessions than cores run at once. With many more, each start would take longer.
+const SPARE_JOBS: usize = 2;
+const MOST_JOBS: usize = 1024;
+/// How many sessions may be waiting in the background for a reply.
+const MOST_IN_BACKGROUND: u32 = 16;
+
+/// What a session is to be like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaunchSpec {
+    pub greeting: Greeting,
+    pub persona: Persona,
+    /// Python's `print` reaches the pipe at once. Under a host it does not, nor does a reply that
+    /// is not flushed.
+    pub unbuffered: bool,
+    /// No other session may be at work beside it.
+    pub alone: bool,
+    /// Where two sessions show the same, the one of lower rank is quoted.
+    pub rank: usize,
+}
+
+impl LaunchSpec {
+    pub fn new(greeting: Greeting) -> Self {
+        Self { greeting, persona: Persona::Accepts, unbuffered: false, alone: false, rank: 0 }
+    }
+}
+
+pub struct Opened {
+    pub connection: Connection,
+    /// Its place among the sessions that may run at once.
+    pub permit: OwnedSemaphorePermit,
+    /// How to open the same session again.
+    pub spec: LaunchSpec,
+}
+
+pub struct Launcher {
+    pub config: Rc<RunConfig>,
+    pub counts: Rc<Counts>,
+    pub results: Rc<RefCell<Results>>,
+    pub http: Option<Rc<HttpServer>>,
+    pub jobs: u32,
+    // Nobody waits for either of these while holding a permit of the first, except to run alone.
+    // Sessions in the background wait for nobody, so no two can wait for each other.
+    permits: Arc<Semaphore>,
+    background: Arc<Semaphore>,
+    /// Two instances of the server cannot run side by side.
+    is_exclusive: Cell<bool>,
+    has_opened: Cell<bool>,
+    /// How long the first launch took, which had the machine to itself.
+    start_up: Cell<Option<Duration>>,
+}
+
+impl Launcher {
+    /// For a server over HTTP, this starts it if need be, and finds its endpoint.
+    pub async fn new(mut config: RunConfig) -> Result<Self, CannotTest> {
+        let (settings, mut http) = (&config.settings, None);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        // A reset must not pull the data from under another session. Sessions over HTTP share one
+        // server, so side by side each would be blamed for the others' harm.
+        let jobs = match config.target.access {
+            _ if settings.reset.is_some() => 1,
+            Access::Stdio(_) => settings.jobs.unwrap_or(cores + SPARE_JOBS),
+            Access::Http { launch: None, .. } => settings.jobs.unwrap_or(1),
+            Access::Http { .. } => 1,
+        };
+        if let Access::Http { endpoint, launch } = &config.target.access {
+            let contact = async {
+                let (timeout, limits) = (settings.timeout, settings.limits);
+                let mut server =
+                    HttpServer::new(endpoint, launch.as_ref(), timeout, limits).await?;
+                server.locate().await;
+                Ok::<_, CannotTest>(server)
+            };
+            let server = tokio::select! {
+                server = contact => server?,
+                () = config.monitor.interrupted() => return Err(interruption()),
+            };
+            config.learn_from(&server);
+            http = Some(Rc::new(server));
+        }
+        let jobs = jobs.clamp(1, MOST_JOBS);
+        Ok(Self {
+            config: Rc::new(config),
+            counts: Rc::default(),
+            results: Rc::default(),
+            http,
+            jobs: jobs as u32,
+            permits: Arc::new(Semaphore::new(jobs)),
+            background: Arc::new(Semaphore::new(MOST_IN_BACKGROUND as usize)),
+            is_exclusive: Cell::new(jobs == 1),
+            has_opened: Cell::new(false),
+            start_up: Cell::new(None),
+        })
+    }
+
+    /// Opens a session in the best of the `allowed` revisions. The handshake comes first, since a
+    /// server may ignore what precedes one. `spec_for` says how to greet in a revision.
+    pub async fn open_best(
+        &self,
+        allowed: Revisions,
+        spec_for: impl Fn(Revision) -> LaunchSpec,
+    ) -> Result<Opened, CannotTest> {
+        let (stateless, mut handshake): (Vec<_>, Vec<_>) =
+            allowed.iter().rev().partition(|revision| revision.is_stateless());
+        // A server should offer a revision of its own, but some only refuse those they lack.
+        let older = handshake.split_off(handshake.len().min(1));
+        let mut first: Option<Unopened> = None;
+        for revision in [handshake, stateless, older.clone()].concat() {
+            if older.contains(&revision)
+                && first.as_ref().is_some_and(|it| it.how != Failure::Refused)
+            {
+                break;
+            }
+            match self.open(spec_for(revision)).await {
+                Ok(opened) => return Ok(opened),
+                Err(unopened) => first = first.or(Some(unopened)),
+            }
+        }
+        Err(first
+            .map_or_else(|| CannotTest::new("it is not for the chosen --revision"), |it| it.reason))
+    }
+
+    /// A launch that fails beside another gets a second try alone, since it may need a port or a
+    /// lock. So does one that exits, since the rules want two witnesses of that.
+    pub async fn open(&self, spec: LaunchSpec) -> Result<Opened, Unopened> {
+        let permit = self.permit(spec.alone).await;
+        let has_company = self.has_opened.get()
+            && (permit.num_permits() < self.jobs as usize
+                || self.background.available_permits() < MOST_IN_BACKGROUND as usize);
+        let is_discovery = matches!(spec.greeting, Greeting::Discovery { .. });
+        let known = |is_hurried: bool| if is_hurried { self.start_up.get() } else { None };
+        let (first, first_judge) =
+            match self.attempt(spec, known(has_company || is_discovery)).await {
+                Ok(connection) => return Ok(self.opened(connection, permit, spec)),
+                Err(failed) => failed,
+            };
+        let tries_again = match first.how {
+            Failure::Refused => false,
+            Failure::Exited => self.has_opened.get(),
+            Failure::Silent | Failure::Unreachable => has_company,
+            Failure::Late => true,
+        };
+        if !tries_again {
+            self.record(spec.rank, first_judge);
+            return Err(first);
+        }
+        drop(permit);
+        let permit = self.permit(true).await;
+        self.await_background().await;
+        let is_late = first.how == Failure::Late;
+        match self.attempt(spec, known(is_discovery && !is_late)).await {
+            Ok(connection) => {
+                self.is_exclusive.update(|known| known || has_company && !is_late);
+                Ok(self.opened(connection, permit, spec))
+            }
+            Err((second, second_judge)) => {
+                if first.how == second.how {
+                    self.record(spec.rank, first_judge);
+                }
+                self.record(spec.rank, second_judge);
+                Err(second)
+            }
+        }
+    }
+
+    /// Waits until one more session may run or, if `alone`, until no other does.
+    async fn permit(&self, alone: bool) -> OwnedSemaphorePermit {
+        loop {
+            let wanted = || if alone || self.is_exclusive.get() { self.jobs } else { 1 };
+            let permit = self.permits.clone().acquire_many_owned(wanted()).await;
+            let permit = permit.expect("the semaphore is never closed");
+            // Meanwhile the server may have turned out to be exclusive.
+            if permit.num_permits() == wanted() as usize {
+                return permit;
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        spec: LaunchSpec,
+        known: Option<Duration>,
+    ) -> Result<Connection, (Unopened, Option<Judge>)> {
+        let launched = self.launch(spec).await;
+        let mut connection =
+            launched.map_err(|reason| (Failure::Unreachable.because(reason), None))?;
+        let began = Instant::now();
+        let outcome = opening::open(&mut connection, spec.greeting, known).await;
+        if self.start_up.get().is_none() && spec.greeting != Greeting::None {
+            let guess = began.elapsed().min(timing::PATIENCE);
+            self.start_up.set(opening::start_up(&connection).or(Some(guess)));
+        }
+        match outcome {
+            Ok(()) => Ok(connection),
+            Err(unopened) if unopened.how == Failure::Refused => {
+                Err((unopened, Some(closing::close(connection).await)))
+            }
+            Err(unopened) => Err((unopened, Some(closing::abandon(connection).await))),
+        }
+    }
+
+    async fn launch(&self, spec: LaunchSpec) -> Result<Connection, CannotTest> {
+        let RunConfig { settings, target, monitor, .. } = &*self.config;
+        monitor.fail_if_interrupted()?;
+        if let Some(command) = &settings.reset {
+            reset::reset(command, settings.timeout).await?;
+        }
+        if let Some(server) = &self.http {
+            server.ensure_running().await?;
+        }
+        let access = if spec.unbuffered { &target.access.unbuffered() } else { &target.access };
+        let transport = Transport::open(access, self.http.as_ref())?;
+        Ok(Connection::new(&self.config, &self.counts, transport, spec.persona))
+    }
+
+    fn opened(
+        &self,
+        connection: Connection,
+        permit: OwnedSemaphorePermit,
+        mut spec: LaunchSpec,
+    ) -> Opened {
+        let session = connection.session();
+        self.has_opened.update(|known| known || session.is_open());
+        if let Greeting::Discovery { revision, .. } = spec.greeting {
+            spec.greeting = Greeting::Stateless(revision);
+        }
+        Opened { connection, permit, spec }
+    }
+
+    pub fn record(&self, rank: usize, judge: Option<Judge>) {
+        judge.into_iter().for_each(|judge| self.results.borrow_mut().add(rank, judge));
+    }
+
+    /// Whether a session that waits for a reply can be left to do so while another is launched.
+    pub fn has_room_in_background(&self) -> bool {
+        self.http.is_none() && !self.is_exclusive.get() && self.background.available_permits() > 0
+    }
+
+    /// Closes a session and records it. If it still waits for a reply, that is done in the
+    /// background where there is room.
+    pub async fn retire(&self, connection: Connection, rank: usize) {
+        let is_left = connection.is_waiting() && self.has_room_in_background();
+        let results = self.results.clone();
+        let close = async move {
+            let judge = closing::close(connection).await;
+            results.borrow_mut().add(rank, judge);
+        };
+        if is_left && let Ok(permit) = self.background.clone().try_acquire_owned() {
+            tokio::task::spawn_local(async move {
+                close.await;
+                drop(permit);
+            });
+        } else {
+            close.await;
+        }
+    }
+
+    /// The results of all sessions so far, once those in the background have ended.
+    pub async fn take_results(&self) -> Results {
+        if self.background.available_permits() < MOST_IN_BACKGROUND as usize {
+            let timeout = humantime::format_duration(self.config.settings.timeout);
+            self.config.monitor.set_status(format!("waiting up to {timeout} for overdue replies"));
+        }
+        self.await_background().await;
+        self.results.take()
+    }
+
+    async fn await_background(&self) {
+        let _all = self.background.acquire_many(MOST_IN_BACKGROUND).await;
+    }
+
+    /// Stops an HTTP server that we started, and tells what cut the run short, if anything did.
+    pub async fn shut_down(&self) -> Result<(), CannotTest> {
+        let Some(server) = &self.http else { return Ok(()) };
+        server.stop().await;
+        server.halted().map_or(Ok(()), Err)
+    }
+}

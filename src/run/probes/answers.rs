@@ -1,0 +1,191 @@
+//! Repeats the work that asked the client for something, as other clients and with other answers.
+
+use std::rc::Rc;
+
+use mcp_conform_suite::client::{META_CAPABILITIES, Persona};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::revision::Feature;
+use mcp_conform_suite::session::Sent;
+use serde_json::{Value, json};
+
+use super::rounds::{complete, next_round};
+use crate::run::client::Client;
+use crate::run::timing;
+
+const ASKERS_PROBED: usize = 16;
+
+/// The first requests for work that asked the client for something.
+fn askers(client: &Client) -> Vec<Rc<Sent>> {
+    client.session().server_requests.causes.iter().take(ASKERS_PROBED).cloned().collect()
+}
+
+/// The params that start the same work anew.
+fn afresh(asker: &Sent) -> Value {
+    let kept = ["name", "uri", "arguments", "task"].into_iter();
+    kept.filter_map(|key| Some((key, asker.params().member(key)?.clone()))).collect()
+}
+
+async fn play_as(client: &mut Client, persona: Persona, asker: &Sent) {
+    let usual = client.persona();
+    client.behave(|it| it.persona = persona);
+    if !client.revision().is_stateless() {
+        complete(client, asker.method(), afresh(asker)).await;
+    } else if let Some(retry) = second_round(client, asker).await {
+        client.request(asker.method(), retry).await;
+    }
+    client.behave(|it| it.persona = usual);
+}
+
+/// Starts the work anew, since a state may be good for one use, and returns the proper retry.
+async fn second_round(client: &mut Client, asker: &Sent) -> Option<Value> {
+    let round = client.request(asker.method(), afresh(asker)).await?;
+    let retry = next_round(client, &round)?;
+    if retry.member("inputResponses").is_some() {
+        return Some(retry);
+    }
+    // The first round had only a state.
+    let round = client.request(asker.method(), retry).await?;
+    next_round(client, &round)
+}
+
+async fn retry_with(client: &mut Client, asker: &Sent, change: impl Fn(&mut Value) -> bool) {
+    if let Some(mut retry) = second_round(client, asker).await
+        && change(&mut retry)
+    {
+        client.request(asker.method(), retry).await;
+    }
+}
+
+pub async fn refuse(client: &mut Client) {
+    for asker in askers(client) {
+        play_as(client, Persona::Declines, &asker).await;
+        play_as(client, Persona::Cancels, &asker).await;
+        // A stateless client that fails just never comes back.
+        if !client.revision().is_stateless() {
+            play_as(client, Persona::Fails, &asker).await;
+        }
+    }
+}
+
+/// Lets a URL elicitation of 2025-11-25 go on, so that the server may announce its completion.
+pub async fn accept_links(client: &mut Client) {
+    let revision = client.revision();
+    if revision.is_stateless() || !revision.has(Feature::UrlElicitation) {
+        return;
+    }
+    let usual = client.persona();
+    client.behave(|it| it.persona = Persona::AcceptsLinks);
+    for asker in askers(client).iter().filter(|asker| asker.params().member("task").is_none()) {
+        if let Some(call) = client.send(asker.method(), afresh(asker)).await
+            && !client.wait_for(timing::URL_ELICITATION, |_| call.is_settled()).await
+        {
+            client.cancel(&call);
+        }
+    }
+    client.behave(|it| it.persona = usual);
+}
+
+/// The request that offers nothing goes twice, and the usual one last, to show whether the server
+/// goes by the request before.
+pub async fn offer_less(client: &mut Client) {
+    let revision = client.revision();
+    if !revision.is_stateless() {
+        return;
+    }
+    let offers = [
+        json!({}),
+        json!({"experimental": {}}),
+        json!({}),
+        json!({"sampling": {}}),
+        json!({"elicitation": {}}),
+        json!({"elicitation": {"url": {}}}),
+        client.persona().capabilities(revision),
+    ];
+    for asker in &askers(client) {
+        for offer in &offers {
+            let mut params = afresh(asker);
+            params["_meta"][META_CAPABILITIES] = offer.clone();
+            client.request(asker.method(), params).await;
+        }
+    }
+}
+
+pub async fn vary_retries(client: &mut Client) {
+    if !client.revision().is_stateless() {
+        return;
+    }
+    for asker in &askers(client) {
+        retry_with(client, asker, add_answer).await;
+        retry_with(client, asker, drop_answer).await;
+    }
+}
+
+pub async fn answer_wrongly(client: &mut Client) {
+    for asker in askers(client) {
+        play_as(client, Persona::Misanswers, &asker).await;
+        if client.revision().is_stateless() {
+            let is_harmless = is_harmless(client, &asker);
+            retry_with(client, &asker, |retry| alter_state(retry, is_harmless)).await;
+            retry_with(client, &asker, garble_answers).await;
+            retry_with(client, &asker, |retry| {
+                retry.get_mut("inputResponses").map(Value::take).is_some()
+            })
+            .await;
+        }
+    }
+    swap_states(client).await;
+}
+
+/// Presents the state of one piece of work with another. Both are harmless, in case it is honoured.
+async fn swap_states(client: &mut Client) {
+    let mut askers = askers(client);
+    askers.retain(|asker| client.revision().is_stateless() && is_harmless(client, asker));
+    let mut other_state = None;
+    for asker in askers {
+        let Some(mut retry) = second_round(client, &asker).await else { continue };
+        let Some(state) = retry.get_mut("requestState") else { continue };
+        match other_state.take() {
+            None => other_state = Some(state.take()),
+            Some(other) => {
+                *state = other;
+                client.request(asker.method(), retry).await;
+                return;
+            }
+        }
+    }
+}
+
+fn is_harmless(client: &Client, asker: &Sent) -> bool {
+    asker.tool.as_ref().is_none_or(|tool| !client.may_harm_user(tool))
+}
+
+fn add_answer(retry: &mut Value) -> bool {
+    retry["inputResponses"]["mcp-conform-unasked"] = json!({"action": "decline"});
+    true
+}
+
+fn drop_answer(retry: &mut Value) -> bool {
+    let answers = retry.get_mut("inputResponses").and_then(Value::as_object_mut);
+    answers.and_then(|answers| answers.remove(&answers.keys().next()?.clone())).is_some()
+}
+
+/// Zero is no result of any kind, and no careless test takes it for a yes.
+fn garble_answers(retry: &mut Value) -> bool {
+    let answers = retry.get_mut("inputResponses").and_then(Value::as_object_mut);
+    answers.map(|answers| answers.values_mut().for_each(|answer| *answer = json!(0))).is_some()
+}
+
+/// A change in the middle survives a lenient decoder. But it could turn a short state into
+/// someone else's, or point a writing tool at something else, so those only get a suffix.
+fn alter_state(retry: &mut Value, is_harmless: bool) -> bool {
+    let Some(state) = retry.text("requestState") else { return false };
+    let mut letters: Vec<char> = state.chars().collect();
+    let middle = letters.len() / 2;
+    if letters.len() < 16 || !is_harmless {
+        letters.extend("-altered".chars());
+    } else {
+        letters[middle] = if letters[middle] == '0' { '1' } else { '0' };
+    }
+    retry["requestState"] = String::from_iter(letters).into();
+    true
+}

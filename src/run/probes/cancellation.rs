@@ -1,0 +1,90 @@
+//! Cancels a running call, an answered request, one that was never made, and nothing at all.
+
+use mcp_conform_suite::client::ping_method;
+use mcp_conform_suite::session::{Kind, Tool, ToolObservations};
+use serde_json::{Value, json};
+
+use super::sample::{call_if_sampled, with_meta};
+use crate::run::client::Client;
+use crate::run::connection::Ticket;
+use crate::run::timing::ToolSpeed;
+
+/// A tool that answers at once, even with a question on the way, is done within a few pings.
+const PINGS_OUTLASTED: usize = 8;
+const PINGS_BEFORE_CANCELLING: usize = 2;
+const NEVER_SENT: &str = "never-sent";
+
+/// Sends a cancellation, except where closing the request's stream is the only way to cancel.
+async fn notify(client: &mut Client, params: Value) {
+    if !client.revision().is_stateless() || client.config().is_stdio() {
+        client.notify("notifications/cancelled", params).await;
+    }
+}
+
+/// Whether a call goes on while `pings` come and go in turn. A busy machine makes any call slow,
+/// but the pings with it, so this tells what the clock cannot.
+async fn outlasts(client: &mut Client, call: &Ticket, pings: usize) -> bool {
+    for _ in 0..pings {
+        if !call.is_settled() {
+            client.sync().await;
+        }
+    }
+    !call.is_settled()
+}
+
+/// Only a call that is well under way and far from its end is cancelled. At either edge some SDKs
+/// have races, and the findings would change from run to run.
+pub async fn in_flight(client: &mut Client, tool: &Tool) {
+    let suits = |_: &Tool, observed: &ToolObservations| match ToolSpeed::of(observed.quickest.get())
+    {
+        ToolSpeed::Unknown | ToolSpeed::Instant => false,
+        ToolSpeed::Noticeable => true,
+        // A tool that blocks the server has finished by the time the cancellation is read.
+        ToolSpeed::Slow => observed.yields.get(),
+    };
+    let Some(params) = call_if_sampled(client, tool, suits) else { return };
+    let stray = json!({"requestId": NEVER_SENT});
+    let mut bystander = None;
+    if client.speed(tool) == ToolSpeed::Noticeable {
+        let Some(rehearsal) = client.send("tools/call", params.clone()).await else { return };
+        notify(client, stray.clone()).await;
+        let lasts = outlasts(client, &rehearsal, PINGS_OUTLASTED).await;
+        client.wait(&rehearsal).await;
+        if !lasts || !client.speed(tool).takes_a_while() {
+            return;
+        }
+        if !tool.changes_state {
+            bystander = client.send("tools/call", params.clone()).await;
+        }
+    }
+    let token = 8000 + client.session().next_serial;
+    let params = with_meta(&params, "progressToken", token.into());
+    let Some(ticket) = client.send("tools/call", params).await else { return };
+    notify(client, stray).await;
+    if outlasts(client, &ticket, PINGS_BEFORE_CANCELLING).await {
+        client.cancel(&ticket);
+        client.sync().await;
+    }
+    if let Some(bystander) = bystander {
+        client.wait(&bystander).await;
+    }
+}
+
+pub async fn late_and_unknown(client: &mut Client) {
+    let method = client.first_list().map_or(ping_method(client.revision()), Kind::method);
+    let Some(answered) = client.request(method, Value::Null).await else { return };
+    let late = &answered.request.message.value()["id"];
+    for id in [late.clone(), json!(987_654_321), json!(NEVER_SENT)] {
+        notify(client, json!({"requestId": id, "reason": "The user pressed stop."})).await;
+        // The second reply shows that the server has also lived through handling it.
+        client.sync().await;
+        client.sync().await;
+    }
+}
+
+pub async fn malformed(client: &mut Client) {
+    for params in [Value::Null, json!({"requestId": {"id": 1}})] {
+        notify(client, params).await;
+        client.sync().await;
+    }
+}

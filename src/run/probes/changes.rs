@@ -1,0 +1,105 @@
+//! Makes lists change, and looks at them again.
+
+use mcp_conform_suite::client::{META_CLIENT, SERVER_LAG};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::names::words;
+use mcp_conform_suite::session::{Kind, Outgoing, Session, Tool, ToolObservations};
+use serde_json::{Value, json};
+
+use super::pagination::short_lists;
+use super::rounds::complete;
+use super::sample::call_if_sampled;
+use crate::run::client::Client;
+
+fn promises_notice(session: &Session, kind: Kind) -> bool {
+    session.declares(kind.change_capability())
+}
+
+pub async fn list_again(client: &mut Client) {
+    for kind in short_lists(client) {
+        let session = client.session();
+        let is_judged = promises_notice(session, kind) || session.revision.is_stateless();
+        let (true, Some(before)) = (is_judged, session.catalog.listing(kind).cloned()) else {
+            continue;
+        };
+        client.list(kind).await;
+        let session = client.session();
+        let after = session.catalog.listing(kind);
+        if promises_notice(session, kind)
+            && after.is_some_and(|list| list.change_from(&before).is_some())
+        {
+            // The notification may be on another stream, or be held back to gather more changes.
+            let since = before.began();
+            let told = |session: &Session| {
+                session.subscriptions.announced(kind, since)
+                    && session.subscriptions.audience(kind, since).all(|(_, told)| told)
+            };
+            client.wait_for(SERVER_LAG, |this| told(this.session())).await;
+        }
+    }
+}
+
+/// Uses a resource, a prompt and a tool that only reads, none of which may change a stateless list.
+/// After the survey, any change could be put down to another call.
+pub async fn provoke_side_effects(client: &mut Client) {
+    if !client.revision().is_stateless() {
+        return;
+    }
+    let catalog = client.session().catalog.clone();
+    if let Some(uri) = catalog.usable(Kind::Resources).find_map(|item| item.key()) {
+        complete(client, "resources/read", json!({"uri": uri})).await;
+    }
+    let is_plain =
+        |prompt: &Value| prompt.list("arguments").iter().all(|one| one.field("required") != true);
+    if let Some(prompt) = catalog.usable(Kind::Prompts).find(|item| is_plain(item.value)) {
+        complete(client, "prompts/get", json!({"name": prompt.key()})).await;
+    }
+    list_again(client).await;
+    if !short_lists(client).contains(&Kind::Tools) {
+        return;
+    }
+    let tools = client.tools();
+    let mut readers =
+        tools.iter().filter_map(|tool| call_if_sampled(client, tool, |it, _| !it.changes_state));
+    if tools.iter().any(|tool| tool.changes_state)
+        && let Some(params) = readers.next()
+    {
+        complete(client, "tools/call", params).await;
+    }
+    list_tools_anonymously(client).await;
+    client.list(Kind::Tools).await;
+}
+
+async fn list_tools_anonymously(client: &mut Client) -> Option<()> {
+    let mut params = Value::Null;
+    loop {
+        let mut request = client.build(None, Kind::Tools.method(), params).await?;
+        request["params"]["_meta"].as_object_mut()?.shift_remove(META_CLIENT);
+        let ticket = client.write(Outgoing::json(request)).await?;
+        client.wait(&ticket).await?;
+        params = json!({"cursor": client.session().next_cursor(Kind::Tools)?});
+    }
+}
+
+/// Calls a tool that may change a list on its own, since in the survey another may have undone
+/// the change or announced one.
+pub async fn provoke(client: &mut Client, tool: &Tool) {
+    let suits = |tool: &Tool, observed: &ToolObservations| {
+        observed.changes_list.get() || names_a_change(tool)
+    };
+    if Kind::ALL.into_iter().any(|kind| promises_notice(client.session(), kind))
+        && let Some(params) = call_if_sampled(client, tool, suits)
+    {
+        complete(client, "tools/call", params).await;
+        list_again(client).await;
+    }
+}
+
+fn names_a_change(tool: &Tool) -> bool {
+    const VERBS: &[&str] =
+        &["add", "change", "disable", "enable", "load", "register", "remove", "toggle", "unlock"];
+    const NOUNS: &[&str] = &["tool", "toolset", "prompt", "resource", "plugin", "feature", "list"];
+    let words = words(&tool.name);
+    let has = |known: &[&str]| words.iter().any(|word| known.contains(&word.trim_end_matches('s')));
+    tool.changes_state && has(VERBS) && has(NOUNS)
+}

@@ -1,0 +1,158 @@
+//! Sees a request through to its outcome, over rounds of input or as a task.
+
+use std::rc::Rc;
+
+use mcp_conform_suite::client::{META_CAPABILITIES, TASKS_EXTENSION};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::session::{Exchange, TaskSupport, is_final_status};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::run::client::Client;
+use crate::run::timing;
+
+const TASK_LIFETIME_MS: u64 = 120_000;
+
+/// Sends a request, and supplies input for as long as the server asks for it. For a task the
+/// outcome is that of `tasks/result`, or of the last `tasks/get`.
+pub async fn complete(client: &mut Client, method: &str, params: Value) -> Option<Rc<Exchange>> {
+    let exchange = start(client, method, params).await?;
+    client.knowledge.learn_from(&exchange);
+    if allows_task(client, &exchange) && exchange.task().text("taskId").is_some() {
+        return follow_task(client, &exchange).await;
+    }
+    Some(exchange)
+}
+
+/// Like `complete`, but a task is left running.
+pub async fn start(client: &mut Client, method: &str, mut params: Value) -> Option<Rc<Exchange>> {
+    let tool = params.text("name").and_then(|name| client.session().catalog.tool(name));
+    let support = tool.map(|tool| client.session().task_support(tool));
+    if method == "tools/call" && support == Some(TaskSupport::Required) {
+        allow_task(client, &mut params);
+    }
+    for _ in 0..client.config().settings.limits.input_rounds {
+        let exchange = client.request(method, params).await?;
+        if exchange.demands_tasks() && !allows_task(client, &exchange) {
+            params = exchange.request.params().clone();
+            allow_task(client, &mut params);
+        } else if let Some(next) = next_round(client, &exchange) {
+            params = next;
+        } else {
+            return Some(exchange);
+        }
+    }
+    None
+}
+
+/// The params of the next round, if the server asks for input that we give.
+pub fn next_round(client: &Client, round: &Exchange) -> Option<Value> {
+    let requests = round.asks_for_input().then(|| round.result().field("inputRequests"))?;
+    client.persona_towards(requests, &round.request).retry(round, &client.config().scratch.path)
+}
+
+/// Changes a request's params so that the server may answer it with a task.
+pub fn allow_task(client: &Client, params: &mut Value) {
+    if client.revision().is_stateless() {
+        let mut capabilities = client.persona().capabilities(client.revision());
+        capabilities["extensions"] = json!({TASKS_EXTENSION: {}});
+        params["_meta"][META_CAPABILITIES] = capabilities;
+    } else {
+        params["task"] = json!({"ttl": TASK_LIFETIME_MS});
+    }
+}
+
+fn allows_task(client: &Client, exchange: &Exchange) -> bool {
+    let request = &exchange.request.message;
+    if client.revision().is_stateless() {
+        request.meta(META_CAPABILITIES).field("extensions").member(TASKS_EXTENSION).is_some()
+    } else {
+        request.params().member("task").is_some()
+    }
+}
+
+/// The params of a task method, from a client that declares tasks.
+pub fn about_task(client: &Client, task_id: &Value) -> Value {
+    let mut params = json!({"taskId": task_id});
+    if client.revision().is_stateless() {
+        allow_task(client, &mut params);
+    }
+    params
+}
+
+/// Takes the exchange that created the task, so that nobody else's task can be cancelled.
+pub async fn cancel_task(client: &mut Client, creation: &Exchange) {
+    if client.revision().is_stateless() || client.session().declares("tasks.cancel") {
+        client.request("tasks/cancel", about_task(client, creation.task().field("taskId"))).await;
+    }
+}
+
+/// Waits for a task's outcome, but not for long: then the task is cancelled.
+pub async fn follow_task(client: &mut Client, creation: &Exchange) -> Option<Rc<Exchange>> {
+    let began = Instant::now();
+    let outcome = if client.revision().is_stateless() {
+        poll(client, creation, began + timing::PATIENCE).await
+    } else {
+        await_result(client, creation, began + timing::PATIENCE).await
+    };
+    client.charge(&creation.request, began);
+    if outcome.is_none() && !client.is_down() {
+        let subject = creation.request.subject(client.session());
+        client.note_gap(format!(
+            "A task of {subject} did not finish soon, so its result was not seen."
+        ));
+        cancel_task(client, creation).await;
+    }
+    outcome
+}
+
+async fn await_result(
+    client: &mut Client,
+    creation: &Exchange,
+    end: Instant,
+) -> Option<Rc<Exchange>> {
+    let task = about_task(client, creation.task().field("taskId"));
+    let result = client.send("tasks/result", task.clone()).await?;
+    // A question is left open for one poll, which has to show that the task waits for it.
+    while let Some(left) = end.checked_duration_since(Instant::now()) {
+        client.behave(|it| it.holds_answers = true);
+        let stirs = client.wait_for(left, |it| result.is_settled() || it.is_asked()).await;
+        let is_asked = stirs && !result.is_settled();
+        if is_asked && let Some(poll) = client.send("tasks/get", task.clone()).await {
+            client.wait_for(left / 2, |_| poll.is_settled()).await;
+        }
+        client.behave(|it| it.holds_answers = false);
+        if !is_asked {
+            break;
+        }
+    }
+    if !result.is_settled() {
+        client.cancel(&result);
+    }
+    result.reply()
+}
+
+async fn poll(client: &mut Client, creation: &Exchange, end: Instant) -> Option<Rc<Exchange>> {
+    let task = about_task(client, creation.task().field("taskId"));
+    let (mut pause, mut answered) = (timing::FIRST_POLL, Vec::new());
+    loop {
+        let poll = client.request("tasks/get", task.clone()).await?;
+        if poll.error().is_some() || is_final_status(poll.result().field("status")) {
+            return Some(poll);
+        }
+        let left = end.checked_duration_since(Instant::now())?;
+        let mut open =
+            poll.result().field("inputRequests").as_object().cloned().unwrap_or_default();
+        open.retain(|key, _| !answered.contains(key));
+        if open.is_empty() {
+            client.wait_for(pause.min(left), |_| false).await;
+            pause *= 2;
+            continue;
+        }
+        answered.extend(open.keys().cloned());
+        let (open, mut update) = (Value::from(open), task.clone());
+        let persona = client.persona_towards(&open, &creation.request);
+        update["inputResponses"] = persona.answers(&open, &client.config().scratch.path)?;
+        client.request("tasks/update", update).await;
+    }
+}

@@ -1,0 +1,76 @@
+//! Subscribes to all that a server offers, in either lifecycle.
+
+use mcp_conform_suite::client::SERVER_LAG;
+use mcp_conform_suite::session::{Kind, Outgoing, Session};
+use serde_json::{Value, json};
+
+use super::rounds::complete;
+use super::sample::call_if_sampled;
+use crate::run::client::Client;
+use crate::run::connection::Ticket;
+
+const MAX_WATCHED: usize = 12;
+
+fn watched(session: &Session) -> Vec<String> {
+    let uris = session.catalog.usable(Kind::Resources).filter_map(|item| item.key());
+    let count = if session.declares("resources.subscribe") { MAX_WATCHED } else { 0 };
+    uris.take(count).map(str::to_owned).collect()
+}
+
+pub async fn open(client: &mut Client) {
+    let uris = watched(client.session());
+    if !client.revision().is_stateless() {
+        // The first comes twice, as it does when a host opens a resource in two places.
+        for uri in uris.iter().chain(uris.first()) {
+            client.request("resources/subscribe", json!({"uri": uri})).await;
+        }
+        return;
+    }
+    let everything = json!({
+        "toolsListChanged": true,
+        "promptsListChanged": true,
+        "resourcesListChanged": true,
+        "resourceSubscriptions": uris,
+    });
+    if listen(client, None, &everything).await.is_none() {
+        return;
+    }
+    // Each kind is left out of one filter, and two subscriptions want the same.
+    listen(client, Some("tool-changes".into()), &json!({"toolsListChanged": true})).await;
+    listen(client, None, &json!({"promptsListChanged": true, "toolsListChanged": false})).await;
+    if let Some(ticket) = listen(client, None, &everything).await {
+        client.cancel(&ticket);
+        client.sync().await;
+    }
+}
+
+/// `None` unless the subscription is acknowledged and still open.
+async fn listen(client: &mut Client, id: Option<Value>, filter: &Value) -> Option<Ticket> {
+    let params = json!({"notifications": filter});
+    let request = client.build(id, "subscriptions/listen", params).await?;
+    let id = request["id"].clone();
+    let ticket = client.write(Outgoing::json(request)).await?;
+    let is_acknowledged = |session: &Session| {
+        session.subscriptions.get(&id).is_some_and(|one| one.acknowledged.is_some())
+    };
+    let heard = client
+        .wait_for(SERVER_LAG, |this| ticket.is_settled() || is_acknowledged(this.session()))
+        .await;
+    (heard && !ticket.is_settled()).then_some(ticket)
+}
+
+/// Ends the subscriptions of a handshake session, and changes their resources once more.
+pub async fn unsubscribe(client: &mut Client) {
+    if client.revision().is_stateless() {
+        return;
+    }
+    let uris = watched(client.session());
+    for uri in uris.iter().chain(uris.first()) {
+        client.request("resources/unsubscribe", json!({"uri": uri})).await;
+    }
+    for tool in client.tools() {
+        if let Some(params) = call_if_sampled(client, &tool, |_, it| it.updates_resource.get()) {
+            complete(client, "tools/call", params).await;
+        }
+    }
+}

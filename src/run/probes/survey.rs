@@ -1,0 +1,86 @@
+//! One ordinary use of everything that the server offers.
+
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::report::ToolStatus;
+use mcp_conform_suite::session::{Kind, Tool};
+use serde_json::{Value, json};
+
+use super::rounds::complete;
+use crate::run::budget::Depth;
+use crate::run::client::Client;
+
+pub async fn note_limit_on_tools(client: &mut Client) {
+    let most = client.config().settings.limits.tools;
+    if client.allowed_tools().nth(most).is_some() {
+        client.note_gap(format!(
+            "Only the first {most} tools were called, the most of --limit tools."
+        ));
+    }
+}
+
+pub async fn call_tool(client: &mut Client, tool: &Tool) {
+    let Some(arguments) = client.config().plain_arguments(tool) else {
+        if let Some(why) = client.config().generator(tool).unusable_because() {
+            client.note_gap(format!(
+                "No arguments were made for {}: its schema {why}.",
+                tool.subject()
+            ));
+        }
+        if let Some(mut cx) = client.context() {
+            cx.set_tool_status(&tool.name, ToolStatus::Unsatisfiable);
+        }
+        return;
+    };
+    let meta = json!({"progressToken": format!("progress-{}", tool.name)});
+    complete(
+        client,
+        "tools/call",
+        json!({"name": tool.name, "arguments": arguments, "_meta": meta}),
+    )
+    .await;
+}
+
+pub async fn read_resources(client: &mut Client) {
+    for resource in sample(client, Kind::Resources) {
+        complete(client, "resources/read", json!({"uri": resource.field("uri")})).await;
+    }
+}
+
+pub async fn get_prompts(client: &mut Client) {
+    for prompt in sample(client, Kind::Prompts) {
+        let arguments = prompt_arguments(&prompt);
+        complete(
+            client,
+            "prompts/get",
+            json!({"name": prompt.field("name"), "arguments": arguments}),
+        )
+        .await;
+    }
+}
+
+/// A value for each argument that serves as text and as a number, since a prompt names no types.
+pub fn prompt_arguments(prompt: &Value) -> Value {
+    let required =
+        prompt.list("arguments").iter().filter(|argument| argument.field("required") == true);
+    required.filter_map(|argument| argument.text("name")).map(|name| (name, "1")).collect()
+}
+
+/// The items of a list or, of a long one, an even spread that has the first and the last.
+fn sample(client: &mut Client, kind: Kind) -> Vec<Value> {
+    let catalog = client.session().catalog.clone();
+    let items: Vec<_> = catalog.usable(kind).collect();
+    let most = client.budget().sample;
+    if items.len() <= most {
+        return items.iter().map(|item| item.value.clone()).collect();
+    }
+    if client.budget().depth != Depth::Smoke {
+        client.note_gap(format!(
+            "Of {} {}, a spread of {most} was fetched.",
+            items.len(),
+            kind.field()
+        ));
+    }
+    (0..most)
+        .map(|turn| items[turn * (items.len() - 1) / (most - 1).max(1)].value.clone())
+        .collect()
+}

@@ -1,0 +1,107 @@
+//! How far the sessions of a run have got with each tool, prompt and resource.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use mcp_conform_suite::judge::Results;
+use mcp_conform_suite::report::Coverage;
+use mcp_conform_suite::subject::Subject;
+
+use super::connection::Ticket;
+use super::timing;
+
+const MOST_NAMED: usize = 12;
+
+#[derive(Default)]
+pub struct Progress {
+    /// The latest request for each subject that a session has stopped waiting for.
+    overdue: HashMap<Subject, Ticket>,
+    /// The items that missed requests while one was overdue, and for want of time.
+    held_back: BTreeSet<Subject>,
+    out_of_time: BTreeSet<Subject>,
+    cases: BTreeMap<String, SentCases>,
+}
+
+/// The generated cases of one tool.
+#[derive(Default)]
+struct SentCases {
+    /// How many were sent from the first on, and what they covered.
+    from_start: Option<(usize, Coverage)>,
+    /// How many a reduced session left out, and what all up to its last one cover.
+    continued: Option<(usize, Coverage)>,
+}
+
+impl Progress {
+    pub fn note_overdue(&mut self, subject: Subject, ticket: &Ticket) {
+        self.overdue.insert(subject, ticket.clone());
+    }
+
+    pub fn has_overdue(&self) -> bool {
+        !self.overdue.is_empty()
+    }
+
+    /// Whether a request for it is still unanswered, so that another would likely hang too.
+    pub fn is_overdue(&self, item: &Subject) -> bool {
+        self.overdue.get(item).is_some_and(|ticket| ticket.reply().is_none())
+    }
+
+    /// How long a reply is waited for. That grows once overdue ones have turned out to be only slow.
+    pub fn patience(&self, timeout: Duration) -> Duration {
+        let late = self.overdue.values().filter_map(Ticket::reply);
+        let longest = late.map(|it| it.reply.at.saturating_sub(it.request.message.at)).max();
+        (2 * longest.unwrap_or_default()).min(timeout / 3).max(timing::PATIENCE)
+    }
+
+    pub fn note_held_back(&mut self, item: Subject) {
+        self.held_back.insert(item);
+    }
+
+    pub fn note_out_of_time(&mut self, item: Subject) {
+        self.out_of_time.insert(item);
+    }
+
+    /// Of a tool's cases, `sent` were sent after the first `skipped`.
+    pub fn note_cases(&mut self, tool: &str, skipped: usize, sent: usize, coverage: Coverage) {
+        let cases = self.cases.entry(tool.to_owned()).or_default();
+        let (best, count) = if skipped == 0 {
+            (&mut cases.from_start, sent)
+        } else {
+            (&mut cases.continued, skipped)
+        };
+        if best.is_none_or(|(_, covered)| covered < coverage) {
+            *best = Some((count, coverage));
+        }
+    }
+
+    /// Adds what was covered, and what was not sent.
+    pub fn report_to(&self, results: &mut Results) {
+        for (tool, cases) in &self.cases {
+            let Some((sent, coverage)) = cases.from_start else { continue };
+            let continued = cases.continued.filter(|(skipped, _)| *skipped <= sent);
+            results
+                .coverage
+                .insert(tool.clone(), continued.map_or(coverage, |it| it.1.max(coverage)));
+        }
+        if !self.held_back.is_empty() {
+            let items = list_of(&self.held_back);
+            results
+                .note_gap(format!("While a reply was overdue, no more requests went to {items}."));
+        }
+        if !self.out_of_time.is_empty() {
+            let items = list_of(&self.out_of_time);
+            results.note_gap(format!(
+                "Slow replies used up --limit call-time, so some requests were not sent to {items}."
+            ));
+        }
+    }
+}
+
+/// The first few subjects, and how many more there are.
+pub fn list_of<'s>(subjects: impl IntoIterator<Item = &'s Subject>) -> String {
+    let mut subjects = subjects.into_iter();
+    let named: Vec<_> = subjects.by_ref().take(MOST_NAMED).map(Subject::to_string).collect();
+    match subjects.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}

@@ -1,0 +1,106 @@
+//! Every time that the driver waits for, other than the user's `--timeout`.
+
+use std::time::Duration;
+
+const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// How long a reply holds up the run before that goes on without it.
+pub const PATIENCE: Duration = millis(2_000);
+/// The same for a call that may harm the user, since the next ones will then run beside it.
+pub const PATIENCE_WITH_WRITER: Duration = millis(5_000);
+/// After this long without a reply a ping follows, to tell a slow call from a stuck server.
+pub const LIVENESS_PING_AFTER: Duration = millis(250);
+/// A dying server often lingers until its reader gets another line.
+pub const LIVENESS_PING_AGAIN_AFTER: Duration = millis(2_000);
+/// After a silence this long, the rules are told how much of it was the machine's doing.
+pub const LONG_SILENCE: Duration = millis(900);
+
+/// How often a server that has not answered yet is examined for signs that it serves HTTP.
+pub const HTTP_SIGNS_EVERY: Duration = millis(1_250);
+/// How long one kind of client takes to say that it is ready, to see whether the server waits.
+pub const SLOW_HANDSHAKE: Duration = millis(250);
+
+/// Most servers ignore a broken envelope, but a refusal of bad params may only be late.
+pub const LATE_REFUSAL: Duration = millis(400);
+pub const EXIT_AFTER_SIGTERM: Duration = millis(1_000);
+/// For an HTTP response in which no reply is owed. The server may be ignoring the request.
+pub const HTTP_RESPONSE: Duration = millis(2_000);
+/// For a stream to end after its reply: a little more than the rule allows.
+pub const STREAM_END: Duration = millis(1_100);
+
+/// The pause between polls of a task doubles from here.
+pub const FIRST_POLL: Duration = millis(10);
+/// A server may wait for ever for the user to finish on its page.
+pub const URL_ELICITATION: Duration = millis(500);
+
+/// How long after its last input a server may take to die of it.
+pub const DELAYED_CRASH: Duration = millis(200);
+/// How long a print may lag behind the reply to its request, as a rule and at most.
+pub const DELAYED_PRINT: Duration = millis(250);
+pub const MOST_DELAYED_PRINT: Duration = millis(1_500);
+/// What is printed this long after the last reply is no longer its doing.
+pub const IDLE_AFTER: Duration = millis(100);
+/// The longest that an idle server is watched for a timer that prints.
+pub const LONGEST_IDLE: Duration = millis(15_000);
+
+/// A reply that comes sooner costs nothing of `--limit call-time`.
+pub const FREE_REPLY: Duration = millis(10);
+/// The number of requests in a batch of `fuzz` adapts, so that each takes about this long.
+pub const FUZZ_BATCH: Duration = millis(200);
+pub const LONGEST_FUZZ_SESSION: Duration = millis(60_000);
+/// How often progress is written where it cannot be redrawn.
+pub const PROGRESS_LINE_EVERY: Duration = millis(5_000);
+
+/// How long a server gets to answer `server/discover`. One that has only the handshake never may.
+pub fn discovery(start_up: Duration) -> Duration {
+    3 * start_up + millis(500)
+}
+
+/// How long a launch gets to open while another instance runs, which may hold a lock that it needs.
+pub fn opening_beside_another(start_up: Duration) -> Duration {
+    discovery(start_up) + handshake_after_discovery(start_up)
+}
+
+pub fn handshake_after_discovery(start_up: Duration) -> Duration {
+    start_up + millis(1_000)
+}
+
+/// How long a server gets to exit. It grows with the time that the server took to start, which
+/// shows how busy the machine is. Only the stateless lifecycle asks for an exit.
+pub fn exit(start_up: Duration, is_stateless: bool) -> Duration {
+    if is_stateless { (4 * start_up).max(millis(2_000)) } else { start_up.max(millis(300)) }
+}
+
+/// The time-out with which a lost reply is tried again, if the request takes `usual` when it
+/// works. The full one has passed once already.
+pub fn repeated_loss(timeout: Duration, usual: Duration) -> Duration {
+    (timeout / 6).max(PATIENCE + 3 * usual).min(timeout)
+}
+
+/// How long a tool's quickest successful call took, which a busy machine changes least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ToolSpeed {
+    /// No call has succeeded.
+    Unknown,
+    Instant,
+    /// Another message can reach the server while a call runs.
+    Noticeable,
+    Slow,
+}
+
+impl ToolSpeed {
+    pub fn of(quickest: Option<Duration>) -> Self {
+        match quickest.map(|time| time.as_millis()) {
+            None => Self::Unknown,
+            Some(..30) => Self::Instant,
+            Some(30..500) => Self::Noticeable,
+            Some(500..) => Self::Slow,
+        }
+    }
+
+    pub fn takes_a_while(self) -> bool {
+        matches!(self, Self::Noticeable | Self::Slow)
+    }
+}

@@ -1,0 +1,146 @@
+//! What the user allows: which tools are called, how often, and which forms are accepted.
+
+mod consent;
+mod gate;
+
+use wildcard::Wildcard;
+
+pub use self::consent::may_accept;
+pub use self::gate::CallGate;
+use crate::json::JsonExt;
+use crate::session::Tool;
+
+const GLOB_SYMBOLS: [char; 3] = ['*', '?', '\\'];
+
+/// The values of `--call`.
+#[derive(Clone, Debug, Default)]
+pub struct CallPolicy {
+    none: bool,
+    all: bool,
+    globs: Vec<Wildcard<'static, char>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    Never,
+    /// It only reads, but may reach a service that meters its calls.
+    Capped,
+    Freely,
+}
+
+impl CallPolicy {
+    /// Each choice is `all`, `none` or a glob. `none` withdraws the default, the read-only tools.
+    pub fn new(choices: &[String]) -> Self {
+        let mut policy = Self::default();
+        for choice in choices {
+            match choice.as_str() {
+                "none" => policy.none = true,
+                "all" | "*" => policy.all = true,
+                glob => policy.globs.push(compile(glob)),
+            }
+        }
+        policy
+    }
+
+    /// Whether the user chose this tool, as opposed to leaving it to the default.
+    pub fn names(&self, name: &str) -> bool {
+        self.all || self.globs.iter().any(|glob| glob.is_match(&Vec::from_iter(name.chars())))
+    }
+
+    fn names_everything(&self) -> bool {
+        self.all
+    }
+
+    /// Whether a call could cost the user something that they would miss. That decides who is
+    /// called, with which values and how often. The order of calls goes by [`Tool::changes_state`].
+    /// Every launch works on the user's real data, so any change may be such a harm.
+    pub fn may_harm_user(&self, tool: &Tool) -> bool {
+        tool.changes_state
+    }
+
+    pub fn permission(&self, tool: &Tool) -> Permission {
+        if self.names(&tool.name) {
+            Permission::Freely
+        } else if self.none || self.may_harm_user(tool) {
+            Permission::Never
+        } else if tool.definition.field("annotations").field("openWorldHint") == false {
+            Permission::Freely
+        } else {
+            Permission::Capped
+        }
+    }
+}
+
+/// `*` is any text, `?` any one character, and `\` makes the next one plain.
+fn compile(glob: &str) -> Wildcard<'static, char> {
+    // The library takes an escape only before one of its symbols.
+    let (mut letters, mut pattern) = (glob.chars(), Vec::new());
+    while let Some(mut letter) = letters.next() {
+        if letter == '\\' {
+            letter = letters.next().unwrap_or('\\');
+            pattern.extend(GLOB_SYMBOLS.contains(&letter).then_some('\\'));
+        }
+        pattern.push(letter);
+    }
+    Wildcard::from_owned(pattern).expect("each escape precedes a symbol")
+}
+
+/// The value of `--call` that names this tool and no other.
+pub fn glob_for(name: &str) -> String {
+    let is_keyword = name == "all" || name == "none";
+    let mut glob = String::new();
+    for (position, letter) in name.chars().enumerate() {
+        if GLOB_SYMBOLS.contains(&letter) || (position == 0 && (is_keyword || letter == '-')) {
+            glob.push('\\');
+        }
+        glob.push(letter);
+    }
+    glob
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::revision::Revision;
+
+    fn permission(choices: &[&str], name: &str, annotations: Value) -> Permission {
+        let choices: Vec<String> = choices.iter().map(|&choice| choice.into()).collect();
+        let definition = json!({ "annotations": annotations });
+        let tool = Tool::new(name, definition.into(), Revision::NEWEST, &Default::default());
+        CallPolicy::new(&choices).permission(&tool)
+    }
+
+    #[test]
+    fn by_default_only_tools_marked_read_only_are_called() {
+        let closed = json!({"readOnlyHint": true, "openWorldHint": false});
+        assert_eq!(permission(&[], "get_post", closed.clone()), Permission::Freely);
+        assert_eq!(permission(&[], "search", json!({"readOnlyHint": true})), Permission::Capped);
+        assert_eq!(permission(&[], "search", json!({"readOnlyHint": "true"})), Permission::Never);
+        assert_eq!(permission(&[], "get_user", Value::Null), Permission::Never);
+        assert_eq!(permission(&["none"], "get_user", closed.clone()), Permission::Never);
+        for name in ["delete_user", "userDelete", "mail.SEND", "post_message", "删除笔记"] {
+            assert_eq!(permission(&[], name, closed.clone()), Permission::Never, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_glob_adds_tools() {
+        for (glob, name) in
+            [("get_*", "get_a/b"), ("all", "delete"), ("查?", "查询"), ("[a\\", "[a\\")]
+        {
+            assert_eq!(permission(&[glob], name, Value::Null), Permission::Freely, "{glob}");
+        }
+        assert_eq!(permission(&["get_*"], "forget_user", Value::Null), Permission::Never);
+    }
+
+    #[test]
+    fn the_glob_for_a_name_matches_no_other() {
+        for name in ["*", "all", "none", "a?c", "-x", "a\\b"] {
+            let glob = glob_for(name);
+            assert_eq!(permission(&[&glob], name, Value::Null), Permission::Freely, "{name}");
+            assert_eq!(permission(&[&glob], "abc", Value::Null), Permission::Never, "{name}");
+        }
+    }
+}
