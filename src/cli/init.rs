@@ -80,9 +80,10 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     atomic_file::write_atomically(&path, &text)?;
     let option = args.options.run.config.map(|path| format!(" --config {}", path.display()));
     let next = format!("Run `mcp-conform{}` to check the server.", option.unwrap_or_default());
-    let advice = match call.is_empty() && !others.is_empty() {
-        true => "\nNone of the numbered tools is allowed yet; `call` in that file allows them.",
-        false => "",
+    let advice = if call.is_empty() && !others.is_empty() {
+        "\nNone of the numbered tools is allowed yet; `call` in that file allows them."
+    } else {
+        ""
     };
     render::print(&format!("\nWrote {}. {next}{advice}\n", path.display()))?;
     Ok(ExitCode::SUCCESS)

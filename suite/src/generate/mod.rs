@@ -89,11 +89,11 @@ impl Generator {
         let ordinary = builder.value(0, 0).filter(valid).or_else(|| {
             root.shapes.iter().find_map(|shape| builder.shaped(shape, false, 0).filter(valid))
         });
-        // What the model cannot express is met by luck, straying further with each attempt.
+        // What the model cannot express is met by chance, with more randomness at each attempt.
         ordinary.or_else(|| self.rejection_sample(&mut rng, (0..300).map(|n| 10 + n / 3)))
     }
 
-    /// A valid value. Some stray from the ordinary in one place, others everywhere.
+    /// A valid value. Some differ from the ordinary in one place, others everywhere.
     pub fn random(&self, rng: &mut Rng) -> Option<Value> {
         let randomness = [35, 70, 100][rng.random_range(0..3)];
         self.rejection_sample(rng, std::iter::repeat_n(randomness, 16))
@@ -130,10 +130,10 @@ impl Generator {
         self.slots.get_or_init(|| Slots::new(&self.model))
     }
 
-    /// The first valid one of random values that stray so far, within a bound on the work.
-    fn rejection_sample(&self, rng: &mut Rng, strays: impl Iterator<Item = u32>) -> Option<Value> {
+    /// The first valid one of values with these levels of randomness, within a bound on the work.
+    fn rejection_sample(&self, rng: &mut Rng, levels: impl Iterator<Item = u32>) -> Option<Value> {
         let mut parts = 0;
-        for randomness in strays {
+        for randomness in levels {
             let mut builder = Builder::new(&self.model, rng, randomness);
             let value = builder.value(0, 0).filter(|value| self.checker.accepts(value));
             parts += builder.parts;

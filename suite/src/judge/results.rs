@@ -52,9 +52,10 @@ impl Results {
         }
         let outranks =
             |(other, kept): &(usize, Session)| kept.revision != session.revision || rank < *other;
-        let kept = match session.is_open() {
-            true => self.verdicts.entry(session.revision).or_default(),
-            false => &mut self.unopened,
+        let kept = if session.is_open() {
+            self.verdicts.entry(session.revision).or_default()
+        } else {
+            &mut self.unopened
         };
         if self.sessions.iter().all(outranks) {
             std::mem::swap(kept, &mut verdicts);
@@ -83,9 +84,10 @@ impl Results {
     pub fn settle(&mut self, only: Option<Revision>) {
         let sessions: Vec<&Session> = self.sessions.iter().map(|(_, session)| session).collect();
         for session in &sessions {
-            let verdicts = match session.is_open() {
-                true => self.verdicts.entry(session.revision).or_default(),
-                false => &mut self.unopened,
+            let verdicts = if session.is_open() {
+                self.verdicts.entry(session.revision).or_default()
+            } else {
+                &mut self.unopened
             };
             rules::compare(&sessions, &mut super::Context { session, verdicts });
         }
@@ -96,7 +98,9 @@ impl Results {
                 Some((_, verdicts)) => {
                     verdicts.violations.entry((rule, subject)).or_insert(violation);
                 }
-                None => drop(self.unopened.violations.insert((rule, subject), violation)),
+                None => {
+                    self.unopened.violations.insert((rule, subject), violation);
+                }
             }
         }
         if let Some(newest) = self.verdicts.values_mut().next_back() {

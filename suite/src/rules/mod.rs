@@ -94,5 +94,5 @@ fn with_memory<M: Default + 'static>(
     watch: impl Fn(&mut M, &Observation, &mut Context) + 'static,
 ) -> Watcher {
     let mut memory = M::default();
-    Box::new(move |seen, cx| watch(&mut memory, seen, cx))
+    Box::new(move |observation, cx| watch(&mut memory, observation, cx))
 }

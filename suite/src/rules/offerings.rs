@@ -25,8 +25,8 @@ pub struct Offerings {
 }
 
 impl Offerings {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Exchange(exchange) => self.exchange(exchange, cx),
             Observation::Listed(listing) if !self.current.contains(&listing.kind) => {
                 self.current.push(listing.kind)
@@ -111,7 +111,7 @@ fn declared(kind: Kind, list: &Exchange, cx: &mut Context) {
     cx.pass(rules(kind).0);
     cx.check(rules(kind).1, list.error().is_none(), || {
         let violation = not_served(kind, list);
-        // Any other error may be the fault of a service behind the server.
+        // Any other error may come from a service behind the server.
         if list.code() == Some(METHOD_NOT_FOUND) {
             violation
         } else {

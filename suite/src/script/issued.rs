@@ -50,7 +50,9 @@ pub(super) fn capture_anew(steps: &mut [Step], sent: &[Vec<Rc<Sent>>]) {
                     *value = format!("${{{name}}}").into();
                     captures.push((*step, name.clone(), pointer.clone()));
                 }
-                None => drop(invented.insert(value.to_string())),
+                None => {
+                    invented.insert(value.to_string());
+                }
             }
         };
         if let Body::Request { params: Value::Object(params), .. } = &mut steps[index].body {
@@ -110,7 +112,9 @@ fn given_by(request: &Sent) -> Vec<(String, String)> {
     }
     let mut given = Vec::new();
     let mut pending = std::collections::VecDeque::from([("/result".to_owned(), result, false)]);
-    while let Some((pointer, value, in_text)) = pending.pop_front().filter(|_| given.len() < MOST) {
+    while let Some((pointer, value, in_text)) = pending.pop_front()
+        && given.len() < MOST
+    {
         let below = |segment: &str, item| (format!("{pointer}/{segment}"), item, in_text);
         let key = pointer.rsplit('/').next().unwrap_or_default();
         match value {

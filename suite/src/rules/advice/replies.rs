@@ -43,8 +43,8 @@ pub struct Replies {
 }
 
 impl Replies {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Sent(sent) if sent.changes_state() => {
                 self.written += sent.message.bytes.len();
             }
@@ -59,7 +59,7 @@ impl Replies {
     fn reply(&self, exchange: &Exchange, cx: &mut Context) {
         secret(&exchange.reply, Some(&exchange.request), cx);
         let is_output = exchange.request.tool.is_some() && exchange.is_final();
-        let hidden = is_output && hidden_failure(exchange, cx);
+        let hidden = is_output && judge_hidden_failure(exchange, cx);
         if hidden || !exchange.succeeded() {
             stack_trace(exchange, cx);
         }
@@ -114,7 +114,7 @@ fn stack_trace(exchange: &Exchange, cx: &mut Context) {
 }
 
 /// Judges a tool's result, and returns whether it is a failure that claims to be a success.
-fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
+fn judge_hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
     if !exchange.succeeded() {
         cx.pass(Rule::FailureReportedAsSuccess);
         return false;
@@ -135,8 +135,8 @@ fn hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
         return false;
     }
     let message = format!("the result says {}, but `isError` is not true", failure.brief());
-    let breach = BadValue::new(failure, message, "reads as a failure");
-    Inspection::reply(exchange).judge(Rule::FailureReportedAsSuccess, Some(breach), cx);
+    let problem = BadValue::new(failure, message, "reads as a failure");
+    Inspection::reply(exchange).judge(Rule::FailureReportedAsSuccess, Some(problem), cx);
     true
 }
 

@@ -31,8 +31,8 @@ struct Change {
 }
 
 impl ListChanges {
-    pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
-        match seen {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        match observation {
             Observation::Sent(sent) if sent.method() == "tools/call" => {
                 self.last_call = Some(sent.message.at);
                 if sent.changes_state() {
@@ -60,7 +60,10 @@ impl ListChanges {
         let kind = after.kind;
         self.walks[kind as usize] += 1;
         // Before the first walk, the catalog may be that of a process that has since crashed.
-        let before = cx.session.catalog.listing(kind).filter(|_| self.walks[kind as usize] > 1);
+        if self.walks[kind as usize] <= 1 {
+            return;
+        }
+        let before = cx.session.catalog.listing(kind);
         let Some(before) = before.filter(|before| before.end == ListEnd::Complete) else { return };
         if after.end != ListEnd::Complete {
             return;
