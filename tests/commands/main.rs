@@ -4,6 +4,7 @@ mod command_line;
 mod consent;
 mod formats;
 mod host_files;
+mod modules;
 mod no_process_left;
 mod own_failures;
 mod own_scripts;
