@@ -1,6 +1,6 @@
-//! Checks a server as `mcp-conform` does, and writes the transcript of the check.
+//! Checks a server as `mcp-conform` does, and writes the transcript.
 //!
-//!     cargo run --example record -- FILE [OPTIONS] -- COMMAND
+//!     cargo run --example record -- FILE [replay SCRIPT] [OPTIONS] -- COMMAND
 
 use std::process::ExitCode;
 
@@ -10,7 +10,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let mut words: Vec<_> = std::env::args_os().collect();
     if words.len() < 3 {
-        eprintln!("usage: record FILE [OPTIONS] -- COMMAND");
+        eprintln!("usage: record FILE [replay SCRIPT] [OPTIONS] -- COMMAND");
         return ExitCode::from(2);
     }
     let file = words.remove(1);

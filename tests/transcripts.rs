@@ -16,7 +16,7 @@ const SECRET: &str = "nk-5f1e9c2a7b3d4";
 const TOKEN: &str = "tk-0d6b8a1c9e7f2435";
 
 static RECORD: LazyLock<String> =
-    LazyLock::new(|| built(&["--example", "record"], "examples/record"));
+    LazyLock::new(|| built(&["--workspace", "--example", "record"], "examples/record"));
 
 /// Returns the rules of the findings.
 fn judge_again(arguments: &[&str]) -> Vec<String> {
@@ -62,15 +62,12 @@ fn over_stdio() {
 
 #[test]
 fn over_streamable_http() {
-    let faults = faults("get-404 session-id-guessable stream-paused-without-retry");
+    let faults = faults("session-id-guessable stream-paused-without-retry");
     let served = Served::fixture("--http", &[&faults[..], &["--token", TOKEN]].concat(), &[]);
     let header = format!("Authorization: Bearer {TOKEN}");
     let rules =
         judge_again(&["--url", &served.url, "--header", &header, "--revision", "2025-11-25"]);
-    assert_eq!(
-        rules,
-        ["get-response-invalid", "session-id-guessable", "stream-closed-without-retry"]
-    );
+    assert_eq!(rules, ["session-id-guessable", "stream-closed-without-retry"]);
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub struct ReplayArgs {
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    check: CheckArgs,
+    pub check: CheckArgs,
 }
 
 pub async fn check(args: CheckArgs, tables: &Tables) -> Result<ExitCode> {

@@ -68,7 +68,7 @@ pub fn main() -> ExitCode {
     main_with(std::env::args_os().collect(), None)
 }
 
-/// Runs the command line `words`. A check also writes its sessions to the file `transcript`.
+/// Runs the command line `words`. A check or a replay also writes its sessions to the file `transcript`.
 pub fn main_with(words: Vec<OsString>, transcript: Option<PathBuf>) -> ExitCode {
     let outcome = parse(words).and_then(|(matches, tables)| {
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -94,7 +94,10 @@ async fn run(
     transcript: Option<PathBuf>,
 ) -> Result<ExitCode> {
     let mut cli = Cli::from_arg_matches(matches)?;
-    cli.check.options.transcript = transcript;
+    match &mut cli.command {
+        Some(Command::Replay(args)) => args.check.options.transcript = transcript,
+        _ => cli.check.options.transcript = transcript,
+    }
     let given = matches.subcommand().map_or(matches, |(_, given)| given);
     match cli.command {
         None => check::check(cli.check, tables).await,

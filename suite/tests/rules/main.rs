@@ -1,0 +1,93 @@
+//! Every rule judges every transcript of this folder, and the findings are snapshotted.
+//! docs/transcripts.md says how to add a case.
+
+mod cases;
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::Path;
+
+use mcp_conform_suite::evidence::shorten;
+use mcp_conform_suite::judge::Results;
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::report::Finding;
+use mcp_conform_suite::transcript::Transcript;
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules");
+
+/// Rules that no server can trip by itself. They have tests with a host's file or a script.
+const TRIPPED_ELSEWHERE: [&str; 3] =
+    ["tool-name-collision", "host-file-not-json", "expectation-failed"];
+
+macro_rules! areas {
+    ($($area:ident)*) => {
+        const AREAS: &[&str] = &[$(stringify!($area)),*];
+        $(
+            #[test]
+            fn $area() {
+                check(&stringify!($area).replace('_', "-"));
+            }
+        )*
+    };
+}
+
+areas!(
+    advice authorization client_features conforming content http jsonrpc lifecycle prompts resources
+    stdio subscriptions tasks tools utilities
+);
+
+fn check(area: &str) {
+    let (mut shown, mut surprises) = (String::new(), Vec::new());
+    for case in cases::of_file(&Path::new(FOLDER).join(format!("{area}.txt"))) {
+        let transcript: Transcript = match case.transcript.parse() {
+            Ok(transcript) => transcript,
+            Err(error) => panic!("{area}.txt:{}: {}", case.line + error.line, error.cause),
+        };
+        let findings = Results::of(&transcript, &mut |_| {}).findings(transcript.transport);
+        let tripped: BTreeSet<_> = findings.iter().map(|finding| &finding.rule).collect();
+        if tripped != case.rules.iter().collect() {
+            surprises.push(format!("{area}.txt:{}: {} trips {tripped:?}", case.line, case.name));
+        }
+        writeln!(shown, "=== {}", case.name).unwrap();
+        shown.extend(findings.iter().map(show));
+    }
+    assert!(surprises.is_empty(), "{}", surprises.join("\n"));
+    insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!(area, shown);
+    });
+}
+
+/// Of the evidence only what is marked is shown. The rest is in the transcript.
+fn show(finding: &Finding) -> String {
+    let Finding { severity, rule, subject, message, .. } = finding;
+    let mut lines = vec![format!("{severity} {rule}: {subject}"), format!("  {message}")];
+    lines.extend(finding.evidence.iter().filter_map(|excerpt| {
+        let marked = shorten(&excerpt.text[excerpt.mark.clone()?], 60);
+        let label = excerpt.label.as_ref().map(|label| format!(" <- {label}"));
+        Some(format!("  {}: {marked}{}", excerpt.source, label.unwrap_or_default()))
+    }));
+    lines.extend(finding.notes.iter().map(|note| format!("  note: {note}")));
+    lines
+        .iter()
+        .map(|line| line.replace(char::is_control, "?").trim_end().to_owned() + "\n")
+        .collect()
+}
+
+#[test]
+fn each_rule_has_a_case() {
+    let cases = cases::of_folder(Path::new(FOLDER));
+    let tripped = cases.iter().flat_map(|case| &case.rules).map(String::as_str);
+    let tripped: BTreeSet<_> = tripped.chain(TRIPPED_ELSEWHERE).collect();
+    let missing = Rule::ALL.map(Rule::id).into_iter().filter(|rule| !tripped.contains(rule));
+    assert_eq!(Vec::from_iter(missing), [""; 0]);
+}
+
+#[test]
+fn each_file_is_judged() {
+    for entry in Path::new(FOLDER).read_dir().unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        if let Some(area) = name.strip_suffix(".txt") {
+            assert!(AREAS.contains(&&*area.replace('-', "_")), "add {name} to `areas!`");
+        }
+    }
+}
