@@ -33,6 +33,11 @@ thread_local! {
 
 /// What a session with these limits has to be told before its next event, if anything.
 pub fn news(limits: &Limits) -> Option<Event> {
+    let bytes = in_use(limits);
+    (bytes != limits.memory_in_use).then_some(Event::Memory(bytes))
+}
+
+pub fn in_use(limits: &Limits) -> usize {
     let bytes = match LATEST.get() {
         Some((taken, bytes)) if taken.elapsed() < READING_LASTS => bytes,
         _ => {
@@ -46,8 +51,7 @@ pub fn news(limits: &Limits) -> Option<Event> {
             bytes
         }
     };
-    let bytes = bytes.next_multiple_of(STEP);
-    (bytes != limits.memory_in_use).then_some(Event::Memory(bytes))
+    bytes.next_multiple_of(STEP)
 }
 
 fn resident() -> usize {

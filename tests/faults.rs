@@ -241,7 +241,7 @@ fn each_fault_has_a_line() {
     assert_eq!(Vec::from_iter(unlisted), [""; 0]);
 }
 
-/// A line without a transcript is run end to end, which is slow, so each has to be there for a reason.
+/// A line without a transcript is run end to end, which is slow.
 #[test]
 fn each_line_has_a_transcript_or_needs_a_process() {
     let needs_process = |line: &Line| {

@@ -74,6 +74,7 @@ impl RunConfig {
         let may_harm_user = tool.is_some_and(|tool| self.policy.may_harm_user(tool));
         let mut constraints = ValueConstraints::new(&self.scratch.path, may_harm_user);
         constraints.limits = self.settings.limits;
+        constraints.limits.memory_in_use = crate::memory::in_use(&self.settings.limits);
         constraints
     }
 

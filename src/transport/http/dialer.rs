@@ -40,7 +40,8 @@ pub struct Dialer {
 
 impl Dialer {
     pub fn new(url: &Url, ca_file: Option<&Path>, direct: bool) -> Result<Self, CannotTest> {
-        let uri = url.origin().ascii_serialization().parse::<Uri>().ok().filter(|_| !direct);
+        let uri =
+            if direct { None } else { url.origin().ascii_serialization().parse::<Uri>().ok() };
         // A proxy on another machine cannot reach this one's loopback, and must not get its token.
         let can_reach = |proxy: &Intercept| {
             !is_loopback(url)
@@ -75,11 +76,11 @@ impl Dialer {
     /// A request for a path of the origin. Whatever else `url` names, it goes nowhere else.
     pub fn request(&self, url: &Url) -> hyper::http::request::Builder {
         let path = &url[Position::BeforePath..Position::AfterQuery];
-        match self.proxy.as_ref().filter(|_| self.tls.is_none()) {
-            Some(proxy) => {
+        match &self.proxy {
+            Some(proxy) if self.tls.is_none() => {
                 to_proxy(proxy, &format!("{}{path}", self.origin.origin().ascii_serialization()))
             }
-            None => Request::builder().uri(path),
+            _ => Request::builder().uri(path),
         }
     }
 

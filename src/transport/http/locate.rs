@@ -168,9 +168,10 @@ async fn neighbour(server: &HttpServer, url: &Url) -> Option<Url> {
         }
         let mut other = url.clone();
         other.set_path(&path);
-        let request = match path.ends_with("/sse") {
-            true => server.request("GET", &other).with(ACCEPT, EVENT_STREAM),
-            false => initialize(server, &other),
+        let request = if path.ends_with("/sse") {
+            server.request("GET", &other).with(ACCEPT, EVENT_STREAM)
+        } else {
+            initialize(server, &other)
         };
         let answer = ask(server, &request, GUESS).await.ok()?;
         let adds_slash = answer
@@ -269,8 +270,10 @@ impl Contact {
 
     /// Where a redirect leads, if a POST may follow it with its credentials.
     fn redirect(&self, url: &Url) -> Result<Option<Url>, CannotTest> {
-        let location =
-            self.head.headers.get("Location").filter(|_| (300..400).contains(&self.head.status));
+        if !(300..400).contains(&self.head.status) {
+            return Ok(None);
+        }
+        let location = self.head.headers.get("Location");
         let Some(next) = location.and_then(|location| url.join(location).ok()) else {
             return Ok(None);
         };

@@ -149,7 +149,9 @@ impl<'a> Reply<'a> {
     /// The next piece of the body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Vec<u8>>, String> {
         loop {
-            if let Some(unpacker) = self.unpacker.as_mut().filter(|_| !self.packed.is_empty()) {
+            if !self.packed.is_empty()
+                && let Some(unpacker) = &mut self.unpacker
+            {
                 let step = self.packed.split_to(self.packed.len().min(PACKED_STEP));
                 let unpacked = unpacker.write_all(&step).and_then(|()| unpacker.flush());
                 unpacked.map_err(|error| format!("its gzip encoding is broken: {error}"))?;

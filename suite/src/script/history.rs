@@ -90,9 +90,10 @@ impl History {
     fn opening_steps(&self, early: &[Rc<Sent>], scratch: &str) -> Option<Vec<Step>> {
         let early: Vec<_> =
             early.iter().filter(|sent| !(sent.automatic && sent.is_bodiless())).cloned().collect();
-        let early = &early[..];
-        let greeting = self.opening.as_ref().map(|opening| &opening.request);
-        let early = greeting.filter(|_| early.is_empty()).map_or(early, std::slice::from_ref);
+        let early = match &self.opening {
+            Some(opening) if early.is_empty() => std::slice::from_ref(&opening.request),
+            _ => &early,
+        };
         if let ([only], true) = (early, self.is_open()) {
             let usual = if self.revision.is_stateless() {
                 only.method() == "server/discover" && self.own_params(only).is_null()
@@ -164,7 +165,9 @@ impl History {
     /// The params without the metadata that every stateless request carries.
     fn own_params(&self, sent: &Sent) -> Value {
         let (mut params, mut usual) = (sent.params().clone(), Value::Null);
-        if let Some(members) = params.as_object_mut().filter(|_| self.revision.is_stateless()) {
+        if self.revision.is_stateless()
+            && let Some(members) = params.as_object_mut()
+        {
             self.persona.add_meta(&mut usual, self.revision);
             if let Some(Value::Object(meta)) = members.get_mut("_meta") {
                 meta.retain(|key, value| usual["_meta"].member(key) != Some(value));

@@ -22,7 +22,7 @@ pub struct Message {
     pub bytes: Vec<u8>,
     value: OnceCell<Value>,
     /// A reply with the same result, whose value stands in for this one's.
-    twin: Option<Rc<Message>>,
+    original: Option<Rc<Message>>,
     pub duplicate_key: Option<String>,
     /// `value` only approximates the bytes, so its details prove nothing.
     pub lossy: bool,
@@ -58,7 +58,9 @@ impl Id {
 
 impl Drop for Message {
     fn drop(&mut self) {
-        if let Some(value) = self.pack().filter(|_| self.source == Source::Received) {
+        if self.source == Source::Received
+            && let Some(value) = self.pack()
+        {
             fast_parse::recycle(value, self.bytes.len());
         }
     }
@@ -73,7 +75,7 @@ impl Message {
             at,
             bytes,
             value: value.into(),
-            twin: None,
+            original: None,
             duplicate_key,
             lossy,
             batched: false,
@@ -84,7 +86,7 @@ impl Message {
     /// `null` when the bytes are not JSON.
     #[inline]
     pub fn value(&self) -> &Value {
-        let cell = self.twin.as_ref().map_or(&self.value, |twin| &twin.value);
+        let cell = self.original.as_ref().map_or(&self.value, |original| &original.value);
         cell.get_or_init(|| json::parse(&self.bytes).map_or(Value::Null, |json| json.value))
     }
 
@@ -93,12 +95,12 @@ impl Message {
         self.value.take()
     }
 
-    /// A copy of a reply that holds no value of its own, since `twin` has the same result.
-    pub(super) fn sharing(&self, twin: &Rc<Self>) -> Self {
+    /// A copy of a reply that holds no value of its own, since `original` has the same result.
+    pub(super) fn sharing(&self, original: &Rc<Self>) -> Self {
         Self {
             bytes: self.bytes.clone(),
             value: OnceCell::new(),
-            twin: Some(twin.twin.as_ref().unwrap_or(twin).clone()),
+            original: Some(original.original.as_ref().unwrap_or(original).clone()),
             duplicate_key: self.duplicate_key.clone(),
             method: self.method.clone(),
             ..*self

@@ -122,10 +122,10 @@ impl Sent {
 impl Pairing {
     pub fn add(&mut self, sent: &Rc<Sent>) {
         let malformed = matches!(sent.legality(), Legality::NotJson | Legality::BadEnvelope);
-        let id = sent.message.id().filter(|_| malformed || !sent.message.is_reply());
-        let twin = id.as_ref().and_then(|id| self.get(id)).filter(|twin| twin.is_awaited());
-        if let Some(twin) = twin {
-            [twin, sent].iter().for_each(|one| one.legality.set(Legality::SharesId));
+        let id = if malformed || !sent.message.is_reply() { sent.message.id() } else { None };
+        let same_id = id.as_ref().and_then(|id| self.get(id)).filter(|it| it.is_awaited());
+        if let Some(same_id) = same_id {
+            [same_id, sent].iter().for_each(|one| one.legality.set(Legality::SharesId));
         }
         if id.is_some() || malformed {
             self.serials.extend(id.map(|id| (id, sent.serial)));
@@ -204,8 +204,8 @@ impl Pairing {
             let similar = self.open().find(resembles).map(|sent| sent.serial);
             if let Some(serial) = similar {
                 return self.answer(serial, true).map_or(Match::None, |request| {
-                    let is_twin = request.message.id().as_ref() == Some(id);
-                    if is_twin { Match::Exact(request) } else { Match::Guessed(request) }
+                    let has_same_id = request.message.id().as_ref() == Some(id);
+                    if has_same_id { Match::Exact(request) } else { Match::Guessed(request) }
                 });
             }
             if let Some(settled) = self.settled.iter_mut().rfind(|settled| settled.id == *id) {

@@ -239,9 +239,9 @@ impl Session {
             },
         );
         let usable = matches!(exchange.request.legality(), Legality::Legal | Legality::Undeclared);
-        let kind = Kind::listed_by(exchange.method()).filter(|_| usable);
-        if let Some(listing) =
-            kind.and_then(|kind| self.walks.follow(kind, &exchange, self.config.limits))
+        if usable
+            && let Some(kind) = Kind::listed_by(exchange.method())
+            && let Some(listing) = self.walks.follow(kind, &exchange, self.config.limits)
         {
             let listing = Rc::new(listing);
             watch(self, Observation::Listed(&listing));

@@ -52,10 +52,10 @@ impl Schemas {
         let id = reply.value().field("id").to_string();
         let alike = pages.entry(reply.bytes.len().saturating_sub(id.len())).or_default();
         alike.retain(|other| other.strong_count() > 0);
-        let is_twin = |other: &Rc<Message>| other.value().field("result") == page.result();
-        match alike.iter().take(COMPARED).filter_map(Weak::upgrade).find(is_twin) {
-            Some(twin) => {
-                let reply = Rc::new(reply.sharing(&twin));
+        let has_same_result = |other: &Rc<Message>| other.value().field("result") == page.result();
+        match alike.iter().take(COMPARED).filter_map(Weak::upgrade).find(has_same_result) {
+            Some(original) => {
+                let reply = Rc::new(reply.sharing(&original));
                 *page = Rc::new(Exchange { request: request.clone(), reply });
             }
             None => alike.push(Rc::downgrade(reply)),

@@ -96,7 +96,9 @@ pub fn locate(bytes: &[u8], pointer: &str) -> Option<Range<usize>> {
         let is_target = token.depth == steps.len();
         if token.kind == Kind::Close {
             let left = if token.depth < entered.len() { entered.pop() } else { None };
-            found = left.filter(|_| is_target).map(|(start, _)| start..token.span.end).or(found);
+            if is_target && let Some((start, _)) = left {
+                found = Some(start..token.span.end);
+            }
         } else if token.depth != entered.len() || token.depth > steps.len() {
             continue;
         } else if token.kind == Kind::Key {
@@ -198,7 +200,9 @@ fn parse_unusual(text: &str) -> Result<Json, NotJson> {
         };
         match open.last_mut() {
             Some(Open::Array(items)) => items.push(value),
-            Some(Open::Object(members, key)) => drop(members.insert(std::mem::take(key), value)),
+            Some(Open::Object(members, key)) => {
+                members.insert(std::mem::take(key), value);
+            }
             None => json.value = value,
         }
     }

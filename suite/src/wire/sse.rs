@@ -87,7 +87,7 @@ impl Parser {
             (b"id", _) if value.contains(&0) => {}
             (b"id", _) => event.id = Some(value.to_vec()),
             (b"retry", _) => event.retry = digits(value).or(event.retry),
-            _ => drop(event.stray.get_or_insert(line)),
+            _ => event.stray = event.stray.take().or(Some(line)),
         }
         false
     }

@@ -196,10 +196,10 @@ fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
 
 fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
     // Once a stream has carried something, its status is past changing.
-    let Some(code) = outcome.code.filter(|_| outcome.messages <= 1 && !case.sent.is_notification())
-    else {
+    if outcome.messages > 1 || case.sent.is_notification() {
         return;
-    };
+    }
+    let Some(code) = outcome.code else { return };
     let (rule, subject, expected) = match (case.sent.legality(), code) {
         (_, MISSING_CAPABILITY) => (Rule::MissingCapabilityStatus, Subject::Server, 400),
         (Legality::UnsupportedVersion, _) => return unsupported_version(case, cx),

@@ -32,7 +32,7 @@ pub fn unfinished(request: &Sent, cx: &mut Context) {
 }
 
 pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
-    let Some(request) = outcome.unanswered.filter(|_| !outcome.garbled) else { return };
+    let Outcome { unanswered: Some(request), garbled: false, .. } = *outcome else { return };
     if request.legality() == Legality::Batched {
         let message = "the response to a batch ended before all its replies";
         let rule =

@@ -228,18 +228,18 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
         let is_readable = cx.check(
             Rule::ResponseContentTypeInvalid,
             !has_wrong_type(case) && (case.status() != 202 || outcome.messages > 0),
-            || match transfer.response_header(CONTENT_TYPE).filter(|_| case.status() != 202) {
-                Some(kind) => case.violation(
+            || match transfer.response_header(CONTENT_TYPE) {
+                Some(kind) if case.status() != 202 => case.violation(
                     Subject::Server,
                     format!("a request was answered as `{kind}`"),
                     "",
                     CONTENT_TYPE,
                     "expected JSON or an event stream",
                 ),
-                None if outcome.body.is_empty() => {
+                _ if outcome.body.is_empty() => {
                     case.wrong_status(Subject::Server, "a request", "", "its reply in the body")
                 }
-                None => case.violation(
+                _ => case.violation(
                     Subject::Server,
                     "a request was answered without a Content-Type",
                     "",

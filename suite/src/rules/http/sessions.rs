@@ -74,30 +74,27 @@ impl Sessions {
                 );
                 cx.fail(Rule::SessionLost, lost(message));
             }
-            _ if outcome.session_denied && transfer.purpose == Purpose::Message => match self.worked
-            {
-                true if self.disturbed => {
+            _ if outcome.session_denied && transfer.purpose == Purpose::Message => {
+                if self.worked && self.disturbed {
                     let message = "the session was lost when another client came and went";
                     cx.fail(
                         Rule::SessionLost,
                         case.violation(Subject::Server, message, SESSION_ID, "", "").fix(ONE_EACH),
                     );
-                }
-                true => cx.note_gap(
-                    "The server ended a session before we did, so some requests were not answered.",
-                ),
-                false if case.session.is_open() => {
-                    cx.fail(
-                        Rule::SessionLost,
-                        lost(format!(
-                            "the session was lost as soon as it was opened: each try of the \
-                     next request got HTTP {}",
-                            case.status()
-                        )),
+                } else if self.worked {
+                    cx.note_gap(
+                        "The server ended a session before we did, so some requests were not \
+                         answered.",
                     );
+                } else if case.session.is_open() {
+                    let message = format!(
+                        "the session was lost as soon as it was opened: each try of the next \
+                         request got HTTP {}",
+                        case.status()
+                    );
+                    cx.fail(Rule::SessionLost, lost(message));
                 }
-                false => {}
-            },
+            }
             _ if transfer.is_served() => {
                 self.disturbed = false;
                 cx.pass(Rule::SessionLost);
@@ -188,10 +185,10 @@ impl Sessions {
 }
 
 fn issued(case: Case, cx: &mut Context) {
-    let Some(id) = case.transfer.response_header(SESSION_ID).filter(|_| case.transfer.is_served())
-    else {
+    if !case.transfer.is_served() {
         return;
-    };
+    }
+    let Some(id) = case.transfer.response_header(SESSION_ID) else { return };
     cx.mark_applicable("session");
     let violation =
         |message: String, label| case.violation(Subject::Server, message, "", SESSION_ID, label);

@@ -155,10 +155,10 @@ impl Streams {
             flow.first_report.get_or_insert(message.at);
             flow.reports += 1;
         }
-        let Some(first) = flow.first_report.filter(|_| message.is_reply() && flow.reports > 1)
-        else {
+        if !message.is_reply() || flow.reports < 2 {
             return;
-        };
+        }
+        let Some(first) = flow.first_report else { return };
         if message.at - first > HELD {
             cx.pass(Rule::StreamBuffered);
         } else if message.at - first < BURST
@@ -209,13 +209,10 @@ fn buffering_header(case: Case, cx: &mut Context) {
 
 fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Context) {
     let has_data = event.data.as_ref().is_some_and(|data| !data.is_empty());
-    let last_had = case
-        .transfer
-        .request
-        .headers
-        .get(LAST_EVENT_ID)
-        .filter(|_| !cx.has_failed(Rule::EventIdReused));
-    if has_data && last_had.is_some() && event.id.as_deref().map(header_text).as_deref() == last_had
+    if has_data
+        && !cx.has_failed(Rule::EventIdReused)
+        && let Some(last_had) = case.transfer.request.headers.get(LAST_EVENT_ID)
+        && event.id.as_deref().is_some_and(|id| header_text(id) == last_had)
     {
         let violation = case.violation(
             Subject::ResumedStream,
@@ -287,7 +284,7 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
     } else if token.is_some() {
         // The progress of a task outlasts the stream of its request.
         let is_plain = |request: &&Rc<Sent>| request.params().member("task").is_none();
-        let answered = session.history.iter().filter(|_| listens);
+        let answered = listens.then_some(&session.history).into_iter().flatten();
         let mut requests =
             session.in_flight().chain(answered).filter(has_token).filter(is_plain).peekable();
         if requests.peek().is_none() {

@@ -166,10 +166,10 @@ impl Session {
         let streamable = self.config.transport == TransportKind::StreamableHttp;
         // A reply on the GET stream has its finding, and is not also one too many.
         let is_astray = is_reply && streamable && transfer.purpose == Purpose::Listen;
-        match message.id().filter(|_| is_reply).and_then(|id| self.request(&id).cloned()) {
-            Some(request) => self.set_current_request(&request),
-            None if is_astray => return self.count_line(&message.bytes, watch),
-            None => {}
+        if is_reply && let Some(request) = message.id().and_then(|id| self.request(&id).cloned()) {
+            self.set_current_request(&request);
+        } else if is_astray {
+            return self.count_line(&message.bytes, watch);
         }
         self.pairing.carrier = (streamable && !is_astray).then_some(transfer.span.start);
         self.receive(message, is_astray, watch);
@@ -233,14 +233,14 @@ impl Session {
             body: &channel.body,
             code: channel.code,
             messages: channel.messages,
-            unanswered: self.owed(channel).filter(|_| !replies_elsewhere),
+            unanswered: if replies_elsewhere { None } else { self.owed(channel) },
             broken,
             garbled: channel.garbled,
             session_denied,
         };
         self.show(channel, HttpObservation::Outcome(outcome), watch);
-        for serial in transfer.span.clone().filter(|_| !replies_elsewhere) {
-            self.give_up(serial, Silence::Unknown, watch);
+        if !replies_elsewhere {
+            transfer.span.clone().for_each(|serial| self.give_up(serial, Silence::Unknown, watch));
         }
         if session_denied && transfer.purpose == Purpose::Message {
             self.end(Ending::Abandoned, watch);

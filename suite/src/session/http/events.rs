@@ -106,7 +106,9 @@ impl Session {
             }
             None => (event.stray.as_ref(), "a body of plain JSON is labelled as an event stream"),
         };
-        self.rescue(channel, bytes.filter(|_| !broken).map(Vec::as_slice), why, watch);
+        if !broken {
+            self.rescue(channel, bytes.map(Vec::as_slice), why, watch);
+        }
     }
 
     /// Reports a message that a client would drop, and takes it in so that the session goes on.

@@ -94,7 +94,7 @@ impl Transfer {
                     && headers.get(SESSION_ID).is_some_and(|id| Some(id) == proper.get(SESSION_ID))
             }
         };
-        let resumed = headers.get(LAST_EVENT_ID).filter(|_| purpose == Purpose::Resume);
+        let resumed = if purpose == Purpose::Resume { headers.get(LAST_EVENT_ID) } else { None };
         let mut transfer = Self {
             span: resumed.and_then(|id| http.event_ids.stream(id).cloned()).unwrap_or(own),
             overrides: differences(&request, &proper, &http.address),
