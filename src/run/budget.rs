@@ -125,13 +125,13 @@ impl Budget {
             Stage::Survey => self.call_time.saturating_mul(4),
             Stage::Setup | Stage::Features => self.call_time / 3,
             Stage::Generated => self.call_time,
-            Stage::Invalid => self.call_time / 5,
+            Stage::Invalid => self.call_time / 6,
         }
     }
 
     /// After this no further probe begins, whatever the server is slow at.
     pub fn time_for_session(&self) -> Duration {
-        self.call_time.saturating_mul(40)
+        self.call_time.saturating_mul(20)
     }
 }
 

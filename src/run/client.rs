@@ -45,6 +45,7 @@ pub struct Client {
     budget: Budget,
     /// `None` where the clock cuts nothing short.
     time: Option<TimeShare>,
+    charged_until: Instant,
     spec: LaunchSpec,
     seed: u64,
     was_refused: bool,
@@ -78,6 +79,7 @@ impl Client {
             gate,
             budget,
             time: None,
+            charged_until: Instant::now(),
             spec: opened.spec,
             needs_one_launch: false,
             was_refused: false,
@@ -263,13 +265,15 @@ impl Client {
         true
     }
 
-    /// Counts the time since `began` against the item that `request` is for.
+    /// Counts the time since `began` against the item that `request` is for, unless it has been
+    /// counted against another.
     pub fn charge(&mut self, request: &Sent, began: Instant) {
         if self.time.is_some()
             && let Some(item) = self.session().catalog.addressed_by(request.message.value())
             && let Some(time) = &mut self.time
         {
-            time.charge(item, began.elapsed());
+            time.charge(item, began.max(self.charged_until).elapsed());
+            self.charged_until = Instant::now();
         }
     }
 
@@ -358,10 +362,10 @@ impl Client {
     /// Waits until the server has dealt with a message, but not for long: a reply that comes later
     /// is still judged. Where none is owed, a ping is sent behind it and only that is awaited.
     pub async fn wait(&mut self, ticket: &Ticket) -> Option<Rc<Exchange>> {
-        let (sent, began) = (ticket.sent(), Instant::now());
+        let sent = ticket.sent();
         if sent.is_awaited() && !sent.message.is_reply() && !sent.is_notification() {
             self.wait_or_go_on(ticket, |connection| !connection.expects(ticket)).await;
-            self.charge(sent, began);
+            self.charge(sent, ticket.sent_at());
         } else if ticket.reply().is_none() {
             self.sync().await;
         }
@@ -404,6 +408,15 @@ impl Client {
     pub async fn wait_for(&mut self, limit: Duration, done: impl Fn(&Connection) -> bool) -> bool {
         let Some(connection) = self.connection() else { return false };
         connection.wait_for(limit, done).await
+    }
+
+    /// Gives overdue requests the time to prove merely slow, so that their items miss no more.
+    /// The time-out of one that hangs has to pass in any case.
+    pub async fn await_overdue(&mut self) {
+        let limit = timing::longest_patience(self.config().settings.timeout);
+        while !self.is_down() && self.progress.borrow().has_overdue_younger_than(limit) {
+            self.wait_for(timing::OVERDUE_POLL, |_| false).await;
+        }
     }
 
     /// Takes the server's next request or notification with this method, if one comes in time.
@@ -495,9 +508,9 @@ impl Client {
             let connection = &self.opened.as_ref()?.connection;
             let cost = match connection.session().ending {
                 None if !connection.has_lost_reply() || self.budget.relaunches == 0 => break,
-                Some(Ending::Hung) => TIME_OUT_COST,
+                None | Some(Ending::Hung) => TIME_OUT_COST,
                 Some(Ending::Overflowed(..)) => OVERFLOW_COST,
-                _ => CRASH_COST,
+                Some(_) => CRASH_COST,
             };
             if self.config().monitor.is_interrupted() {
                 return None;

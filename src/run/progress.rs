@@ -40,6 +40,11 @@ impl Progress {
         !self.overdue.is_empty()
     }
 
+    pub fn has_overdue_younger_than(&self, age: Duration) -> bool {
+        let mut of_items = self.overdue.iter().filter(|(subject, _)| subject.kind().is_some());
+        of_items.any(|(_, ticket)| !ticket.is_settled() && ticket.sent_at().elapsed() < age)
+    }
+
     /// Whether a request for it is still unanswered, so that another would likely hang too.
     pub fn is_overdue(&self, item: &Subject) -> bool {
         self.overdue.get(item).is_some_and(|ticket| ticket.reply().is_none())
@@ -49,7 +54,7 @@ impl Progress {
     pub fn patience(&self, timeout: Duration) -> Duration {
         let late = self.overdue.values().filter_map(Ticket::reply);
         let longest = late.map(|it| it.reply.at.saturating_sub(it.request.message.at)).max();
-        (2 * longest.unwrap_or_default()).min(timeout / 3).max(timing::PATIENCE)
+        (2 * longest.unwrap_or_default()).clamp(timing::PATIENCE, timing::longest_patience(timeout))
     }
 
     pub fn note_held_back(&mut self, item: Subject) {

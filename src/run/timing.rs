@@ -10,6 +10,8 @@ const fn millis(count: u64) -> Duration {
 pub const PATIENCE: Duration = millis(2_000);
 /// The same for a call that may harm the user, since the next ones will then run beside it.
 pub const PATIENCE_WITH_WRITER: Duration = millis(5_000);
+/// How often a session looks whether those in the background have had their replies.
+pub const OVERDUE_POLL: Duration = millis(50);
 /// After this long without a reply a ping follows, to tell a slow call from a stuck server.
 pub const LIVENESS_PING_AFTER: Duration = millis(250);
 /// A dying server often lingers until its reader gets another line.
@@ -52,6 +54,11 @@ pub const FUZZ_BATCH: Duration = millis(200);
 pub const LONGEST_FUZZ_SESSION: Duration = millis(60_000);
 /// How often progress is written where it cannot be redrawn.
 pub const PROGRESS_LINE_EVERY: Duration = millis(5_000);
+
+/// What [`PATIENCE`] may grow to with a server that is slow.
+pub fn longest_patience(timeout: Duration) -> Duration {
+    (timeout / 3).max(PATIENCE)
+}
 
 /// How long a server gets to answer `server/discover`. One that has only the handshake never may.
 pub fn discovery(start_up: Duration) -> Duration {

@@ -6,6 +6,7 @@ use std::rc::{Rc, Weak};
 
 use mcp_conform_suite::recent::Recent;
 use mcp_conform_suite::session::{Exchange, Message, Observation, Sent, Session, Silence};
+use tokio::time::Instant;
 
 const MESSAGES_KEPT: usize = 256;
 const LARGEST_MESSAGE_KEPT: usize = 64 << 10;
@@ -16,12 +17,17 @@ pub struct Ticket(Rc<Claim>);
 
 struct Claim {
     sent: Rc<Sent>,
+    time: Instant,
     reply: OnceCell<Option<Rc<Exchange>>>,
 }
 
 impl Ticket {
     pub fn sent(&self) -> &Rc<Sent> {
         &self.0.sent
+    }
+
+    pub fn sent_at(&self) -> Instant {
+        self.0.time
     }
 
     /// Whether the reply has come, or is no longer expected.
@@ -54,7 +60,7 @@ impl Inbox {
         if sent.is_ping() && sent.is_legal() {
             self.first_ping.get_or_insert(sent.serial);
         }
-        let claim = Rc::new(Claim { sent, reply: OnceCell::new() });
+        let claim = Rc::new(Claim { sent, time: Instant::now(), reply: OnceCell::new() });
         if session.is_in_flight(claim.sent.serial) {
             self.claims.insert(claim.sent.serial, Rc::downgrade(&claim));
         } else {

@@ -234,8 +234,14 @@ impl Connection {
     /// Walks through all pages of a list, which puts it in the session's catalog. Returns the
     /// ticket of the first request.
     pub async fn list(&mut self, kind: Kind) -> Option<Ticket> {
-        let first = self.fetch_page(kind, Value::Null).await?;
-        let mut reply = first.reply();
+        let first = self.ask_for_page(kind, Value::Null)?;
+        // Nothing can be tested without the list, so a request that seems lost is made once more.
+        let is_passed_over = !self.wait_fairly(timing::PATIENCE, |_| first.is_settled()).await
+            && self.session().has_read_past(first.sent().serial);
+        let second = if is_passed_over { self.ask_for_page(kind, Value::Null) } else { None };
+        self.wait_out(|_| first.is_settled() || second.as_ref().is_some_and(Ticket::is_settled))
+            .await;
+        let mut reply = first.reply().or_else(|| second?.reply());
         while let Some(page) = reply {
             // The session follows no page that it was not fit to ask for.
             let is_new = |cursor: &&str| page.request.params().field("cursor") != *cursor;
@@ -245,16 +251,16 @@ impl Connection {
                 None if page.error().is_some() && page.request.params().is_null() => json!({}),
                 None => break,
             };
-            reply = self.fetch_page(kind, params).await.and_then(|ticket| ticket.reply());
+            let Some(ticket) = self.ask_for_page(kind, params) else { break };
+            self.await_reply(&ticket).await;
+            reply = ticket.reply();
         }
         Some(first)
     }
 
-    async fn fetch_page(&mut self, kind: Kind, params: Value) -> Option<Ticket> {
+    fn ask_for_page(&mut self, kind: Kind, params: Value) -> Option<Ticket> {
         let request = self.build(None, kind.method(), params);
-        let ticket = self.write_own(Outgoing::json(request))?;
-        self.await_reply(&ticket).await;
-        Some(ticket)
+        self.write_own(Outgoing::json(request))
     }
 
     /// Handles events until `done`, which it then returns, or until the session ends or `limit` passes.

@@ -166,7 +166,7 @@ impl Campaign<'_> {
         let began = Instant::now();
         // A last session that would be too short to be worth a launch is added to this one.
         let end = if began + length + length / 4 < self.end { began + length } else { self.end };
-        probes::run(&mut client, &[Stage::Survey]).await;
+        probes::run_stage(&mut client, Stage::Survey, began).await;
         client.begin(Some(Stage::Features));
         for tool in client.tools() {
             tool_cases::find_working_arguments(&mut client, &tool).await;

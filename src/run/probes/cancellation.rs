@@ -11,7 +11,7 @@ use crate::run::timing::ToolSpeed;
 
 /// A tool that answers at once, even with a question on the way, is done within a few pings.
 const PINGS_OUTLASTED: usize = 8;
-const PINGS_BEFORE_CANCELLING: usize = 2;
+const PINGS_AFTER_REHEARSAL: usize = 2;
 const NEVER_SENT: &str = "never-sent";
 
 /// Sends a cancellation, except where closing the request's stream is the only way to cancel.
@@ -44,7 +44,7 @@ pub async fn in_flight(client: &mut Client, tool: &Tool) {
     };
     let Some(params) = call_if_sampled(client, tool, suits) else { return };
     let stray = json!({"requestId": NEVER_SENT});
-    let mut bystander = None;
+    let (mut bystander, mut pings) = (None, PINGS_OUTLASTED);
     if client.speed(tool) == ToolSpeed::Noticeable {
         let Some(rehearsal) = client.send("tools/call", params.clone()).await else { return };
         notify(client, stray.clone()).await;
@@ -53,6 +53,7 @@ pub async fn in_flight(client: &mut Client, tool: &Tool) {
         if !lasts || !client.speed(tool).takes_a_while() {
             return;
         }
+        pings = PINGS_AFTER_REHEARSAL;
         if !tool.changes_state {
             bystander = client.send("tools/call", params.clone()).await;
         }
@@ -61,7 +62,7 @@ pub async fn in_flight(client: &mut Client, tool: &Tool) {
     let params = with_meta(&params, "progressToken", token.into());
     let Some(ticket) = client.send("tools/call", params).await else { return };
     notify(client, stray).await;
-    if outlasts(client, &ticket, PINGS_BEFORE_CANCELLING).await {
+    if outlasts(client, &ticket, pings).await {
         client.cancel(&ticket);
         client.sync().await;
     }

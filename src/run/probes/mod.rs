@@ -96,8 +96,8 @@ const PROBES: &[(Stage, Probe)] = &[
     (Features, once!("respelled tool", refusals::respelled_tool)),
     (Features, always!(play_valid_scripts)),
     (Features, once!("completion cases", item_cases::completions)),
-    (Features, per_tool!(tool_cases::prepare)),
     (Features, per_tool!(cancellation::in_flight)),
+    (Features, per_tool!(tool_cases::prepare)),
     (Features, once!("overlap", sequences::overlap)),
     (Features, once!("legal framing", framing::legal)),
     (Generated, always!(tool_cases::valid_cases)),
@@ -131,35 +131,39 @@ const PROBES: &[(Stage, Probe)] = &[
 static SCRIPTS: LazyLock<Vec<(&str, Script)>> = LazyLock::new(|| Script::embedded().collect());
 
 pub async fn run(client: &mut Client, stages: &[Stage]) {
-    let end = Instant::now().checked_add(client.budget().time_for_session());
+    let began = Instant::now();
     for &stage in stages {
-        let doing = match stage {
-            Setup | Survey => "using everything once",
-            Features => "trying each feature",
-            Generated => "sending generated input",
-            Invalid => "sending invalid input",
-        };
-        client.config().monitor.set_status(format!("{}: {doing}", client.revision()));
-        client.begin(Some(stage));
-        for (_, probe) in PROBES.iter().filter(|(its, _)| *its == stage) {
-            if end.is_some_and(|end| Instant::now() > end) {
-                return client.note_gap(
-                    "The server was too slow for --limit call-time, so some checks did not run.",
-                );
-            }
-            if !client.ensure_running().await {
-                return;
-            }
-            match probe {
-                Probe::Always(probe) => probe(client).await,
-                Probe::Once(name, probe) if client.config().is_in_shard(name) => {
-                    probe(client).await
-                }
-                Probe::Once(..) => {}
-                Probe::PerTool(probe) => {
-                    for tool in tools_of_shard(client) {
-                        probe(client, &tool).await;
-                    }
+        run_stage(client, stage, began).await;
+        client.await_overdue().await;
+    }
+}
+
+/// The session's time is counted from `began`.
+pub async fn run_stage(client: &mut Client, stage: Stage, began: Instant) {
+    let doing = match stage {
+        Setup | Survey => "using everything once",
+        Features => "trying each feature",
+        Generated => "sending generated input",
+        Invalid => "sending invalid input",
+    };
+    client.config().monitor.set_status(format!("{}: {doing}", client.revision()));
+    client.begin(Some(stage));
+    for (_, probe) in PROBES.iter().filter(|(its, _)| *its == stage) {
+        if began.elapsed() > client.budget().time_for_session() {
+            return client.note_gap(
+                "The server was too slow for --limit call-time, so some checks did not run.",
+            );
+        }
+        if !client.ensure_running().await {
+            return;
+        }
+        match probe {
+            Probe::Always(probe) => probe(client).await,
+            Probe::Once(name, probe) if client.config().is_in_shard(name) => probe(client).await,
+            Probe::Once(..) => {}
+            Probe::PerTool(probe) => {
+                for tool in tools_of_shard(client) {
+                    probe(client, &tool).await;
                 }
             }
         }

@@ -226,11 +226,11 @@ impl<'t> ToolCases<'t> {
     }
 }
 
-/// Whether the tool changes nothing, and has answered at once with no question and no task. Over
+/// Whether the tool seems to change nothing, and has answered at once with no question and no task. Over
 /// HTTP the time may be that of the network, which overlapping calls share.
 fn is_quick_reader(client: &Client, tool: &Tool) -> bool {
     let session = client.session();
-    !tool.changes_state
+    client.knowledge.may_overlap(tool)
         && !client.knowledge.parser_is_broken
         && (client.speed(tool) == ToolSpeed::Instant || !client.config().is_stdio())
         && session.task_support(tool) != TaskSupport::Required
