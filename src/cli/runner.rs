@@ -12,7 +12,7 @@ use mcp_conform_suite::secrets::Secrets;
 use super::config::Tables;
 use super::options::Options;
 use super::signals::Interruption;
-use crate::run::monitor::Monitor;
+use crate::monitor::Monitor;
 use crate::run::settings::Settings;
 use crate::run::{self, Job, Tested};
 use crate::server::{Selection, Target, Unusable, host};

@@ -38,7 +38,8 @@ pub struct Budget {
     pub depth: Depth,
     /// The calls of a read-only tool that may reach the outside world.
     pub capped_calls: u32,
-    pub relaunches: u32,
+    /// `None` for a session that is meant to end with its launch.
+    pub relaunches: Option<u32>,
     /// How many resources are read, and how many prompts fetched.
     pub sample: usize,
     /// Generated requests for all prompts and templates together.
@@ -67,7 +68,7 @@ impl Budget {
         let full = Self {
             depth,
             capped_calls: 3,
-            relaunches: limits.relaunches,
+            relaunches: Some(limits.relaunches),
             sample: limits.sample,
             item_cases: 160,
             mixed_requests: 48,
@@ -79,7 +80,13 @@ impl Budget {
             Depth::Reduced => Self { item_cases: 20, mixed_requests: 24, call_time, ..full },
             Depth::Smoke => {
                 let sample = limits.sample.min(10);
-                Self { capped_calls: 0, relaunches: 3, sample, call_time, ..full }
+                Self {
+                    capped_calls: 0,
+                    relaunches: Some(limits.relaunches.min(3)),
+                    sample,
+                    call_time,
+                    ..full
+                }
             }
         }
     }

@@ -134,7 +134,7 @@ impl Check<'_> {
                     let (version, cause) =
                         (session.launch.greeting.version(), unopened.reason.cause);
                     let gap = format!("A client that asked for {version} got no session: {cause}.");
-                    self.launcher.results.borrow_mut().note_gap(gap);
+                    self.launcher.note_gap(gap);
                 }
                 fallback
             }

@@ -1,7 +1,9 @@
 //! What stays the same for all sessions with one server.
 
+use std::hash::Hasher;
 use std::rc::Rc;
 
+use fnv::FnvHasher;
 use mcp_conform_suite::generate::{Generator, ValueConstraints};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::policy::CallPolicy;
@@ -9,11 +11,10 @@ use mcp_conform_suite::report::{CannotTest, Shard, TransportKind};
 use mcp_conform_suite::secrets::Secrets;
 use mcp_conform_suite::session::{Schemas, SessionConfig, Tool};
 use serde_json::Value;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::monitor::Monitor;
 use super::scratch::Scratch;
 use super::settings::Settings;
+use crate::monitor::Monitor;
 use crate::server::Target;
 use crate::transport::HttpServer;
 
@@ -64,7 +65,7 @@ impl RunConfig {
     /// Whether this shard has the probe, script or tool of this name.
     pub fn is_in_shard(&self, name: &str) -> bool {
         let is_ours = |shard: Shard| {
-            xxh3_64(name.as_bytes()) % u64::from(shard.count) + 1 == u64::from(shard.index)
+            stable_hash(0, name) % u64::from(shard.count) + 1 == u64::from(shard.index)
         };
         self.settings.shard.is_none_or(is_ours)
     }
@@ -90,4 +91,12 @@ impl RunConfig {
     pub fn plain_arguments(&self, tool: &Tool) -> Option<Value> {
         self.examples(tool).first().cloned().or_else(|| self.generator(tool).plain())
     }
+}
+
+/// The same on every platform and in every release, as shards and seeds have to be.
+pub fn stable_hash(seed: u64, text: &str) -> u64 {
+    let mut hasher = FnvHasher::default();
+    hasher.write(&seed.to_le_bytes());
+    hasher.write(text.as_bytes());
+    hasher.finish()
 }

@@ -16,9 +16,9 @@ use tokio::time::Instant;
 use super::config::RunConfig;
 use super::connection::opening::{self, Failure, Greeting, Unopened};
 use super::connection::{Connection, Counts, closing};
-use super::monitor::interruption;
-use super::{reset, timing};
-use crate::server::Access;
+use super::timing;
+use crate::monitor::interruption;
+use crate::server::{Access, reset};
 use crate::transport::{HttpServer, Transport};
 
 /// How many more sessions than cores run at once. With many more, each start would take longer.
@@ -225,7 +225,7 @@ impl Launcher {
         let RunConfig { settings, target, monitor, .. } = &*self.config;
         monitor.fail_if_interrupted()?;
         if let Some(command) = &settings.reset {
-            reset::reset(command, settings.timeout).await?;
+            reset(command, settings.timeout).await?;
         }
         if let Some(server) = &self.http {
             server.ensure_running().await?;
@@ -247,6 +247,11 @@ impl Launcher {
             spec.greeting = Greeting::Stateless(revision);
         }
         Opened { connection, permit, spec }
+    }
+
+    /// Notes something that was left out, in a sentence for the user.
+    pub fn note_gap(&self, what: String) {
+        self.results.borrow_mut().note_gap(what);
     }
 
     pub fn record(&self, rank: usize, judge: Option<Judge>) {

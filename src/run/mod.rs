@@ -10,13 +10,11 @@ mod fuzz;
 mod investigate;
 mod knowledge;
 mod launcher;
-pub mod monitor;
 mod plan;
 mod play;
 mod probes;
 mod progress;
 mod replay;
-mod reset;
 mod scratch;
 pub mod settings;
 mod timing;
@@ -31,10 +29,11 @@ use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
 
 use self::config::RunConfig;
-use self::investigate::{Reproducers, investigate};
+use self::investigate::investigate;
 use self::launcher::Launcher;
-use self::monitor::Monitor;
 use self::settings::Settings;
+use crate::monitor::Monitor;
+use crate::reproducers::Reproducers;
 use crate::server::{Target, installed};
 
 pub enum Job {
@@ -99,8 +98,10 @@ pub async fn test(
         results.conclude(config.session.transport, &config.policy);
     drop(results);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
-    let lost_reproducer = reproducers.write(config, &mut findings);
     config.scratch.mask_name(&mut findings);
+    let folder = settings.reproducers.as_ref();
+    let lost_reproducer =
+        folder.and_then(|it| reproducers.write(it, target, &config.session.secrets, &mut findings));
     config.scratch.mask_name(&mut server);
     (server.sdk, server.label, server.untested) = (sdk.name(), target.label.clone(), outcome.err());
     // The caller knows nothing of a token that this run obtained.

@@ -1,15 +1,15 @@
 //! Runs a script on a session.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::time::Duration;
 
+use mcp_conform_suite::blame::{Played, PlayedStep};
 use mcp_conform_suite::client::{self, ping_method};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::script::{self, Body, PING, SCRATCH, Script, Step, Variables};
-use mcp_conform_suite::session::{Ending, Message, Outgoing, Sent};
+use mcp_conform_suite::session::{Ending, Message, Outgoing};
 use mcp_conform_suite::subject::Subject;
 use serde_json::Value;
 
@@ -18,33 +18,6 @@ use super::connection::Ticket;
 
 /// A script's own ids up to here are kept from the requests that it gives none.
 const LARGEST_ORDINARY_ID: u64 = 1_000_000;
-
-/// What became of a script.
-#[derive(Default)]
-pub struct Played {
-    /// One for each step after the opening that was begun.
-    pub steps: Vec<PlayedStep>,
-    /// Why the first step that could not be taken could not.
-    pub problem: Option<String>,
-    /// The gate kept a step from being sent.
-    pub was_refused: bool,
-}
-
-pub struct PlayedStep {
-    /// How many messages had been sent before it.
-    pub serial: u64,
-    /// The time since the session opened.
-    pub after: Duration,
-    pub ticket: Option<Ticket>,
-    /// What a finding about its message would be about. `None` if it sent none.
-    pub subject: Option<Subject>,
-}
-
-impl PlayedStep {
-    pub fn sent(&self) -> Option<&Rc<Sent>> {
-        self.ticket.as_ref().map(Ticket::sent)
-    }
-}
 
 struct Player<'s, 'c> {
     client: &'c mut Client,
@@ -86,10 +59,9 @@ impl<'s> Player<'s, '_> {
             let opened =
                 session.opening.as_ref().map_or(Duration::ZERO, |opening| opening.reply.at);
             let (serial, after) = (session.next_serial, session.now - opened);
-            let ticket = self.attempt(number, step).await;
-            let subject =
-                ticket.as_ref().map(|ticket| ticket.sent().subject(self.client.session()));
-            self.played.steps.push(PlayedStep { serial, after, ticket, subject });
+            let sent = self.attempt(number, step).await.map(|ticket| ticket.sent().clone());
+            let subject = sent.as_ref().map(|sent| sent.subject(self.client.session()));
+            self.played.steps.push(PlayedStep { serial, after, sent, subject });
         }
         self.settle(|_| true).await;
     }

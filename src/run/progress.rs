@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::report::Coverage;
-use mcp_conform_suite::subject::Subject;
+use mcp_conform_suite::subject::{Subject, list_of};
 
 use super::connection::Ticket;
 use super::timing;
-
-const MOST_NAMED: usize = 12;
 
 #[derive(Default)]
 pub struct Progress {
@@ -98,15 +96,5 @@ impl Progress {
                 "Slow replies used up --limit call-time, so some requests were not sent to {items}."
             ));
         }
-    }
-}
-
-/// The first few subjects, and how many more there are.
-pub fn list_of<'s>(subjects: impl IntoIterator<Item = &'s Subject>) -> String {
-    let mut subjects = subjects.into_iter();
-    let named: Vec<_> = subjects.by_ref().take(MOST_NAMED).map(Subject::to_string).collect();
-    match subjects.count() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
     }
 }

@@ -42,8 +42,6 @@ pub const DELAYED_CRASH: Duration = millis(200);
 /// How long a print may lag behind the reply to its request, as a rule and at most.
 pub const DELAYED_PRINT: Duration = millis(250);
 pub const MOST_DELAYED_PRINT: Duration = millis(1_500);
-/// What is printed this long after the last reply is no longer its doing.
-pub const IDLE_AFTER: Duration = millis(100);
 /// The longest that an idle server is watched for a timer that prints.
 pub const LONGEST_IDLE: Duration = millis(15_000);
 
@@ -52,8 +50,6 @@ pub const FREE_REPLY: Duration = millis(10);
 /// The number of requests in a batch of `fuzz` adapts, so that each takes about this long.
 pub const FUZZ_BATCH: Duration = millis(200);
 pub const LONGEST_FUZZ_SESSION: Duration = millis(60_000);
-/// How often progress is written where it cannot be redrawn.
-pub const PROGRESS_LINE_EVERY: Duration = millis(5_000);
 
 /// What [`PATIENCE`] may grow to with a server that is slow.
 pub fn longest_patience(timeout: Duration) -> Duration {

@@ -7,6 +7,7 @@ pub mod installed;
 mod language;
 mod launch;
 pub mod process;
+mod reset;
 mod selection;
 mod tree;
 
@@ -17,6 +18,7 @@ use mcp_conform_suite::report::TransportKind;
 use url::Url;
 
 pub use self::language::Language;
+pub use self::reset::reset;
 pub use self::selection::{Selection, Unusable};
 
 #[derive(Clone, Debug)]

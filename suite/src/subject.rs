@@ -165,6 +165,17 @@ impl Subject {
     }
 }
 
+/// The first few subjects, and how many more there are.
+pub fn list_of<'s>(subjects: impl IntoIterator<Item = &'s Subject>) -> String {
+    const MOST_NAMED: usize = 12;
+    let mut subjects = subjects.into_iter();
+    let named: Vec<_> = subjects.by_ref().take(MOST_NAMED).map(Subject::to_string).collect();
+    match subjects.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
 fn noun(kind: Kind) -> &'static str {
     match kind {
         Kind::Tools => "tool ",

@@ -3,7 +3,6 @@
 pub mod closing;
 mod inbox;
 pub mod opening;
-mod traffic;
 mod watchdog;
 
 use std::cell::Cell;
@@ -26,11 +25,11 @@ use tokio::time::{Instant, sleep_until};
 
 use self::inbox::Inbox;
 pub use self::inbox::Ticket;
-use self::traffic::Traffic;
 use self::watchdog::{Alarm, Extension, Watchdog};
 use super::config::RunConfig;
 use super::timing;
 use crate::memory;
+use crate::monitor::Traffic;
 use crate::transport::Transport;
 
 /// How we behave as a client. It may change in the course of a session.

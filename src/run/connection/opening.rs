@@ -10,7 +10,7 @@ use mcp_conform_suite::session::{Ending, Outgoing, Sent};
 use serde_json::{Value, json};
 
 use super::{Behaviour, Connection, Ticket};
-use crate::run::monitor::interruption;
+use crate::monitor::interruption;
 use crate::run::timing;
 
 /// How many times in a row a silent server must look as if it served HTTP. A stdio server may well

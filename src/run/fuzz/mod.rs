@@ -54,7 +54,7 @@ pub async fn fuzz(
 ) -> (Results, Result<(), CannotTest>) {
     let (config, began) = (&launcher.config, Instant::now());
     let mut budget = Budget::new(Depth::Full, &config.settings.limits);
-    budget.relaunches = u32::MAX;
+    budget.relaunches = Some(u32::MAX);
     let campaign = Campaign {
         launcher,
         progress: Rc::default(),
@@ -111,7 +111,7 @@ impl Campaign<'_> {
                 "The run ended early, because no new session could be opened: {}.",
                 reason.cause
             );
-            self.launcher.results.borrow_mut().note_gap(gap);
+            self.launcher.note_gap(gap);
         }
         Ok(())
     }

@@ -2,25 +2,19 @@
 
 use std::rc::Rc;
 
-use mcp_conform_suite::blame::is_crash_or_hang;
-use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::blame::steps::{around_loss, guesses, shown_steps};
+use mcp_conform_suite::blame::{Identity, is_crash_or_hang};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::{Excerpt, Source};
 use mcp_conform_suite::script::{Script, SentScript};
-use mcp_conform_suite::session::Sent;
 use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::Violation;
-use memchr::memmem;
 
-use super::Identity;
 use super::replayer::{Conditions, Replayer};
 use super::shrink::Search;
 use crate::run::timing;
 
 /// The launches in which a violation has to show again.
 const CONFIRMING_LAUNCHES: usize = 7;
-/// How many steps after a lost request may have had a part in its loss.
-const STEPS_AFTER_LOSS: usize = 5;
 /// How often requests that overlapped are sent again, since a race need not show each time.
 const RACE_TRIES: usize = 3;
 
@@ -76,30 +70,11 @@ impl<'a> Confirmation<'a> {
         (self.search.rule, self.search.violation.subject.clone())
     }
 
-    /// Whether a lost request is answered when it comes with its neighbours: the one before it,
-    /// and all that overlapped it. A server that went on answering its like was not holding back.
+    /// Whether a lost request is answered when it comes with its neighbours.
     async fn works_in_context(&mut self) -> bool {
-        let Some(&at) = self.shown.iter().min() else { return false };
-        let sent: Vec<&Sent> = self.sent.sent.iter().map(|pages| &*pages[0]).collect();
-        let (lost, later) = (sent[at], &sent[at + 1..]);
-        let has_worked = |other: &Sent| {
-            let reply = other.reply();
-            let result = reply.member("result");
-            result.is_some_and(|result| other.repeats(lost) || result.field("isError") != true)
-        };
-        if later.iter().any(|other| other.target() == lost.target() && has_worked(other)) {
-            return false;
-        }
-        let was_running = |other: &&Sent| {
-            other.is_work() && other.answer.get().is_some_and(|reply| reply.before > lost.serial)
-        };
-        let first = sent[..at].iter().position(was_running).unwrap_or(at.saturating_sub(1));
-        let after =
-            (at + 1..sent.len()).take(STEPS_AFTER_LOSS).filter(|step| !sent[*step].repeats(lost));
-        let steps: Vec<_> = (first..=at).chain(after).collect();
-        let has_raced = lost.overlapping || steps.last() != Some(&at);
-        let script = self.sent.script.keeping(steps);
-        self.search.never_shows(script, if has_raced { RACE_TRIES } else { 1 }).await
+        let Some(steps) = around_loss(&self.sent, &self.shown) else { return false };
+        let tries = if steps.len() > 2 { RACE_TRIES } else { 1 };
+        self.search.never_shows(self.sent.script.keeping(steps), tries).await
     }
 
     /// With `shrinks` off, the first script that shows the violation is taken as it is.
@@ -179,59 +154,4 @@ impl<'a> Confirmation<'a> {
 
 fn is_silence(rule: Rule, violation: &Violation) -> bool {
     rule == Rule::NoReply || violation.history.as_ref().is_some_and(|history| history.hung)
-}
-
-/// The steps that the evidence quotes, or else the last one.
-fn shown_steps(sent_script: &SentScript, violation: &Violation) -> Vec<usize> {
-    let quotes = |excerpt: &Excerpt, sent: &Sent| {
-        let quoted = excerpt.text.trim_matches('…').as_bytes();
-        let holds = |bytes: &[u8]| memmem::find(bytes, quoted).is_some();
-        match excerpt.source {
-            Source::Sent => holds(&sent.message.bytes) || sent.message.excerpt() == *excerpt,
-            Source::Received => sent.answer.get().is_some_and(|answer| holds(&answer.bytes)),
-            Source::Stderr => false,
-        }
-    };
-    let step_of = |excerpt| {
-        sent_script.sent.iter().rposition(|pages| pages.iter().any(|sent| quotes(excerpt, sent)))
-    };
-    let shown: Vec<_> = violation.evidence.iter().filter_map(step_of).collect();
-    if shown.is_empty() {
-        sent_script.sent.len().checked_sub(1).into_iter().collect()
-    } else {
-        shown
-    }
-}
-
-/// Sets of steps that are likely to be enough, the smallest first.
-fn guesses(sent_script: &SentScript, shown: &[usize], is_fatal: bool) -> Vec<Vec<usize>> {
-    let all = || 0..sent_script.sent.len();
-    let sent = |index: usize| &sent_script.sent[index][0];
-    let is_akin = |index: &usize| {
-        let (this, name) = (sent(*index), |sent: &Sent| sent.params().get("name").cloned());
-        shown
-            .iter()
-            .any(|other| sent(*other).method() == this.method() && name(sent(*other)) == name(this))
-    };
-    let is_valid = |index: &usize| sent(*index).legality().is_permitted();
-    let latest = |count: usize| all().rev().take(count).chain(shown.iter().copied());
-    let mut guesses = vec![all().filter(is_akin).collect(), latest(8).collect()];
-    if is_fatal {
-        // Valid input comes first: if that is enough, the invalid input was a bystander.
-        let unanswered = all().find(|index| {
-            is_valid(index)
-                && sent(*index).answer.get().is_none()
-                && !sent(*index).is_notification()
-                && !shown.contains(index)
-        });
-        let lone = unanswered.or(all().rfind(|index| is_valid(index) && !shown.contains(index)));
-        guesses = vec![
-            lone.into_iter().collect(),
-            latest(8).filter(is_valid).collect(),
-            all().filter(is_akin).filter(is_valid).collect(),
-            all().filter(is_valid).collect(),
-            latest(8).collect(),
-        ];
-    }
-    guesses
 }

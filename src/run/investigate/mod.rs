@@ -3,8 +3,6 @@
 
 mod confirm;
 pub mod replayer;
-mod reproducers;
-mod same_cause;
 mod shrink;
 pub mod stdout;
 
@@ -12,27 +10,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use futures_util::{StreamExt, stream};
-use mcp_conform_suite::blame::{FATAL, are_one_crash, is_crash_or_hang};
+use mcp_conform_suite::blame::{FATAL, Identity, are_one_crash, is_crash_or_hang, with_one_cause};
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::Severity;
 use mcp_conform_suite::script::{Reproduces, Script};
-use mcp_conform_suite::subject::Subject;
+use mcp_conform_suite::subject::list_of;
 use mcp_conform_suite::verdict::Violation;
 
 use self::confirm::{Confirmation, Outcome};
 use self::replayer::Replayer;
-pub use self::reproducers::Reproducers;
 use super::check::check;
 use super::config::RunConfig;
 use super::launcher::Launcher;
-use super::progress::list_of;
+use crate::reproducers::Reproducers;
 
 /// How many violations are looked into at once, and how many of the worst are shrunk.
 const AT_ONCE: usize = 8;
 const SHRUNK: usize = 24;
-
-pub type Identity = (Rule, Subject);
 
 pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Reproducers {
     let tools = results.sessions().flat_map(|session| session.catalog.tools());
@@ -49,7 +44,8 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
     let all: Vec<_> = stream::iter(begun).buffered(AT_ONCE).collect().await;
     let (held_back, mut all): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.was_held_back);
     withdraw(results, held_back.iter().map(Confirmation::identity).collect());
-    let groups = same_cause::find(&all);
+    let groups =
+        with_one_cause(&Vec::from_iter(all.iter().map(|it| (it.identity(), it.is_harmless_alone))));
     all.retain(|it| !groups.iter().any(|group| group.members[1..].contains(&it.identity())));
     let finished = all.into_iter().enumerate().map(|(rank, it)| it.finish(rank < SHRUNK));
     let outcomes: Vec<_> = stream::iter(finished).buffered(AT_ONCE).collect().await;

@@ -1,43 +1,32 @@
 //! Plays a script on a launch of its own.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::blame;
-use mcp_conform_suite::judge::Judge;
-use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::blame::{Played, Replay};
 use mcp_conform_suite::policy::{CallGate, Permission};
 use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::revision::Revisions;
-use mcp_conform_suite::script::{Body, Script, Step};
+use mcp_conform_suite::script::{Script, Step};
 use mcp_conform_suite::session::Tool;
-use mcp_conform_suite::verdict::Violation;
-use tokio::sync::OnceCell;
 
 use crate::run::budget::CAPPED_CALLS_IN_REPLAYS;
 use crate::run::client::Client;
 use crate::run::config::RunConfig;
 use crate::run::connection::opening::Greeting;
 use crate::run::launcher::{LaunchSpec, Launcher, Opened};
-use crate::run::play::{Played, play};
+use crate::run::play::play;
 
 /// The most launches of a whole investigation.
 const LAUNCHES: u32 = 1000;
 
-pub struct Replay {
-    pub judge: Judge,
-    pub played: Played,
-}
-
 /// How a launch differs from a host's.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub struct Conditions {
     pub unbuffered: bool,
     pub short_timeout: Option<Duration>,
 }
-
-type SharedReplay = Rc<OnceCell<Option<Rc<Replay>>>>;
 
 /// It keeps to the user's permissions, and to a budget.
 pub struct Replayer {
@@ -46,8 +35,6 @@ pub struct Replayer {
     /// The tools that are known to change nothing. A script that calls any other runs alone.
     readers: Vec<String>,
     launches: Cell<u32>,
-    /// Scripts that only list and ping are the same for many findings.
-    shared: RefCell<Vec<(Script, SharedReplay)>>,
 }
 
 impl Replayer {
@@ -59,13 +46,12 @@ impl Replayer {
     }
 
     pub fn for_own_scripts(launcher: &Rc<Launcher>) -> Self {
-        let (readers, launches, shared) = Default::default();
+        let (readers, launches) = Default::default();
         Self {
             launcher: launcher.clone(),
             gate: Rc::new(CallGate::for_own_scripts()),
             readers,
             launches,
-            shared,
         }
     }
 
@@ -83,22 +69,6 @@ impl Replayer {
             return None;
         }
         self.replay(script, conditions).await.ok().filter(|replay| !replay.played.was_refused)
-    }
-
-    /// The same, but a script that only lists and pings is played once for all who ask.
-    pub async fn try_shared(&self, script: &Script, conditions: Conditions) -> Option<Rc<Replay>> {
-        let replay = || async { self.try_script(script, conditions).await.map(Rc::new) };
-        let is_plain = |step: &Step| {
-            matches!(step.body, Body::List(_) | Body::Pause(_)) || *step == Step::ping()
-        };
-        if conditions != Conditions::default() || !script.steps.iter().all(is_plain) {
-            return replay().await;
-        }
-        let known = self.shared.borrow().iter().find(|(other, _)| other == script).cloned();
-        let (_, shared) = known.unwrap_or_else(|| {
-            self.shared.borrow_mut().push_mut((script.clone(), SharedReplay::default())).clone()
-        });
-        shared.get_or_init(replay).await.clone()
     }
 
     pub async fn replay(
@@ -144,19 +114,5 @@ impl Replayer {
             None => allowed,
         };
         self.launcher.open_best(allowed, |revision| spec(Greeting::usual(revision))).await
-    }
-}
-
-impl Replay {
-    /// The crash or hang that ended it, blamed on the steps that `script` has of it.
-    pub fn crash_or_hang(&self, script: &Script) -> Option<(Rule, Violation)> {
-        let mut violations = self.judge.verdicts.violations.iter();
-        let ((rule, _), violation) =
-            violations.find(|((rule, _), it)| blame::is_crash_or_hang(*rule, it))?;
-        let steps =
-            self.played.steps.iter().zip(&script.steps).filter(|(_, step)| **step != Step::ping());
-        let inputs: Vec<_> =
-            steps.filter_map(|(it, _)| Some((&**it.sent()?, it.subject.as_ref()?))).collect();
-        Some(blame::among(&inputs, *rule, violation.clone()))
     }
 }

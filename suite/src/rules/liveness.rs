@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::blame::culprit;
+use super::culprit::culprit;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Excerpt;

@@ -8,6 +8,7 @@ mod authorization;
 mod batches;
 mod calls;
 mod content;
+mod culprit;
 mod definitions;
 mod echo;
 mod envelope;

@@ -157,6 +157,11 @@ impl Sent {
         self.legality() == Legality::Legal
     }
 
+    /// Whether no client may send it at any time.
+    pub fn is_invalid(&self) -> bool {
+        !self.legality().is_permitted() && self.legality() != Legality::Premature
+    }
+
     pub fn method(&self) -> &str {
         self.message.method()
     }
@@ -169,6 +174,14 @@ impl Sent {
     pub fn reply(&self) -> Value {
         let reply = self.answer.get().and_then(|answer| json::parse(&answer.bytes).ok());
         reply.map_or(Value::Null, |reply| reply.value)
+    }
+
+    /// Whether it has had a result that is no failure. A reply too large to keep counts as one.
+    pub fn has_succeeded(&self) -> bool {
+        let reply = self.reply();
+        self.answer.get().is_some()
+            && reply.field("error").is_null()
+            && reply.field("result").field("isError") != true
     }
 
     /// The bytes that it holds of itself and its reply.

@@ -1,12 +1,10 @@
 //! Names what printed to stdout. The run only saw when the text came out, which a buffer or a timer
 //! can put far from its cause, so the cause is found by experiment.
 
-mod background;
-mod causes;
-mod experiment;
 mod material;
 mod tracer;
 
+use mcp_conform_suite::blame::prints::Cause;
 use mcp_conform_suite::judge::{Results, Verdicts, Violation};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::revision::Revisions;
@@ -14,7 +12,6 @@ use mcp_conform_suite::script::{History, Script};
 use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::{Phase, Print};
 
-use self::causes::Cause;
 use self::material::{Extent, script_of};
 use self::tracer::Tracer;
 use super::replayer::Replayer;
@@ -95,7 +92,7 @@ async fn trace_sessions(
     }
     for _ in 0..FURTHER_SESSIONS {
         let is_new = |print: &Print| !tracer.causes.seen.resembles(print);
-        // Text that a buffer held until the exit has no lead-up of its own, but its session has one.
+        // Text that a buffer held until the exit has no history of its own, but its session has one.
         let has_news = |(print, history): &(&Print, &History)| {
             let of_revision = results.verdicts.get(&history.revision).map(|it| &it.prints[..]);
             is_new(print)
@@ -117,7 +114,7 @@ fn replace_guesses<'c>(
     verdicts.violations.retain(|(rule, subject), _| *rule != RULE || *subject == Subject::Server);
     for Cause { print, .. } in causes {
         let language =
-            config.target.launch().filter(|_| print.is_text).and_then(|it| it.language());
+            if print.is_text { config.target.launch().and_then(|it| it.language()) } else { None };
         let fix = language.map(|it| it.stderr_fix().to_owned()).or(print.violation.fix.clone());
         let violation = Violation { fix, history: None, ..print.violation.clone() };
         verdicts.violations.entry((RULE, violation.subject.clone())).or_insert(violation);

@@ -4,21 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use mcp_conform_suite::blame::prints::{Blame, Causes, Experiment, Occasion, occasions};
 use mcp_conform_suite::script::{Body, Script, Step};
 use mcp_conform_suite::session::Kind;
 use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::{Phase, Print};
 
-use super::background::{Occasion, occasions};
-use super::causes::{Blame, Causes};
-use super::experiment::Experiment;
-use crate::run::investigate::replayer::Replayer;
+use crate::run::investigate::replayer::{Conditions, Replayer};
 use crate::run::timing::{DELAYED_PRINT, LONGEST_IDLE, MOST_DELAYED_PRINT};
 
 const LAUNCHES: usize = 80;
 /// From this many tools on, a text that all of them print has one cause.
 const ALL_TOOLS: usize = 3;
 const SUSPECTS_AT_ONCE: usize = 16;
+
+async fn run_experiment(
+    replayer: &Replayer,
+    script: &Script,
+    idle: Duration,
+) -> Option<Experiment> {
+    let conditions = Conditions { unbuffered: true, ..Conditions::default() };
+    Some(Experiment::new(
+        script,
+        replayer.try_script(&Experiment::script(script, idle), conditions).await?,
+    ))
+}
 
 pub struct Tracer<'l> {
     replayer: &'l Replayer,
@@ -33,7 +43,7 @@ impl<'l> Tracer<'l> {
 
     async fn run(&mut self, script: &Script, linger: Duration) -> Option<Experiment> {
         self.budget = self.budget.checked_sub(1)?;
-        Experiment::run(self.replayer, script, linger).await
+        run_experiment(self.replayer, script, linger).await
     }
 
     /// Finds the causes of all that `script` makes the server print.
@@ -47,8 +57,8 @@ impl<'l> Tracer<'l> {
         let lists = script.with_steps(lists.collect());
         self.budget = self.budget.checked_sub(2)?;
         let (whole, of_lists) = tokio::join!(
-            Experiment::run(self.replayer, script, DELAYED_PRINT),
-            Experiment::run(self.replayer, &lists, Duration::ZERO)
+            run_experiment(self.replayer, script, DELAYED_PRINT),
+            run_experiment(self.replayer, &lists, Duration::ZERO)
         );
         let (whole, of_lists) = (whole?, of_lists?);
         self.watch_idle(script, &whole).await?;
@@ -95,11 +105,9 @@ impl<'l> Tracer<'l> {
 
     /// A text that every tool prints, with at most its own name in it, is the work of one wrapper.
     fn blame_all_tools(&mut self, script: &Script, whole: &Experiment) {
-        let tool_of = |step: usize| whole.turns[step].sent()?.tool.as_ref().map(|tool| &*tool.name);
-        let has_run = |step: &usize| {
-            let reply = whole.turns[*step].ticket.as_ref().and_then(|ticket| ticket.reply());
-            reply.is_some_and(|exchange| exchange.succeeded())
-        };
+        let tool_of =
+            |step: usize| whole.turns[step].sent.as_ref()?.tool.as_ref().map(|tool| &*tool.name);
+        let has_run = |step: &usize| whole.turns[*step].has_succeeded();
         let tools: BTreeSet<_> =
             (0..whole.turns.len()).filter(has_run).filter_map(tool_of).collect();
         let mut by_start: BTreeMap<&str, Vec<(usize, &Print)>> = BTreeMap::new();
@@ -181,8 +189,7 @@ impl<'l> Tracer<'l> {
         let alone: Vec<_> = suspects.map(|step| script.keeping([step])).collect();
         self.budget -= alone.len();
         let replays =
-            join_all(alone.iter().map(|it| Experiment::run(self.replayer, it, DELAYED_PRINT)))
-                .await;
+            join_all(alone.iter().map(|it| run_experiment(self.replayer, it, DELAYED_PRINT))).await;
         let known = self.causes.count();
         for (replay, script) in replays.into_iter().zip(alone) {
             replay.inspect(|replay| self.blame_last_step(replay, script));

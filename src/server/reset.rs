@@ -6,8 +6,8 @@ use mcp_conform_suite::report::{CannotTest, Excerpt};
 use tokio::io::{AsyncReadExt, copy, sink};
 use tokio::time::timeout;
 
-use crate::server::process::{Pipes, Process};
-use crate::server::{Launch, diagnose};
+use super::process::{Pipes, Process};
+use super::{Launch, diagnose};
 
 const STDERR_KEPT: u64 = 64 << 10;
 

@@ -1,17 +1,23 @@
-//! Which input a crash, a hang or a lost reply is put down to: first by the order of events, and
-//! then by what a replay of a few steps showed.
+//! What replays show about the causes of violations. The driver plays the scripts, and this says
+//! which to play and what follows from them.
 
-use std::rc::Rc;
+pub mod prints;
+mod replay;
+mod same_cause;
+mod simplify;
+pub mod steps;
 
-use crate::client::ping_method;
+pub use self::replay::{Played, PlayedStep, Replay, judge_script};
+pub use self::same_cause::{Group, with_one_cause};
+pub use self::simplify::simpler_steps;
 use crate::ledger::Rule;
 use crate::report::Source;
-use crate::session::{Legality, Sent, Session};
+use crate::session::{Legality, Sent};
 use crate::subject::Subject;
 use crate::verdict::Violation;
 
-/// A server may die a little after the input that kills it. This many messages stay under suspicion.
-const SUSPECTS: usize = 6;
+/// What makes two violations one finding.
+pub type Identity = (Rule, Subject);
 
 /// The rules that blame some input for a server's going down or silent.
 pub const FATAL: [Rule; 5] = [
@@ -27,53 +33,14 @@ pub fn is_crash_or_hang(rule: Rule, violation: &Violation) -> bool {
     FATAL.contains(&rule) && violation.history.as_ref().is_some_and(|it| it.crashed || it.hung)
 }
 
-fn is_invalid(sent: &Sent) -> bool {
-    !sent.legality().is_permitted() && sent.legality() != Legality::Premature
-}
-
-fn is_unusually_written(sent: &Sent) -> bool {
-    let message = &sent.message;
-    !sent.split.is_empty()
-        || message.bytes.len() > 1024
-        || message.bytes != message.value().to_string().as_bytes()
-}
-
-/// The message that most likely brought the server down. Invalid input is suspected first, since
-/// that gives the milder verdict.
-pub fn culprit(session: &Session) -> Option<&Rc<Sent>> {
-    let latest = || session.history.iter().rev();
-    let unread_count = latest().take_while(|sent| !session.has_read_past(sent.serial)).count();
-    let unread = || session.history.iter().skip(session.history.len() - unread_count);
-    let recent = || latest().take(unread_count + SUSPECTS);
-    let is_ping = |sent: &Sent| sent.method() == ping_method(session.revision);
-    let is_suspect = |sent: &&Rc<Sent>| {
-        let unanswered = session.is_in_flight(sent.serial)
-            || sent.is_notification()
-            || sent.message.value().is_array();
-        unanswered
-            && (!is_ping(sent) || is_unusually_written(sent))
-            && sent.method() != "notifications/initialized"
-    };
-    let first_invalid = unread().find(|sent| is_invalid(sent)).filter(is_suspect);
-    if let Some(invalid) = first_invalid.or_else(|| unread().rfind(|sent| is_invalid(sent))) {
-        return Some(invalid);
-    }
-    let suspect = unread().find(is_suspect);
-    if suspect.is_some_and(|sent| sent.tool.is_some()) {
-        return suspect;
-    }
-    let invalid = recent().find(|sent| is_invalid(sent));
-    invalid.or(suspect).or_else(|| recent().find(|sent| !is_ping(sent))).or(session.history.back())
-}
-
 /// Blames a crash or hang on one of `inputs`, which were all that it took. Any invalid one is then
 /// a cause, whatever was sent last.
-pub fn among(
+fn among(
     inputs: &[(&Sent, &Subject)],
     mut rule: Rule,
     mut violation: Violation,
 ) -> (Rule, Violation) {
-    let invalid = inputs.iter().rfind(|(sent, _)| is_invalid(sent));
+    let invalid = inputs.iter().rfind(|(sent, _)| sent.is_invalid());
     let guessed = || inputs.iter().rfind(|(_, subject)| **subject == violation.subject);
     let Some(&(sent, subject)) = invalid.or_else(guessed).or(inputs.last()) else {
         return (rule, violation);

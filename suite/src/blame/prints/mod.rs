@@ -1,13 +1,17 @@
-//! Sends one thing at a time to a server whose buffers are off, and notes what it prints when.
+//! Who printed what to stdout, as experiments show it.
+
+mod background;
+mod causes;
 
 use std::time::Duration;
 
-use mcp_conform_suite::script::{Body, Script, Step};
-use mcp_conform_suite::verdict::{Phase, Print};
+pub use self::background::{Occasion, occasions};
+pub use self::causes::{Blame, Cause, Causes};
+use super::{PlayedStep, Replay};
+use crate::script::{Body, Script, Step};
+use crate::verdict::{Phase, Print};
 
-use crate::run::investigate::replayer::{Conditions, Replayer};
-use crate::run::play::PlayedStep;
-
+/// One thing at a time was sent to a server whose buffers were off.
 pub struct Experiment {
     /// One for each step that was reached.
     pub turns: Vec<PlayedStep>,
@@ -18,13 +22,16 @@ pub struct Experiment {
 }
 
 impl Experiment {
-    /// After the last step the server is left alone for the time to `linger`.
-    pub async fn run(replayer: &Replayer, script: &Script, linger: Duration) -> Option<Self> {
-        let conditions = Conditions { unbuffered: true, ..Conditions::default() };
+    /// What is played for `script`. After the last step the server is left alone for a time.
+    pub fn script(script: &Script, idle: Duration) -> Script {
         // The ping gives what is printed just after a reply the time to come before the next step.
         let alone = |step: &Step| [Step { wait: true, ..step.clone() }, Step::ping()];
-        let steps = script.steps.iter().flat_map(alone).chain([Body::Pause(linger).into()]);
-        let replay = replayer.try_script(&script.with_steps(steps.collect()), conditions).await?;
+        script.with_steps(
+            script.steps.iter().flat_map(alone).chain([Body::Pause(idle).into()]).collect(),
+        )
+    }
+
+    pub fn new(script: &Script, replay: Replay) -> Self {
         let idle_from = replay.played.steps.last().map_or(Duration::ZERO, |turn| turn.after);
         let turns: Vec<_> =
             replay.played.steps.into_iter().step_by(2).take(script.steps.len()).collect();
@@ -34,6 +41,6 @@ impl Experiment {
         };
         let prints =
             replay.judge.verdicts.prints.into_iter().map(|it| (step_of(&it), it)).collect();
-        Some(Self { turns, prints, idle_from })
+        Self { turns, prints, idle_from }
     }
 }

@@ -6,8 +6,8 @@ use mcp_conform_suite::evidence::shorten;
 use mcp_conform_suite::secrets::Secrets;
 use mcp_conform_suite::transcript::{Event, HttpEvent};
 
+use super::Monitor;
 use crate::escape;
-use crate::run::monitor::Monitor;
 
 /// Bytes that are kept of one line.
 const LINE_KEPT: usize = 4096;

@@ -1,13 +1,11 @@
 //! Crashes and lost replies that were blamed on several subjects, and are one defect of the server.
 
-use mcp_conform_suite::client::ping_methods;
-use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::subject::Subject;
-use mcp_conform_suite::verdict::Violation;
+use crate::client::ping_methods;
+use crate::ledger::Rule;
+use crate::subject::{Subject, list_of};
+use crate::verdict::Violation;
 
 use super::Identity;
-use super::confirm::Confirmation;
-use crate::run::progress::list_of;
 
 /// Fewer items than this may well each have a defect of their own that needs some history.
 const FEWEST_ITEMS: usize = 3;
@@ -25,18 +23,19 @@ impl Group {
     }
 }
 
-pub fn find(cases: &[Confirmation]) -> Vec<Group> {
+/// `cases` are the violations of a run, each with whether its request is harmless on a new launch.
+pub fn with_one_cause(cases: &[(Identity, bool)]) -> Vec<Group> {
     let mut groups = Vec::new();
     for rule in [Rule::ServerCrash, Rule::NoReply] {
         // These carry the probes of ids and framing.
         let pings = ping_methods().map(|method| (rule, Subject::method(method)));
-        if pings.iter().all(|ping| cases.iter().any(|case| case.identity() == *ping)) {
+        if pings.iter().all(|ping| cases.iter().any(|(identity, _)| identity == ping)) {
             let note = "Both `ping` and `server/discover` showed this, so look at the request's id \
                         and at how it was written.";
             groups.push(Group { members: pings.into(), note: note.to_owned() });
         }
         let innocent =
-            cases.iter().filter(|case| case.is_harmless_alone).map(Confirmation::identity);
+            cases.iter().filter(|(_, is_harmless)| *is_harmless).map(|(it, _)| it.clone());
         let members: Vec<_> =
             innocent.filter(|(its, it)| *its == rule && it.kind().is_some()).collect();
         if members.len() >= FEWEST_ITEMS {

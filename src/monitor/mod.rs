@@ -1,5 +1,7 @@
 //! The user's view of a run while it lasts: progress and traffic on stderr, and interruption.
 
+mod traffic;
+
 use std::io::Write;
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,7 +10,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use mcp_conform_suite::report::CannotTest;
 use tokio::sync::SetOnce;
 
-use super::timing;
+pub use self::traffic::Traffic;
+
+/// How often progress is written where it cannot be redrawn.
+const LINE_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Monitor {
@@ -18,7 +23,6 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    #[expect(clippy::new_without_default, reason = "it starts drawing")]
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("a valid template");
         let spinner = ProgressBar::new_spinner().with_style(style);
@@ -42,7 +46,7 @@ impl Monitor {
     pub async fn show_progress_of<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
-            match tokio::time::timeout(timing::PROGRESS_LINE_EVERY, &mut work).await {
+            match tokio::time::timeout(LINE_EVERY, &mut work).await {
                 Ok(outcome) => {
                     self.spinner.finish_and_clear();
                     return outcome;
@@ -74,6 +78,6 @@ impl Monitor {
     }
 }
 
-pub(super) fn interruption() -> CannotTest {
+pub fn interruption() -> CannotTest {
     CannotTest::new("the run was interrupted")
 }

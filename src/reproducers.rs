@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
+use mcp_conform_suite::blame::Identity;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Finding, Severity};
 use mcp_conform_suite::script::{Reproduces, Script};
 use mcp_conform_suite::secrets::Secrets;
 
-use super::Identity;
 use crate::atomic_file::write_atomically;
 use crate::escape;
-use crate::run::config::RunConfig;
-use crate::server::Access;
+use crate::server::{Access, Target};
 
 /// The most characters of a file's name that come from the server.
 const LONGEST_NAME: usize = 100;
@@ -23,17 +22,22 @@ pub struct Reproducers(BTreeMap<(Rule, String), Script>);
 
 impl Reproducers {
     /// The first script for a finding stays.
-    pub(super) fn add(&mut self, (rule, subject): Identity, script: Script) {
+    pub fn add(&mut self, (rule, subject): Identity, script: Script) {
         self.0.entry((rule, subject.to_string())).or_insert(script);
     }
 
-    pub(super) fn has(&self, (rule, subject): &Identity) -> bool {
+    pub fn has(&self, (rule, subject): &Identity) -> bool {
         self.0.contains_key(&(*rule, subject.to_string()))
     }
 
     /// Returns why the first that could not be written could not.
-    pub fn write(mut self, config: &RunConfig, findings: &mut [Finding]) -> Option<String> {
-        let folder = config.settings.reproducers.as_ref()?;
+    pub fn write(
+        mut self,
+        folder: &Path,
+        target: &Target,
+        secrets: &Secrets,
+        findings: &mut [Finding],
+    ) -> Option<String> {
         let (mut taken, mut failure) = (HashSet::new(), None);
         for finding in findings {
             let Some(rule) = Rule::from_id(&finding.rule) else { continue };
@@ -42,12 +46,11 @@ impl Reproducers {
             script.reproduces.get_or_insert(Reproduces { rule, subject, whole_check: false });
             script.about = finding.message.clone();
             script.transport = rule.info().scope;
-            config.scratch.mask_name(&mut script.about);
-            let path = folder.join(file_name(config, finding, &mut taken));
-            let text = inert_text(&script, &config.session.secrets);
+            let path = folder.join(file_name(target, secrets, finding, &mut taken));
+            let text = inert_text(&script, secrets);
             match text.and_then(|text| write_atomically(&path, &text)) {
                 Ok(()) => {
-                    let replay = replay_command(config, &path, finding.severity);
+                    let replay = replay_command(target, secrets, &path, finding.severity);
                     let earlier = finding.repeat.replace(replay);
                     finding.notes.extend(earlier.map(|command| format!("By hand: {command}")));
                 }
@@ -72,15 +75,20 @@ fn inert_text(script: &Script, secrets: &Secrets) -> Result<String> {
 }
 
 /// Lower-case ASCII, so that it means the same on every file system and in every shell.
-fn file_name(config: &RunConfig, finding: &Finding, taken: &mut HashSet<String>) -> String {
+fn file_name(
+    target: &Target,
+    secrets: &Secrets,
+    finding: &Finding,
+    taken: &mut HashSet<String>,
+) -> String {
     let slug = |text: &str| {
-        let text = config.session.secrets.mask(text).to_ascii_lowercase();
+        let text = secrets.mask(text).to_ascii_lowercase();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
         slug[..slug.len().min(LONGEST_NAME)].to_owned()
     };
     let mut stem = format!("{}--{}", finding.rule, slug(&finding.subject));
-    if let Some(label) = &config.target.label {
+    if let Some(label) = &target.label {
         // Servers write side by side, so two labels must not come to one name.
         let exact = slug(label) == *label;
         let sum =
@@ -93,10 +101,10 @@ fn file_name(config: &RunConfig, finding: &Finding, taken: &mut HashSet<String>)
 }
 
 /// Values that may be secret are left to the shell's variables.
-fn replay_command(config: &RunConfig, path: &Path, severity: Severity) -> String {
+fn replay_command(target: &Target, secrets: &Secrets, path: &Path, severity: Severity) -> String {
     let quote = |word: &str| shell_words::quote(word).into_owned();
     let with_value = |start: String, name: &str, value: &str| {
-        if config.session.secrets.mask(value) == value {
+        if secrets.mask(value) == value {
             return quote(&(start + value));
         }
         let variable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
@@ -104,12 +112,12 @@ fn replay_command(config: &RunConfig, path: &Path, severity: Severity) -> String
     };
     let mut words = vec!["mcp-conform replay".to_owned(), quote(&path.to_string_lossy())];
     words.extend((severity < Severity::Error).then(|| format!("--fail-on {severity}")));
-    if let Some(label) = &config.target.label {
+    if let Some(label) = &target.label {
         // The host's file has its variables and headers.
         words.push(format!("--host-config \"$HOST_CONFIG\" --server {}", quote(label)));
         return words.join(" ");
     }
-    if let Some(launch) = config.target.launch() {
+    if let Some(launch) = target.launch() {
         words.push(format!("--cmd {}", quote(&launch.to_string())));
         words.extend(
             launch.cwd.iter().map(|cwd| format!("--cwd {}", quote(&cwd.to_string_lossy()))),
@@ -118,7 +126,7 @@ fn replay_command(config: &RunConfig, path: &Path, severity: Severity) -> String
             words.push(format!("--env {}", with_value(format!("{name}="), name, value)));
         }
     }
-    if let Access::Http { endpoint, .. } = &config.target.access {
+    if let Access::Http { endpoint, .. } = &target.access {
         words.push(format!("--url {}", quote(endpoint.url.as_str())));
         for (name, value) in &endpoint.headers {
             words.push(format!("--header {}", with_value(format!("{name}: "), name, value)));

@@ -1,8 +1,10 @@
 //! All that a probe sees of a server. A client keeps to its budget, and when the server goes down
 //! or a reply is overdue it goes on with a new launch.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+mod supervisor;
+
+use std::cell::{RefCell, RefMut};
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,55 +15,38 @@ use mcp_conform_suite::policy::{CallGate, Permission};
 use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::{
-    Ending, Exchange, Kind, ListEnd, Message, Outgoing, RequestTemplate, Sent, Session, Tool,
-    ToolObservations,
+    Exchange, Kind, Message, Outgoing, RequestTemplate, Sent, Session, Tool, ToolObservations,
 };
 use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::{Context, Verdicts};
 use mcp_conform_suite::workload::asks_for_long_work;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use self::supervisor::Supervisor;
 use super::budget::{Budget, Depth, Stage, TimeShare};
-use super::config::RunConfig;
-use super::connection::{Behaviour, Connection, Ticket, closing, opening};
+use super::config::{RunConfig, stable_hash};
+use super::connection::{Behaviour, Connection, Ticket, closing};
 use super::knowledge::Knowledge;
-use super::launcher::{LaunchSpec, Launcher, Opened};
+use super::launcher::{Launcher, Opened};
 use super::progress::Progress;
 use super::timing::{self, ToolSpeed};
 
-/// What each kind of failure takes from `--limit relaunches`, by the time that it costs.
-const CRASH_COST: u32 = 1;
-const OVERDUE_COST: u32 = 3;
-const OVERFLOW_COST: u32 = 3;
-const TIME_OUT_COST: u32 = 6;
-
 pub struct Client {
     pub knowledge: Knowledge,
-    launcher: Rc<Launcher>,
+    server: Supervisor,
     progress: Rc<RefCell<Progress>>,
     gate: Rc<CallGate>,
+    was_refused: bool,
     budget: Budget,
     /// `None` where the clock cuts nothing short.
     time: Option<TimeShare>,
     charged_until: Instant,
-    spec: LaunchSpec,
-    seed: u64,
-    was_refused: bool,
-    /// Nothing is lost when its launch ends.
-    needs_one_launch: bool,
-    behaviour: Behaviour,
-    /// The word that was made up last. Messages that hold it say so.
-    made_up: Option<MadeUp>,
-    /// `None` once the server is given up. Probes then see `empty`, which offers nothing.
-    opened: Option<Opened>,
-    empty: Judge,
-    revision: Revision,
     /// The tools that have brought the server down, or lost a reply without a wait.
     failing: HashSet<String>,
-    /// What earlier launches showed of each tool.
-    observed: HashMap<String, ToolObservations>,
+    seed: u64,
+    /// The word that was made up last. Messages that hold it say so.
+    made_up: Option<MadeUp>,
 }
 
 impl Client {
@@ -74,42 +59,35 @@ impl Client {
     ) -> Self {
         Self {
             knowledge: Knowledge::new(&launcher.config.settings.examples),
-            launcher: launcher.clone(),
+            server: Supervisor::new(launcher, opened, budget.relaunches),
             progress: progress.clone(),
             gate,
+            was_refused: false,
             budget,
             time: None,
             charged_until: Instant::now(),
-            spec: opened.spec,
-            needs_one_launch: false,
-            was_refused: false,
-            seed: launcher.config.settings.seed,
-            behaviour: Behaviour { persona: opened.spec.persona, ..Behaviour::default() },
-            made_up: None,
-            empty: Judge::new(launcher.config.session.clone()),
-            revision: opened.connection.session().revision,
-            opened: Some(opened),
             failing: HashSet::new(),
-            observed: HashMap::new(),
+            seed: launcher.config.settings.seed,
+            made_up: None,
         }
     }
 
-    /// A client that ends with its launch, and waits for a slow reply however long it takes.
+    /// A client that ends with its launch.
     pub fn for_one_launch(launcher: &Rc<Launcher>, opened: Opened, gate: Rc<CallGate>) -> Self {
         let mut budget = Budget::new(Depth::Full, &launcher.config.settings.limits);
-        budget.relaunches = 0;
-        Self { needs_one_launch: true, ..Self::new(launcher, &Rc::default(), opened, budget, gate) }
+        budget.relaunches = None;
+        Self::new(launcher, &Rc::default(), opened, budget, gate)
     }
 
     /// The same client with other random choices.
     pub fn reseeded(self, number: u64) -> Self {
-        Self { seed: xxh3_64_with_seed(&number.to_le_bytes(), self.seed), ..self }
+        Self { seed: stable_hash(self.seed, &number.to_string()), ..self }
     }
 
     // What there is to see.
 
     pub fn config(&self) -> &RunConfig {
-        &self.launcher.config
+        &self.server.launcher.config
     }
 
     pub fn budget(&self) -> &Budget {
@@ -117,11 +95,11 @@ impl Client {
     }
 
     pub fn session(&self) -> &Session {
-        self.opened.as_ref().map_or(self.empty.session(), |opened| opened.connection.session())
+        self.server.session()
     }
 
     pub fn revision(&self) -> Revision {
-        if self.opened.is_some() { self.session().revision } else { self.revision }
+        self.session().revision
     }
 
     pub fn transport(&self) -> TransportKind {
@@ -130,12 +108,12 @@ impl Client {
 
     /// Whether the present launch has ended. The next message gets a new one.
     pub fn is_down(&self) -> bool {
-        self.opened.as_ref().is_none_or(|opened| opened.connection.is_over())
+        self.server.connection().is_none_or(Connection::is_over)
     }
 
     /// The seed for one use of randomness, which does not depend on what ran before it.
     pub fn seed(&self, purpose: &str) -> u64 {
-        xxh3_64_with_seed(purpose.as_bytes(), self.seed)
+        stable_hash(self.seed, purpose)
     }
 
     /// The first list that the server declares.
@@ -170,8 +148,7 @@ impl Client {
     }
 
     pub fn observed(&self, tool: &Tool) -> ToolObservations {
-        let now = self.session().catalog.tool(&tool.name).map_or(&tool.observed, |it| &it.observed);
-        self.observed.get(&tool.name).map_or_else(|| now.clone(), |earlier| earlier.merged(now))
+        self.server.observed(tool)
     }
 
     pub fn speed(&self, tool: &Tool) -> ToolSpeed {
@@ -186,21 +163,18 @@ impl Client {
     // How we behave.
 
     pub fn persona(&self) -> Persona {
-        self.behaviour.persona
+        self.server.behaviour().persona
     }
 
     /// Who answers these requests of the server, given the user's consent.
     pub fn persona_towards(&self, requests: &Value, cause: &Rc<Sent>) -> Persona {
-        let Some(opened) = &self.opened else { return Persona::Declines };
+        let Some(connection) = self.server.connection() else { return Persona::Declines };
         let requests = requests.as_object().into_iter().flat_map(|requests| requests.values());
-        opened.connection.persona_towards(requests, std::slice::from_ref(cause))
+        connection.persona_towards(requests, std::slice::from_ref(cause))
     }
 
     pub fn behave(&mut self, change: impl FnOnce(&mut Behaviour)) {
-        change(&mut self.behaviour);
-        if let Some(opened) = &mut self.opened {
-            opened.connection.set_behaviour(self.behaviour);
-        }
+        self.server.behave(change);
     }
 
     pub fn make_up(&mut self, word: MadeUp) {
@@ -211,16 +185,16 @@ impl Client {
 
     /// Notes something that was left out, in a sentence for the user.
     pub fn note_gap(&self, what: impl Into<String>) {
-        self.launcher.results.borrow_mut().note_gap(what.into());
+        self.server.launcher.note_gap(what.into());
     }
 
-    pub fn progress(&self) -> std::cell::RefMut<'_, Progress> {
+    pub fn progress(&self) -> RefMut<'_, Progress> {
         self.progress.borrow_mut()
     }
 
     /// What the rules have made of the present launch so far.
     pub fn verdicts(&self) -> Option<&Verdicts> {
-        Some(self.opened.as_ref()?.connection.verdicts())
+        Some(self.server.connection()?.verdicts())
     }
 
     /// For verdicts that no rule can give, such as on what a script expects.
@@ -281,12 +255,12 @@ impl Client {
 
     /// A request as the session's revision wants it, with the next id unless one is given.
     pub async fn build(&mut self, id: Option<Value>, method: &str, params: Value) -> Option<Value> {
-        Some(self.running().await?.build(id, method, params))
+        Some(self.server.ensure_running().await?.build(id, method, params))
     }
 
     /// Queues a message as it stands.
     pub async fn write(&mut self, outgoing: Outgoing) -> Option<Ticket> {
-        self.running().await?;
+        self.server.ensure_running().await?;
         if (self.time.is_some() || self.progress.borrow().has_overdue())
             && let [request] = outgoing.values()
             && let Some(item) = self.session().catalog.addressed_by(request)
@@ -295,7 +269,7 @@ impl Client {
             return None;
         }
         let outgoing = outgoing.with_made_up(self.made_up.as_ref());
-        let ticket = self.opened.as_mut()?.connection.write(outgoing, &self.gate);
+        let ticket = self.server.connection_mut()?.write(outgoing, &self.gate);
         self.was_refused |= ticket.is_none();
         ticket
     }
@@ -312,7 +286,7 @@ impl Client {
         template: &Rc<RequestTemplate>,
         arguments: Value,
     ) -> Option<Ticket> {
-        let id = self.running().await?.next_id();
+        let id = self.server.ensure_running().await?.next_id();
         self.write(template.fill(id, arguments)).await
     }
 
@@ -334,7 +308,7 @@ impl Client {
 
     /// Walks through all pages of a list. Returns the ticket of the first request.
     pub async fn list(&mut self, kind: Kind) -> Option<Ticket> {
-        self.running().await?.list(kind).await
+        self.server.ensure_running().await?.list(kind).await
     }
 
     /// Cancels a request of the present launch, whether or not it has been answered.
@@ -427,7 +401,7 @@ impl Client {
 
     /// `false` if the request became overdue.
     async fn wait_or_go_on(&mut self, ticket: &Ticket, done: impl Fn(&Connection) -> bool) -> bool {
-        if self.opened.as_ref().is_none_or(|opened| done(&opened.connection)) {
+        if self.server.connection().is_none_or(&done) {
             return true;
         }
         let sent = ticket.sent();
@@ -450,7 +424,7 @@ impl Client {
         may_harm_user: bool,
         done: impl Fn(&Connection) -> bool,
     ) {
-        let (sent, can_relaunch) = (ticket.sent(), self.budget.relaunches > 0);
+        let (sent, can_relaunch) = (ticket.sent(), self.server.can_relaunch());
         let subject = sent.subject(self.session());
         let has_moved_on = |it: &Connection| done(it) || it.session().has_read_past(sent.serial);
         if can_relaunch && asks_for_long_work(sent) {
@@ -469,7 +443,8 @@ impl Client {
             self.progress().note_overdue(subject.clone(), ticket);
         }
         let is_item = subject.kind().is_some();
-        let Some(Opened { connection, .. }) = &mut self.opened else { return };
+        let is_left = can_relaunch && self.server.launcher.has_room_in_background();
+        let Some(connection) = self.server.connection_mut() else { return };
         // If the same request is answered now, the first was lost and not held back by a rate limit.
         if can_relaunch && is_item && !may_harm_user && has_moved_on(connection) {
             let mut params = sent.params().clone();
@@ -479,8 +454,8 @@ impl Client {
             let again = connection.build(None, sent.method(), params);
             connection.write(Outgoing::json(again), &self.gate);
         }
-        if can_relaunch && self.launcher.has_room_in_background() {
-            self.relaunch(if is_item { 0 } else { OVERDUE_COST }).await;
+        if is_left {
+            self.server.leave_overdue(is_item).await;
         } else {
             connection.wait_out(has_moved_on).await;
         }
@@ -489,89 +464,26 @@ impl Client {
     // The life of the server.
 
     fn connection(&mut self) -> Option<&mut Connection> {
-        self.opened.as_mut().map(|opened| &mut opened.connection)
+        self.server.connection_mut()
     }
 
     /// Whether later launches are to wait until no other session is at work.
     pub fn run_alone_if(&mut self, alone: bool) {
-        self.spec.alone = alone;
+        self.server.spec.alone = alone;
     }
 
-    /// Launches the server again if it has gone down or lost a reply.
-    /// `false` if it is given up.
+    /// Launches the server again if it has gone down or lost a reply. `false` if it is given up.
     pub async fn ensure_running(&mut self) -> bool {
-        self.running().await.is_some()
-    }
-
-    async fn running(&mut self) -> Option<&mut Connection> {
-        loop {
-            let connection = &self.opened.as_ref()?.connection;
-            let cost = match connection.session().ending {
-                None if !connection.has_lost_reply() || self.budget.relaunches == 0 => break,
-                None | Some(Ending::Hung) => TIME_OUT_COST,
-                Some(Ending::Overflowed(..)) => OVERFLOW_COST,
-                Some(_) => CRASH_COST,
-            };
-            if self.config().monitor.is_interrupted() {
-                return None;
-            }
-            if self.budget.relaunches == 0 {
-                self.note_lost_server();
-                return None;
-            }
-            Box::pin(self.relaunch(cost)).await;
-        }
-        self.connection()
-    }
-
-    async fn relaunch(&mut self, cost: u32) {
-        let Some(Opened { connection, permit, .. }) = self.opened.take() else { return };
-        self.budget.relaunches = self.budget.relaunches.saturating_sub(cost);
-        let catalog = connection.session().catalog.clone();
-        for tool in catalog.tools() {
-            let merged = self.observed(tool);
-            self.observed.insert(tool.name.clone(), merged);
-        }
-        self.launcher.retire(connection, self.spec.rank).await;
-        drop(permit);
-        let Ok(mut opened) = self.launcher.open(self.spec).await else {
-            return self.note_lost_server();
-        };
-        opened.connection.set_behaviour(self.behaviour);
-        for listing in Kind::ALL.into_iter().filter_map(|kind| catalog.listing(kind)) {
-            // No tool can be called unless it is listed, however long that takes.
-            if listing.end != ListEnd::Limit || listing.kind == Kind::Tools {
-                opened.connection.list(listing.kind).await;
-            }
-        }
-        self.opened = Some(opened);
-    }
-
-    fn note_lost_server(&self) {
-        if !self.needs_one_launch {
-            self.note_gap("The server went down again and again, or did not come back, so some checks did not run.");
-        }
+        self.server.ensure_running().await.is_some()
     }
 
     /// Ends the session, and adds it to the results.
     pub async fn close(self) {
-        if let Some(Opened { connection, permit, .. }) = self.opened {
-            self.launcher.retire(connection, self.spec.rank).await;
-            drop(permit);
-        }
+        self.server.close().await;
     }
 
-    /// Ends a session that was never relaunched, and keeps it out of the results. If the server
-    /// went down before it answered anything, that is explained instead.
+    /// Ends the session, and keeps it out of the results.
     pub async fn into_judge(self) -> Result<Judge, CannotTest> {
-        let Opened { connection, permit, .. } =
-            self.opened.ok_or_else(super::monitor::interruption)?;
-        let was_heard = connection.session().history.iter().any(|sent| sent.answer.get().is_some());
-        if !was_heard && connection.is_over() && !connection.session().is_open() {
-            return Err(opening::explain(&connection, None).reason);
-        }
-        let judge = closing::close(connection).await;
-        drop(permit);
-        Ok(judge)
+        self.server.into_judge().await
     }
 }

@@ -1,12 +1,15 @@
 //! What a server prints whatever it is asked: at its start and end, by the clock, or on every request.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use mcp_conform_suite::subject::Subject;
-use mcp_conform_suite::verdict::{Phase, Print};
+use crate::subject::Subject;
+use crate::verdict::{Phase, Print};
 
-use super::experiment::Experiment;
-use crate::run::timing::IDLE_AFTER;
+use super::Experiment;
+
+/// What is printed this long after the last reply is no longer its doing.
+const IDLE_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use mcp_conform_suite::script::Script;
-use mcp_conform_suite::subject::Subject;
-use mcp_conform_suite::verdict::{Phase, Print};
+use crate::script::Script;
+use crate::subject::Subject;
+use crate::verdict::{Phase, Print};
 
-use super::experiment::Experiment;
-use crate::run::play::PlayedStep;
+use super::{Experiment, PlayedStep};
 
 pub struct Cause {
     /// The first thing that it printed, with the real subject in its violation.
@@ -72,7 +71,8 @@ impl Causes {
             return;
         }
         let mut print = print.clone();
-        let request = blame.request.and_then(PlayedStep::sent).map(|sent| sent.message.excerpt());
+        let request =
+            blame.request.and_then(|step| step.sent.as_ref()).map(|sent| sent.message.excerpt());
         let is_request = request.is_some();
         print.violation.subject = blame.subject.to_owned();
         print.violation.evidence.splice(..0, request);
@@ -127,8 +127,10 @@ impl Causes {
         };
         let unseen: Vec<_> = prints.iter().filter(|print| !self.seen.resembles(print)).collect();
         let history = unseen.iter().find_map(|print| print.violation.history.as_ref());
-        let script = history.filter(|_| !only_at_start).map(|it| it.to_script(scratch).script);
-        let script = &script.unwrap_or_default();
+        let script = &match history {
+            Some(history) if !only_at_start => history.to_script(scratch).script,
+            _ => Script::default(),
+        };
         for print in unseen {
             self.add(print, Blame { subject: &subject, request: None, note, script });
         }
