@@ -26,6 +26,11 @@ fn a_read_only_tool_gets_no_approval_of_a_change() {
 }
 
 #[test]
+fn a_form_is_declined_whatever_it_says_unless_its_tool_is_named() {
+    assert_eq!(outcomes("reader-offers-in-german", &[]), ["keep_note"]);
+}
+
+#[test]
 fn a_form_outside_any_call_is_declined() {
     let options = ["--call", "none", "--revision", "2025-11-25"];
     assert_eq!(outcomes("form-outside-any-call", &options), ["keep_note"]);

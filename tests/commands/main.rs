@@ -4,6 +4,7 @@ mod command_line;
 mod consent;
 mod formats;
 mod host_files;
+mod launches;
 mod modules;
 mod no_process_left;
 mod own_failures;
@@ -11,6 +12,7 @@ mod own_scripts;
 mod reports;
 mod safety;
 mod sdks;
+mod slow_servers;
 mod stored_reports;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,5 +1,6 @@
 //! The parts of the suite that the rules stand on.
 
+mod gate;
 mod json;
 mod properties;
 mod reports;

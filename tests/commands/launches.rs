@@ -1,0 +1,52 @@
+//! How often a server is launched, and what happens when it cannot run twice at once.
+#![cfg(unix)]
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// The report on the fixture, launched by a shell that runs `script` in a folder of its own.
+fn check_through(script: &str, options: &[&str], switches: &[&str]) -> (Value, tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let cwd = ["--cwd", folder.path().to_str().unwrap(), "--call", "none", "--call", "list_tags"];
+    let command = ["--", "sh", "-c", script, "sh", fixture()];
+    (report(&[options, &cwd, &command, switches].concat()), folder)
+}
+
+fn lines(folder: &tempfile::TempDir, name: &str) -> usize {
+    std::fs::read_to_string(folder.path().join(name)).unwrap().lines().count()
+}
+
+fn revisions(report: &Value) -> usize {
+    report["servers"][0]["revisions"].as_object().unwrap().len()
+}
+
+#[test]
+fn each_session_has_a_process_of_its_own() {
+    let slowly = r#"echo >> launches; sleep 0.3; exec "$@""#;
+    let starts_over = ["--oddity", "second-initialize-starts-over"];
+    let (report, folder) = check_through(slowly, &[], &starts_over);
+    assert_eq!((findings(&report), revisions(&report)), (vec![], 5));
+    assert_eq!(report["run"]["sessions"], lines(&folder, "launches"));
+}
+
+#[test]
+fn the_data_is_reset_before_a_relaunch_too() {
+    let reset = ["--reset", "sh -c 'echo >> resets'"];
+    let counting = r#"echo >> launches; exec "$@""#;
+    let (report, folder) = check_through(counting, &reset, &["--fault", "tool-crashes"]);
+    assert_eq!(errors(&report), ["error server-crash: tool list_tags"]);
+    assert_eq!(lines(&folder, "resets"), lines(&folder, "launches"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_server_that_holds_a_lock_is_tested_in_each_revision() {
+    // The second copy exits in one case, and waits in the other.
+    let scripts = ["--nonblock", ""].map(|how| format!(r#"exec flock {how} --no-fork lock "$@""#));
+    for_each(scripts.into(), |script| {
+        let (report, _) = check_through(&script, &[], &[]);
+        assert_eq!((findings(&report), revisions(&report)), (vec![], 5), "{script}");
+        Ok(())
+    });
+}
