@@ -156,6 +156,18 @@ impl Launcher {
                 Ok(connection) => return Ok(self.opened(connection, permit, spec)),
                 Err(failed) => failed,
             };
+        // A server that answered at first may have failed at the requests that go before a discovery.
+        if let Greeting::Discovery { revision, .. } = spec.greeting
+            && matches!(first.how, Failure::Exited | Failure::Silent)
+            && first_judge.as_ref().is_some_and(|judge| judge.session().has_answered())
+        {
+            self.record(spec.rank, first_judge);
+            drop(permit);
+            return Box::pin(
+                self.open(LaunchSpec { greeting: Greeting::Stateless(revision), ..spec }),
+            )
+            .await;
+        }
         let tries_again = match first.how {
             Failure::Refused => false,
             Failure::Exited => self.has_opened.get(),

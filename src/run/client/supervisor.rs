@@ -140,8 +140,7 @@ impl Supervisor {
     /// If the server went down before it answered anything, that is explained instead.
     pub async fn into_judge(self) -> Result<Judge, CannotTest> {
         let Opened { connection, permit, .. } = self.opened.ok_or_else(interruption)?;
-        let was_heard = connection.session().history.iter().any(|sent| sent.answer.get().is_some());
-        let failure = (!was_heard && connection.is_over() && !connection.session().is_open())
+        let failure = (connection.is_over() && !connection.session().has_answered())
             .then(|| opening::explain(&connection, None).reason);
         let judge = closing::close(connection).await;
         drop(permit);

@@ -30,8 +30,7 @@ const AT_ONCE: usize = 8;
 const SHRUNK: usize = 24;
 
 pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Reproducers {
-    let tools = results.sessions().flat_map(|session| session.catalog.tools());
-    let replayer = Replayer::new(launcher, tools);
+    let replayer = Replayer::new(launcher, results);
     let mut reproducers = Reproducers::default();
     for (subject, script) in stdout::trace_run(&replayer, results).await {
         reproducers.add((Rule::StdoutNotProtocol, subject), script);

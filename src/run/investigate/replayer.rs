@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::blame::{Played, Replay};
+use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::policy::{CallGate, Permission};
 use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::revision::Revisions;
@@ -32,27 +33,21 @@ pub struct Conditions {
 pub struct Replayer {
     pub launcher: Rc<Launcher>,
     gate: Rc<CallGate>,
-    /// The tools that are known to change nothing. A script that calls any other runs alone.
-    readers: Vec<String>,
     launches: Cell<u32>,
 }
 
 impl Replayer {
-    /// For scripts that are made of a run's own traffic, in which the server listed `tools`.
-    pub fn new<'t>(launcher: &Rc<Launcher>, tools: impl Iterator<Item = &'t Rc<Tool>>) -> Self {
-        let gate = CallGate::new(&launcher.config.policy, CAPPED_CALLS_IN_REPLAYS);
-        let readers = tools.filter(|tool| !tool.changes_state).map(|tool| tool.name.clone());
-        Self { gate: Rc::new(gate), readers: readers.collect(), ..Self::for_own_scripts(launcher) }
+    /// For scripts that are made of the traffic of the sessions in `results`.
+    pub fn new(launcher: &Rc<Launcher>, results: &Results) -> Self {
+        let catalogs = results.sessions().map(|session| session.catalog.clone()).collect();
+        let gate =
+            CallGate::new(&launcher.config.policy, CAPPED_CALLS_IN_REPLAYS).knowing(catalogs);
+        Self { gate: Rc::new(gate), ..Self::for_own_scripts(launcher) }
     }
 
     pub fn for_own_scripts(launcher: &Rc<Launcher>) -> Self {
-        let (readers, launches) = Default::default();
-        Self {
-            launcher: launcher.clone(),
-            gate: Rc::new(CallGate::for_own_scripts()),
-            readers,
-            launches,
-        }
+        let gate = Rc::new(CallGate::for_own_scripts());
+        Self { launcher: launcher.clone(), gate, launches: Cell::new(0) }
     }
 
     pub fn config(&self) -> &RunConfig {
@@ -63,12 +58,12 @@ impl Replayer {
         self.gate.permission(tool) == Permission::Capped
     }
 
-    /// `None` if the script could not be tried in full, which says nothing about what it would show.
+    /// `None` if the script could not be tried, which says nothing about what it would show.
     pub async fn try_script(&self, script: &Script, conditions: Conditions) -> Option<Replay> {
         if self.launches.replace(self.launches.get() + 1) >= LAUNCHES {
             return None;
         }
-        self.replay(script, conditions).await.ok().filter(|replay| !replay.played.was_refused)
+        self.replay(script, conditions).await.ok()
     }
 
     pub async fn replay(
@@ -95,8 +90,8 @@ impl Replayer {
 
     async fn open(&self, script: &Script, conditions: Conditions) -> Result<Opened, CannotTest> {
         let may_write = |step: &Step| {
-            step.body.sends("tools/call")
-                && !self.readers.iter().any(|reader| step.body.params()["name"] == **reader)
+            let name = step.body.params()["name"].as_str().unwrap_or_default();
+            step.body.sends("tools/call") && !self.gate.knows_as_reader(name)
         };
         let spec = |greeting| LaunchSpec {
             persona: script.client,

@@ -103,7 +103,7 @@ impl<'a> Search<'a> {
             for (replay, script) in replays.await.into_iter().zip(wave) {
                 let Some(replay) = replay else { continue };
                 let Some((rule, violation)) = self.shown_in(&replay, &script) else {
-                    self.clean.push(script);
+                    self.clean.extend((!replay.played.was_refused).then_some(script));
                     continue;
                 };
                 let needs_tail = replay.played.steps.len() > script.steps.len();

@@ -1,6 +1,7 @@
 //! The gate that each outgoing message has to pass. What it cannot tell to be allowed, it refuses.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use memchr::memmem;
@@ -18,17 +19,29 @@ pub struct CallGate {
     /// `None` for the user's own scripts, which may call whatever they name.
     policy: Option<CallPolicy>,
     cap: u32,
+    /// What other sessions were offered. A short script may call a tool without listing it.
+    known: Vec<Catalog>,
     capped_calls: RefCell<HashMap<String, u32>>,
 }
 
 impl CallGate {
     /// A tool whose permission is capped gets `cap` calls.
     pub fn new(policy: &CallPolicy, cap: u32) -> Self {
-        Self { policy: Some(policy.clone()), cap, capped_calls: RefCell::default() }
+        Self { policy: Some(policy.clone()), cap, ..Self::for_own_scripts() }
     }
 
     pub fn for_own_scripts() -> Self {
-        Self { policy: None, cap: 0, capped_calls: RefCell::default() }
+        Self { policy: None, cap: 0, known: Vec::new(), capped_calls: RefCell::default() }
+    }
+
+    pub fn knowing(self, known: Vec<Catalog>) -> Self {
+        Self { known, ..self }
+    }
+
+    /// Whether the tool of this name is known to change nothing.
+    pub fn knows_as_reader(&self, name: &str) -> bool {
+        let mut listed = self.known.iter().filter_map(|catalog| catalog.tool(name)).peekable();
+        listed.peek().is_some() && listed.all(|tool| !tool.changes_state)
     }
 
     pub fn permission(&self, tool: &Tool) -> Permission {
@@ -62,12 +75,13 @@ impl CallGate {
 
     fn admit_call(&self, call: &Value, made_up: Option<&MadeUp>, catalog: &Catalog) -> bool {
         let Some(name) = call.field("params").text("name") else { return true };
-        if let Some(tool) = catalog.tool(name) {
+        let catalogs = || std::iter::once(catalog).chain(&self.known);
+        if let Some(tool) = catalogs().find_map(|catalog| catalog.tool(name)) {
             return self.count(tool);
         }
         // A server may ignore case, and may run tools that it does not list.
-        let is_respelled = |tool: &&std::rc::Rc<Tool>| tool.name.eq_ignore_ascii_case(name);
-        let mut respelled = catalog.tools().iter().filter(is_respelled).peekable();
+        let is_respelled = |tool: &&Rc<Tool>| tool.name.eq_ignore_ascii_case(name);
+        let mut respelled = catalogs().flat_map(Catalog::tools).filter(is_respelled).peekable();
         if respelled.peek().is_some() {
             return respelled.all(|tool| self.count(tool));
         }

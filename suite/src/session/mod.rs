@@ -200,6 +200,11 @@ impl Session {
         self.pairing.by_serial(serial).is_some()
     }
 
+    /// Whether the server has answered anything at all.
+    pub fn has_answered(&self) -> bool {
+        self.pairing.answered.is_some()
+    }
+
     /// Whether the server has answered something that was sent after the message `serial`.
     pub fn has_read_past(&self, serial: u64) -> bool {
         self.pairing.answered > Some(serial)
