@@ -16,7 +16,7 @@ def row(settings: Settings, name: str, server: list[str]) -> list[str]:
         launches.append(bare_client.launch_seconds(server))
         checks.append(ours.test(settings, server).expect(*ours.TESTED))
     launch, check = median(launches), median(check.seconds for check in checks)
-    budget, cpu = 3 * launch + 0.5, median(check.own_cpu_seconds for check in checks)
+    budget, cpu = 5 * launch + 1, median(check.own_cpu_seconds for check in checks)
     servers_cpu = median(check.children_cpu_seconds for check in checks)
     seconds = [f"{value:.2f} s" for value in (launch, budget, check, servers_cpu, cpu)]
     return [name, *seconds[:3], times(check / budget), *seconds[3:]]
