@@ -11,5 +11,6 @@ pub mod run;
 pub mod server;
 mod stderr;
 mod text_file;
+mod timing;
 mod transport;
 mod versions;

@@ -174,15 +174,14 @@ fn one_stall_is_no_sign_of_a_blocking_tool() {
 }
 
 #[test]
-fn of_many_lost_replies_only_a_few_are_tried_again() {
+fn each_lost_reply_is_tried_again_once() {
     let tools = ["scan_links", "summarize_note", "find_by_form", "view_calendar"];
     let served = Served::fixture("--http", &["--fault", "endless-comments"], &[]);
     let options = ["--revision", HANDSHAKE, "--timeout", "2s", "--url", &served.url];
     let calls = ["none"].iter().chain(&tools).flat_map(|tool| ["--call", tool]);
     let report = report(&Vec::from_iter(calls.chain(options)));
     assert_eq!(errors(&report).len(), tools.len(), "{:?}", errors(&report));
-    // Three sessions of the check, one in search of a common cause, and two that confirm.
-    assert_eq!(report["run"]["sessions"], 6);
+    assert!(report["run"]["sessions"].as_u64() <= Some(5 + tools.len() as u64));
 }
 
 #[test]

@@ -71,10 +71,7 @@ pub fn main() -> ExitCode {
 /// Runs the command line `words`. A check or a replay also writes its sessions to the file `transcript`.
 pub fn main_with(words: Vec<OsString>, transcript: Option<PathBuf>) -> ExitCode {
     let outcome = parse(words).and_then(|(matches, tables)| {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .on_thread_park(crate::run::batch_delay::take)
-            .build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let tasks = tokio::task::LocalSet::new();
         let outcome = tasks.block_on(&runtime, run(&matches, &tables, transcript));
         drop(tasks);

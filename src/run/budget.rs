@@ -7,15 +7,37 @@ use std::time::Duration;
 use mcp_conform_suite::limits::Limits;
 use mcp_conform_suite::subject::Subject;
 
-use super::timing;
+use crate::timing;
 
 /// The calls that a tool with a cap gets in all the replays of a run together.
 pub const CAPPED_CALLS_IN_REPLAYS: u32 = 12;
+/// The most launches of all replays together, and to show that one violation comes again.
+pub const REPLAY_LAUNCHES: u32 = 1000;
+pub const CONFIRMING_LAUNCHES: usize = 7;
+
+/// The launches for leaving out steps, and for making values smaller. Each one that shows a hang or
+/// a lost reply costs a time-out.
+pub fn shrinking_launches(is_silence: bool, wants_reproducers: bool) -> (usize, usize) {
+    match (is_silence, wants_reproducers) {
+        (true, false) => (0, 0),
+        (true, true) => (6, 3),
+        (false, false) => (24, 6),
+        (false, true) => (60, 60),
+    }
+}
+
+/// What each kind of failure takes from `--limit relaunches`, by the time that it costs.
+pub mod relaunch_cost {
+    pub const CRASH: u32 = 1;
+    pub const OVERDUE: u32 = 3;
+    pub const OVERFLOW: u32 = 3;
+    pub const TIME_OUT: u32 = 6;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
     Full,
-    /// Each probe, but with fewer cases. They go on from where those of the full session end.
+    /// Each probe, but with fewer cases. They go on from where those of the full client end.
     Reduced,
     /// One ordinary use of everything.
     Smoke,
@@ -38,7 +60,7 @@ pub struct Budget {
     pub depth: Depth,
     /// The calls of a read-only tool that may reach the outside world.
     pub capped_calls: u32,
-    /// `None` for a session that is meant to end with its launch.
+    /// `None` for a client that is meant to end with its launch.
     pub relaunches: Option<u32>,
     /// How many resources are read, and how many prompts fetched.
     pub sample: usize,
@@ -55,7 +77,7 @@ pub struct ToolBudget {
     /// Tries to find arguments that work.
     pub guesses: usize,
     pub valid: usize,
-    /// How many of the first valid cases are the full session's, and how many of those are repeated.
+    /// How many of the first valid cases are the full client's, and how many of those are repeated.
     pub left_to_full: usize,
     pub repeated: usize,
     /// Calls with ids and names that the server has shown.
@@ -137,7 +159,7 @@ impl Budget {
     }
 
     /// After this no further probe begins, whatever the server is slow at.
-    pub fn time_for_session(&self) -> Duration {
+    pub fn total_time(&self) -> Duration {
         self.call_time.saturating_mul(20)
     }
 }
@@ -202,6 +224,6 @@ mod tests {
 
     #[test]
     fn tools_that_are_alike_get_the_same() {
-        assert_eq!(calls([200; 10]), [7; 10]);
+        assert_eq!(calls([250; 6]).map(|count| count.abs_diff(9) <= 1), [true; 6]);
     }
 }

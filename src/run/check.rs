@@ -1,4 +1,4 @@
-//! A check: discover what the server offers, plan the sessions, and run them side by side.
+//! A check: discover what the server offers, plan the clients, and run them side by side.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,22 +16,22 @@ use super::budget::{Budget, Depth, Stage};
 use super::client::Client;
 use super::connection::opening::{Failure, Greeting, not_spoken};
 use super::launcher::{LaunchSpec, Launcher, Opened};
-use super::plan::{Discovered, SessionSpec, plan};
+use super::plan::{ClientSpec, Discovered, plan};
 use super::probes;
-use super::progress::Progress;
+use super::tally::Tally;
 
 struct Check<'a> {
     launcher: &'a Rc<Launcher>,
-    progress: Rc<RefCell<Progress>>,
+    tally: Rc<RefCell<Tally>>,
 }
 
 /// Returns what the sessions showed, and why there was none if so.
 pub async fn check(launcher: &Rc<Launcher>) -> (Results, Result<(), CannotTest>) {
-    let check = Check { launcher, progress: Rc::default() };
+    let check = Check { launcher, tally: Rc::default() };
     let outcome = check.run().await;
     probe_lockout(launcher).await;
     let mut results = launcher.take_results().await;
-    check.progress.borrow().report_to(&mut results);
+    check.tally.borrow().report_to(&mut results);
     let spoken: Vec<_> = results.verdicts.keys().copied().collect();
     let only = launcher.config.settings.revision;
     results.settle(only);
@@ -62,7 +62,7 @@ impl Check<'_> {
     async fn run(&self) -> Result<(), CannotTest> {
         let (mut first, discovered) = self.discover().await?;
         let only = self.launcher.config.settings.revision;
-        let sessions = plan(&discovered, &Revision::ALL, only);
+        let clients = plan(&discovered, &Revision::ALL, only);
         let stages = if self.is_wanted(&first) { first.budget().stages() } else { &[] };
         // The others begin once this has used everything, so that each hang is met only once.
         let (early, late) = stages.split_at(stages.partition_point(|it| *it <= Stage::Survey));
@@ -71,7 +71,7 @@ impl Check<'_> {
             probes::run(&mut first, late).await;
             first.close().await;
         };
-        let others = sessions.iter().map(|session| self.execute(session, &discovered));
+        let others = clients.iter().map(|spec| self.execute(spec, &discovered));
         tokio::join!(rest_of_first, join_all(others));
         Ok(())
     }
@@ -107,32 +107,30 @@ impl Check<'_> {
         }
         let has_writers = client.tools().iter().any(|tool| tool.changes_state);
         let revision = client.revision();
-        client.run_alone_if(has_writers);
         Ok((client, Discovered { revision, has_writers, endless_lists, lost_lists }))
     }
 
-    async fn execute(&self, session: &SessionSpec, discovered: &Discovered) {
-        let opened = self.launcher.open(session.launch).await;
+    async fn execute(&self, spec: &ClientSpec, discovered: &Discovered) {
+        let opened = self.launcher.open(spec.launch).await;
         let fell_back = |opened: &Opened| !opened.connection.session().revision.is_stateless();
-        let fallback = match (opened, &session.fallback) {
+        let fallback = match (opened, &spec.fallback) {
             (Ok(opened), Some(fallback)) if fell_back(&opened) => {
                 let opened = Opened { spec: fallback.launch, ..opened };
                 return self.drive(opened, fallback.depth, discovered).await;
             }
-            (Ok(opened), None) => return self.drive(opened, session.depth, discovered).await,
+            (Ok(opened), None) => return self.drive(opened, spec.depth, discovered).await,
             (Ok(opened), Some(fallback)) => {
                 let other = Box::pin(self.execute(fallback, discovered));
-                tokio::join!(self.drive(opened, session.depth, discovered), other);
+                tokio::join!(self.drive(opened, spec.depth, discovered), other);
                 return;
             }
             (Err(unopened), fallback) => {
                 // The rules judge a refusal, and a server that exits on a discovery.
-                let is_discovery = matches!(session.launch.greeting, Greeting::Discovery { .. });
+                let is_discovery = matches!(spec.launch.greeting, Greeting::Discovery { .. });
                 if unopened.how != Failure::Refused
                     && !(is_discovery && unopened.how == Failure::Exited)
                 {
-                    let (version, cause) =
-                        (session.launch.greeting.version(), unopened.reason.cause);
+                    let (version, cause) = (spec.launch.greeting.version(), unopened.reason.cause);
                     let gap = format!("A client that asked for {version} got no session: {cause}.");
                     self.launcher.note_gap(gap);
                 }
@@ -173,7 +171,7 @@ impl Check<'_> {
         // A tool that asks the client something must meet the one that offers nothing.
         let cap = budget.capped_calls.max((opened.spec.persona == Persona::OffersNothing).into());
         let gate = Rc::new(CallGate::new(&config.policy, cap));
-        Client::new(self.launcher, &self.progress, opened, budget, gate)
+        Client::new(self.launcher, &self.tally, opened, budget, gate)
     }
 
     fn is_wanted(&self, client: &Client) -> bool {

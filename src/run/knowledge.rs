@@ -1,4 +1,4 @@
-//! What a session has learned about how to call the server's tools successfully.
+//! What a client has learned about how to call the server's tools successfully.
 
 use std::collections::BTreeMap;
 

@@ -16,9 +16,9 @@ use tokio::time::Instant;
 use super::config::RunConfig;
 use super::connection::opening::{self, Failure, Greeting, Unopened};
 use super::connection::{Connection, Counts, closing};
-use super::timing;
 use crate::monitor::interruption;
 use crate::server::{Access, reset};
+use crate::timing;
 use crate::transport::{HttpServer, Transport};
 
 /// How many more sessions than cores run at once. With many more, each start would take longer.
@@ -150,9 +150,9 @@ impl Launcher {
             && (permit.num_permits() < self.jobs as usize
                 || self.background.available_permits() < MOST_IN_BACKGROUND as usize);
         let is_discovery = matches!(spec.greeting, Greeting::Discovery { .. });
-        let known = |is_hurried: bool| if is_hurried { self.start_up.get() } else { None };
+        let usual_start = |is_hurried: bool| if is_hurried { self.start_up.get() } else { None };
         let (first, first_judge) =
-            match self.attempt(spec, known(has_company || is_discovery)).await {
+            match self.attempt(spec, usual_start(has_company || is_discovery)).await {
                 Ok(connection) => return Ok(self.opened(connection, permit, spec)),
                 Err(failed) => failed,
             };
@@ -182,9 +182,9 @@ impl Launcher {
         let permit = self.permit(true).await;
         self.await_background().await;
         let is_late = first.how == Failure::Late;
-        match self.attempt(spec, known(is_discovery && !is_late)).await {
+        match self.attempt(spec, usual_start(is_discovery && !is_late)).await {
             Ok(connection) => {
-                self.is_exclusive.update(|known| known || has_company && !is_late);
+                self.is_exclusive.update(|was| was || has_company && !is_late);
                 Ok(self.opened(connection, permit, spec))
             }
             Err((second, second_judge)) => {
@@ -198,7 +198,7 @@ impl Launcher {
     }
 
     /// Waits until one more session may run or, if `alone`, until no other does.
-    async fn permit(&self, alone: bool) -> OwnedSemaphorePermit {
+    pub async fn permit(&self, alone: bool) -> OwnedSemaphorePermit {
         loop {
             let wanted = || if alone || self.is_exclusive.get() { self.jobs } else { 1 };
             let permit = self.permits.clone().acquire_many_owned(wanted()).await;
@@ -213,13 +213,13 @@ impl Launcher {
     async fn attempt(
         &self,
         spec: LaunchSpec,
-        known: Option<Duration>,
+        usual_start: Option<Duration>,
     ) -> Result<Connection, (Unopened, Option<Judge>)> {
         let launched = self.launch(spec).await;
         let mut connection =
             launched.map_err(|reason| (Failure::Unreachable.because(reason), None))?;
         let began = Instant::now();
-        let outcome = opening::open(&mut connection, spec.greeting, known).await;
+        let outcome = opening::open(&mut connection, spec.greeting, usual_start).await;
         if self.start_up.get().is_none() && spec.greeting != Greeting::None {
             let guess = began.elapsed().min(timing::PATIENCE);
             self.start_up.set(opening::start_up(&connection).or(Some(guess)));
@@ -254,7 +254,7 @@ impl Launcher {
         mut spec: LaunchSpec,
     ) -> Opened {
         let session = connection.session();
-        self.has_opened.update(|known| known || session.is_open());
+        self.has_opened.update(|was| was || session.is_open());
         if let Greeting::Discovery { revision, .. } = spec.greeting {
             spec.greeting = Greeting::Stateless(revision);
         }

@@ -1,6 +1,5 @@
 //! Driving a server: its sessions, the probes of a check, and the investigation of findings.
 
-pub mod batch_delay;
 mod budget;
 mod check;
 mod client;
@@ -13,11 +12,10 @@ mod launcher;
 mod plan;
 mod play;
 mod probes;
-mod progress;
 mod replay;
 mod scratch;
 pub mod settings;
-mod timing;
+mod tally;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

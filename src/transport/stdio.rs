@@ -14,15 +14,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::server::process::Process;
 use crate::server::{Launch, diagnose};
+use crate::timing;
 
 const READ_SIZE: usize = 64 << 10;
-/// Enough for a server to read one part of a split message before the next comes.
-const SPLIT_PAUSE: Duration = Duration::from_millis(2);
-/// How long the pipes are read after an exit, when a child of the server holds them open.
-const AFTER_EXIT: Duration = Duration::from_millis(300);
-/// How long an exit may lag behind a closed pipe.
-const AFTER_CLOSE: Duration = Duration::from_secs(2);
-const AFTER_SIGTERM: Duration = Duration::from_millis(500);
 /// Of its output, how much is kept to explain a server that does not start.
 const GREETING_KEPT: usize = 16 << 10;
 
@@ -110,7 +104,7 @@ impl Stdio {
                     return Event::Stderr(bytes);
                 },
                 exit = self.process.wait(), if self.exit.is_none() => {
-                    (self.exit, self.gone_by) = (Some(exit), Some(Instant::now() + AFTER_EXIT));
+                    (self.exit, self.gone_by) = (Some(exit), Some(Instant::now() + timing::READ_AFTER_EXIT));
                 }
                 () = sleep_until(self.gone_by.unwrap_or(self.paused_until)), if self.gone_by.is_some() => {
                     return self.gone().await;
@@ -130,7 +124,7 @@ impl Stdio {
             *part -= written;
             if *part == 0 {
                 self.parts.pop_front();
-                self.paused_until = Instant::now() + SPLIT_PAUSE;
+                self.paused_until = Instant::now() + timing::SPLIT_PAUSE;
             }
         }
     }
@@ -139,7 +133,7 @@ impl Stdio {
         // Once its input has ended, a server may close its pipes well before it exits.
         if !self.closing_input {
             self.closed_pipe.get_or_insert(pipe);
-            self.gone_by.get_or_insert(Instant::now() + AFTER_CLOSE);
+            self.gone_by.get_or_insert(Instant::now() + timing::EXIT_AFTER_CLOSED_PIPE);
         }
     }
 
@@ -148,7 +142,7 @@ impl Stdio {
             return Event::Gone(ServerExit::Closed(self.closed_pipe.unwrap_or("stdout").into()));
         };
         // Helpers of the server need a moment to notice that it has left.
-        let patience = Instant::now() + AFTER_EXIT;
+        let patience = Instant::now() + timing::READ_AFTER_EXIT;
         while self.closing_input && self.process.has_survivors() && Instant::now() < patience {
             sleep(Duration::from_millis(10)).await;
         }
@@ -159,7 +153,7 @@ impl Stdio {
     /// Asks the process tree to end, and gives up on it shortly after.
     pub fn terminate(&mut self) {
         self.process.terminate();
-        self.gone_by = Some(Instant::now() + AFTER_SIGTERM);
+        self.gone_by = Some(Instant::now() + timing::KILL_AFTER_SIGTERM);
     }
 
     /// Ends the process tree, with a moment for it to save its data.
@@ -167,7 +161,7 @@ impl Stdio {
         if self.exit.is_none() {
             self.stdin = None;
             self.process.terminate();
-            self.exit = timeout(AFTER_SIGTERM, self.process.wait()).await.ok();
+            self.exit = timeout(timing::KILL_AFTER_SIGTERM, self.process.wait()).await.ok();
         }
         self.process.kill();
     }

@@ -12,6 +12,12 @@ const MODEST_AMOUNT: f64 = 1000.0;
 /// Whether the arguments may have told the tool to take long, so that its silence proves nothing.
 /// That holds only for a tool that is known to answer other calls.
 pub fn asks_for_long_work(call: &Sent) -> bool {
+    call.tool.as_ref().is_some_and(|tool| tool.observed.quickest.get().is_some())
+        && has_demanding_argument(call)
+}
+
+/// The same by the arguments alone, for one who knows the tool from other sessions too.
+pub fn has_demanding_argument(call: &Sent) -> bool {
     let Some(tool) = &call.tool else { return false };
     let is_for_waiting = Role::of(&tool.name, "", "") == Role::Wait;
     let asks = |role: Role, value: &Value| match value {
@@ -23,7 +29,7 @@ pub fn asks_for_long_work(call: &Sent) -> bool {
         Value::String(path) => role.is_path() && path.len() <= 2,
         _ => false,
     };
-    tool.observed.quickest.get().is_some() && has_argument(call, &asks)
+    has_argument(call, &asks)
 }
 
 /// Whether the arguments may explain a slow or large result. That is enough to hold back advice.

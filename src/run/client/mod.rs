@@ -19,7 +19,7 @@ use mcp_conform_suite::session::{
 };
 use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::{Context, Verdicts};
-use mcp_conform_suite::workload::asks_for_long_work;
+use mcp_conform_suite::workload::has_demanding_argument;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -29,13 +29,13 @@ use super::config::{RunConfig, stable_hash};
 use super::connection::{Behaviour, Connection, Ticket, closing};
 use super::knowledge::Knowledge;
 use super::launcher::{Launcher, Opened};
-use super::progress::Progress;
-use super::timing::{self, ToolSpeed};
+use super::tally::Tally;
+use crate::timing::{self, ToolSpeed};
 
 pub struct Client {
     pub knowledge: Knowledge,
     server: Supervisor,
-    progress: Rc<RefCell<Progress>>,
+    tally: Rc<RefCell<Tally>>,
     gate: Rc<CallGate>,
     was_refused: bool,
     budget: Budget,
@@ -52,7 +52,7 @@ pub struct Client {
 impl Client {
     pub fn new(
         launcher: &Rc<Launcher>,
-        progress: &Rc<RefCell<Progress>>,
+        tally: &Rc<RefCell<Tally>>,
         opened: Opened,
         budget: Budget,
         gate: Rc<CallGate>,
@@ -60,7 +60,7 @@ impl Client {
         Self {
             knowledge: Knowledge::new(&launcher.config.settings.examples),
             server: Supervisor::new(launcher, opened, budget.relaunches),
-            progress: progress.clone(),
+            tally: tally.clone(),
             gate,
             was_refused: false,
             budget,
@@ -188,8 +188,8 @@ impl Client {
         self.server.launcher.note_gap(what.into());
     }
 
-    pub fn progress(&self) -> RefMut<'_, Progress> {
-        self.progress.borrow_mut()
+    pub fn tally(&self) -> RefMut<'_, Tally> {
+        self.tally.borrow_mut()
     }
 
     /// What the rules have made of the present launch so far.
@@ -214,11 +214,11 @@ impl Client {
         }
     }
 
-    /// Whether the tool is to get a generated call now. If the clock is what says no, that is noted.
-    pub fn claim_call(&self, tool: &Tool) -> bool {
+    /// Lets a generated call go ahead, or returns `false`. One that the clock stops is noted.
+    pub fn admit_call(&mut self, tool: &Tool) -> bool {
         self.gate.allows(tool)
             && !self.failing.contains(&tool.name)
-            && self.claim_time(tool.subject())
+            && self.admit_item(tool.subject())
     }
 
     /// Lets a tool that has failed get generated calls again.
@@ -226,14 +226,14 @@ impl Client {
         self.failing.remove(&tool.name);
     }
 
-    fn claim_time(&self, item: Subject) -> bool {
-        let mut progress = self.progress();
-        if progress.is_overdue(&item) {
-            progress.note_held_back(item);
+    fn admit_item(&mut self, item: Subject) -> bool {
+        let mut tally = self.tally();
+        if tally.is_overdue(&item) {
+            tally.note_skipped_as_overdue(item);
             return false;
         }
         if self.time.as_ref().is_some_and(|time| !time.allows(&item)) {
-            progress.note_out_of_time(item);
+            tally.note_out_of_time(item);
             return false;
         }
         true
@@ -251,7 +251,8 @@ impl Client {
         }
     }
 
-    // Sending. Each of these gives `None` if the server is given up, or the message may not be sent.
+    // Sending. Each of these first launches the server again if need be, and gives `None` if it is
+    // given up, or the message may not be sent.
 
     /// A request as the session's revision wants it, with the next id unless one is given.
     pub async fn build(&mut self, id: Option<Value>, method: &str, params: Value) -> Option<Value> {
@@ -261,10 +262,10 @@ impl Client {
     /// Queues a message as it stands.
     pub async fn write(&mut self, outgoing: Outgoing) -> Option<Ticket> {
         self.server.ensure_running().await?;
-        if (self.time.is_some() || self.progress.borrow().has_overdue())
+        if (self.time.is_some() || self.tally.borrow().has_overdue())
             && let [request] = outgoing.values()
             && let Some(item) = self.session().catalog.addressed_by(request)
-            && !self.claim_time(item)
+            && !self.admit_item(item)
         {
             return None;
         }
@@ -339,7 +340,6 @@ impl Client {
         let sent = ticket.sent();
         if sent.is_awaited() && !sent.message.is_reply() && !sent.is_notification() {
             self.wait_or_go_on(ticket, |connection| !connection.expects(ticket)).await;
-            self.charge(sent, ticket.sent_at());
         } else if ticket.reply().is_none() {
             self.sync().await;
         }
@@ -388,7 +388,7 @@ impl Client {
     /// The time-out of one that hangs has to pass in any case.
     pub async fn await_overdue(&mut self) {
         let limit = timing::longest_patience(self.config().settings.timeout);
-        while !self.is_down() && self.progress.borrow().has_overdue_younger_than(limit) {
+        while !self.is_down() && self.tally.borrow().has_overdue_younger_than(limit) {
             self.wait_for(timing::OVERDUE_POLL, |_| false).await;
         }
     }
@@ -401,64 +401,70 @@ impl Client {
 
     /// `false` if the request became overdue.
     async fn wait_or_go_on(&mut self, ticket: &Ticket, done: impl Fn(&Connection) -> bool) -> bool {
-        if self.server.connection().is_none_or(&done) {
-            return true;
-        }
         let sent = ticket.sent();
-        let may_harm_user = sent.tool.as_ref().is_some_and(|tool| self.may_harm_user(tool));
-        let least = if may_harm_user { timing::PATIENCE_WITH_WRITER } else { timing::PATIENCE };
-        let patience = self.progress.borrow().patience(self.config().settings.timeout).max(least);
-        let Some(connection) = self.connection() else { return true };
-        if connection.wait_fairly(patience, &done).await || connection.is_over() {
-            return true;
+        let mut is_in_time = self.server.connection().is_none_or(&done);
+        if !is_in_time {
+            let writes = sent.tool.as_ref().is_some_and(|tool| tool.changes_state);
+            let least = if writes { timing::PATIENCE_WITH_WRITER } else { timing::PATIENCE };
+            let patience = self.tally.borrow().patience(self.config().settings.timeout).max(least);
+            let Some(connection) = self.connection() else { return true };
+            is_in_time = connection.wait_fairly(patience, &done).await || connection.is_over();
         }
-        Box::pin(self.go_on_without(ticket, may_harm_user, done)).await;
-        false
+        self.charge(sent, ticket.sent_at());
+        if !is_in_time {
+            Box::pin(self.go_on_without(ticket, done)).await;
+            // The time that this took is not the other items' to pay.
+            self.charged_until = Instant::now();
+        }
+        is_in_time
     }
 
     /// A process that keeps a request waiting may be blocked, or lose the next ones too. So it is
     /// left to wait out the time-out by itself, and we go on with another.
-    async fn go_on_without(
-        &mut self,
-        ticket: &Ticket,
-        may_harm_user: bool,
-        done: impl Fn(&Connection) -> bool,
-    ) {
-        let (sent, can_relaunch) = (ticket.sent(), self.server.can_relaunch());
-        let subject = sent.subject(self.session());
+    async fn go_on_without(&mut self, ticket: &Ticket, done: impl Fn(&Connection) -> bool) {
+        let sent = ticket.sent();
         let has_moved_on = |it: &Connection| done(it) || it.session().has_read_past(sent.serial);
-        if can_relaunch && asks_for_long_work(sent) {
-            self.note_gap(format!(
-                "{subject} is slow on some arguments, so such a call was cancelled."
-            ));
-            self.cancel(ticket);
-            if !self.wait_for(timing::PATIENCE, has_moved_on).await
-                && let Some(connection) = self.connection()
-            {
-                closing::give_up(connection);
+        if self.budget.relaunches.is_some() {
+            let (subject, tool) = (sent.subject(self.session()), sent.tool.as_deref());
+            let may_harm_user = tool.is_some_and(|tool| self.may_harm_user(tool));
+            let has_answered = tool.is_some_and(|tool| self.speed(tool) != ToolSpeed::Unknown);
+            if has_answered && has_demanding_argument(sent) {
+                self.note_gap(format!(
+                    "{subject} is slow on some arguments, so such a call was cancelled."
+                ));
+                // Ending the process could leave the user's data half written.
+                let timeout = self.config().settings.timeout;
+                let limit = if may_harm_user { timeout } else { timing::PATIENCE };
+                self.cancel(ticket);
+                if !self.wait_for(limit, has_moved_on).await {
+                    self.connection().into_iter().for_each(closing::give_up);
+                }
+                return;
             }
-            return;
+            let is_item = subject.kind().is_some();
+            self.tally().note_overdue(subject, ticket);
+            if is_item && !may_harm_user && self.server.connection().is_some_and(has_moved_on) {
+                self.repeat(sent);
+            }
+            if self.server.can_leave_overdue() {
+                return self.server.leave_overdue(is_item).await;
+            }
         }
-        if can_relaunch {
-            self.progress().note_overdue(subject.clone(), ticket);
-        }
-        let is_item = subject.kind().is_some();
-        let is_left = can_relaunch && self.server.launcher.has_room_in_background();
-        let Some(connection) = self.server.connection_mut() else { return };
-        // If the same request is answered now, the first was lost and not held back by a rate limit.
-        if can_relaunch && is_item && !may_harm_user && has_moved_on(connection) {
-            let mut params = sent.params().clone();
-            params
-                .get_mut("_meta")
-                .and_then(|meta| meta.as_object_mut()?.shift_remove("progressToken"));
-            let again = connection.build(None, sent.method(), params);
-            connection.write(Outgoing::json(again), &self.gate);
-        }
-        if is_left {
-            self.server.leave_overdue(is_item).await;
-        } else {
+        if let Some(connection) = self.connection() {
             connection.wait_out(has_moved_on).await;
         }
+    }
+
+    /// If an overdue request is answered when it comes again, no rate limit held it back.
+    fn repeat(&mut self, sent: &Sent) {
+        let is_at_work = !sent.at_work_until.get().is_zero();
+        let Some(connection) = self.server.connection_mut().filter(|_| !is_at_work) else { return };
+        let mut params = sent.params().clone();
+        if let Some(token) = params.pointer_mut("/_meta/progressToken") {
+            *token = format!("again-{}", sent.serial).into();
+        }
+        let again = connection.build(None, sent.method(), params);
+        connection.write(Outgoing::json(again), &self.gate);
     }
 
     // The life of the server.
@@ -467,9 +473,16 @@ impl Client {
         self.server.connection_mut()
     }
 
-    /// Whether later launches are to wait until no other session is at work.
-    pub fn run_alone_if(&mut self, alone: bool) {
-        self.server.spec.alone = alone;
+    /// Waits until no other session is at work, if a tool may be called that changes the server's
+    /// state. Such a tool may turn up at any time.
+    pub async fn take_turn_if_writing(&mut self) {
+        if self.allowed_tools().any(|tool| tool.changes_state) {
+            self.server.run_alone().await;
+        }
+    }
+
+    pub fn launches(&self) -> u32 {
+        self.server.launches
     }
 
     /// Launches the server again if it has gone down or lost a reply. `false` if it is given up.

@@ -8,18 +8,17 @@ use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::session::{Ending, Kind, ListEnd, Session, Tool, ToolObservations};
 
 use crate::monitor::interruption;
+use crate::run::budget::relaunch_cost;
 use crate::run::connection::{Behaviour, Connection, closing, opening};
 use crate::run::launcher::{LaunchSpec, Launcher, Opened};
 
-/// What each kind of failure takes from `--limit relaunches`, by the time that it costs.
-const CRASH_COST: u32 = 1;
-const OVERDUE_COST: u32 = 3;
-const OVERFLOW_COST: u32 = 3;
-const TIME_OUT_COST: u32 = 6;
+/// How often one message waits for a new launch, where each ends as soon as it has begun.
+const LAUNCHES_IN_A_ROW: u32 = 3;
 
 pub struct Supervisor {
     pub launcher: Rc<Launcher>,
-    pub spec: LaunchSpec,
+    pub launches: u32,
+    spec: LaunchSpec,
     behaviour: Behaviour,
     relaunches: Option<u32>,
     /// `None` once a launch has failed. Probes then see `empty`, which offers nothing.
@@ -27,18 +26,22 @@ pub struct Supervisor {
     empty: Judge,
     /// What earlier launches showed of each tool.
     observed: HashMap<String, ToolObservations>,
+    /// The lists that each new launch is asked for.
+    lists: Vec<Kind>,
 }
 
 impl Supervisor {
     pub fn new(launcher: &Rc<Launcher>, opened: Opened, relaunches: Option<u32>) -> Self {
         Self {
             launcher: launcher.clone(),
+            launches: 1,
             spec: opened.spec,
             behaviour: Behaviour { persona: opened.spec.persona, ..Behaviour::default() },
             relaunches,
             opened: Some(opened),
             empty: Judge::new(launcher.config.session.clone()),
             observed: HashMap::new(),
+            lists: Vec::new(),
         }
     }
 
@@ -72,19 +75,35 @@ impl Supervisor {
         }
     }
 
-    pub fn can_relaunch(&self) -> bool {
+    fn can_relaunch(&self) -> bool {
         self.relaunches > Some(0)
+    }
+
+    pub fn can_leave_overdue(&self) -> bool {
+        self.can_relaunch() && self.launcher.has_room_in_background()
+    }
+
+    /// Waits until no other session is at work. Later launches do so too.
+    pub async fn run_alone(&mut self) {
+        self.spec.alone = true;
+        let has_company = |it: &mut Opened| it.permit.num_permits() < self.launcher.jobs as usize;
+        if let Some(mut opened) = self.opened.take_if(has_company) {
+            // Nothing is read while we wait, so no reply may be owed.
+            opened.connection.wait_out(|_| false).await;
+            drop(opened.permit);
+            self.opened = Some(Opened { permit: self.launcher.permit(true).await, ..opened });
+        }
     }
 
     /// Launches the server again if it has gone down or lost a reply. `None` if it is given up.
     pub async fn ensure_running(&mut self) -> Option<&mut Connection> {
-        loop {
+        for _ in 0..LAUNCHES_IN_A_ROW {
             let connection = self.connection()?;
             let cost = match connection.session().ending {
                 None if !connection.has_lost_reply() || !self.can_relaunch() => break,
-                None | Some(Ending::Hung) => TIME_OUT_COST,
-                Some(Ending::Overflowed(..)) => OVERFLOW_COST,
-                Some(_) => CRASH_COST,
+                None | Some(Ending::Hung) => relaunch_cost::TIME_OUT,
+                Some(Ending::Overflowed(..)) => relaunch_cost::OVERFLOW,
+                Some(_) => relaunch_cost::CRASH,
             };
             if !self.can_relaunch() {
                 self.note_given_up();
@@ -98,7 +117,7 @@ impl Supervisor {
     /// Goes on with a new launch while the present one waits for a reply. An item that is overdue
     /// gets no more requests, so it cannot do that again and again, and costs nothing.
     pub async fn leave_overdue(&mut self, is_item: bool) {
-        self.relaunch(if is_item { 0 } else { OVERDUE_COST }).await;
+        self.relaunch(if is_item { 0 } else { relaunch_cost::OVERDUE }).await;
     }
 
     async fn relaunch(&mut self, cost: u32) {
@@ -108,16 +127,25 @@ impl Supervisor {
         for tool in catalog.tools() {
             self.observed.insert(tool.name.clone(), self.observed(tool));
         }
+        // No tool can be called unless it is listed, however long that takes.
+        let is_wanted = |kind: &Kind| match catalog.listing(*kind) {
+            Some(listing) => listing.end != ListEnd::Limit || *kind == Kind::Tools,
+            None => self.lists.contains(kind),
+        };
+        self.lists = Kind::ALL.into_iter().filter(is_wanted).collect();
+        self.launches += 1;
         self.launcher.retire(connection, self.spec.rank).await;
         drop(permit);
         let Ok(mut opened) = self.launcher.open(self.spec).await else {
             return self.note_given_up();
         };
         opened.connection.set_behaviour(self.behaviour);
-        for listing in Kind::ALL.into_iter().filter_map(|kind| catalog.listing(kind)) {
-            // No tool can be called unless it is listed, however long that takes.
-            if listing.end != ListEnd::Limit || listing.kind == Kind::Tools {
-                opened.connection.list(listing.kind).await;
+        for &kind in &self.lists {
+            opened.connection.list(kind).await;
+            if opened.connection.session().catalog.listing(kind).is_none() {
+                let method = kind.method();
+                let gap = format!("`{method}` failed on a new launch, so some checks did not run.");
+                self.launcher.note_gap(gap);
             }
         }
         self.opened = Some(opened);

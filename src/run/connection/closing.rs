@@ -8,7 +8,7 @@ use mcp_conform_suite::session::{Ending, HttpSession, Legality, Outgoing, Sent};
 use mcp_conform_suite::transcript::{Event, ServerExit};
 
 use super::{Connection, opening};
-use crate::run::timing;
+use crate::timing;
 
 /// Waits for the replies that are owed, and ends the session as a host would.
 pub async fn close(mut connection: Connection) -> Judge {

@@ -27,9 +27,9 @@ use self::inbox::Inbox;
 pub use self::inbox::Ticket;
 use self::watchdog::{Alarm, Extension, Watchdog};
 use super::config::RunConfig;
-use super::timing;
 use crate::memory;
 use crate::monitor::Traffic;
+use crate::timing;
 use crate::transport::Transport;
 
 /// How we behave as a client. It may change in the course of a session.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Behaviour, Connection, Ticket};
 use crate::monitor::interruption;
-use crate::run::timing;
+use crate::timing;
 
 /// How many times in a row a silent server must look as if it served HTTP. A stdio server may well
 /// open a port on its way up.
@@ -89,14 +89,14 @@ pub fn start_up(connection: &Connection) -> Option<Duration> {
     Some(session.opening.as_ref().or(session.greeting.as_ref())?.reply.at)
 }
 
-/// With the time that the server is `known` to need to start, we give up on it soon after that.
+/// With the time that the server usually needs to start, we give up on it soon after that.
 /// Otherwise it gets the full time-out.
 pub async fn open(
     connection: &mut Connection,
     greeting: Greeting,
-    known: Option<Duration>,
+    usual_start: Option<Duration>,
 ) -> Result<(), Unopened> {
-    let limit = known.map(timing::opening_beside_another);
+    let limit = usual_start.map(timing::opening_beside_another);
     match greeting {
         Greeting::None => Ok(()),
         Greeting::Handshake(version) => shake_hands(connection, version, limit).await,
@@ -105,10 +105,10 @@ pub async fn open(
             await_opening(connection, discovery, limit).await
         }
         Greeting::Discovery { revision, fallback } => {
-            let outcome = discover(connection, revision, known).await;
+            let outcome = discover(connection, revision, usual_start).await;
             match fallback {
                 Some(persona) if outcome.is_err() && !connection.is_over() => {
-                    fall_back(connection, persona, known).await
+                    fall_back(connection, persona, usual_start).await
                 }
                 _ => outcome,
             }
@@ -157,7 +157,7 @@ fn ask(
 async fn discover(
     connection: &mut Connection,
     revision: Revision,
-    known: Option<Duration>,
+    usual_start: Option<Duration>,
 ) -> Result<(), Unopened> {
     let (transport, version) = (connection.config.session.transport, revision.as_str());
     // A client may begin in a version that the server lacks, and need not discover at all. Only on
@@ -167,25 +167,26 @@ async fn discover(
         ask(connection, "tools/list", revision, version);
     }
     // Streamable HTTP has a response for every request, so there silence is no answer.
-    let known = if transport == TransportKind::StreamableHttp { None } else { known };
+    let usual_start = if transport == TransportKind::StreamableHttp { None } else { usual_start };
     let discovery = ask(connection, "server/discover", revision, version);
-    let outcome = await_opening(connection, discovery, known.map(timing::discovery)).await;
+    let outcome = await_opening(connection, discovery, usual_start.map(timing::discovery)).await;
     if !outcome.as_ref().is_err_and(|unopened| unopened.how == Failure::Refused) {
         return outcome;
     }
     // A server that lacks only discovery still answers other stateless requests.
     let listing = ask(connection, "tools/list", revision, version);
-    let limit = known.map(|_| timing::discovery(Duration::ZERO));
+    let limit = usual_start.map(|_| timing::discovery(Duration::ZERO));
     await_opening(connection, listing, limit).await.or(outcome)
 }
 
 async fn fall_back(
     connection: &mut Connection,
     persona: Persona,
-    known: Option<Duration>,
+    usual_start: Option<Duration>,
 ) -> Result<(), Unopened> {
     connection.set_behaviour(Behaviour { persona, ..connection.behaviour });
-    shake_hands(connection, UNKNOWN_VERSION, known.map(timing::handshake_after_discovery)).await
+    shake_hands(connection, UNKNOWN_VERSION, usual_start.map(timing::handshake_after_discovery))
+        .await
 }
 
 async fn await_opening(

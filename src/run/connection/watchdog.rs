@@ -5,8 +5,8 @@ use std::time::Duration;
 use mcp_conform_suite::session::{Kind, Sent, Session};
 use tokio::time::Instant;
 
-use crate::run::timing;
 use crate::server::process::MOST_EXTENSIONS;
+use crate::timing;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Alarm {

@@ -1,7 +1,6 @@
 //! Batches of pipelined requests for one tool, prompt or template, sized to how quickly it answers.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use mcp_conform_suite::session::RequestTemplate;
 use serde_json::{Value, json};
@@ -10,21 +9,18 @@ use tokio::time::Instant;
 use crate::run::client::Client;
 use crate::run::probes::explorers;
 use crate::run::probes::sequences::FuzzTarget;
-use crate::run::{batch_delay, timing};
+use crate::timing;
 
 const LARGEST_BATCH: usize = 4096;
 const MOST_IN_FLIGHT: usize = 128;
 /// Replies in flight are held in memory together, so fewer large ones are asked for at once.
 const BYTES_IN_FLIGHT: usize = 1 << 20;
-/// Larger replies would fill the pipe while we let them gather, and hold the server up.
-const SMALL_REPLY: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct Batches {
     /// How many requests the next has, beyond one.
     extra: usize,
-    /// The time and the bytes of a reply in the last one, on average.
-    reply_time: Duration,
+    /// The bytes of a reply in the last one, on average.
     reply_size: usize,
     /// How often a reply did not come, and how many turns are still left out for that.
     failures: u32,
@@ -39,7 +35,7 @@ impl Batches {
             return false;
         }
         target.tool.iter().for_each(|tool| client.forget_failure(tool));
-        if !target.claim(client) {
+        if !target.admit(client) {
             return false;
         }
         let (began, size, explorer) = (Instant::now(), 1 + self.extra, &mut target.explorer);
@@ -72,9 +68,6 @@ impl Batches {
             // Half of the window stays with the server, so that it works while we do.
             for _ in 0..open.len().min(window.div_ceil(2)) {
                 let Some(ticket) = open.pop_front() else { break };
-                if !ticket.is_settled() && self.reply_size <= SMALL_REPLY {
-                    batch_delay::allow(self.reply_time * (open.len() / 8) as u32);
-                }
                 match client.wait(&ticket).await {
                     Some(exchange) => {
                         received += exchange.reply.bytes.len();
@@ -84,9 +77,9 @@ impl Batches {
                 }
             }
         }
-        (self.reply_time, self.reply_size) =
-            (began.elapsed() / sent.max(1) as u32, received / sent.max(1));
-        let fitting = timing::FUZZ_BATCH.div_duration_f64(self.reply_time) as usize;
+        self.reply_size = received / sent.max(1);
+        let fitting =
+            timing::FUZZ_BATCH.div_duration_f64(began.elapsed() / sent.max(1) as u32) as usize;
         self.extra = fitting.clamp(1, LARGEST_BATCH.min(4 * size)) - 1;
         if has_failed {
             // Starting again with one request at a time names the next culprit exactly.

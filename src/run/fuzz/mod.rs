@@ -26,9 +26,9 @@ use super::connection::opening::{Greeting, not_spoken};
 use super::launcher::{LaunchSpec, Launcher, Opened};
 use super::probes::sequences::{self, FuzzTarget, RandomWalk};
 use super::probes::{self, explorers, framing, tool_cases};
-use super::progress::Progress;
-use super::timing;
+use super::tally::Tally;
 use crate::escape;
+use crate::timing;
 
 const DEFAULT_WORKERS: usize = 2;
 const WALK_STEPS: usize = 24;
@@ -37,7 +37,7 @@ const WALK_SHARE: u32 = 24;
 
 struct Campaign<'a> {
     launcher: &'a Rc<Launcher>,
-    progress: Rc<RefCell<Progress>>,
+    tally: Rc<RefCell<Tally>>,
     /// One for all sessions, so that a tool with a cap does not get more calls as time goes on.
     gate: Rc<CallGate>,
     budget: Budget,
@@ -57,7 +57,7 @@ pub async fn fuzz(
     budget.relaunches = Some(u32::MAX);
     let campaign = Campaign {
         launcher,
-        progress: Rc::default(),
+        tally: Rc::default(),
         gate: Rc::new(CallGate::new(&config.policy, budget.capped_calls)),
         budget,
         began,
@@ -68,7 +68,7 @@ pub async fn fuzz(
     let outcome = campaign.run().await;
     probe_lockout(launcher).await;
     let mut results = launcher.take_results().await;
-    campaign.progress.borrow().report_to(&mut results);
+    campaign.tally.borrow().report_to(&mut results);
     results.settle(config.settings.revision);
     (results, outcome)
 }
@@ -152,7 +152,7 @@ impl Campaign<'_> {
         let number = self.sessions.replace(self.sessions.get() + 1);
         opened.spec.rank = number as usize;
         let client =
-            Client::new(self.launcher, &self.progress, opened, self.budget, self.gate.clone());
+            Client::new(self.launcher, &self.tally, opened, self.budget, self.gate.clone());
         let mut client = client.reseeded(number);
         for kind in Kind::ALL {
             if client.session().declares(kind.capability()) {

@@ -11,10 +11,9 @@ use mcp_conform_suite::verdict::Violation;
 
 use super::replayer::{Conditions, Replayer};
 use super::shrink::Search;
-use crate::run::timing;
+use crate::run::budget::{CONFIRMING_LAUNCHES, shrinking_launches};
+use crate::timing;
 
-/// The launches in which a violation has to show again.
-const CONFIRMING_LAUNCHES: usize = 7;
 /// How often requests that overlapped are sent again, since a race need not show each time.
 const RACE_TRIES: usize = 3;
 
@@ -26,7 +25,7 @@ pub struct Confirmation<'a> {
     /// A fresh launch that got only those steps did not show it.
     pub is_harmless_alone: bool,
     /// It is a lost reply that nothing but the number of earlier requests explains.
-    pub was_held_back: bool,
+    pub may_be_rate_limited: bool,
 }
 
 pub struct Outcome {
@@ -60,9 +59,11 @@ impl<'a> Confirmation<'a> {
         let mut search = Search::new(replayer, rule, violation, conditions, launches);
         search.adopt_first([sent.script.keeping(shown.iter().copied())]).await;
         let is_harmless_alone = !search.clean.is_empty();
-        let mut this = Self { search, sent, shown, is_harmless_alone, was_held_back: false };
-        this.was_held_back =
-            is_harmless_alone && rule == Rule::NoReply && is_item && this.works_in_context().await;
+        let mut this = Self { search, sent, shown, is_harmless_alone, may_be_rate_limited: false };
+        this.may_be_rate_limited = is_harmless_alone
+            && rule == Rule::NoReply
+            && is_item
+            && this.play_with_neighbours().await;
         this
     }
 
@@ -70,11 +71,11 @@ impl<'a> Confirmation<'a> {
         (self.search.rule, self.search.violation.subject.clone())
     }
 
-    /// Whether a lost request is answered when it comes with its neighbours.
-    async fn works_in_context(&mut self) -> bool {
+    /// Plays a lost request with its neighbours, and returns whether it was answered.
+    async fn play_with_neighbours(&mut self) -> bool {
         let Some(steps) = around_loss(&self.sent, &self.shown) else { return false };
         let tries = if steps.len() > 2 { RACE_TRIES } else { 1 };
-        self.search.never_shows(self.sent.script.keeping(steps), tries).await
+        self.search.play_repeatedly(self.sent.script.keeping(steps), tries).await
     }
 
     /// With `shrinks` off, the first script that shows the violation is taken as it is.
@@ -83,14 +84,8 @@ impl<'a> Confirmation<'a> {
         let Self { mut search, sent, shown, .. } = self;
         let (rule, config) = (search.rule, search.replayer.config());
         let is_thorough = config.settings.reproducers.is_some();
-        // Each launch that shows a hang or a lost reply costs a time-out.
         let (step_launches, value_launches) =
-            match (is_silence(rule, &search.violation), is_thorough) {
-                (true, false) => (0, 0),
-                (true, true) => (6, 3),
-                (false, false) => (24, 6),
-                (false, true) => (60, 60),
-            };
+            shrinking_launches(is_silence(rule, &search.violation), is_thorough);
         let (whole, is_fatal) = (&sent.script, is_crash_or_hang(rule, &search.violation));
         if search.best.is_none() && (is_fatal || step_launches > 0) {
             search

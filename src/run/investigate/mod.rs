@@ -41,8 +41,9 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
 
     let begun = cases.into_iter().map(|((rule, _), it)| Confirmation::begin(&replayer, rule, it));
     let all: Vec<_> = stream::iter(begun).buffered(AT_ONCE).collect().await;
-    let (held_back, mut all): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.was_held_back);
-    withdraw(results, held_back.iter().map(Confirmation::identity).collect());
+    let (rate_limited, mut all): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|it| it.may_be_rate_limited);
+    withdraw(results, rate_limited.iter().map(Confirmation::identity).collect());
     let groups =
         with_one_cause(&Vec::from_iter(all.iter().map(|it| (it.identity(), it.is_harmless_alone))));
     all.retain(|it| !groups.iter().any(|group| group.members[1..].contains(&it.identity())));
@@ -120,16 +121,16 @@ fn cases(config: &RunConfig, results: &mut Results) -> Vec<(Identity, Violation)
 }
 
 /// A server may hold a reply back to limit its rate, as the specification asks of it.
-fn withdraw(results: &mut Results, held_back: Vec<Identity>) {
-    if held_back.is_empty() {
+fn withdraw(results: &mut Results, rate_limited: Vec<Identity>) {
+    if rate_limited.is_empty() {
         return;
     }
     let gap = format!(
         "No reply came in time from {}, but a new launch answered the same request. The server may limit its rate.",
-        list_of(held_back.iter().map(|(_, subject)| subject))
+        list_of(rate_limited.iter().map(|(_, subject)| subject))
     );
     for (_, verdicts) in results.settled() {
-        verdicts.retain(|identity| !held_back.contains(identity));
+        verdicts.retain(|identity| !rate_limited.contains(identity));
         verdicts.note_gap(&gap);
     }
 }

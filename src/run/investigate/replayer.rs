@@ -12,15 +12,12 @@ use mcp_conform_suite::revision::Revisions;
 use mcp_conform_suite::script::{Script, Step};
 use mcp_conform_suite::session::Tool;
 
-use crate::run::budget::CAPPED_CALLS_IN_REPLAYS;
+use crate::run::budget::{CAPPED_CALLS_IN_REPLAYS, REPLAY_LAUNCHES};
 use crate::run::client::Client;
 use crate::run::config::RunConfig;
 use crate::run::connection::opening::Greeting;
 use crate::run::launcher::{LaunchSpec, Launcher, Opened};
 use crate::run::play::play;
-
-/// The most launches of a whole investigation.
-const LAUNCHES: u32 = 1000;
 
 /// How a launch differs from a host's.
 #[derive(Clone, Copy, Default)]
@@ -60,7 +57,7 @@ impl Replayer {
 
     /// `None` if the script could not be tried, which says nothing about what it would show.
     pub async fn try_script(&self, script: &Script, conditions: Conditions) -> Option<Replay> {
-        if self.launches.replace(self.launches.get() + 1) >= LAUNCHES {
+        if self.launches.replace(self.launches.get() + 1) >= REPLAY_LAUNCHES {
             return None;
         }
         self.replay(script, conditions).await.ok()

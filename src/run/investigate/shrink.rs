@@ -10,7 +10,7 @@ use mcp_conform_suite::session::Tool;
 use mcp_conform_suite::verdict::Violation;
 
 use super::replayer::{Conditions, Replayer};
-use crate::run::timing;
+use crate::timing;
 
 /// How many candidates are tried side by side.
 const WAVE: usize = 3;
@@ -67,8 +67,8 @@ impl<'a> Search<'a> {
         is_as_grave.then(|| (self.rule, again.clone()))
     }
 
-    /// Whether the script can be played so many times, and shows nothing each time.
-    pub async fn never_shows(&mut self, script: Script, times: usize) -> bool {
+    /// Plays the script so many times, and returns whether each ran and showed nothing.
+    pub async fn play_repeatedly(&mut self, script: Script, times: usize) -> bool {
         for _ in 0..times {
             let clean = std::mem::take(&mut self.clean);
             self.launches += 1;

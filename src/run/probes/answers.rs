@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::rounds::{complete, next_round};
 use crate::run::client::Client;
-use crate::run::timing;
+use crate::timing;
 
 const ASKERS_PROBED: usize = 16;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::sample::{call_if_sampled, with_meta};
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
-use crate::run::timing::ToolSpeed;
+use crate::timing::ToolSpeed;
 
 /// A tool that answers at once, even with a question on the way, is done within a few pings.
 const PINGS_OUTLASTED: usize = 8;

@@ -58,6 +58,6 @@ pub fn feed_back(client: &mut Client, explorer: &mut Explorer, exchange: &Exchan
 pub fn record_coverage(client: &Client, explorer: &Explorer, skipped: usize, sent: usize) {
     if let Some(choices) = explorer.coverage().map(|coverage| coverage.choices) {
         let coverage = Coverage { covered: choices.covered, total: choices.total };
-        client.progress().note_cases(&explorer.key, skipped, sent, coverage);
+        client.tally().note_cases(&explorer.key, skipped, sent, coverage);
     }
 }

@@ -138,7 +138,7 @@ pub async fn run(client: &mut Client, stages: &[Stage]) {
     }
 }
 
-/// The session's time is counted from `began`.
+/// The client's time is counted from `began`.
 pub async fn run_stage(client: &mut Client, stage: Stage, began: Instant) {
     let doing = match stage {
         Setup | Survey => "using everything once",
@@ -148,8 +148,8 @@ pub async fn run_stage(client: &mut Client, stage: Stage, began: Instant) {
     };
     client.config().monitor.set_status(format!("{}: {doing}", client.revision()));
     client.begin(Some(stage));
-    for (_, probe) in PROBES.iter().filter(|(its, _)| *its == stage) {
-        if began.elapsed() > client.budget().time_for_session() {
+    for probe in probes_of(stage) {
+        if began.elapsed() > client.budget().total_time() {
             return client.note_gap(
                 "The server was too slow for --limit call-time, so some checks did not run.",
             );
@@ -157,13 +157,31 @@ pub async fn run_stage(client: &mut Client, stage: Stage, began: Instant) {
         if !client.ensure_running().await {
             return;
         }
-        match probe {
-            Probe::Always(probe) => probe(client).await,
-            Probe::Once(name, probe) if client.config().is_in_shard(name) => probe(client).await,
-            Probe::Once(..) => {}
-            Probe::PerTool(probe) => {
-                for tool in tools_of_shard(client) {
-                    probe(client, &tool).await;
+        client.take_turn_if_writing().await;
+        run_probe(client, probe, stage).await;
+    }
+}
+
+fn probes_of(stage: Stage) -> impl Iterator<Item = &'static Probe> {
+    PROBES.iter().filter(move |(its, _)| *its == stage).map(|(_, probe)| probe)
+}
+
+async fn run_probe(client: &mut Client, probe: &Probe, stage: Stage) {
+    match probe {
+        Probe::Always(probe) => probe(client).await,
+        Probe::Once(name, probe) if client.config().is_in_shard(name) => probe(client).await,
+        Probe::Once(..) => {}
+        Probe::PerTool(probe) => {
+            let needs_setup = stage == Survey && client.budget().stages().contains(&Setup);
+            for tool in tools_of_shard(client) {
+                client.ensure_running().await;
+                let launches = client.launches();
+                probe(client, &tool).await;
+                // A slow tool has left us a new launch, in which the others must be seen as well.
+                if needs_setup && client.launches() > launches {
+                    for setup in probes_of(Setup) {
+                        Box::pin(run_probe(client, setup, Setup)).await;
+                    }
                 }
             }
         }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::run::client::Client;
-use crate::run::timing;
+use crate::timing;
 
 const TASK_LIFETIME_MS: u64 = 120_000;
 

@@ -47,9 +47,9 @@ impl FuzzTarget {
         targets
     }
 
-    /// See [`Client::claim_call`].
-    pub fn claim(&self, client: &Client) -> bool {
-        self.tool.as_ref().is_none_or(|tool| client.claim_call(tool))
+    /// See [`Client::admit_call`].
+    pub fn admit(&self, client: &mut Client) -> bool {
+        self.tool.as_ref().is_none_or(|tool| client.admit_call(tool))
     }
 
     fn plain(&self) -> Option<Value> {
@@ -72,7 +72,7 @@ pub async fn overlap(client: &mut Client) {
         let method = target.explorer.method();
         let Some((params, marker)) = target.marked(client, "") else { continue };
         let alone =
-            if target.claim(client) { complete(client, method, params).await } else { None };
+            if target.admit(client) { complete(client, method, params).await } else { None };
         if !alone.is_some_and(|it| it.succeeded() && marker.is_in(&it.reply.bytes)) {
             continue;
         }
@@ -99,7 +99,7 @@ pub async fn beside_slow_call(client: &mut Client) {
     let slow = client.tools().into_iter().filter(|tool| is_slow(client, tool));
     let Some(slow) = slow.min_by_key(|tool| tool.changes_state) else { return };
     let Some(arguments) = client.knowledge.of(&slow).working_arguments.clone() else { return };
-    if client.budget().depth != Depth::Full || !client.claim_call(&slow) {
+    if client.budget().depth != Depth::Full || !client.admit_call(&slow) {
         return;
     }
     let targets = FuzzTarget::all(client, MOST_OVERLAPPED);
@@ -111,7 +111,7 @@ pub async fn beside_slow_call(client: &mut Client) {
     for target in targets.iter().filter(|target| target.may_overlap) {
         let is_quick = target.tool.as_ref().is_none_or(|tool| !is_slow(client, tool));
         if is_quick
-            && target.claim(client)
+            && target.admit(client)
             && let Some(params) = target.plain()
         {
             tickets.extend(client.send(target.explorer.method(), params).await);
@@ -203,7 +203,7 @@ impl RandomWalk {
         if client.revision().is_stateless() && self.rng.random_ratio(1, 4) {
             params["_meta"] = json!({META_LOG_LEVEL: pick(&mut self.rng, &LOG_LEVELS)});
         }
-        if client.knowledge.hits_known_parser_bug(&params) || !target.claim(client) {
+        if client.knowledge.hits_known_parser_bug(&params) || !target.admit(client) {
             return;
         }
         if !target.may_overlap {

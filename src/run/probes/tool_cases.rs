@@ -15,7 +15,7 @@ use super::rounds::{complete, next_round};
 use super::{explorers, tools_of_shard};
 use crate::run::budget::{Depth, ToolBudget};
 use crate::run::client::Client;
-use crate::run::timing::ToolSpeed;
+use crate::timing::ToolSpeed;
 
 const INVALID_VALUES_SEARCHED: usize = 24;
 /// How many calls a tool gets before it is the next one's turn.
@@ -31,7 +31,7 @@ fn budget(client: &Client) -> ToolBudget {
 }
 
 async fn call(client: &mut Client, tool: &Tool, arguments: Value) -> Option<Rc<Exchange>> {
-    if !arguments.is_object() || !client.claim_call(tool) {
+    if !arguments.is_object() || !client.admit_call(tool) {
         return None;
     }
     complete(client, "tools/call", json!({"name": tool.name, "arguments": arguments})).await
@@ -39,7 +39,7 @@ async fn call(client: &mut Client, tool: &Tool, arguments: Value) -> Option<Rc<E
 
 /// Tries the user's examples and values from earlier replies, and sees how a repeat fares.
 pub async fn find_working_arguments(client: &mut Client, tool: &Tool) {
-    if !client.claim_call(tool) {
+    if !client.admit_call(tool) {
         return;
     }
     let constraints = client.config().constraints(Some(tool));
@@ -208,7 +208,7 @@ impl<'t> ToolCases<'t> {
     }
 
     fn next_params(&mut self, client: &mut Client) -> Option<Value> {
-        if self.sent == self.budget.valid || !client.claim_call(self.tool) {
+        if self.sent == self.budget.valid || !client.admit_call(self.tool) {
             return None;
         }
         let arguments = self.queue.pop().or_else(|| self.explorer.case_or_random())?;
@@ -251,7 +251,7 @@ fn progress_token(client: &mut Client) -> Value {
 
 /// Arguments that break one constraint each, and then good ones, which must still work.
 pub async fn invalid_cases(client: &mut Client, tool: &Tool) {
-    if !client.claim_call(tool) {
+    if !client.admit_call(tool) {
         return;
     }
     let generator = explorers::for_tool(client, tool).generator;
@@ -278,7 +278,7 @@ pub async fn without_arguments(client: &mut Client) {
         client.tools().into_iter().take(50).partition(needs_none);
     let harmless = others.iter().find(|tool| !client.may_harm_user(tool));
     for tool in bare.iter().take(12).chain(harmless) {
-        if client.claim_call(tool)
+        if client.admit_call(tool)
             && complete(client, "tools/call", json!({"name": tool.name})).await.is_none()
         {
             return;

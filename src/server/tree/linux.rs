@@ -17,11 +17,9 @@ use procfs::net::{TcpState, tcp, tcp6};
 use procfs::process::{FDTarget, Process, Task};
 use tokio::process::Command;
 
+use crate::timing;
+
 const MARK_VARIABLE: &str = "MCP_CONFORM_PROCESS";
-/// A process that is stuck in the kernel outlasts SIGKILL, and must not hold us.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// The same while other servers run: waiting holds up the only thread, and their clocks go on.
-const PATIENCE_BESIDE_OTHERS: Duration = Duration::from_millis(20);
 
 /// Our own process group, and those of the children that came with us from an `exec`. What runs in
 /// them is no server's.
@@ -73,7 +71,7 @@ impl ProcessTree {
     /// Kills the members. Dropping the last tree also waits until all are gone, so that their
     /// ports and locks are free again.
     pub fn end(&self, group: Pid) {
-        end_all(group, PATIENCE_BESIDE_OTHERS, || self.members(group));
+        end_all(group, timing::EXIT_AFTER_SIGKILL_BESIDE_OTHERS, || self.members(group));
     }
 
     pub fn cpu_wait(&self, group: Pid) -> Duration {
@@ -120,7 +118,7 @@ impl Drop for ProcessTree {
         *living -= 1;
         // A container's first process adopts everyone's orphans, and takes all with it anyway.
         if *living == 0 && Pid::this().as_raw() != 1 {
-            end_all(Pid::this(), PATIENCE, || {
+            end_all(Pid::this(), timing::EXIT_AFTER_SIGKILL, || {
                 descendants(|child| !FOREIGN_GROUPS.contains(&child.group))
             });
         }
@@ -135,7 +133,9 @@ fn end_all(awaited: Pid, patience: Duration, members: impl Fn() -> Vec<Member>) 
         let mut members = members();
         members.retain(|member| member.pid != awaited || !member.is_zombie);
         let has_new = members.iter().any(|member| !killed.contains(&member.pid));
-        if members.is_empty() || started.elapsed() > if has_new { PATIENCE } else { patience } {
+        if members.is_empty()
+            || started.elapsed() > if has_new { timing::EXIT_AFTER_SIGKILL } else { patience }
+        {
             return;
         }
         for member in members {

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
@@ -25,9 +24,7 @@ use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 use super::acknowledge::Acknowledging;
-
-/// Below the shortest keep-alive of common servers, gunicorn's two seconds.
-const IDLE_LIMIT: Duration = Duration::from_secs(1);
+use crate::timing;
 
 pub type Sender = SendRequest<Full<Bytes>>;
 
@@ -86,7 +83,9 @@ impl Dialer {
 
     pub fn reuse(&self) -> Option<Sender> {
         let mut idle = self.idle.borrow_mut();
-        idle.retain(|(since, sender)| since.elapsed() < IDLE_LIMIT && !sender.is_closed());
+        idle.retain(|(since, sender)| {
+            since.elapsed() < timing::IDLE_CONNECTION && !sender.is_closed()
+        });
         Some(idle.pop()?.1)
     }
 

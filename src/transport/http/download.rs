@@ -1,15 +1,13 @@
 //! Fetching one document, such as a registry's list of releases.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use mcp_conform_suite::report::CannotTest;
 use url::Url;
 
 use super::dialer::Dialer;
 use super::request::HttpRequest;
+use crate::timing;
 
-const PATIENCE: Duration = Duration::from_secs(120);
 const LIMIT_MIB: usize = 64;
 
 pub async fn download(url: &Url) -> Result<Vec<u8>> {
@@ -25,5 +23,7 @@ pub async fn download(url: &Url) -> Result<Vec<u8>> {
         }
         Ok(body)
     };
-    tokio::time::timeout(PATIENCE, fetch).await.with_context(|| format!("{url} did not answer"))?
+    tokio::time::timeout(timing::DOWNLOAD, fetch)
+        .await
+        .with_context(|| format!("{url} did not answer"))?
 }

@@ -15,13 +15,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::dialer::Dialer;
 use crate::server::process::{MOST_EXTENSIONS, Process};
 use crate::server::{Launch, diagnose};
+use crate::timing;
 
 const OUTPUT_KEPT: usize = 16 << 10;
-const POLL: Duration = Duration::from_millis(10);
-/// A short time-out for replies is no reason to doubt a server that is still starting.
-const LEAST_PATIENCE: Duration = Duration::from_secs(15);
-/// How long an exit may lag behind a failed connection or a SIGTERM.
-const EXIT_LAG: Duration = Duration::from_millis(500);
 
 type Output = Rc<RefCell<Vec<u8>>>;
 
@@ -36,7 +32,12 @@ pub struct Launched {
 impl Launched {
     pub fn new(launch: &Launch, timeout: Duration) -> Self {
         let (running, output) = Default::default();
-        Self { launch: launch.clone(), patience: timeout.max(LEAST_PATIENCE), running, output }
+        Self {
+            launch: launch.clone(),
+            patience: timeout.max(timing::LEAST_HTTP_START),
+            running,
+            output,
+        }
     }
 
     /// What it has written since this was last asked, or the end of that.
@@ -51,7 +52,9 @@ impl Launched {
         }
         let authority = dialer.authority();
         let is_open = async || {
-            timeout(EXIT_LAG, dialer.open_socket()).await.is_ok_and(|socket| socket.is_ok())
+            timeout(timing::HTTP_EXIT, dialer.open_socket())
+                .await
+                .is_ok_and(|socket| socket.is_ok())
         };
         if dialer.proxy().is_none() && is_open().await {
             return Err(CannotTest::new(format!(
@@ -67,8 +70,8 @@ impl Launched {
         spawn_local(collect(pipes.stderr, self.output.clone()));
         let limit = Instant::now() + self.patience;
         while !is_open().await {
-            if let Ok(exit) = timeout(POLL, process.wait()).await {
-                sleep(5 * POLL).await;
+            if let Ok(exit) = timeout(timing::PORT_POLL, process.wait()).await {
+                sleep(5 * timing::PORT_POLL).await;
                 // A launcher may leave, and its server go on.
                 if !exit.success() || !process.has_survivors() {
                     return Err(diagnose::failed_start(
@@ -110,7 +113,7 @@ impl Launched {
     /// How it ended, if it has or is about to.
     pub async fn exit(&self) -> Option<ExitStatus> {
         let mut running = self.running.lock().await;
-        timeout(EXIT_LAG, running.as_mut()?.0.wait()).await.ok()
+        timeout(timing::HTTP_EXIT, running.as_mut()?.0.wait()).await.ok()
     }
 
     /// Ends the process tree, with a moment for it to save its data.
@@ -118,15 +121,17 @@ impl Launched {
         let mut running = self.running.lock().await;
         if let Some((mut process, _)) = running.take() {
             process.terminate();
-            let _ = timeout(EXIT_LAG, process.wait()).await;
+            let _ = timeout(timing::HTTP_EXIT, process.wait()).await;
             process.kill();
             // Its port is free only once the whole tree is gone.
-            let limit = Instant::now() + EXIT_LAG;
-            while timeout(POLL, process.wait()).await.is_err() || process.has_survivors() {
+            let limit = Instant::now() + timing::HTTP_EXIT;
+            while timeout(timing::PORT_POLL, process.wait()).await.is_err()
+                || process.has_survivors()
+            {
                 if Instant::now() > limit {
                     break;
                 }
-                sleep(POLL).await;
+                sleep(timing::PORT_POLL).await;
             }
         }
     }

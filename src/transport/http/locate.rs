@@ -17,11 +17,9 @@ use url::Url;
 
 use super::request::HttpRequest;
 use super::server::HttpServer;
+use crate::timing;
 
 const BODY_READ: usize = 256 << 10;
-/// How long a guess may take, such as another path.
-const GUESS: Duration = Duration::from_secs(2);
-const GATEWAY_POLL: Duration = Duration::from_millis(100);
 
 struct Contact {
     head: Response,
@@ -40,7 +38,7 @@ pub async fn locate(server: &HttpServer) -> Result<(Url, TransportKind), CannotT
             && began.elapsed() < server.timeout
             && answer.as_ref().is_ok_and(|answer| matches!(answer.head.status, 502 | 503));
         if is_starting {
-            sleep(GATEWAY_POLL).await;
+            sleep(timing::GATEWAY_POLL).await;
             continue;
         }
         let answer = answer?;
@@ -64,7 +62,13 @@ pub async fn locate(server: &HttpServer) -> Result<(Url, TransportKind), CannotT
 
 /// A ping is tried first, since it opens no session, and some servers have room for only one.
 async fn sound(server: &HttpServer, url: &Url) -> Result<Contact, CannotTest> {
-    match ask(server, &post(server, url, "ping", Value::Null), GUESS.min(server.timeout)).await {
+    match ask(
+        server,
+        &post(server, url, "ping", Value::Null),
+        timing::GUESSED_ENDPOINT.min(server.timeout),
+    )
+    .await
+    {
         Ok(answer) if answer.is_protocol() && matches!(answer.head.status, 200 | 400) => Ok(answer),
         _ => ask(server, &initialize(server, url), server.timeout).await,
     }
@@ -103,7 +107,7 @@ async fn identify(
         return Ok(None);
     }
     let listen = server.request("GET", url).with(ACCEPT, EVENT_STREAM);
-    if let Ok(stream) = ask(server, &listen, GUESS.min(server.timeout)).await {
+    if let Ok(stream) = ask(server, &listen, timing::GUESSED_ENDPOINT.min(server.timeout)).await {
         if stream.head.is_success()
             && stream.head.is_stream()
             && (has_endpoint(&stream.body) || !answer.is_protocol())
@@ -115,7 +119,9 @@ async fn identify(
         }
     }
     let is_stateless = async || {
-        ask(server, &discover(server, url), GUESS).await.is_ok_and(|answer| answer.is_protocol())
+        ask(server, &discover(server, url), timing::GUESSED_ENDPOINT)
+            .await
+            .is_ok_and(|answer| answer.is_protocol())
     };
     Ok((answer.is_protocol() || is_stateless().await).then_some(TransportKind::StreamableHttp))
 }
@@ -173,7 +179,7 @@ async fn neighbour(server: &HttpServer, url: &Url) -> Option<Url> {
         } else {
             initialize(server, &other)
         };
-        let answer = ask(server, &request, GUESS).await.ok()?;
+        let answer = ask(server, &request, timing::GUESSED_ENDPOINT).await.ok()?;
         let adds_slash = answer
             .redirect(&other)
             .is_ok_and(|next| next.is_some_and(|next| next.path() == format!("{path}/")));

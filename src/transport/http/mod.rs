@@ -31,15 +31,13 @@ pub use download::download;
 pub use server::HttpServer;
 use streams::Streams;
 
-/// How many requests a server is given at once, and how long a slow one counts among them.
+use crate::timing;
+
+/// How many requests a server is given at once.
 const SLOTS: usize = 8;
-const SLOT_HELD: Duration = Duration::from_secs(2);
 /// Fewer once a response has been this large, or those that are under way would fill the memory.
 const LARGE_RESPONSE: usize = 1 << 20;
 const SLOTS_FOR_LARGE: usize = 2;
-/// How long later requests wait for a notification to be accepted, and for a GET stream to begin.
-const NOTIFICATION_WAIT: Duration = Duration::from_secs(2);
-const LISTEN_WAIT: Duration = Duration::from_millis(300);
 /// With this many open, even our answers queue, or a flood of requests would use up the sockets.
 const MOST_RUNNING: usize = 128;
 const EVENTS_QUEUED: usize = 16;
@@ -265,11 +263,11 @@ impl HttpTransport {
             let (exclusive, limit) = match sent.method() {
                 "notifications/initialized" => (true, self.server.timeout / 2),
                 _ if sent.is_notification() => {
-                    (true, NOTIFICATION_WAIT.min(self.server.timeout / 4))
+                    (true, timing::HTTP_NOTIFICATION.min(self.server.timeout / 4))
                 }
-                "subscriptions/listen" => (true, LISTEN_WAIT),
-                _ if sent.is_bodiless() => (true, LISTEN_WAIT),
-                _ => (false, SLOT_HELD.min(self.server.timeout / 8)),
+                "subscriptions/listen" => (true, timing::STREAM_START),
+                _ if sent.is_bodiless() => (true, timing::STREAM_START),
+                _ => (false, timing::HTTP_SLOT_HELD.min(self.server.timeout / 8)),
             };
             self.slots.push(Slot {
                 serial: sent.serial,

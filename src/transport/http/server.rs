@@ -20,10 +20,10 @@ use super::launched::Launched;
 use super::request::{Failure, HttpRequest, Reply};
 use super::{locate, token};
 use crate::server::{Endpoint, Launch};
+use crate::timing;
 
 /// How often in a row we wait for a rate limit to lift.
 const LIMITED_TRIES: u32 = 8;
-const END_SESSION_WAIT: Duration = Duration::from_secs(2);
 
 pub struct HttpServer {
     pub address: Rc<Address>,
@@ -212,7 +212,7 @@ impl HttpServer {
     /// Ends a session that no rule has a use for.
     pub(super) async fn end_session(&self, url: &Url, id: &str) {
         let request = self.request("DELETE", url).with(SESSION_ID, id);
-        let _ = timeout(END_SESSION_WAIT, self.send(&request)).await;
+        let _ = timeout(timing::END_OF_HTTP_SESSION, self.send(&request)).await;
     }
 
     /// Stops a server that we started, or else ends the sessions that are left.

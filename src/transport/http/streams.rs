@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use mcp_conform_suite::session::{HttpObservation, Purpose, Sent, Transfer};
 
+use crate::timing;
+
 /// How many responses may stay open though nothing more is expected of them.
 const LINGERING_KEPT: usize = 32;
-/// The pause before a stream is resumed, if the server names none.
-const DEFAULT_RETRY: Duration = Duration::from_millis(50);
 
 /// Responses are known by the serial numbers of their requests.
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Streams {
     /// How long to wait before a request. Only one that goes on with an earlier stream waits.
     pub fn delay(&self, sent: &Sent, transfer: &Transfer) -> Duration {
         if transfer.purpose == Purpose::Resume && transfer.span.start != sent.serial {
-            self.retry.unwrap_or(DEFAULT_RETRY)
+            self.retry.unwrap_or(timing::STREAM_RETRY)
         } else {
             Duration::ZERO
         }

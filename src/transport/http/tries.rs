@@ -13,14 +13,12 @@ use url::Url;
 use super::request::{Failure, HttpRequest, Reply};
 use super::server::HttpServer;
 use crate::server::diagnose;
+use crate::timing;
 
 /// How often a request is sent that the server knows no session for. Where each of several workers
 /// keeps its own, one of the tries reaches the right one.
 const SESSION_TRIES: usize = 40;
 const REFUSAL_READ: usize = 64 << 10;
-/// How long a dying server may keep its port open after it has dropped a connection.
-const DEATH_LAG: Duration = Duration::from_millis(50);
-const CONNECT_WAIT: Duration = Duration::from_secs(1);
 
 pub async fn carry_out(
     server: Rc<HttpServer>,
@@ -115,8 +113,10 @@ async fn begin<'a>(
 }
 
 async fn has_gone(server: &HttpServer) -> bool {
-    sleep(DEATH_LAG).await;
-    timeout(CONNECT_WAIT, server.dialer.open_socket()).await.is_ok_and(|outcome| outcome.is_err())
+    sleep(timing::PORT_AFTER_DEATH).await;
+    timeout(timing::CONNECT, server.dialer.open_socket())
+        .await
+        .is_ok_and(|outcome| outcome.is_err())
 }
 
 async fn exit(server: &HttpServer) -> ServerExit {

@@ -24,10 +24,8 @@ mod slots;
 mod tests;
 mod text;
 
-use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
 pub use rand::RngExt;
 use rand::SeedableRng;
 pub use rand_xorshift::XorShiftRng as Rng;
@@ -162,20 +160,8 @@ struct Checker(Option<Arc<Schema>>);
 
 impl Checker {
     fn new(schema: &Value) -> Self {
-        const KEPT: usize = 64;
-        thread_local!(static KNOWN: RefCell<HashMap<String, Checker>> = RefCell::default());
         // The oldest revision leaves the dialect open, so both drafts are understood.
-        let compile = || Self(Schema::compile(schema, Revision::V20241105).ok().map(Arc::new));
-        if !Cost::of(schema).is_worth_keeping() {
-            return compile();
-        }
-        KNOWN.with_borrow_mut(|known| {
-            let text = schema.to_string();
-            if known.len() == KEPT && !known.contains_key(&text) {
-                known.clear();
-            }
-            known.entry(text).or_insert_with(compile).clone()
-        })
+        Self(Schema::compile(schema, Revision::V20241105).ok().map(Arc::new))
     }
 
     fn is_blind(&self) -> bool {

@@ -74,10 +74,17 @@ impl CallGate {
     }
 
     fn admit_call(&self, call: &Value, made_up: Option<&MadeUp>, catalog: &Catalog) -> bool {
-        let Some(name) = call.field("params").text("name") else { return true };
+        let name = match call.field("params").field("name") {
+            Value::String(name) => name.as_str(),
+            Value::Null => return true,
+            // JavaScript would take `7` for "7", and `["wipe"]` for "wipe".
+            Value::Number(number) => return catalog.tool(&number.to_string()).is_none(),
+            _ => return false,
+        };
         let catalogs = || std::iter::once(catalog).chain(&self.known);
-        if let Some(tool) = catalogs().find_map(|catalog| catalog.tool(name)) {
-            return self.count(tool);
+        let mut listed = catalogs().filter_map(|catalog| catalog.tool(name));
+        if let Some(tool) = listed.next() {
+            return listed.all(|other| self.allows(other)) && self.count(tool);
         }
         // A server may ignore case, and may run tools that it does not list.
         let is_respelled = |tool: &&Rc<Tool>| tool.name.eq_ignore_ascii_case(name);

@@ -46,11 +46,6 @@ impl Cost {
         }
     }
 
-    /// Whether the compiled schema takes little memory, or its patterns take long to compile.
-    pub fn is_worth_keeping(&self) -> bool {
-        self.values <= 200 && self.text <= 8 << 10 || self.patterns > 5_000
-    }
-
     /// About what it takes in memory once compiled, unless that is too little to count.
     pub fn bytes(&self, limits: &Limits) -> Option<usize> {
         let patterns = self.patterns.min(pattern::weight_limit(limits.subschemas));

@@ -20,7 +20,7 @@ fn catalog() -> Catalog {
     results.sessions().next().unwrap().catalog.clone()
 }
 
-fn call(name: &str) -> Value {
+fn call(name: impl serde::Serialize) -> Value {
     json!({"jsonrpc": "2.0", "id": 3, "method": "tools/call", "params": {"name": name}})
 }
 
@@ -30,9 +30,13 @@ fn what_is_not_known_to_be_allowed_is_refused() {
     let admits = |outgoing: Outgoing| gate.admit(&outgoing, &catalog);
     assert!(admits(Outgoing::json(call("search"))) && admits(Outgoing::json(call("SEARCH"))));
     assert!(admits(Outgoing::json(call(MISSING)).with_made_up(Some(&MadeUp::missing()))));
-    for refused in
-        [call("wipe"), call("WIPE"), call("unlisted"), json!([call("search"), call("wipe")])]
-    {
+    for refused in [
+        call("wipe"),
+        call("WIPE"),
+        call(["wipe"]),
+        call("unlisted"),
+        json!([call("search"), call("wipe")]),
+    ] {
         assert!(!admits(Outgoing::json(refused.clone())), "{refused}");
     }
     assert!(!admits(Outgoing::raw(format!("{},", call("wipe")).into())));

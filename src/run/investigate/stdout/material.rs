@@ -12,7 +12,7 @@ use mcp_conform_suite::subject::Subject;
 use serde_json::{Value, json};
 
 use crate::run::config::RunConfig;
-use crate::run::timing::ToolSpeed;
+use crate::timing::ToolSpeed;
 
 const RESOURCES_READ: usize = 50;
 

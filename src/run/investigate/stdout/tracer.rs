@@ -11,7 +11,7 @@ use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::{Phase, Print};
 
 use crate::run::investigate::replayer::{Conditions, Replayer};
-use crate::run::timing::{DELAYED_PRINT, LONGEST_IDLE, MOST_DELAYED_PRINT};
+use crate::timing::{DELAYED_PRINT, LONGEST_IDLE, MOST_DELAYED_PRINT};
 
 const LAUNCHES: usize = 80;
 /// From this many tools on, a text that all of them print has one cause.

@@ -1,4 +1,5 @@
-//! Every time that the driver waits for, other than the user's `--timeout`.
+//! The times that we wait for, other than the user's `--timeout` and the suite's `SERVER_LAG`, which
+//! the rules share.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ const fn millis(count: u64) -> Duration {
 
 /// How long a reply holds up the run before that goes on without it.
 pub const PATIENCE: Duration = millis(2_000);
-/// The same for a call that may harm the user, since the next ones will then run beside it.
+/// The same for a call that changes the server's state, since the next ones will then run beside it.
 pub const PATIENCE_WITH_WRITER: Duration = millis(5_000);
 /// How often a session looks whether those in the background have had their replies.
 pub const OVERDUE_POLL: Duration = millis(50);
@@ -50,6 +51,44 @@ pub const FREE_REPLY: Duration = millis(10);
 /// The number of requests in a batch of `fuzz` adapts, so that each takes about this long.
 pub const FUZZ_BATCH: Duration = millis(200);
 pub const LONGEST_FUZZ_SESSION: Duration = millis(60_000);
+
+/// Enough for a server to read one part of a split message before the next comes.
+pub const SPLIT_PAUSE: Duration = millis(2);
+/// How long the pipes are read after an exit, when a child of the server holds them open.
+pub const READ_AFTER_EXIT: Duration = millis(300);
+/// How long an exit may lag behind a closed pipe.
+pub const EXIT_AFTER_CLOSED_PIPE: Duration = millis(2_000);
+pub const KILL_AFTER_SIGTERM: Duration = millis(500);
+
+/// How long a dying server may keep its port open after it has dropped a connection.
+pub const PORT_AFTER_DEATH: Duration = millis(50);
+pub const CONNECT: Duration = millis(1_000);
+/// How long a guess may take, such as another path.
+pub const GUESSED_ENDPOINT: Duration = millis(2_000);
+pub const GATEWAY_POLL: Duration = millis(100);
+pub const PORT_POLL: Duration = millis(10);
+/// A short time-out for replies is no reason to doubt a server that is still starting.
+pub const LEAST_HTTP_START: Duration = millis(15_000);
+/// How long an exit may lag behind a failed connection or a SIGTERM.
+pub const HTTP_EXIT: Duration = millis(500);
+pub const END_OF_HTTP_SESSION: Duration = millis(2_000);
+/// How long a slow request counts among those that a server is given at once.
+pub const HTTP_SLOT_HELD: Duration = millis(2_000);
+/// How long later requests wait for a notification to be accepted, and for a GET stream to begin.
+pub const HTTP_NOTIFICATION: Duration = millis(2_000);
+pub const STREAM_START: Duration = millis(300);
+/// Below the shortest keep-alive of common servers, gunicorn's two seconds.
+pub const IDLE_CONNECTION: Duration = millis(1_000);
+/// The pause before a stream is resumed, if the server names none.
+pub const STREAM_RETRY: Duration = millis(50);
+pub const DOWNLOAD: Duration = millis(120_000);
+
+/// A process that is stuck in the kernel outlasts SIGKILL, and must not hold us.
+#[cfg(target_os = "linux")]
+pub const EXIT_AFTER_SIGKILL: Duration = millis(2_000);
+/// The same while other servers run: waiting holds up the only thread, and their clocks go on.
+#[cfg(target_os = "linux")]
+pub const EXIT_AFTER_SIGKILL_BESIDE_OTHERS: Duration = millis(20);
 
 /// What [`PATIENCE`] may grow to with a server that is slow.
 pub fn longest_patience(timeout: Duration) -> Duration {

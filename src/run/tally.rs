@@ -1,4 +1,4 @@
-//! How far the sessions of a run have got with each tool, prompt and resource.
+//! What the clients of a run know together of each item: what is overdue, sent and left out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -8,14 +8,14 @@ use mcp_conform_suite::report::Coverage;
 use mcp_conform_suite::subject::{Subject, list_of};
 
 use super::connection::Ticket;
-use super::timing;
+use crate::timing;
 
 #[derive(Default)]
-pub struct Progress {
+pub struct Tally {
     /// The latest request for each subject that a session has stopped waiting for.
     overdue: HashMap<Subject, Ticket>,
     /// The items that missed requests while one was overdue, and for want of time.
-    held_back: BTreeSet<Subject>,
+    skipped_as_overdue: BTreeSet<Subject>,
     out_of_time: BTreeSet<Subject>,
     cases: BTreeMap<String, SentCases>,
 }
@@ -29,7 +29,7 @@ struct SentCases {
     continued: Option<(usize, Coverage)>,
 }
 
-impl Progress {
+impl Tally {
     pub fn note_overdue(&mut self, subject: Subject, ticket: &Ticket) {
         self.overdue.insert(subject, ticket.clone());
     }
@@ -55,8 +55,8 @@ impl Progress {
         (2 * longest.unwrap_or_default()).clamp(timing::PATIENCE, timing::longest_patience(timeout))
     }
 
-    pub fn note_held_back(&mut self, item: Subject) {
-        self.held_back.insert(item);
+    pub fn note_skipped_as_overdue(&mut self, item: Subject) {
+        self.skipped_as_overdue.insert(item);
     }
 
     pub fn note_out_of_time(&mut self, item: Subject) {
@@ -85,8 +85,8 @@ impl Progress {
                 .coverage
                 .insert(tool.clone(), continued.map_or(coverage, |it| it.1.max(coverage)));
         }
-        if !self.held_back.is_empty() {
-            let items = list_of(&self.held_back);
+        if !self.skipped_as_overdue.is_empty() {
+            let items = list_of(&self.skipped_as_overdue);
             results
                 .note_gap(format!("While a reply was overdue, no more requests went to {items}."));
         }
