@@ -52,6 +52,8 @@ pub enum Stage {
     Survey,
     Features,
     Generated,
+    /// What can be tested only while a slow call runs.
+    Concurrency,
     Invalid,
 }
 
@@ -116,7 +118,9 @@ impl Budget {
     pub fn stages(&self) -> &'static [Stage] {
         use Stage::*;
         match self.depth {
-            Depth::Full | Depth::Reduced => &[Setup, Survey, Features, Generated, Invalid],
+            Depth::Full | Depth::Reduced => {
+                &[Setup, Survey, Features, Generated, Concurrency, Invalid]
+            }
             Depth::Smoke => &[Survey],
         }
     }
@@ -153,7 +157,7 @@ impl Budget {
         match stage {
             Stage::Survey => self.call_time.saturating_mul(4),
             Stage::Setup | Stage::Features => self.call_time / 3,
-            Stage::Generated => self.call_time,
+            Stage::Generated | Stage::Concurrency => self.call_time,
             Stage::Invalid => self.call_time / 6,
         }
     }

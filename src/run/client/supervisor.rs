@@ -9,7 +9,7 @@ use mcp_conform_suite::session::{Ending, Kind, ListEnd, Session, Tool, ToolObser
 
 use crate::monitor::interruption;
 use crate::run::budget::relaunch_cost;
-use crate::run::connection::{Behaviour, Connection, closing, opening};
+use crate::run::connection::{Behaviour, Connection, Loss, closing, opening};
 use crate::run::launcher::{LaunchSpec, Launcher, Opened};
 
 /// How often one message waits for a new launch, where each ends as soon as it has begun.
@@ -99,11 +99,11 @@ impl Supervisor {
     pub async fn ensure_running(&mut self) -> Option<&mut Connection> {
         for _ in 0..LAUNCHES_IN_A_ROW {
             let connection = self.connection()?;
-            let cost = match connection.session().ending {
-                None if !connection.has_lost_reply() || !self.can_relaunch() => break,
-                None | Some(Ending::Hung) => relaunch_cost::TIME_OUT,
-                Some(Ending::Overflowed(..)) => relaunch_cost::OVERFLOW,
-                Some(_) => relaunch_cost::CRASH,
+            let cost = match (&connection.session().ending, connection.loss()) {
+                (None, loss) if loss.is_none() || !self.can_relaunch() => break,
+                (None, Some(Loss::TimedOut)) | (Some(Ending::Hung), _) => relaunch_cost::TIME_OUT,
+                (Some(Ending::Overflowed(..)), _) => relaunch_cost::OVERFLOW,
+                _ => relaunch_cost::CRASH,
             };
             if !self.can_relaunch() {
                 self.note_given_up();

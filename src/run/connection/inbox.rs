@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
 use mcp_conform_suite::recent::Recent;
-use mcp_conform_suite::session::{Exchange, Message, Observation, Sent, Session, Silence};
+use mcp_conform_suite::session::{
+    Exchange, HttpObservation, Message, Observation, Sent, Session, Silence,
+};
 use tokio::time::Instant;
 
 const MESSAGES_KEPT: usize = 256;
@@ -40,6 +42,15 @@ impl Ticket {
     }
 }
 
+/// How a reply was lost. After that the session may be in any state.
+#[derive(Clone, Copy)]
+pub enum Loss {
+    /// A request other than a ping has timed out.
+    TimedOut,
+    /// An HTTP response broke off.
+    Broken,
+}
+
 #[derive(Default)]
 pub struct Inbox {
     claims: BTreeMap<u64, Weak<Claim>>,
@@ -47,8 +58,7 @@ pub struct Inbox {
     pub unanswered: Vec<Rc<Message>>,
     /// The server's latest requests and notifications, oldest first.
     pub server_initiated: VecDeque<Rc<Message>>,
-    /// Whether a request other than a ping has timed out.
-    pub has_lost_reply: bool,
+    pub loss: Option<Loss>,
     first_ping: Option<u64>,
     has_answered_ping: bool,
 }
@@ -87,8 +97,16 @@ impl Inbox {
                 self.settle(&exchange.request, Some(exchange.clone()));
             }
             Observation::Unanswered(request, silence) => {
-                self.has_lost_reply |= silence == Silence::TimedOut && !request.is_ping();
+                if silence == Silence::TimedOut && !request.is_ping() {
+                    self.loss = Some(Loss::TimedOut);
+                }
                 self.settle(request, None);
+            }
+            Observation::Http(_, HttpObservation::Outcome(outcome))
+                if outcome.broken.is_some()
+                    && outcome.unanswered.is_some_and(|it| it.is_awaited()) =>
+            {
+                self.loss.get_or_insert(Loss::Broken);
             }
             Observation::ServerInitiated(message) => {
                 self.unanswered.extend(message.id().map(|_| message.clone()));

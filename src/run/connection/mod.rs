@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
 use self::inbox::Inbox;
-pub use self::inbox::Ticket;
+pub use self::inbox::{Loss, Ticket};
 use self::watchdog::{Alarm, Extension, Watchdog};
 use super::config::RunConfig;
 use crate::memory;
@@ -122,8 +122,8 @@ impl Connection {
         self.session().in_flight().any(|sent| sent.is_awaited())
     }
 
-    pub fn has_lost_reply(&self) -> bool {
-        self.inbox.has_lost_reply
+    pub fn loss(&self) -> Option<Loss> {
+        self.inbox.loss
     }
 
     /// Whether the ticket is this session's, and its reply is worth waiting for.

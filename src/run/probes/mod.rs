@@ -96,7 +96,6 @@ const PROBES: &[(Stage, Probe)] = &[
     (Features, once!("respelled tool", refusals::respelled_tool)),
     (Features, always!(play_valid_scripts)),
     (Features, once!("completion cases", item_cases::completions)),
-    (Features, per_tool!(cancellation::in_flight)),
     (Features, per_tool!(tool_cases::prepare)),
     (Features, once!("overlap", sequences::overlap)),
     (Features, once!("legal framing", framing::legal)),
@@ -105,10 +104,11 @@ const PROBES: &[(Stage, Probe)] = &[
     (Generated, once!("prompt and template cases", item_cases::prompts_and_templates)),
     (Generated, per_tool!(tool_cases::removers)),
     (Generated, once!("mixed requests", sequences::mixed)),
-    (Generated, once!("beside a slow call", sequences::beside_slow_call)),
     (Generated, once!("no arguments", tool_cases::without_arguments)),
     (Generated, always!(subscriptions::unsubscribe)),
     (Generated, always!(changes::list_again)),
+    (Concurrency, per_tool!(cancellation::in_flight)),
+    (Concurrency, once!("beside a slow call", sequences::beside_slow_call)),
     (Invalid, once!("wrong answers", answers::answer_wrongly)),
     (Invalid, once!("misused tasks", tasks::misuse_tasks)),
     (Invalid, once!("authorization", http::authorization)),
@@ -144,6 +144,7 @@ pub async fn run_stage(client: &mut Client, stage: Stage, began: Instant) {
         Setup | Survey => "using everything once",
         Features => "trying each feature",
         Generated => "sending generated input",
+        Concurrency => "cancelling and overlapping slow calls",
         Invalid => "sending invalid input",
     };
     client.config().monitor.set_status(format!("{}: {doing}", client.revision()));

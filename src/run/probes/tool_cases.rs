@@ -168,6 +168,8 @@ struct ToolCases<'t> {
     skipped: usize,
     sent: usize,
     has_large_replies: bool,
+    /// The arguments so far, if the tool is too slow to get any twice.
+    tried: HashSet<String>,
 }
 
 impl<'t> ToolCases<'t> {
@@ -177,7 +179,16 @@ impl<'t> ToolCases<'t> {
             std::iter::from_fn(|| explorer.case()).take(budget.left_to_full).collect();
         let skipped = queue.len();
         queue.truncate(budget.repeated);
-        Self { tool, explorer, budget, queue, skipped, sent: 0, has_large_replies: true }
+        Self {
+            tool,
+            explorer,
+            budget,
+            queue,
+            skipped,
+            sent: 0,
+            has_large_replies: true,
+            tried: HashSet::new(),
+        }
     }
 
     /// Makes up to `count` calls, and returns whether it made them all.
@@ -187,7 +198,10 @@ impl<'t> ToolCases<'t> {
             && let Some(params) = self.next_params(client)
         {
             left -= 1;
-            if client.knowledge.hits_known_parser_bug(&params) {
+            if client.knowledge.hits_known_parser_bug(&params)
+                || client.speed(self.tool) == ToolSpeed::Slow
+                    && !self.tried.insert(params["arguments"].to_string())
+            {
                 continue;
             }
             if count > 1 && !self.has_large_replies && is_quick_reader(client, self.tool) {

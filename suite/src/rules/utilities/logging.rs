@@ -170,13 +170,15 @@ fn judge_declaration(log: &Message, cx: &mut Context) -> bool {
         cx.pass(Rule::LoggingUndeclared);
         return true;
     }
+    let is_idle = work_in_flight(session).next().is_none();
     let is_invalid = |sent: &&Rc<Sent>| match sent.legality() {
+        // A server that lacks batches takes one for invalid input, and has its own finding for that.
+        Legality::Legal if sent.message.value().is_array() => is_idle,
         Legality::Legal | Legality::UnknownMethod | Legality::Undeclared => false,
-        Legality::Premature => work_in_flight(session).next().is_none(),
+        Legality::Premature => is_idle,
         _ => true,
     };
-    let is_habit =
-        work_in_flight(session).next().is_some() && cx.has_failed(Rule::LoggingUndeclared);
+    let is_habit = !is_idle && cx.has_failed(Rule::LoggingUndeclared);
     let cause = if is_habit { None } else { session.history.iter().rfind(is_invalid) };
     let (rule, message) = match cause {
         Some(_) => (Rule::UndeclaredLogOnInvalidInput, "invalid input brought a log message"),
