@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use mcp_conform_suite::limits::Limits;
+use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::subject::Subject;
 
 use crate::timing;
@@ -43,7 +44,7 @@ pub enum Depth {
     Smoke,
 }
 
-/// Probes run in this order, so that invalid input cannot be blamed for what valid input does.
+/// In each session valid input comes first, so that invalid input cannot be blamed for what it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     /// Turns on all that a client can be told of.
@@ -115,13 +116,15 @@ impl Budget {
         }
     }
 
-    pub fn stages(&self) -> &'static [Stage] {
+    pub fn stages(&self, transport: TransportKind) -> &'static [Stage] {
         use Stage::*;
-        match self.depth {
-            Depth::Full | Depth::Reduced => {
+        match (self.depth, transport) {
+            (Depth::Smoke, _) => &[Survey],
+            (_, TransportKind::Stdio) => {
                 &[Setup, Survey, Features, Generated, Concurrency, Invalid]
             }
-            Depth::Smoke => &[Survey],
+            // All sessions share one server, which a race can break for good.
+            _ => &[Setup, Survey, Features, Generated, Invalid, Concurrency],
         }
     }
 

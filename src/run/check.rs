@@ -63,7 +63,7 @@ impl Check<'_> {
         let (mut first, discovered) = self.discover().await?;
         let only = self.launcher.config.settings.revision;
         let clients = plan(&discovered, &Revision::ALL, only);
-        let stages = if self.is_wanted(&first) { first.budget().stages() } else { &[] };
+        let stages = if self.is_wanted(&first) { first.stages() } else { &[] };
         // The others begin once this has used everything, so that each hang is met only once.
         let (early, late) = stages.split_at(stages.partition_point(|it| *it <= Stage::Survey));
         probes::run(&mut first, early).await;
@@ -158,7 +158,7 @@ impl Check<'_> {
                 }
             }
             if self.is_wanted(&client) {
-                let stages = client.budget().stages();
+                let stages = client.stages();
                 probes::run(&mut client, stages).await;
             }
         }

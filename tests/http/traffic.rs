@@ -94,3 +94,20 @@ fn a_step_that_closes_its_stream_loses_no_reply() {
     assert_eq!(findings(&report), [""; 0]);
     assert_eq!(report["run"]["observations"][0]["expectation-failed"], 1);
 }
+
+#[test]
+fn a_cancellation_that_breaks_the_server_for_good_hides_no_other_fault() {
+    let faults = ["--fault", "session-survives-delete", "--fault", "origin-unchecked"];
+    let served = Served::fixture("--http", &faults, &[]);
+    // Of our cancellations, only that of a running call has a number and no reason.
+    let of_running_call = regex::Regex::new(r#""requestId":\d+\}"#).unwrap();
+    let is_broken = AtomicBool::new(false);
+    let relay = Relay::to(&served.url, move |request| {
+        let was_broken = is_broken.fetch_or(of_running_call.is_match(request), Ordering::Relaxed);
+        response("500 Internal Server Error", "", "").filter(|_| was_broken)
+    });
+    let found = findings(&report(&["--url", &relay.url(), "--revision", "2025-11-25"])).join("\n");
+    for rule in ["ended-session-status", "foreign-origin-accepted", "valid-post-refused"] {
+        assert!(found.contains(rule), "{rule} is not in:\n{found}");
+    }
+}

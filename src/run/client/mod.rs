@@ -94,6 +94,10 @@ impl Client {
         &self.budget
     }
 
+    pub fn stages(&self) -> &'static [Stage] {
+        self.budget.stages(self.transport())
+    }
+
     pub fn session(&self) -> &Session {
         self.server.session()
     }
@@ -488,6 +492,11 @@ impl Client {
     /// Launches the server again if it has gone down or lost a reply. `false` if it is given up.
     pub async fn ensure_running(&mut self) -> bool {
         self.server.ensure_running().await.is_some()
+    }
+
+    /// Ends the session, and opens another when its turn comes.
+    pub async fn renew_session(&mut self) {
+        self.server.relaunch(0).await;
     }
 
     /// Ends the session, and adds it to the results.

@@ -120,7 +120,7 @@ impl Supervisor {
         self.relaunch(if is_item { 0 } else { relaunch_cost::OVERDUE }).await;
     }
 
-    async fn relaunch(&mut self, cost: u32) {
+    pub async fn relaunch(&mut self, cost: u32) {
         let Some(Opened { connection, permit, .. }) = self.opened.take() else { return };
         self.relaunches = self.relaunches.map(|left| left.saturating_sub(cost));
         let catalog = connection.session().catalog.clone();

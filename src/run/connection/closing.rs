@@ -26,7 +26,10 @@ pub async fn close(mut connection: Connection) -> Judge {
 /// Ends the session and the server at once, with no verdict on whatever is still open.
 pub async fn abandon(mut connection: Connection) -> Judge {
     let session = connection.session();
-    if session.http.is_some() && matches!(session.ending, Some(Ending::Hung)) {
+    // The next session must not inherit a server that is stuck, if it is ours to start again.
+    let has_failed = matches!(session.ending, Some(Ending::Hung))
+        || connection.loss().is_some() && connection.config.target.launch().is_some();
+    if session.http.is_some() && has_failed {
         connection.transport.terminate();
     }
     give_up(&mut connection);

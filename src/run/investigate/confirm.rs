@@ -47,6 +47,10 @@ impl<'a> Confirmation<'a> {
         let sent = history.map(|it| it.to_script(&config.scratch.path)).unwrap_or_default();
         let shown = shown_steps(&sent, &violation);
         let (has_history, is_item) = (history.is_some(), violation.subject.kind().is_some());
+        // A rate limit holds a reply back. It does not end the response.
+        let has_timed_out = history.zip(shown.iter().min()).is_some_and(|(history, step)| {
+            history.at.saturating_sub(sent.sent[*step][0].message.at) >= config.settings.timeout
+        });
         let mut conditions = Conditions::default();
         // A reproducer has to fail with the time-out that it will be played with.
         if is_silence(rule, &violation) && config.settings.reproducers.is_none() {
@@ -63,6 +67,7 @@ impl<'a> Confirmation<'a> {
         this.may_be_rate_limited = is_harmless_alone
             && rule == Rule::NoReply
             && is_item
+            && has_timed_out
             && this.play_with_neighbours().await;
         this
     }

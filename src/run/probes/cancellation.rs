@@ -32,6 +32,14 @@ async fn outlasts(client: &mut Client, call: &Ticket, pings: usize) -> bool {
     !call.is_settled()
 }
 
+/// Over HTTP, what follows gets a session of its own, after those of the clients that are waiting.
+pub async fn let_others_finish(client: &mut Client) {
+    let has_slow_tool = client.tools().iter().any(|tool| client.speed(tool).takes_a_while());
+    if has_slow_tool && !client.config().is_stdio() {
+        client.renew_session().await;
+    }
+}
+
 /// Only a call that is well under way and far from its end is cancelled. At either edge some SDKs
 /// have races, and the findings would change from run to run.
 pub async fn in_flight(client: &mut Client, tool: &Tool) {

@@ -107,6 +107,7 @@ const PROBES: &[(Stage, Probe)] = &[
     (Generated, once!("no arguments", tool_cases::without_arguments)),
     (Generated, always!(subscriptions::unsubscribe)),
     (Generated, always!(changes::list_again)),
+    (Concurrency, always!(cancellation::let_others_finish)),
     (Concurrency, per_tool!(cancellation::in_flight)),
     (Concurrency, once!("beside a slow call", sequences::beside_slow_call)),
     (Invalid, once!("wrong answers", answers::answer_wrongly)),
@@ -173,7 +174,7 @@ async fn run_probe(client: &mut Client, probe: &Probe, stage: Stage) {
         Probe::Once(name, probe) if client.config().is_in_shard(name) => probe(client).await,
         Probe::Once(..) => {}
         Probe::PerTool(probe) => {
-            let needs_setup = stage == Survey && client.budget().stages().contains(&Setup);
+            let needs_setup = stage == Survey && client.stages().contains(&Setup);
             for tool in tools_of_shard(client) {
                 client.ensure_running().await;
                 let launches = client.launches();
