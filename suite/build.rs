@@ -46,12 +46,15 @@ struct Row {
     #[serde(default)]
     moved: BTreeMap<String, String>,
     transport: Option<String>,
+    needs: Option<String>,
+    reach: Option<String>,
     reason: Option<String>,
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let (mut variants, mut rules, mut untestable) = (Vec::new(), String::new(), String::new());
+    let (mut row_variants, mut places) = (Vec::new(), Vec::new());
     for path in files_in("requirements")? {
         let area: Area = toml::from_str(&fs::read_to_string(&path)?)
             .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
@@ -59,23 +62,31 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         for rule in &area.rule {
             variants.push(camel_case(&rule.id));
             writeln!(rules, "{},", rule_literal(rule, &name))?;
+            for (index, row) in rule.requirement.iter().enumerate() {
+                row_variants.push(camel_case(&row.id));
+                places.push(format!("(Rule::{}, {index})", camel_case(&rule.id)));
+            }
         }
         for row in &area.untestable {
             let reason = row.reason.as_ref().unwrap_or_else(|| panic!("{} has no reason", row.id));
-            let (scope, row) = (scope(&row.transport), row_literal(row));
-            writeln!(
-                untestable,
-                "Untestable {{ row: {row}, scope: {scope}, reason: {reason:?} }},"
-            )?;
+            let row = row_literal(row);
+            writeln!(untestable, "Untestable {{ row: {row}, reason: {reason:?} }},")?;
         }
     }
     let (count, variants) = (variants.len(), variants.join(", "));
+    let (row_count, row_variants, places) =
+        (row_variants.len(), row_variants.join(", "), places.join(", "));
     let ledger = format!(
         "/// Something that the judge can find. Its documentation is [`Rule::info`].
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Rule {{ {variants} }}
         impl Rule {{ pub const ALL: [Rule; {count}] = {{ use Rule::*; [{variants}] }}; }}
         static RULES: [RuleInfo; {count}] = [{rules}];
+        /// A requirement that a rule watches. Its documentation is [`Row::info`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Row {{ {row_variants} }}
+        impl Row {{ pub const ALL: [Row; {row_count}] = {{ use Row::*; [{row_variants}] }}; }}
+        static PLACES: [(Rule, usize); {row_count}] = [{places}];
         pub static UNTESTABLE: &[Untestable] = &[{untestable}];"
     );
     fs::write(out.join("ledger.rs"), ledger)?;
@@ -106,21 +117,37 @@ fn rule_literal(rule: &Rule, area: &str) -> String {
     };
     let revisions = revisions(rule.revisions.as_deref().unwrap_or("2024-11-05.."));
     let rows: Vec<_> = rule.requirement.iter().map(row_literal).collect();
+    let implied = rule.requirement.iter().filter(|_| has_one_row_at_a_time(rule));
+    let implied: Vec<_> = implied.map(|row| format!("Row::{}", camel_case(&row.id))).collect();
     format!(
         "RuleInfo {{ id: {id:?}, area: {area:?}, title: {title:?}, why: {why:?}, fix: {fix:?},
         reach: {reach:?}, scope: {scope}, needs: {needs:?}, severity: {severity},
-        revisions: {revisions}, sources: &{sources:?}, requirements: &[{}] }}",
-        rows.join(",")
+        revisions: {revisions}, sources: &{sources:?}, requirements: &[{}], implied: &[{}] }}",
+        rows.join(","),
+        implied.join(",")
     )
 }
 
+fn has_one_row_at_a_time(rule: &Rule) -> bool {
+    let mut ranges: Vec<_> = rule.requirement.iter().map(|row| bounds(&row.revisions)).collect();
+    ranges.sort();
+    ranges.windows(2).all(|pair| !pair[0].1.is_empty() && pair[0].1 < pair[1].0)
+}
+
+/// The last is empty where the range is open.
+fn bounds(range: &str) -> (&str, &str) {
+    range.split_once("..").unwrap_or((range, range))
+}
+
 fn row_literal(row: &Row) -> String {
-    let Row { id, summary, link, .. } = row;
+    let Row { id, summary, link, needs, reach, .. } = row;
+    let scope = scope(&row.transport);
     let (level, revisions) = (camel_case(&row.level), revisions(&row.revisions));
     let moved = row.moved.iter().map(|(since, link)| format!("({}, {link:?})", revision(since)));
     format!(
         "Requirement {{ id: {id:?}, level: Level::{level}, revisions: {revisions},
-        summary: {summary:?}, link: {link:?}, moved: &[{}] }}",
+        summary: {summary:?}, scope: {scope}, needs: {needs:?}, reach: {reach:?},
+        link: {link:?}, moved: &[{}] }}",
         moved.collect::<Vec<_>>().join(",")
     )
 }
@@ -130,7 +157,7 @@ fn scope(transport: &Option<String>) -> String {
 }
 
 fn revisions(range: &str) -> String {
-    let (first, last) = range.split_once("..").unwrap_or((range, range));
+    let (first, last) = bounds(range);
     let last = if last.is_empty() { "Revision::NEWEST".to_owned() } else { revision(last) };
     format!("Revisions::between({}, {last})", revision(first))
 }
@@ -141,5 +168,5 @@ fn revision(date: &str) -> String {
 
 fn camel_case(words: &str) -> String {
     let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..].to_lowercase();
-    words.split(['-', ' ']).map(capitalised).collect()
+    words.split(['-', ' ', '.']).map(capitalised).collect()
 }

@@ -27,6 +27,46 @@ pub struct RuleInfo {
     revisions: Revisions,
     pub sources: &'static [&'static str],
     pub requirements: &'static [Requirement],
+    /// Its rows, if no revision has two of them.
+    implied: &'static [Row],
+}
+
+/// What a verdict is about: rows of one rule, or the rule itself. A rule stands for its rows only if
+/// no revision has two of them, since each row needs evidence of its own.
+pub trait Checked: Copy {
+    fn rule(&self) -> Rule;
+    fn rows(&self) -> &[Row];
+}
+
+impl Checked for Rule {
+    fn rule(&self) -> Rule {
+        *self
+    }
+
+    fn rows(&self) -> &[Row] {
+        self.info().implied
+    }
+}
+
+impl Checked for Row {
+    fn rule(&self) -> Rule {
+        PLACES[*self as usize].0
+    }
+
+    fn rows(&self) -> &[Row] {
+        std::slice::from_ref(self)
+    }
+}
+
+/// For one requirement that has a row in each of several revisions.
+impl<const N: usize> Checked for [Row; N] {
+    fn rule(&self) -> Rule {
+        self[0].rule()
+    }
+
+    fn rows(&self) -> &[Row] {
+        self
+    }
 }
 
 #[derive(Debug)]
@@ -35,6 +75,10 @@ pub struct Requirement {
     pub level: Level,
     pub revisions: Revisions,
     pub summary: &'static str,
+    pub scope: Scope,
+    /// Where these are set, they take the place of the rule's.
+    pub needs: Option<&'static str>,
+    pub reach: Option<&'static str>,
     link: &'static str,
     moved: &'static [(Revision, &'static str)],
 }
@@ -43,7 +87,6 @@ pub struct Requirement {
 #[derive(Debug)]
 pub struct Untestable {
     pub row: Requirement,
-    pub scope: Scope,
     pub reason: &'static str,
 }
 
@@ -94,22 +137,36 @@ impl Rule {
 
     /// What breaking the rule costs in `revision`, or `None` where the revision does not ask it.
     pub fn severity(self, revision: Revision) -> Option<Severity> {
+        self.severity_of(&[], revision)
+    }
+
+    /// The same for some of its rows. With none, any may be meant.
+    pub fn severity_of(self, rows: &[Row], revision: Revision) -> Option<Severity> {
         let info = self.info();
         if info.requirements.is_empty() {
             return info.severity.filter(|_| info.revisions.contains(revision));
         }
-        let strongest = self.rows(revision).map(|row| row.level.severity()).max()?;
+        let strongest = self.in_force(rows, revision).map(|row| row.level.severity()).max()?;
         Some(info.severity.unwrap_or(strongest))
     }
 
-    /// Where to read about the rule as `revision` has it.
-    pub fn link(self, revision: Revision) -> Option<String> {
-        let in_specification = self.rows(revision).next().map(|row| row.link(revision));
+    /// Where to read about these rows, or any, as `revision` has them.
+    pub fn link(self, rows: &[Row], revision: Revision) -> Option<String> {
+        let in_specification = self.in_force(rows, revision).next().map(|row| row.link(revision));
         in_specification.or_else(|| self.info().sources.first().map(|&url| url.to_owned()))
     }
 
-    fn rows(self, revision: Revision) -> impl Iterator<Item = &'static Requirement> {
-        self.info().requirements.iter().filter(move |row| row.revisions.contains(revision))
+    fn in_force(self, rows: &[Row], revision: Revision) -> impl Iterator<Item = &Requirement> {
+        let any = if rows.is_empty() { self.info().requirements } else { &[] };
+        let meant = rows.iter().map(|row| row.info()).chain(any);
+        meant.filter(move |row| row.revisions.contains(revision))
+    }
+}
+
+impl Row {
+    pub fn info(self) -> &'static Requirement {
+        let (rule, index) = PLACES[self as usize];
+        &rule.info().requirements[index]
     }
 }
 

@@ -43,7 +43,7 @@ fn finding(rule: Rule, subject: Subject, message: String) -> Finding {
         evidence: Vec::new(),
         why: rule.info().why.into(),
         fix: rule.info().fix.into(),
-        link: rule.link(Revision::NEWEST),
+        link: rule.link(&[], Revision::NEWEST),
         sdk: None,
         notes: Vec::new(),
         repeat: None,

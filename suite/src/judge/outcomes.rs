@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Results, Verdicts};
-use crate::ledger::{Requirement, Rule, UNTESTABLE};
+use crate::ledger::{Checked, Requirement, Row, Rule, UNTESTABLE};
 use crate::report::{Outcome, RequirementOutcome, TransportKind};
 use crate::revision::Revision;
 
@@ -13,16 +13,14 @@ pub fn of_every_requirement(
     results: &Results,
     transport: TransportKind,
 ) -> Vec<RequirementOutcome> {
-    let ruled = Rule::ALL.into_iter().flat_map(|rule| {
-        rule.info().requirements.iter().map(move |row| {
-            tabulate(results, row, Some(rule), |revision, verdicts| {
-                of_rule(rule, results, revision, verdicts, transport)
-            })
+    let ruled = Row::ALL.into_iter().map(|row| {
+        tabulate(results, row.info(), Some(row.rule()), |revision, verdicts| {
+            of_row(row, results, revision, verdicts, transport)
         })
     });
     let untestable = UNTESTABLE.iter().map(|entry| {
         tabulate(results, &entry.row, None, |_, _| {
-            if entry.scope.includes(transport) {
+            if entry.row.scope.includes(transport) {
                 (Outcome::NotTestable, Some(entry.reason.to_owned()))
             } else {
                 (Outcome::NotApplicable, Some(OTHER_TRANSPORT.to_owned()))
@@ -54,30 +52,32 @@ fn tabulate(
     }
 }
 
-fn of_rule(
-    rule: Rule,
+fn of_row(
+    row: Row,
     results: &Results,
     revision: Revision,
     verdicts: &Verdicts,
     transport: TransportKind,
 ) -> (Outcome, Option<String>) {
-    let info = rule.info();
-    let failed = verdicts.failed_subjects(rule).next().is_some();
+    let (info, own) = (row.rule().info(), row.info());
     let is_met = |need: &&str| {
         verdicts.conditions.contains(need)
             || results.session_of(revision).is_some_and(|session| session.declares(need))
     };
-    if !info.scope.includes(transport) {
+    if !info.scope.includes(transport) || !own.scope.includes(transport) {
         (Outcome::NotApplicable, Some(OTHER_TRANSPORT.to_owned()))
-    } else if failed {
+    } else if verdicts.has_broken(row) {
         (Outcome::Failed, None)
-    } else if let Some(need) = info.needs.filter(|need| !is_met(need)) {
+    } else if let Some(need) = own.needs.or(info.needs).filter(|need| !is_met(need)) {
         (Outcome::NotApplicable, Some(format!("The server has no `{need}`.")))
-    } else if verdicts.has_held(rule) {
+    } else if verdicts.has_passed(row) {
         (Outcome::Passed, None)
     } else {
-        let seen_elsewhere = results.verdicts.values().any(|other| other.has_held(rule));
-        let why = match info.reach {
+        let seen_elsewhere = results
+            .verdicts
+            .range(own.revisions.first..=own.revisions.last)
+            .any(|(_, other)| other.has_passed(row));
+        let why = match own.reach.or(info.reach) {
             _ if seen_elsewhere => {
                 "Observed in another revision; give this one the full run with --revision."
             }

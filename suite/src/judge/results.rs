@@ -60,7 +60,7 @@ impl Results {
         if self.sessions.iter().all(outranks) {
             std::mem::swap(kept, &mut verdicts);
         }
-        kept.merge(verdicts);
+        kept.merge(verdicts, session.revision);
         session.history.clear();
         let place = self.sessions.partition_point(|(other, _)| *other <= rank);
         if self.sessions.len() < SESSIONS_KEPT
@@ -94,10 +94,8 @@ impl Results {
         self.verdicts.retain(|revision, _| only.is_none_or(|only| only == *revision));
         for ((rule, subject), violation) in std::mem::take(&mut self.unopened.violations) {
             let mut spoken = self.verdicts.iter_mut().rev();
-            match spoken.find(|(revision, _)| rule.severity(**revision).is_some()) {
-                Some((_, verdicts)) => {
-                    verdicts.violations.entry((rule, subject)).or_insert(violation);
-                }
+            match spoken.find(|(revision, _)| violation.severity(rule, **revision).is_some()) {
+                Some((revision, verdicts)) => verdicts.add(rule, violation, *revision),
                 None => {
                     self.unopened.violations.insert((rule, subject), violation);
                 }
@@ -107,7 +105,7 @@ impl Results {
             newest.prints.append(&mut self.unopened.prints);
         }
         for (revision, verdicts) in &mut self.verdicts {
-            verdicts.violations.retain(|(rule, _), _| rule.severity(*revision).is_some());
+            verdicts.violations.retain(|(rule, _), it| it.severity(*rule, *revision).is_some());
             verdicts.add_passes(&self.unopened);
             verdicts.conditions.extend(&self.unopened.conditions);
             verdicts.gaps.extend(self.unopened.gaps.iter().cloned());
@@ -124,12 +122,11 @@ impl Results {
     /// Puts each crash or hang as a replay showed it in the place of the first guess. Guesses that
     /// come to the same become one finding.
     pub fn correct_blame(&mut self, corrections: &[((Rule, Subject), Rule, Violation)]) {
-        for (_, verdicts) in self.settled() {
+        for (revision, verdicts) in self.settled() {
             let mut own = Vec::from_iter(corrections);
             own.retain(|(guess, ..)| verdicts.violations.remove(guess).is_some());
             for (_, rule, violation) in own {
-                let identity = (*rule, violation.subject.clone());
-                verdicts.violations.entry(identity).or_insert_with(|| violation.clone());
+                verdicts.add(*rule, violation.clone(), revision);
             }
         }
     }

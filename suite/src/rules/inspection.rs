@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::json::pointer_where;
-use crate::ledger::Rule;
+use crate::ledger::Checked;
 use crate::report::Severity;
 use crate::session::{Exchange, Item, Message, Sent};
 use crate::subject::Subject;
@@ -65,9 +65,9 @@ impl<'a> Inspection<'a> {
     }
 
     /// Passes the rule, or fails it for the bad value.
-    pub fn judge(&self, rule: Rule, bad_value: Option<BadValue>, cx: &mut Context) {
+    pub fn judge(&self, checked: impl Checked, bad_value: Option<BadValue>, cx: &mut Context) {
         let Some(BadValue { value, message, label, at_most }) = bad_value else {
-            return cx.pass(rule);
+            return cx.pass(checked);
         };
         let subject = match (self.about, self.request) {
             (About::Server, _) => Subject::Server,
@@ -75,9 +75,10 @@ impl<'a> Inspection<'a> {
             (About::Addressed, Some(request)) => request.subject(cx.session),
             (About::Addressed, None) => Subject::method(self.message.method()),
         };
-        if cx.failed_subjects(rule).any(|failed| *failed == subject) {
+        if cx.has_failed_on(checked, &subject) {
             return;
         }
+        let rule = checked.rule();
         if cx.failed_subjects(rule).count() >= SUBJECTS_PER_RULE {
             return cx.note_gap(format!("{} is shown only {SUBJECTS_PER_RULE} times", rule.id()));
         }
@@ -85,6 +86,6 @@ impl<'a> Inspection<'a> {
         let violation = Violation::new(subject, message)
             .showing(self.request.map(|request| request.message.excerpt()))
             .at(self.message, &pointer.unwrap_or_default(), &label);
-        cx.fail(rule, violation.at_most(at_most));
+        cx.fail(checked, violation.at_most(at_most));
     }
 }

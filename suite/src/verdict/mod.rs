@@ -3,14 +3,16 @@
 mod print;
 mod violation;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 pub use print::{Phase, Print};
 pub use violation::Violation;
 
-use crate::ledger::Rule;
+use crate::ledger::{Checked, Row, Rule};
 use crate::report::ToolStatus;
+use crate::revision::Revision;
 use crate::script::History;
 use crate::session::{Sent, Session, curl};
 use crate::subject::Subject;
@@ -22,6 +24,7 @@ const VIOLATIONS_WITH_HISTORY: usize = 64;
 /// What the rules made of one session.
 pub struct Verdicts {
     pub(crate) passed: Vec<u64>,
+    rows_passed: Vec<bool>,
     pub violations: BTreeMap<(Rule, Subject), Violation>,
     /// Stray output on stdout, in order.
     pub prints: Vec<Print>,
@@ -44,6 +47,7 @@ impl Default for Verdicts {
     fn default() -> Self {
         Self {
             passed: vec![0; Rule::ALL.len()],
+            rows_passed: vec![false; Row::ALL.len()],
             violations: BTreeMap::new(),
             prints: Vec::new(),
             behaviour: BTreeMap::new(),
@@ -56,12 +60,12 @@ impl Default for Verdicts {
 }
 
 impl Verdicts {
-    pub(crate) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self, revision: Revision) {
         self.add_passes(&other);
-        for (identity, violation) in
+        for ((rule, _), violation) in
             other.violations.into_iter().take(MAX_VIOLATIONS.saturating_sub(self.violations.len()))
         {
-            self.violations.entry(identity).or_insert(violation);
+            self.add(rule, violation, revision);
         }
         self.prints.extend(
             other.prints.into_iter().take(MAX_VIOLATIONS.saturating_sub(self.prints.len())),
@@ -75,23 +79,46 @@ impl Verdicts {
         self.signs.extend(other.signs);
     }
 
+    pub(crate) fn add(&mut self, rule: Rule, violation: Violation, revision: Revision) {
+        match self.violations.entry((rule, violation.subject.clone())) {
+            Entry::Occupied(known) => known.into_mut().absorb(violation, rule, revision),
+            Entry::Vacant(place) => _ = place.insert(violation),
+        }
+    }
+
+    pub fn has_passed(&self, row: Row) -> bool {
+        self.rows_passed[row as usize]
+    }
+
+    pub fn has_broken(&self, row: Row) -> bool {
+        self.violations_of(row.rule()).any(|violation| violation.breaks(row.rule(), row))
+    }
+
     pub fn has_held(&self, rule: Rule) -> bool {
         self.passed[rule as usize] > 0
     }
 
     pub(crate) fn failed_subjects(&self, rule: Rule) -> impl Iterator<Item = &Subject> {
+        self.violations_of(rule).map(|violation| &violation.subject)
+    }
+
+    fn violations_of(&self, rule: Rule) -> impl Iterator<Item = &Violation> {
         let later = self.violations.range((rule, Subject::method(""))..);
-        later.map_while(move |((other, subject), _)| (*other == rule).then_some(subject))
+        later.map_while(move |((other, _), violation)| (*other == rule).then_some(violation))
     }
 
     pub(crate) fn add_passes(&mut self, other: &Self) {
         self.passed.iter_mut().zip(&other.passed).for_each(|(sum, count)| *sum += count);
+        self.rows_passed.iter_mut().zip(&other.rows_passed).for_each(|(any, one)| *any |= one);
     }
 
     /// Forgets the violations that are not `kept`. Their rules then count as not observed.
     pub fn retain(&mut self, kept: impl Fn(&(Rule, Subject)) -> bool) {
         for ((rule, _), _) in self.violations.extract_if(.., |identity, _| !kept(identity)) {
             self.passed[rule as usize] = 0;
+            for row in Row::ALL.into_iter().filter(|row| row.rule() == rule) {
+                self.rows_passed[row as usize] = false;
+            }
         }
     }
 
@@ -114,23 +141,34 @@ impl Verdicts {
 impl Context<'_> {
     /// Counts an observation that could have broken the rule, and did not. A verdict on a rule
     /// that the session's revision or transport does not have is dropped later.
-    pub fn pass(&mut self, rule: Rule) {
-        self.verdicts.passed[rule as usize] += 1;
+    pub fn pass(&mut self, checked: impl Checked) {
+        self.verdicts.passed[checked.rule() as usize] += 1;
+        checked.rows().iter().for_each(|row| self.verdicts.rows_passed[*row as usize] = true);
     }
 
-    pub fn fail(&mut self, rule: Rule, mut violation: Violation) {
-        let known = self.verdicts.violations.len();
-        if known < MAX_VIOLATIONS {
-            self.verdicts.violations.entry((rule, violation.subject.clone())).or_insert_with(
-                || {
-                    let length = if known < VIOLATIONS_WITH_HISTORY { usize::MAX } else { 4 };
-                    violation.history = Some(History::of(self.session, length));
-                    violation.repeat =
-                        violation.repeat.take().or_else(|| repeat(&violation, self.session));
-                    violation
-                },
-            );
+    pub fn fail(&mut self, checked: impl Checked, mut violation: Violation) {
+        let (rule, revision) = (checked.rule(), self.session.revision);
+        violation.rows = checked.rows().to_vec();
+        let count = self.verdicts.violations.len();
+        let known = self.verdicts.violations.get(&(rule, violation.subject.clone()));
+        let is_told = known.is_none_or(|known| {
+            violation.severity(rule, revision) > known.severity(rule, revision)
+        });
+        if count >= MAX_VIOLATIONS {
+            return;
         }
+        if is_told {
+            let length = if count < VIOLATIONS_WITH_HISTORY { usize::MAX } else { 4 };
+            violation.history = Some(History::of(self.session, length));
+            violation.repeat = violation.repeat.take().or_else(|| repeat(&violation, self.session));
+        }
+        self.verdicts.add(rule, violation, revision);
+    }
+
+    /// Whether another failure on this subject would break no further row.
+    pub fn has_failed_on(&self, checked: impl Checked, subject: &Subject) -> bool {
+        let known = self.verdicts.violations.get(&(checked.rule(), subject.clone()));
+        known.is_some_and(|it| checked.rows().iter().all(|row| it.breaks(checked.rule(), *row)))
     }
 
     pub(crate) fn prints(&mut self) -> &mut Vec<Print> {
@@ -149,14 +187,14 @@ impl Context<'_> {
     /// Passes or fails the rule, and returns whether it `holds`.
     pub fn check(
         &mut self,
-        rule: Rule,
+        checked: impl Checked,
         holds: bool,
         violation: impl FnOnce() -> Violation,
     ) -> bool {
         if holds {
-            self.pass(rule)
+            self.pass(checked)
         } else {
-            self.fail(rule, violation())
+            self.fail(checked, violation())
         }
         holds
     }
@@ -166,20 +204,20 @@ impl Context<'_> {
     pub fn check_part(
         &mut self,
         subject: &Subject,
-        rule: Rule,
+        checked: impl Checked,
         holds: bool,
         violation: impl FnOnce() -> Violation,
     ) {
-        if holds || !self.verdicts.violations.contains_key(&(rule, subject.clone())) {
-            self.check(rule, holds, violation);
+        if holds || !self.has_failed_on(checked, subject) {
+            self.check(checked, holds, violation);
         }
     }
 
     /// Fails the rule with the violation, or passes it if there is none.
-    pub fn judge(&mut self, rule: Rule, violation: Option<Violation>) {
+    pub fn judge(&mut self, checked: impl Checked, violation: Option<Violation>) {
         match violation {
-            Some(violation) => self.fail(rule, violation),
-            None => self.pass(rule),
+            Some(violation) => self.fail(checked, violation),
+            None => self.pass(checked),
         }
     }
 

@@ -1,7 +1,7 @@
 //! What a rule says when it is broken.
 
 use crate::evidence::shorten;
-use crate::ledger::Rule;
+use crate::ledger::{Checked, Row, Rule};
 use crate::report::{Excerpt, Finding, Severity};
 use crate::revision::Revision;
 use crate::script::History;
@@ -25,6 +25,10 @@ pub struct Violation {
     pub repeat: Option<String>,
     /// What the client had sent by then.
     pub history: Option<History>,
+    /// The rows that it breaks. They give its severity and its link.
+    pub rows: Vec<Row>,
+    /// Those that other violations of the same rule and subject broke.
+    pub further_rows: Vec<Row>,
 }
 
 impl Violation {
@@ -84,7 +88,22 @@ impl Violation {
 
     /// `None` where `revision` does not have the rule.
     pub fn severity(&self, rule: Rule, revision: Revision) -> Option<Severity> {
-        Some(rule.severity(revision)?.min(self.at_most.unwrap_or(Severity::Error)))
+        Some(rule.severity_of(&self.rows, revision)?.min(self.at_most.unwrap_or(Severity::Error)))
+    }
+
+    pub fn breaks(&self, rule: Rule, row: Row) -> bool {
+        let own = if self.rows.is_empty() { rule.rows() } else { &self.rows };
+        own.contains(&row) || self.further_rows.contains(&row)
+    }
+
+    /// Takes in another violation of the same rule and subject. The graver one is told.
+    pub(super) fn absorb(&mut self, mut other: Self, rule: Rule, revision: Revision) {
+        if other.severity(rule, revision) > self.severity(rule, revision) {
+            std::mem::swap(self, &mut other);
+        }
+        self.further_rows.extend(other.rows.into_iter().chain(other.further_rows));
+        self.further_rows.sort();
+        self.further_rows.dedup();
     }
 
     pub fn finding(&self, rule: Rule, revision: Revision) -> Option<Finding> {
@@ -99,7 +118,7 @@ impl Violation {
             evidence: self.evidence.clone(),
             why: info.why.to_owned(),
             fix: self.fix.clone().unwrap_or_else(|| info.fix.to_owned()),
-            link: rule.link(revision),
+            link: rule.link(&self.rows, revision),
             sdk: None,
             notes: self.notes.iter().map(|note| shorten(note, LONGEST_TEXT)).collect(),
             repeat: self.repeat.clone(),

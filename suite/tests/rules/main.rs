@@ -9,7 +9,7 @@ use std::path::Path;
 
 use mcp_conform_suite::evidence::shorten;
 use mcp_conform_suite::judge::Results;
-use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::ledger::{Checked, Row, Rule};
 use mcp_conform_suite::report::Finding;
 use mcp_conform_suite::transcript::Transcript;
 
@@ -43,18 +43,31 @@ fn check(area: &str) {
             Ok(transcript) => transcript,
             Err(error) => panic!("{area}.txt:{}: {}", case.line + error.line, error.cause),
         };
-        let findings = Results::of(&transcript, &mut |_| {}).findings(transcript.transport);
+        let mut results = Results::of(&transcript, &mut |_| {});
+        let findings = results.findings(transcript.transport);
         let tripped: BTreeSet<_> = findings.iter().map(|finding| &finding.rule).collect();
         if tripped != case.rules.iter().collect() {
             surprises.push(format!("{area}.txt:{}: {} trips {tripped:?}", case.line, case.name));
         }
         writeln!(shown, "=== {}", case.name).unwrap();
         shown.extend(findings.iter().map(show));
+        shown.extend(
+            broken_rows(&mut results).iter().map(|it| format!("breaks {}\n", it.info().id)),
+        );
     }
     assert!(surprises.is_empty(), "{}", surprises.join("\n"));
     insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(area, shown);
     });
+}
+
+fn broken_rows(results: &mut Results) -> BTreeSet<Row> {
+    let in_each_revision = results.settled().flat_map(|(revision, verdicts)| {
+        let in_force =
+            Row::ALL.into_iter().filter(move |it| it.info().revisions.contains(revision));
+        in_force.filter(|row| verdicts.has_broken(*row)).collect::<Vec<_>>()
+    });
+    in_each_revision.collect()
 }
 
 /// Of the evidence only what is marked is shown. The rest is in the transcript.
@@ -80,6 +93,26 @@ fn each_rule_has_a_case() {
     let tripped: BTreeSet<_> = tripped.chain(TRIPPED_ELSEWHERE).collect();
     let missing = Rule::ALL.map(Rule::id).into_iter().filter(|rule| !tripped.contains(rule));
     assert_eq!(Vec::from_iter(missing), [""; 0]);
+}
+
+#[test]
+fn each_row_has_a_case_that_tells_it_from_the_others_of_its_rule() {
+    let judged = |case: &cases::Case| Results::of(&case.transcript.parse().unwrap(), &mut |_| {});
+    let cases = cases::of_folder(Path::new(FOLDER));
+    let broken: Vec<_> = cases.iter().map(|case| broken_rows(&mut judged(case))).collect();
+    let in_cases = |row: Row| Vec::from_iter(broken.iter().map(|rows| rows.contains(&row)));
+    let mut faults = Vec::new();
+    for row in Row::ALL {
+        let (area, id) = (row.rule().info().area, row.info().id);
+        let is_twin =
+            |it: &Row| it.rule() == row.rule() && *it < row && in_cases(*it) == in_cases(row);
+        if !in_cases(row).contains(&true) {
+            faults.push(format!("{area}: no case breaks {id}"));
+        } else if let Some(twin) = Row::ALL.into_iter().find(is_twin) {
+            faults.push(format!("{area}: no case tells {id} from {}", twin.info().id));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
