@@ -7,6 +7,7 @@ pub mod client;
 pub mod codes;
 pub mod diff;
 pub mod evidence;
+pub mod failure;
 pub mod generate;
 pub mod http;
 pub mod json;

@@ -9,7 +9,7 @@ use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::policy::{CallPolicy, Permission};
 use crate::report::quota::{self, Quota};
-use crate::report::{Coverage, Finding, Server, Tool, ToolStatus, TransportKind};
+use crate::report::{CannotTest, Coverage, Finding, Server, Tool, ToolStatus, TransportKind};
 use crate::revision::Revision;
 use crate::rules;
 use crate::sdk::Sdk;
@@ -148,6 +148,24 @@ impl Results {
     /// The session that says most about a revision.
     pub fn session_of(&self, revision: Revision) -> Option<&Session> {
         self.sessions().find(|session| session.is_open() && session.revision == revision)
+    }
+
+    /// Why the tools were not tested, if they could not be listed in some revision.
+    pub fn unlisted_tools(&self) -> Option<CannotTest> {
+        self.verdicts.iter().find_map(|(revision, verdicts)| {
+            let mut own = self.sessions().filter(|session| session.revision == *revision);
+            let has_list = own.any(|session| session.catalog.listing(Kind::Tools).is_some());
+            verdicts.failed_list.clone().filter(|_| !has_list)
+        })
+    }
+
+    /// The same if none did its job, and our arguments do not explain that.
+    pub fn unusable_tools(&self) -> Option<CannotTest> {
+        let all = || self.verdicts.values().rev();
+        if all().flat_map(|it| it.tools.values()).any(|status| *status == ToolStatus::Succeeded) {
+            return None;
+        }
+        all().flat_map(|verdicts| verdicts.turned_away.values()).flatten().next().cloned()
     }
 
     /// `installed` gives the version of a package that the server could import.

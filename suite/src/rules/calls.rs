@@ -7,45 +7,32 @@ use crate::codes::{
 };
 use crate::json::JsonExt;
 use crate::ledger::Rule;
-use crate::report::ToolStatus;
 use crate::schema::Validity;
 use crate::session::{Exchange, Kind, Observation, Tool};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
-    match observation {
-        Observation::Exchange(exchange)
-            if exchange.method() == "tools/call" && exchange.request.is_legal() =>
-        {
-            match &exchange.request.tool {
-                Some(tool) => listed(tool, exchange, cx),
-                None => unlisted(exchange, cx),
-            }
+    if let Observation::Exchange(exchange) = observation
+        && exchange.method() == "tools/call"
+        && exchange.request.is_legal()
+    {
+        match &exchange.request.tool {
+            Some(tool) => listed(tool, exchange, cx),
+            None => unlisted(exchange, cx),
         }
-        Observation::Unanswered(request, _) => {
-            request
-                .tool
-                .iter()
-                .for_each(|tool| cx.set_tool_status(&tool.name, ToolStatus::NeverSucceeded));
-        }
-        _ => {}
     }
 }
 
 fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     if exchange.succeeded() {
-        let done = exchange.is_final();
-        cx.set_tool_status(
-            &tool.name,
-            if done { ToolStatus::Succeeded } else { ToolStatus::NeverSucceeded },
+        if exchange.is_final() { ToolStatus::Succeeded } else { ToolStatus::NeverSucceeded },
         );
-        if done {
+        if exchange.is_final() {
             output(tool, exchange, "/result", cx);
         }
         return;
     }
-    cx.set_tool_status(&tool.name, ToolStatus::NeverSucceeded);
     let request = &exchange.request;
     if let (Validity::Invalid(_), Some(code)) = (request.arguments(), exchange.code()) {
         let is_right =

@@ -27,6 +27,7 @@ mod shapes;
 mod stateless;
 mod stdout;
 mod tasks;
+mod tool_status;
 mod utilities;
 
 use crate::ledger::Rule;
@@ -59,6 +60,7 @@ pub fn watchers(transport: TransportKind) -> Vec<Watcher> {
         with_memory(handshake::Handshake::watch),
         with_memory(stateless::Stateless::watch),
         with_memory(offerings::Offerings::watch),
+        Box::new(tool_status::watch),
         Box::new(calls::watch),
         Box::new(resources::watch),
         Box::new(prompts::watch),

@@ -11,7 +11,7 @@ pub use print::{Phase, Print};
 pub use violation::Violation;
 
 use crate::ledger::{Checked, Row, Rule};
-use crate::report::ToolStatus;
+use crate::report::{CannotTest, ToolStatus};
 use crate::revision::Revision;
 use crate::script::History;
 use crate::session::{Sent, Session, curl};
@@ -30,6 +30,10 @@ pub struct Verdicts {
     pub prints: Vec<Print>,
     pub(crate) behaviour: BTreeMap<String, String>,
     pub(crate) tools: BTreeMap<String, ToolStatus>,
+    /// For each tool that has answered, why its first call was turned away, if it was.
+    pub(crate) turned_away: BTreeMap<String, Option<CannotTest>>,
+    /// The first error in place of the list of tools.
+    pub(crate) failed_list: Option<CannotTest>,
     pub(crate) gaps: BTreeSet<String>,
     /// The `needs` of rules that are not capabilities, where they are met.
     pub(crate) conditions: BTreeSet<&'static str>,
@@ -52,6 +56,8 @@ impl Default for Verdicts {
             prints: Vec::new(),
             behaviour: BTreeMap::new(),
             tools: BTreeMap::new(),
+            turned_away: BTreeMap::new(),
+            failed_list: None,
             gaps: BTreeSet::new(),
             conditions: BTreeSet::new(),
             signs: BTreeSet::new(),
@@ -74,6 +80,10 @@ impl Verdicts {
             self.behaviour.entry(probe).or_insert(reaction);
         }
         other.tools.iter().for_each(|(tool, status)| self.set_tool_status(tool, *status));
+        for (tool, reason) in other.turned_away {
+            self.turned_away.entry(tool).or_insert(reason);
+        }
+        self.failed_list = self.failed_list.take().or(other.failed_list);
         self.gaps.extend(other.gaps);
         self.conditions.extend(other.conditions);
         self.signs.extend(other.signs);

@@ -3,38 +3,17 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
 
 use super::{limits, tokens};
+use crate::failure;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
-use crate::names::starts_in_any_case;
 use crate::report::Excerpt;
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::session::{Exchange, Message, Observation, Sent};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
-use crate::wire::json;
 use crate::workload::asks_for_much;
-
-/// A longer text is more likely a document that mentions an error than a report of one.
-const LONGEST_FAILURE: usize = 2_000;
-const FAILURE_STARTS: [&str; 14] = [
-    "error:",
-    "error executing",
-    "error occurred",
-    "an error occurred",
-    "exception:",
-    "failed to ",
-    "failed:",
-    "traceback (most",
-    "[error]",
-    "❌",
-    "错误:",
-    "错误：",
-    "出错",
-    "发生错误",
-];
 
 #[derive(Default)]
 pub struct Replies {
@@ -119,57 +98,11 @@ fn judge_hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
         cx.pass(Rule::FailureReportedAsSuccess);
         return false;
     }
-    let result = exchange.result();
-    let text = match result.list("content") {
-        [only] => only.member("text").filter(|text| text.as_str().is_some_and(reads_as_failure)),
-        _ => None,
-    };
-    let structured = result.member("structuredContent").filter(|data| states_failure(data));
-    let Some(failure) = text.or(structured) else { return false };
-    // A tool may only be repeating what it was given, or be asked for such a text.
-    let arguments = exchange.request.params().entries("arguments");
-    if arguments
-        .filter_map(|(_, value)| value.as_str())
-        .any(|text| text.eq_ignore_ascii_case("error") || reads_as_failure(text))
-    {
-        return false;
-    }
+    let Some(failure) = failure::stated(exchange.result(), exchange.request.params()) else { return false };
     let message = format!("the result says {}, but `isError` is not true", failure.brief());
     let problem = BadValue::new(failure, message, "reads as a failure");
     Inspection::reply(exchange).judge(Rule::FailureReportedAsSuccess, Some(problem), cx);
     true
-}
-
-fn reads_as_failure(text: &str) -> bool {
-    let starts = |start: &&str| starts_in_any_case(text, start);
-    let may_state = || text.starts_with('{') && (text.contains("rror") || text.contains("false"));
-    // As in 查询失败：…, where the action comes first.
-    let failed_action = || {
-        text.split([':', '：'])
-            .next()
-            .is_some_and(|head| head.len() <= 30 && head.ends_with("失败"))
-    };
-    text.len() <= LONGEST_FAILURE
-        && (!text.starts_with('{') && FAILURE_STARTS.iter().any(starts)
-            || !text.is_ascii() && failed_action()
-            || may_state()
-                && json::parse(text.as_bytes()).is_ok_and(|json| states_failure(&json.value)))
-}
-
-/// Whether an object is nothing but the report of a failure, and not a record that has one.
-fn states_failure(data: &Value) -> bool {
-    const OF_A_REPORT: &str =
-        "error success ok status object code message msg detail details reason hint request_id";
-    let Some(members) = data.as_object() else { return false };
-    let error = data.field("error");
-    let fails = error.as_str().is_some_and(|text| !text.is_empty())
-        || error.as_object().is_some_and(|error| !error.is_empty())
-        || error == true
-        || data.field("success") == false
-        || data.field("status") == "error"
-        || data.field("object") == "error";
-    let others = || members.keys().filter(|key| !OF_A_REPORT.split(' ').any(|known| known == *key));
-    fails && others().count() <= 1
 }
 
 fn too_large(exchange: &Exchange) -> Option<BadValue<'_>> {
@@ -190,27 +123,4 @@ fn too_large(exchange: &Exchange) -> Option<BadValue<'_>> {
         let label = format!("over {} tokens", limits::RESULT_TOKENS);
         BadValue::new(result, format!("the result takes about {count} tokens"), label)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::reads_as_failure;
-
-    #[test]
-    fn data_that_mentions_an_error_is_no_failure() {
-        let failures = [
-            "Error: no such user",
-            r#"{"error": "用户不存在"}"#,
-            "查询失败：超时",
-            r#"{"success":false}"#,
-        ];
-        assert!(failures.into_iter().all(reads_as_failure));
-        let data = [
-            "Errors: 0",
-            r#"{"error":null,"id":1}"#,
-            r#"{"job":1,"at":2,"error":"disk full"}"#,
-            "失败是成功之母",
-        ];
-        assert!(!data.into_iter().any(reads_as_failure));
-    }
 }

@@ -11,8 +11,8 @@ use serde_json::Value;
 use crate::client::META_TASK;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
-use crate::report::{Severity, ToolStatus};
-use crate::rules::calls;
+use crate::report::Severity;
+use crate::rules::{calls, tool_status};
 use crate::rules::rounds::input_requests;
 use crate::session::{Exchange, Message, Sent, Session, is_final_status};
 use crate::shape;
@@ -259,11 +259,10 @@ impl Task {
 
     fn judge_tool_result(&self, result: &Value, carrier: &Exchange, at: &str, cx: &mut Context) {
         let Some(tool) = &self.creation.request.tool else { return };
-        if result.field("isError") == true {
-            return cx.set_tool_status(&tool.name, ToolStatus::NeverSucceeded);
+        tool_status::note_result(&self.creation.request, result, cx);
+        if result.field("isError") != true {
+            calls::output(tool, carrier, at, cx);
         }
-        cx.set_tool_status(&tool.name, ToolStatus::Succeeded);
-        calls::output(tool, carrier, at, cx);
     }
 }
 

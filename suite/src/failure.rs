@@ -1,0 +1,162 @@
+//! Whether a tool's result reports a failure, though its `isError` may not say so.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::json::JsonExt;
+use crate::names::starts_in_any_case;
+use crate::wire::json;
+
+/// A longer text is more likely a document that mentions an error than a report of one.
+const LONGEST_FAILURE: usize = 2_000;
+const FAILURE_STARTS: [&str; 14] = [
+    "error:",
+    "error executing",
+    "error occurred",
+    "an error occurred",
+    "exception:",
+    "failed to ",
+    "failed:",
+    "traceback (most",
+    "[error]",
+    "❌",
+    "错误:",
+    "错误：",
+    "出错",
+    "发生错误",
+];
+/// How much of a text's first line says what kind of text it is.
+const OPENING: usize = 120;
+
+/// The part of a result that is plainly the report of a failure. `params` are the call's.
+pub fn stated<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
+    let text = match result.list("content") {
+        [only] => only.member("text").filter(|text| text.as_str().is_some_and(reads_as_failure)),
+        _ => None,
+    };
+    let failure = text.or(result.member("structuredContent").filter(|data| states_failure(data)))?;
+    // A tool may only be repeating what it was given, or be asked for such a text.
+    let is_given = texts_of(params).any(|it| it.eq_ignore_ascii_case("error") || reads_as_failure(it));
+    (!is_given).then_some(failure)
+}
+
+/// Whether a final result shows that the tool did its job. This blames nobody, so a doubt is enough
+/// to say no.
+pub fn is_success(result: &Value, params: &Value) -> bool {
+    let first_text = result.list("content").first().and_then(|block| block.text("text"));
+    result.field("isError") != true
+        && stated(result, params).is_none()
+        && !has_failure_flag(result.field("structuredContent"))
+        && !first_text.is_some_and(|text| speaks_of_failure(text, params))
+}
+
+fn texts_of(params: &Value) -> impl Iterator<Item = &str> {
+    params.entries("arguments").filter_map(|(_, value)| value.as_str())
+}
+
+fn speaks_of_failure(text: &str, params: &Value) -> bool {
+    static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+        let words = [
+            "error|exception|fail|failed|failure|invalid|illegal|unknown|unsupported|unavailable",
+            "cannot|can't|could not|couldn't|unable to|must|requires|is required|missing|timed out",
+            "denied|refused|forbidden|unauthori[sz]ed|no such|does not exist|doesn't exist",
+            "not (found|allowed|permitted|configured|connected|supported|available|initiali[sz]ed|set)",
+            "already exists|out of range|fehler|erreur|errore|erro",
+        ];
+        let elsewhere = "错误|失败|无法|不存在|エラー|失敗|오류|실패|[Оо]шибка|❌";
+        let pattern = format!(r"(?i-u:\b({})\b)|{elsewhere}", words.join("|"));
+        Regex::new(&pattern).expect("a valid pattern")
+    });
+    if text.len() > LONGEST_FAILURE {
+        return false;
+    }
+    if let Ok(json) = json::parse(text.as_bytes()) {
+        return has_failure_flag(&json.value);
+    }
+    let line = text.trim_start().lines().next().unwrap_or_default();
+    let mut said = FAILURE.find_iter(&line[..line.floor_char_boundary(OPENING)]);
+    said.any(|word| !texts_of(params).any(|given| given.contains(word.as_str())))
+}
+
+fn reads_as_failure(text: &str) -> bool {
+    let starts = |start: &&str| starts_in_any_case(text, start);
+    let may_state = || text.starts_with('{') && (text.contains("rror") || text.contains("false"));
+    // As in 查询失败：…, where the action comes first.
+    let failed_action = || {
+        text.split([':', '：'])
+            .next()
+            .is_some_and(|head| head.len() <= 30 && head.ends_with("失败"))
+    };
+    text.len() <= LONGEST_FAILURE
+        && (!text.starts_with('{') && FAILURE_STARTS.iter().any(starts)
+            || !text.is_ascii() && failed_action()
+            || may_state()
+                && json::parse(text.as_bytes()).is_ok_and(|json| states_failure(&json.value)))
+}
+
+/// Whether an object is nothing but the report of a failure, and not a record that has one.
+fn states_failure(data: &Value) -> bool {
+    const OF_A_REPORT: &str =
+        "error success ok status object code message msg detail details reason hint request_id";
+    let Some(members) = data.as_object() else { return false };
+    let others = || members.keys().filter(|key| !OF_A_REPORT.split(' ').any(|known| known == *key));
+    has_failure_flag(data) && others().count() <= 1
+}
+
+fn has_failure_flag(data: &Value) -> bool {
+    let error = data.field("error");
+    error.as_str().is_some_and(|text| !text.is_empty())
+        || error.as_object().is_some_and(|error| !error.is_empty())
+        || error == true
+        || data.field("success") == false
+
+        || data.field("status") == "error"
+        || data.field("object") == "error"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn data_that_mentions_an_error_is_no_failure() {
+        let failures = [
+            "Error: no such user",
+            r#"{"error": "用户不存在"}"#,
+            "查询失败：超时",
+            r#"{"success":false}"#,
+        ];
+        assert!(failures.into_iter().all(reads_as_failure));
+        let data = [
+            "Errors: 0",
+            r#"{"error":null,"id":1}"#,
+            r#"{"job":1,"at":2,"error":"disk full"}"#,
+            "失败是成功之母",
+        ];
+        assert!(!data.into_iter().any(reads_as_failure));
+    }
+
+    #[test]
+    fn a_failure_in_plain_text_is_no_success() {
+        let succeeds = |text: &str| {
+            let params = json!({"arguments": {"query": "invalid dates"}});
+            is_success(&json!({"content": [{"type": "text", "text": text}]}), &params)
+        };
+        for text in [
+            "Database error: no such table: sample",
+            "The deck could not be opened",
+            "Order 7 not found",
+            r#"{"error": "No deck is open", "slide": 1, "deck": null, "tried": 2}"#,
+            "Ошибка: нет доступа",
+        ] {
+            assert!(!succeeds(text), "{text}");
+        }
+        for text in ["No notes match", "3 hits for invalid dates", "Log\nerror: disk full", "[]"] {
+            assert!(succeeds(text), "{text}");
+        }
+    }
+}
