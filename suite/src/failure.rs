@@ -36,9 +36,11 @@ pub fn stated<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
         [only] => only.member("text").filter(|text| text.as_str().is_some_and(reads_as_failure)),
         _ => None,
     };
-    let failure = text.or(result.member("structuredContent").filter(|data| states_failure(data)))?;
+    let failure =
+        text.or(result.member("structuredContent").filter(|data| states_failure(data)))?;
     // A tool may only be repeating what it was given, or be asked for such a text.
-    let is_given = texts_of(params).any(|it| it.eq_ignore_ascii_case("error") || reads_as_failure(it));
+    let is_given =
+        texts_of(params).any(|it| it.eq_ignore_ascii_case("error") || reads_as_failure(it));
     (!is_given).then_some(failure)
 }
 
@@ -111,7 +113,6 @@ fn has_failure_flag(data: &Value) -> bool {
         || error.as_object().is_some_and(|error| !error.is_empty())
         || error == true
         || data.field("success") == false
-
         || data.field("status") == "error"
         || data.field("object") == "error"
 }

@@ -26,8 +26,6 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
 
 fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     if exchange.succeeded() {
-        if exchange.is_final() { ToolStatus::Succeeded } else { ToolStatus::NeverSucceeded },
-        );
         if exchange.is_final() {
             output(tool, exchange, "/result", cx);
         }

@@ -48,14 +48,15 @@ fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     note_result(request, if exchange.is_final() { exchange.result() } else { &Value::Null }, cx);
     // The first call has the plainest arguments.
     if !cx.verdicts.turned_away.contains_key(&tool.name) {
-        let reason = complaint(exchange).filter(|text| is_turned_away(exchange, text)).map(|text| {
-            let cause = format!("no tool did its job, and {} said: {text}", tool.subject());
-            quoting(exchange, cause).fix(
+        let reason =
+            complaint(exchange).filter(|text| is_turned_away(exchange, text)).map(|text| {
+                let cause = format!("no tool did its job, and {} said: {text}", tool.subject());
+                quoting(exchange, cause).fix(
                 "Give the server what it needs, such as its key, its database or the network, or \
                  give arguments that work under [examples] in mcp-conform.toml. --call none checks \
                  the protocol alone.",
             )
-        });
+            });
         cx.verdicts.turned_away.insert(tool.name.clone(), reason);
     }
 }

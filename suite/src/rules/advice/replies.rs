@@ -98,7 +98,9 @@ fn judge_hidden_failure(exchange: &Exchange, cx: &mut Context) -> bool {
         cx.pass(Rule::FailureReportedAsSuccess);
         return false;
     }
-    let Some(failure) = failure::stated(exchange.result(), exchange.request.params()) else { return false };
+    let Some(failure) = failure::stated(exchange.result(), exchange.request.params()) else {
+        return false;
+    };
     let message = format!("the result says {}, but `isError` is not true", failure.brief());
     let problem = BadValue::new(failure, message, "reads as a failure");
     Inspection::reply(exchange).judge(Rule::FailureReportedAsSuccess, Some(problem), cx);
