@@ -48,6 +48,7 @@ struct Row {
     transport: Option<String>,
     needs: Option<String>,
     reach: Option<String>,
+    warning_if: Option<String>,
     reason: Option<String>,
 }
 
@@ -140,14 +141,14 @@ fn bounds(range: &str) -> (&str, &str) {
 }
 
 fn row_literal(row: &Row) -> String {
-    let Row { id, summary, link, needs, reach, .. } = row;
+    let Row { id, summary, link, needs, reach, warning_if, .. } = row;
     let scope = scope(&row.transport);
     let (level, revisions) = (camel_case(&row.level), revisions(&row.revisions));
     let moved = row.moved.iter().map(|(since, link)| format!("({}, {link:?})", revision(since)));
     format!(
         "Requirement {{ id: {id:?}, level: Level::{level}, revisions: {revisions},
         summary: {summary:?}, scope: {scope}, needs: {needs:?}, reach: {reach:?},
-        link: {link:?}, moved: &[{}] }}",
+        warning_if: {warning_if:?}, link: {link:?}, moved: &[{}] }}",
         moved.collect::<Vec<_>>().join(",")
     )
 }

@@ -79,6 +79,8 @@ pub struct Requirement {
     /// Where these are set, they take the place of the rule's.
     pub needs: Option<&'static str>,
     pub reach: Option<&'static str>,
+    /// When breaking this MUST is only a warning, though its rule is an error otherwise.
+    pub warning_if: Option<&'static str>,
     link: &'static str,
     moved: &'static [(Revision, &'static str)],
 }

@@ -5,16 +5,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
+use super::calls::has_worked;
 use super::prompts::missing_argument;
+use super::rate_limit;
 use crate::client::ping_method;
 use crate::codes::{
     INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
 };
 use crate::evidence::shorten;
+use crate::failure;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::schema::{Schema, Validity};
-use crate::session::{Exchange, Kind, Observation, Session};
+use crate::session::{Exchange, Kind, Observation, Session, Tool};
 use crate::shape::{Mismatch, Problem};
 use crate::verdict::{Context, Violation};
 
@@ -129,26 +132,38 @@ fn asks_for_what_is_offered(exchange: &Exchange, session: &Session) -> bool {
 
 fn validation(exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
-    let Some(schema) = request.tool.as_ref().and_then(|tool| tool.input_schema()) else { return };
+    let Some(tool) = &request.tool else { return };
+    let Some(schema) = tool.input_schema() else { return };
     match (request.arguments(), exchange.succeeded()) {
         (Validity::Inconclusive, _) => {}
         (Validity::Valid, true) => cx.pass(Rule::ValidArgumentsRejected),
         (Validity::Valid, false) => refused_though_valid(exchange, cx),
-        (Validity::Invalid(_), false) => cx.pass(Rule::InvalidArgumentsAccepted),
+        (Validity::Invalid(_), false) => {
+            // A tool that fails anyway shows nothing by failing.
+            if has_worked(tool, cx)
+                && !exchange.depends_on_client()
+                && !rate_limit::is_hit(exchange)
+            {
+                cx.pass(Row::ToolsValidateInputs);
+                dialect_row(exchange, tool, schema).into_iter().for_each(|row| cx.pass(row));
+            }
+        }
         (Validity::Invalid(mismatch), true) => {
             let arguments = request.params().field("arguments");
+            // A refusal that lacks `isError` is a refusal still, and has a rule of its own.
             if !exchange.is_final()
                 || is_coercible(arguments, mismatch, schema)
-                || reads_as_refusal(exchange)
+                || !failure::is_success(exchange.result(), request.params())
             {
                 return;
             }
             let message = format!("the call succeeded, though {}", mismatch.message);
             let pointer = format!("/params/arguments{}", mismatch.pointer);
-            let violation = Violation::of(exchange, cx.session, message)
+            let mut violation = Violation::of(exchange, cx.session, message)
                 .at(&request.message, &pointer, "breaks the input schema")
                 .showing([exchange.reply.excerpt()]);
-            cx.fail(Rule::InvalidArgumentsAccepted, violation);
+            violation.further_rows.extend(dialect_row(exchange, tool, schema));
+            cx.fail(Row::ToolsValidateInputs, violation);
         }
     }
 }
@@ -173,12 +188,11 @@ fn is_coercible(arguments: &Value, mismatch: &Mismatch, schema: &Schema) -> bool
     })
 }
 
-/// A refusal that lacks `isError` is a refusal still, and has a rule of its own.
-fn reads_as_refusal(exchange: &Exchange) -> bool {
-    static REFUSAL: LazyLock<Regex> =
-        LazyLock::new(|| pattern("^.{0,40}(error|invalid|failed|missing|required|错误|失败)"));
-    let first = exchange.result().list("content").first();
-    first.and_then(|block| block.text("text")).is_some_and(|text| REFUSAL.is_match(text))
+/// The row on dialects, if the arguments break only keywords that draft-07 does not have.
+fn dialect_row(exchange: &Exchange, tool: &Tool, schema: &Schema) -> Option<Row> {
+    let is_named = tool.definition.field("inputSchema").member("$schema").is_some();
+    let row = if is_named { Row::ContentValidateByDialect } else { Row::ContentSupport202012 };
+    schema.fits_draft_7(exchange.request.params().field("arguments")).then_some(row)
 }
 
 /// A tool may refuse any value for what it means. This is about refusals of its form.

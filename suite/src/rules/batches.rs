@@ -39,7 +39,7 @@ impl Batches {
                         violation
                             .showing(batch_of(&exchange.request, session))
                             .showing([exchange.reply.excerpt()])
-                            .at_most(Severity::Warning)
+                            .breaking_no_row()
                     });
                 }
             }

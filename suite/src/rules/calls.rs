@@ -1,26 +1,53 @@
 //! The outcome of calling a tool.
 
-use super::offerings::{names_nothing, says_unknown};
+use super::offerings::{is_undecided, names_nothing, says_unknown};
 use super::questions::offers_everything;
 use crate::codes::{
     INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
 };
 use crate::json::JsonExt;
 use crate::ledger::Rule;
+use crate::report::ToolStatus;
 use crate::schema::Validity;
-use crate::session::{Exchange, Kind, Observation, Tool};
+use crate::session::{Exchange, Kind, Listing, Observation, Tool};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
-    if let Observation::Exchange(exchange) = observation
-        && exchange.method() == "tools/call"
-        && exchange.request.is_legal()
-    {
-        match &exchange.request.tool {
-            Some(tool) => listed(tool, exchange, cx),
-            None => unlisted(exchange, cx),
+    match observation {
+        Observation::Exchange(exchange)
+            if exchange.method() == "tools/call" && exchange.request.is_legal() =>
+        {
+            match &exchange.request.tool {
+                Some(tool) => listed(tool, exchange, cx),
+                None if is_undecided(exchange) => {}
+                None => unlisted(exchange, cx),
+            }
         }
+        Observation::Listed(listing) if listing.kind == Kind::Tools => redefined(listing, cx),
+        _ => {}
+    }
+}
+
+/// Whether the tool has done its job in this session.
+pub fn has_worked(tool: &Tool, cx: &Context) -> bool {
+    cx.verdicts.tools.get(&tool.name) == Some(&ToolStatus::Succeeded)
+}
+
+/// A result may have been held against an output schema that the tool no longer had.
+fn redefined(listing: &Listing, cx: &mut Context) {
+    if !cx.has_failed(Rule::OutputSchemaMismatch) {
+        return;
+    }
+    let catalog = &cx.session.catalog;
+    let changed = listing.items().filter(|item| {
+        let known = item.key().and_then(|name| catalog.tool(name));
+        known.is_some_and(|it| {
+            it.definition.field("outputSchema") != item.value.field("outputSchema")
+        })
+    });
+    for subject in changed.map(|item| item.subject()) {
+        cx.verdicts.violations.remove(&(Rule::OutputSchemaMismatch, subject));
     }
 }
 
@@ -32,10 +59,12 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         return;
     }
     let request = &exchange.request;
-    if let (Validity::Invalid(_), Some(code)) = (request.arguments(), exchange.code()) {
-        let is_right =
-            matches!(code, INVALID_PARAMS | METHOD_NOT_FOUND) || exchange.depends_on_client();
-        cx.check(Rule::InvalidRequestCode, is_right || request.cancelled.get(), || {
+    if let (Validity::Invalid(_), Some(code)) = (request.arguments(), exchange.code())
+        && code != METHOD_NOT_FOUND
+        && !exchange.depends_on_client()
+        && !request.cancelled.get()
+    {
+        cx.check(Rule::InvalidRequestCode, code == INVALID_PARAMS, || {
             let message =
                 format!("arguments that break the input schema got {}", exchange.reaction());
             Violation::new(Subject::InvalidArguments, message).expecting(exchange, INVALID_PARAMS)
@@ -89,7 +118,16 @@ pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context)
             &mismatch.pointer,
             "does not fit",
         )),
-        Some(Validity::Valid) => None,
+        Some(Validity::Valid) => {
+            if let Some(formats) = schema.check_formats(result.field("structuredContent")) {
+                let problem = formats.err().map(|mismatch| {
+                    let message = format!("in the result, {}", mismatch.message);
+                    violation(message, &mismatch.pointer, "not in that format")
+                });
+                cx.judge(Rule::OutputFormatMismatch, problem);
+            }
+            None
+        }
         Some(Validity::Inconclusive) => {
             return cx.note_gap(format!(
                 "A result of {} could not be checked against its output schema.",
@@ -109,14 +147,13 @@ fn unlisted(exchange: &Exchange, cx: &mut Context) {
     let violation = |message: String| {
         Violation::new(Subject::UnknownTool, message).expecting(exchange, INVALID_PARAMS)
     };
-    if let Some(twin) = catalog
-        .items(Kind::Tools)
-        .filter_map(|item| item.key())
-        .find(|listed| listed.eq_ignore_ascii_case(name))
-    {
-        cx.check(Rule::ToolNameCaseIgnored, !exchange.succeeded(), || {
-            violation(format!("`{twin}` also runs when it is called as `{name}`"))
-        });
+    if let Some(twin) = catalog.tools().iter().find(|tool| tool.name.eq_ignore_ascii_case(name)) {
+        // A tool that fails anyway shows nothing by failing under another name.
+        if exchange.succeeded() || has_worked(twin, cx) {
+            cx.check(Rule::ToolNameCaseIgnored, !exchange.succeeded(), || {
+                violation(format!("`{}` also runs when it is called as `{name}`", twin.name))
+            });
+        }
     } else if names_nothing(exchange, Kind::Tools, name, cx.session) {
         cx.record_reaction("unknown tool", || exchange.reaction());
         let violation = || {

@@ -37,7 +37,8 @@ impl Echo {
         let Some(own) = marker(request) else { return };
         if own.is_in(reply) {
             self.echoing.insert(request.subject(cx.session));
-            if request.overlapping {
+            let latest = cx.session.history.back();
+            if latest.is_some_and(|it| it.serial > request.serial && marker(it).is_some()) {
                 cx.pass(Rule::ReplyMixedUp);
             }
             return;
@@ -45,10 +46,9 @@ impl Echo {
         if !exchange.succeeded() || !self.echoing.contains(&request.subject(cx.session)) {
             return;
         }
-        let overlaps = |other: &Sent| other.serial > request.serial || request.overlapping;
-        let mut recent = cx.session.history.iter().rev();
-        let other = recent
-            .find(|other| overlaps(other) && marker(other).is_some_and(|its| its.is_in(reply)));
+        // An earlier request's input may come from a cache, but hardly that of a later one.
+        let later = cx.session.history.iter().rev().take_while(|it| it.serial > request.serial);
+        let other = later.filter(|other| marker(other).is_some_and(|its| its.is_in(reply))).last();
         if let Some(other) = other {
             let ids = [request, other].map(|sent| sent.message.value().field("id").brief());
             let message = format!(

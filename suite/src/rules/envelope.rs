@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
+use crate::client::{ELICITATION, ROOTS, SAMPLING};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::recent::Recent;
 use crate::report::{Excerpt, Severity};
 use crate::session::{Exchange, Id, Legality, Message, Observation};
@@ -36,6 +37,12 @@ impl Envelope {
                 cx.pass(Rule::ReplyIdMismatch);
                 cx.pass(Rule::DuplicateReply);
                 portable(exchange, cx);
+                if cx.session.revision.is_stateless() {
+                    cx.pass(Row::JsonrpcNoServerRequests);
+                    if exchange.result().entries("inputRequests").next().is_some() {
+                        cx.pass(Row::JsonrpcInputThroughResults);
+                    }
+                }
                 while self
                     .notifications
                     .pop_front_if(|serial| *serial < exchange.request.serial)
@@ -76,25 +83,27 @@ impl Envelope {
         }
         if cx.session.revision.is_stateless() {
             let message = "the server sent a request, which this revision does not allow";
-            return cx.fail(
-                Rule::ServerRequestForbidden,
-                violation(message.into(), "makes it a request"),
-            );
+            let mut violation = violation(message.into(), "makes it a request");
+            if matches!(method, SAMPLING | ELICITATION | ROOTS) {
+                violation = violation.also_breaking(Row::JsonrpcInputThroughResults);
+            }
+            return cx.fail(Row::JsonrpcNoServerRequests, violation);
         }
-        cx.check(Rule::ServerRequestIdInvalid, call.id().is_some(), || {
-            violation(
-                "a request of the server has no usable id".into(),
-                "must be a string or an integer",
-            )
-        });
+        let unusable = || {
+            let message = "a request of the server has no usable id";
+            violation(message.into(), "must be a string or an integer")
+        };
+        cx.check(Row::JsonrpcRequestIdType, call.id().is_some(), unusable);
+        if let Some(id) = call.value().member("id") {
+            cx.check(Row::JsonrpcRequestIdNotNull, !id.is_null(), unusable);
+        }
         let Some(id) = call.id() else { return };
-        cx.check(Rule::ServerRequestIdReused, !self.server_ids.contains(&id), || {
-            Violation::of_server("two requests of the server have the same id").at(
-                call,
-                "/id",
-                "used before",
-            )
-        });
+        if !self.server_ids.is_empty() {
+            cx.check(Rule::ServerRequestIdReused, !self.server_ids.contains(&id), || {
+                let message = "two requests of the server have the same id";
+                Violation::of_server(message).at(call, "/id", "used before")
+            });
+        }
         self.server_ids.remember(id, REMEMBERED_IDS);
     }
 }
@@ -133,7 +142,6 @@ fn members(message: &Message, cx: &mut Context) {
     if !message.is_reply() {
         return;
     }
-    cx.pass(Rule::ServerRequestForbidden);
     let (result, error) = (value.member("result"), value.member("error"));
     cx.check(Rule::ReplyOutcomeAmbiguous, result.is_some() != error.is_some(), || match error {
         Some(error) => {
@@ -147,9 +155,15 @@ fn members(message: &Message, cx: &mut Context) {
         None => violation("a reply has neither `result` nor `error`", "", "no outcome"),
     });
     if let Some(error) = error.filter(|error| !error.is_null() || result.is_none()) {
-        let problem =
-            error_problem(error).map(|(text, pointer, label)| violation(text, pointer, label));
-        cx.judge(Rule::ErrorObjectInvalid, problem);
+        let lack = lack_in_error(error);
+        let lack = lack.map(|(text, pointer, label)| violation(text, pointer, label));
+        if let Some(code) = error.member("code") {
+            cx.check(Row::JsonrpcErrorCodeInteger, code.integer().is_some(), || {
+                let (text, pointer, label) = NO_CODE;
+                violation(text, pointer, label)
+            });
+        }
+        cx.judge(Row::JsonrpcErrorMembers, lack);
     }
 }
 
@@ -170,11 +184,14 @@ fn portable(exchange: &Exchange, cx: &mut Context) {
     }
 }
 
-fn error_problem(error: &Value) -> Option<(&'static str, &'static str, &'static str)> {
+const NO_CODE: (&str, &str, &str) =
+    ("an error has no integer `code`", "/error/code", "`code` must be an integer");
+
+fn lack_in_error(error: &Value) -> Option<(&'static str, &'static str, &'static str)> {
     if !error.is_object() {
         Some(("an error is not an object", "/error", "must have `code` and `message`"))
-    } else if error.field("code").integer().is_none() {
-        Some(("an error has no integer `code`", "/error/code", "`code` must be an integer"))
+    } else if error.member("code").is_none() {
+        Some(NO_CODE)
     } else if error.text("message").is_none() {
         Some(("an error has no `message`", "/error/message", "`message` must be a string"))
     } else {

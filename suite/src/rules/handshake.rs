@@ -2,7 +2,7 @@
 
 use crate::codes::INVALID_PARAMS;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::{Excerpt, Severity};
 use crate::revision::{self, Feature, Revision};
 use crate::session::{Ending, Exchange, Legality, Message, Observation, Session};
@@ -15,15 +15,15 @@ const VERSION: &str = "/result/protocolVersion";
 #[derive(Default)]
 pub struct Handshake {
     pinged: bool,
+    /// The client held its `initialized` back until the server had answered a ping.
+    gave_time: bool,
 }
 
 impl Handshake {
     pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         match observation {
-            Observation::ServerInitiated(call)
-                if !cx.session.initialized && !cx.session.revision.is_stateless() =>
-            {
-                early(call, cx)
+            Observation::ServerInitiated(call) if !cx.session.revision.is_stateless() => {
+                self.request(call, cx)
             }
             Observation::Exchange(exchange) if exchange.method() == "ping" => {
                 self.ping(exchange, cx)
@@ -32,12 +32,31 @@ impl Handshake {
         }
     }
 
+    /// Only a server that has something to ask can ask it too early.
+    fn request(&self, call: &Message, cx: &mut Context) {
+        let (method, session) = (call.method(), cx.session);
+        if call.id().is_none() || method == "ping" {
+            return;
+        }
+        let violation = || {
+            let message =
+                format!("`{method}` was sent before the client had said that it was ready");
+            Violation::of_method(method, message).at(call, "/method", "too early")
+        };
+        if !session.initialized || self.gave_time {
+            cx.check(Row::LifecycleWaitForInitialized, session.initialized, violation);
+        }
+        cx.check(
+            Row::LifecycleInitializeFirst,
+            session.is_open() || session.initialized,
+            violation,
+        );
+    }
+
     fn ping(&mut self, exchange: &Exchange, cx: &mut Context) {
         let legality = exchange.request.legality();
         let is_early = legality == Legality::Premature && cx.session.is_open();
-        if is_early {
-            cx.pass(Rule::RequestBeforeInitialized);
-        }
+        self.gave_time |= is_early;
         // Once a ping has worked, a refusal is about something else in the request.
         if !(is_early || legality == Legality::Legal) || (self.pinged && exchange.error().is_some())
         {
@@ -64,17 +83,6 @@ impl Handshake {
                 "expected {}",
             ),
         });
-    }
-}
-
-fn early(call: &Message, cx: &mut Context) {
-    let method = call.method();
-    if call.id().is_some() && method != "ping" {
-        let violation = Violation::of_method(
-            method,
-            format!("`{method}` was sent before the client had said that it was ready"),
-        );
-        cx.fail(Rule::RequestBeforeInitialized, violation.at(call, "/method", "too early"));
     }
 }
 
@@ -134,7 +142,10 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
         } else {
             Rule::InitializeFailed
         };
-        return cx.fail(rule, violation(message, "no revision with a handshake has this name"));
+        let violation = violation(message, "no revision with a handshake has this name");
+        // It may well support the stateless revision, a draft, or one that is newer than we are.
+        let is_offer = rule == Rule::InitializeFailed && is_date(answer);
+        return cx.fail(rule, if is_offer { violation.breaking_no_row() } else { violation });
     };
     if is_supported {
         cx.check(Rule::SupportedVersionNotEchoed, answer == asked, || {
@@ -143,6 +154,10 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     } else if let Some(newest) = supported().max() {
         cx.pass(Rule::UnknownVersionAccepted);
         cx.pass(Rule::UnknownVersionRefused);
+        // A server with one version has no other to offer.
+        if supported().all(|revision| revision == newest) {
+            return;
+        }
         cx.check(Rule::FallbackVersionNotLatest, offered == newest, || {
             violation(
                 format!(
@@ -152,6 +167,10 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             )
         });
     }
+}
+
+fn is_date(version: &str) -> bool {
+    version.replace(|sign: char| sign.is_ascii_digit(), "0") == "0000-00-00"
 }
 
 /// Judges a session that ended at its first request, though the server is able to start.

@@ -33,14 +33,25 @@ pub struct BadValue<'a> {
     message: String,
     label: String,
     at_most: Severity,
+    breaks_no_row: bool,
 }
 
 impl<'a> BadValue<'a> {
     pub fn new(value: &'a Value, message: impl Into<String>, label: impl Into<String>) -> Self {
-        Self { value, message: message.into(), label: label.into(), at_most: Severity::Error }
+        let (message, label) = (message.into(), label.into());
+        Self { value, message, label, at_most: Severity::Error, breaks_no_row: false }
     }
 
-    /// For what the specification does not forbid in so many words, or most clients put up with.
+    /// For what the specification does not forbid in so many words.
+    pub fn doubtful_if(self, breaks_no_row: bool) -> Self {
+        Self { breaks_no_row, ..self.mild_if(breaks_no_row) }
+    }
+
+    pub fn legal_if(self, legal: bool) -> Self {
+        if legal { Self { at_most: Severity::Advice, breaks_no_row: true, ..self } } else { self }
+    }
+
+    /// For what most clients put up with.
     pub fn mild_if(self, mild: bool) -> Self {
         Self { at_most: if mild { Severity::Warning } else { self.at_most }, ..self }
     }
@@ -66,7 +77,7 @@ impl<'a> Inspection<'a> {
 
     /// Passes the rule, or fails it for the bad value.
     pub fn judge(&self, checked: impl Checked, bad_value: Option<BadValue>, cx: &mut Context) {
-        let Some(BadValue { value, message, label, at_most }) = bad_value else {
+        let Some(BadValue { value, message, label, at_most, breaks_no_row }) = bad_value else {
             return cx.pass(checked);
         };
         let subject = match (self.about, self.request) {
@@ -75,17 +86,18 @@ impl<'a> Inspection<'a> {
             (About::Addressed, Some(request)) => request.subject(cx.session),
             (About::Addressed, None) => Subject::method(self.message.method()),
         };
-        if cx.has_failed_on(checked, &subject) {
+        let rule = checked.rule();
+        let is_known = cx.failed_subjects(rule).any(|known| *known == subject);
+        if is_known && (breaks_no_row || cx.has_failed_on(checked, &subject)) {
             return;
         }
-        let rule = checked.rule();
-        if cx.failed_subjects(rule).count() >= SUBJECTS_PER_RULE {
+        if !is_known && cx.failed_subjects(rule).count() >= SUBJECTS_PER_RULE {
             return cx.note_gap(format!("{} is shown only {SUBJECTS_PER_RULE} times", rule.id()));
         }
         let pointer = pointer_where(self.message.value(), &|other| std::ptr::eq(other, value));
         let violation = Violation::new(subject, message)
             .showing(self.request.map(|request| request.message.excerpt()))
             .at(self.message, &pointer.unwrap_or_default(), &label);
-        cx.fail(checked, violation.at_most(at_most));
+        cx.fail(checked, Violation { breaks_no_row, ..violation.at_most(at_most) });
     }
 }

@@ -12,6 +12,7 @@ mod culprit;
 mod definitions;
 mod echo;
 mod envelope;
+mod error_codes;
 mod handshake;
 mod http;
 mod inspection;
@@ -19,6 +20,7 @@ mod liveness;
 mod offerings;
 mod prompts;
 mod questions;
+mod rate_limit;
 mod reference;
 mod refusals;
 mod resources;
@@ -51,33 +53,38 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
 pub type Watcher = Box<dyn FnMut(&Observation, &mut Context)>;
 
 pub fn watchers(transport: TransportKind) -> Vec<Watcher> {
-    let mut watchers: Vec<Watcher> = vec![
-        with_memory(stdout::Stdout::watch),
-        with_memory(envelope::Envelope::watch),
-        Box::new(liveness::watch),
+    // These judge what a reply means for its request.
+    let mut of_outcomes: Vec<Watcher> = vec![
         with_memory(batches::Batches::watch),
         Box::new(refusals::watch),
         with_memory(handshake::Handshake::watch),
         with_memory(stateless::Stateless::watch),
         with_memory(offerings::Offerings::watch),
-        Box::new(tool_status::watch),
         Box::new(calls::watch),
-        Box::new(resources::watch),
-        Box::new(prompts::watch),
-        Box::new(shapes::watch),
+        with_memory(resources::Resources::watch),
+        with_memory(prompts::Prompts::watch),
         with_memory(arguments::Arguments::watch),
         with_memory(echo::Echo::watch),
-        Box::new(content::watch),
-        Box::new(definitions::watch),
-        with_memory(advice::replies::Replies::watch),
-        Box::new(crate::sdk::watch),
-        with_memory(advice::timing::Timing::watch),
         with_memory(questions::Questions::watch),
         with_memory(answers::Answers::watch),
         with_memory(tasks::Tasks::watch),
         with_memory(reference::References::watch),
     ];
-    watchers.extend(utilities::watchers());
+    of_outcomes.extend(utilities::watchers());
+    let mut watchers: Vec<Watcher> = vec![
+        with_memory(stdout::Stdout::watch),
+        with_memory(envelope::Envelope::watch),
+        Box::new(liveness::watch),
+        Box::new(error_codes::watch),
+        Box::new(tool_status::watch),
+        Box::new(shapes::watch),
+        Box::new(content::watch),
+        Box::new(definitions::watch),
+        with_memory(advice::replies::Replies::watch),
+        Box::new(crate::sdk::watch),
+        with_memory(advice::timing::Timing::watch),
+        rate_limit::hidden_from(of_outcomes),
+    ];
     if transport != TransportKind::Stdio {
         watchers.extend(http::watchers());
         watchers.push(with_memory(authorization::Authorization::watch));

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
+use crate::codes::{
+    INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY, RESOURCE_NOT_FOUND,
+    URL_ELICITATION_REQUIRED,
+};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
@@ -22,6 +25,10 @@ pub struct Offerings {
     refused: Option<Rc<Exchange>>,
     /// The kinds that were listed in this session, with no sign of a change since.
     current: Vec<Kind>,
+    /// The kinds of which a listed item has had a reply other than "method not found".
+    served: Vec<Kind>,
+    /// The first use of each kind that got that error. It may come from behind one item alone.
+    unserved: Vec<(Kind, Rc<Exchange>)>,
 }
 
 impl Offerings {
@@ -37,16 +44,22 @@ impl Offerings {
             Observation::Sent(sent) if sent.changes_state() => {
                 self.current.retain(|kind| *kind == Kind::Tools);
             }
+            Observation::Ended => {
+                for (kind, exchange) in &self.unserved {
+                    if !self.served.contains(kind) {
+                        fail_unserved(*kind, exchange, cx);
+                    }
+                }
+            }
             _ => {}
         }
     }
 
     fn exchange(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
-        let mut used = |kind| used(kind, self.current.contains(&kind), exchange, cx);
         match (exchange.method(), exchange.request.legality()) {
-            ("tools/call", Legality::Legal) => used(Kind::Tools),
-            ("prompts/get", Legality::Legal) => used(Kind::Prompts),
-            ("resources/read", Legality::Legal) => used(Kind::Resources),
+            ("tools/call", Legality::Legal) => self.used(Kind::Tools, exchange, cx),
+            ("prompts/get", Legality::Legal) => self.used(Kind::Prompts, exchange, cx),
+            ("resources/read", Legality::Legal) => self.used(Kind::Resources, exchange, cx),
             (method, legality) => match Kind::listed_by(method) {
                 Some(kind) if legality == Legality::Undeclared => undeclared(kind, exchange, cx),
                 Some(kind) if legality == Legality::Legal && !self.listed.contains(&kind) => {
@@ -54,6 +67,46 @@ impl Offerings {
                 }
                 _ => {}
             },
+        }
+    }
+
+    fn used(&mut self, kind: Kind, exchange: &Rc<Exchange>, cx: &mut Context) {
+        let request = &exchange.request;
+        let key = request.params().text(kind.key()).unwrap_or_default();
+        if request.tool.is_none() && !cx.session.catalog.has(kind, key) {
+            return;
+        }
+        let lacks_method = exchange.code() == Some(METHOD_NOT_FOUND);
+        if !lacks_method && !self.served.contains(&kind) {
+            self.served.push(kind);
+        }
+        if exchange.succeeded() {
+            return cx.pass(Rule::ListedItemUnavailable);
+        }
+        let needs_task = request
+            .tool
+            .as_ref()
+            .is_some_and(|tool| tool.definition.field("execution").member("taskSupport").is_some());
+        let about_task = needs_task || request.params().member("task").is_some();
+        let unknown = says_unknown(exchange, key)
+            || kind == Kind::Resources
+                && matches!(exchange.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS));
+        if unknown && self.current.contains(&kind) {
+            let violation = Violation::of(
+                exchange,
+                cx.session,
+                "it is listed, but the server does not find it",
+            );
+            cx.fail(
+                Rule::ListedItemUnavailable,
+                violation.showing([request.message.excerpt(), exchange.reply.excerpt()]),
+            );
+        } else if !unknown
+            && lacks_method
+            && !about_task
+            && self.unserved.iter().all(|(other, _)| *other != kind)
+        {
+            self.unserved.push((kind, exchange.clone()));
         }
     }
 
@@ -92,23 +145,27 @@ fn rules(kind: Kind) -> (Rule, Rule) {
 
 fn undeclared(kind: Kind, list: &Exchange, cx: &mut Context) {
     let (capability, opening) = (kind.capability(), &cx.session.opening);
-    cx.check(rules(kind).0, list.result().list(kind.field()).is_empty(), || {
-        Violation::new(
-            Subject::Capability(capability),
-            format!("the server has {capability}, but does not declare them"),
-        )
-        .showing(opening.iter().map(|opening| {
-            opening.reply.excerpt_at("/result/capabilities", &format!("lacks `{capability}`"))
-        }))
-        .in_reply(list, &format!("/result/{}", kind.field()), "")
-    });
+    if list.result().list(kind.field()).is_empty() {
+        return;
+    }
+    let violation = Violation::new(
+        Subject::Capability(capability),
+        format!("the server has {capability}, but does not declare them"),
+    )
+    .showing(opening.iter().map(|opening| {
+        opening.reply.excerpt_at("/result/capabilities", &format!("lacks `{capability}`"))
+    }))
+    .in_reply(list, &format!("/result/{}", kind.field()), "");
+    cx.fail(rules(kind).0, violation);
 }
 
 fn declared(kind: Kind, list: &Exchange, cx: &mut Context) {
     if list.request.params().member("cursor").is_some() {
         return;
     }
-    cx.pass(rules(kind).0);
+    if !list.result().list(kind.field()).is_empty() {
+        cx.pass(rules(kind).0);
+    }
     cx.check(rules(kind).1, list.error().is_none(), || {
         let violation = not_served(kind, list);
         // Any other error may come from a service behind the server.
@@ -134,37 +191,17 @@ fn not_served(kind: Kind, exchange: &Exchange) -> Violation {
     Violation::of_method(method, message).in_reply(exchange, "/error", "")
 }
 
-fn used(kind: Kind, list_is_current: bool, exchange: &Exchange, cx: &mut Context) {
-    let request = &exchange.request;
-    let key = request.params().text(kind.key()).unwrap_or_default();
-    if request.tool.is_none() && !cx.session.catalog.has(kind, key) {
-        return;
-    }
-    if exchange.succeeded() {
-        return cx.pass(Rule::ListedItemUnavailable);
-    }
-    let needs_task = request
-        .tool
-        .as_ref()
-        .is_some_and(|tool| tool.definition.field("execution").member("taskSupport").is_some());
-    let about_task = needs_task || request.params().member("task").is_some();
-    let unknown = match kind {
-        Kind::Resources => {
-            matches!(exchange.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS))
-                || says_unknown(exchange, key)
-        }
-        _ => says_unknown(exchange, key),
-    };
-    if unknown && list_is_current {
-        let violation =
-            Violation::of(exchange, cx.session, "it is listed, but the server does not find it");
-        cx.fail(
-            Rule::ListedItemUnavailable,
-            violation.showing([request.message.excerpt(), exchange.reply.excerpt()]),
-        );
-    } else if !unknown && exchange.code() == Some(METHOD_NOT_FOUND) && !about_task {
-        cx.fail(rules(kind).1, not_served(kind, exchange));
-    }
+/// A listed item was used, and the method for that is missing.
+fn fail_unserved(kind: Kind, exchange: &Exchange, cx: &mut Context) {
+    // There the row is about the list alone.
+    let breaks_no_row = cx.session.revision.is_stateless();
+    cx.fail(rules(kind).1, Violation { breaks_no_row, ..not_served(kind, exchange) });
+}
+
+/// Whether the server wants something of the client before it looks at what was asked for.
+pub fn is_undecided(exchange: &Exchange) -> bool {
+    exchange.asks_for_input()
+        || matches!(exchange.code(), Some(MISSING_CAPABILITY | URL_ELICITATION_REQUIRED))
 }
 
 /// Whether the request names something that does not exist: the client made the name up, or the

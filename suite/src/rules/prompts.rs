@@ -3,52 +3,72 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::offerings::names_nothing;
+use super::offerings::{is_undecided, names_nothing};
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::session::{Exchange, Item, Kind, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
-pub fn watch(observation: &Observation, cx: &mut Context) {
-    let Observation::Exchange(get) = observation else { return };
-    if get.method() != "prompts/get" || !get.request.is_legal() {
-        return;
-    }
-    let (session, params) = (cx.session, get.request.params());
-    let name = params.text("name").unwrap_or_default();
-    let refused = get.code() == Some(INVALID_PARAMS);
-    let Some(prompt) = session.catalog.find(Kind::Prompts, name) else {
-        if names_nothing(get, Kind::Prompts, name, session) {
-            cx.record_reaction("unknown prompt", || get.reaction());
-            cx.check(Rule::UnknownPromptMishandled, refused, || {
-                Violation::new(
-                    Subject::UnknownPrompt,
-                    format!("a prompt that does not exist got {}", get.reaction()),
-                )
-                .expecting(get, INVALID_PARAMS)
-            });
+#[derive(Default)]
+pub struct Prompts {
+    /// The prompts that have given their messages.
+    working: HashSet<Subject>,
+}
+
+impl Prompts {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        let Observation::Exchange(get) = observation else { return };
+        if get.method() != "prompts/get" || !get.request.is_legal() || is_undecided(get) {
+            return;
         }
-        return;
-    };
-    let Some(missing) = missing_argument(&prompt, params) else {
-        return without_optional(get, &prompt, cx);
-    };
-    // The server may ask for the argument in place of refusing.
-    if get.error().is_none() && !get.is_final() {
-        return;
+        let (session, params) = (cx.session, get.request.params());
+        let name = params.text("name").unwrap_or_default();
+        let Some(prompt) = session.catalog.find(Kind::Prompts, name) else {
+            return unlisted(get, name, cx);
+        };
+        match missing_argument(&prompt, params) {
+            // The server may have asked for the argument in place of refusing.
+            Some(_) if get.depends_on_client() => {}
+            Some(missing) => self.without_required(get, &prompt, missing, cx),
+            None => {
+                self.working.extend(get.succeeded().then(|| prompt.subject()));
+                without_optional(get, &prompt, cx);
+            }
+        }
     }
-    cx.record_reaction("prompt without its required argument", || get.reaction());
-    cx.check(Rule::MissingPromptArgumentMishandled, refused, || {
-        // A wrong code comes from the one place that checks arguments, whichever the prompt.
-        let subject =
-            if get.error().is_some() { Subject::method("prompts/get") } else { prompt.subject() };
-        let message =
-            format!("`{name}` without its required argument `{missing}` got {}", get.reaction());
-        Violation::new(subject, message).expecting(get, INVALID_PARAMS)
-    });
+
+    fn without_required(&self, get: &Exchange, prompt: &Item, missing: &str, cx: &mut Context) {
+        const ROWS: [Row; 2] = [Row::PromptsMissingArgumentCode, Row::PromptsValidateArguments];
+        cx.record_reaction("prompt without its required argument", || get.reaction());
+        let violation = |subject| {
+            let (name, reaction) = (prompt.key().unwrap_or_default(), get.reaction());
+            let message =
+                format!("`{name}` without its required argument `{missing}` got {reaction}");
+            Violation::new(subject, message).expecting(get, INVALID_PARAMS)
+        };
+        match get.code() {
+            None => cx.fail(ROWS, violation(prompt.subject())),
+            Some(INVALID_PARAMS) if self.working.contains(&prompt.subject()) => cx.pass(ROWS),
+            Some(INVALID_PARAMS) => {}
+            // A wrong code comes from the one place that checks arguments, whichever the prompt.
+            Some(_) => {
+                cx.fail(Row::PromptsMissingArgumentCode, violation(Subject::method("prompts/get")))
+            }
+        }
+    }
+}
+
+fn unlisted(get: &Exchange, name: &str, cx: &mut Context) {
+    if names_nothing(get, Kind::Prompts, name, cx.session) {
+        cx.record_reaction("unknown prompt", || get.reaction());
+        cx.check(Rule::UnknownPromptMishandled, get.code() == Some(INVALID_PARAMS), || {
+            let message = format!("a prompt that does not exist got {}", get.reaction());
+            Violation::new(Subject::UnknownPrompt, message).expecting(get, INVALID_PARAMS)
+        });
+    }
 }
 
 /// The first required argument of a prompt that `params` leaves out.

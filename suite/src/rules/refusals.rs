@@ -1,13 +1,9 @@
-//! What a server says to a request that it cannot carry out, and the error codes that it uses.
+//! What a server says to a request that it cannot carry out.
 
-use crate::codes::{
-    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND,
-    MISSING_CAPABILITY, PARSE_ERROR, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION,
-    URL_ELICITATION_REQUIRED,
-};
+use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
-use crate::report::{Severity, TransportKind};
+use crate::report::Severity;
 use crate::revision::Revision;
 use crate::session::{Exchange, Legality, Observation, Sent, Silence};
 use crate::shape;
@@ -23,9 +19,6 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
                     invalid(exchange, cx)
                 }
                 _ => {}
-            }
-            if let Some(code) = exchange.code() {
-                reserved_code(code, exchange, cx);
             }
         }
         Observation::ServerInitiated(call) => {
@@ -145,36 +138,5 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         exchange.code().filter(|code| !request.message.batched && !is_unserved(*code))
     {
         cx.check(Rule::InvalidRequestCode, codes.contains(&code), violation);
-    }
-}
-
-fn reserved_code(code: i128, exchange: &Exchange, cx: &mut Context) {
-    let legality = exchange.request.legality();
-    let misuse = match code {
-        // That is the missing resource's finding.
-        RESOURCE_NOT_FOUND if exchange.method() == "resources/read" => return,
-        RESOURCE_NOT_FOUND | URL_ELICITATION_REQUIRED => Some("was retired in this revision"),
-        HEADER_MISMATCH if cx.session.config.transport == TransportKind::Stdio => {
-            Some("is for HTTP headers that do not match")
-        }
-        UNSUPPORTED_VERSION if legality.is_permitted() && exchange.method() != "initialize" => {
-            Some("is for a protocol version that is not supported")
-        }
-        HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION => None,
-        -32099..=-32020 => Some("is reserved for the specification, which does not define it"),
-        _ => None,
-    };
-    let violation =
-        |why: &str| {
-            Violation::new(Subject::error_code(code), format!("the error code {code} {why}"))
-                .in_reply(exchange, "/error/code", "")
-        };
-    if cx.check(Rule::ReservedErrorCode, misuse.is_none(), || violation(misuse.unwrap_or_default()))
-    {
-        let is_standard = matches!(code, PARSE_ERROR | INTERNAL_ERROR..=INVALID_REQUEST | UNSUPPORTED_VERSION..=HEADER_MISMATCH);
-        let is_own = !(-32768..=-32000).contains(&code);
-        cx.check(Rule::CustomErrorCodeInReservedRange, is_standard || is_own, || {
-            violation("lies in the range that JSON-RPC reserves")
-        });
     }
 }

@@ -1,48 +1,99 @@
 //! Reading a resource, above all one that is not there.
 
-use iri_string::types::IriStr;
+use std::sync::LazyLock;
 
-use super::offerings::names_nothing;
-use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
+use iri_string::types::IriStr;
+use regex::Regex;
+
+use super::offerings::{is_undecided, names_nothing};
+use crate::codes::{
+    INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND,
+};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
-use crate::session::{Exchange, Kind, Observation};
+use crate::session::{Exchange, Kind, Legality, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
-pub fn watch(observation: &Observation, cx: &mut Context) {
-    let Observation::Exchange(read) = observation else { return };
-    if read.method() != "resources/read"
-        || !read.request.is_legal()
-        || read.code() == Some(METHOD_NOT_FOUND)
-    {
-        return;
+#[derive(Default)]
+pub struct Resources {
+    /// A read has given contents, so the server does not refuse them all.
+    serves: bool,
+    /// The code of the latest error for a listed resource.
+    refusal: Option<i128>,
+}
+
+impl Resources {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        let Observation::Exchange(read) = observation else { return };
+        if read.method() != "resources/read"
+            || read.code() == Some(METHOD_NOT_FOUND)
+            || is_undecided(read)
+        {
+            return;
+        }
+        let Some(uri) = read.request.params().text("uri") else { return };
+        let (catalog, legality) = (&cx.session.catalog, read.request.legality());
+        if cx.session.revision.is_stateless()
+            && legality == Legality::Legal
+            && read.code() == Some(RESOURCE_NOT_FOUND)
+        {
+            let message = "a missing resource got error -32002, which this revision retired";
+            let violation = Violation::new(Subject::MissingResource, message)
+                .also_breaking(Row::JsonrpcNoRetiredCode)
+                .also_breaking(Row::JsonrpcAvoidLegacyCodes);
+            cx.fail(Rule::MissingResourceCode, violation.expecting(read, INVALID_PARAMS));
+        }
+        let is_unoffered =
+            || catalog.lacks(Kind::Resources, uri) && catalog.template_of(uri).is_none();
+        match legality {
+            Legality::Legal | Legality::BadParams
+                if IriStr::new(uri).is_err()
+                    && (read.request.is_made_up(uri) || is_unoffered()) =>
+            {
+                self.malformed(read, cx)
+            }
+            Legality::Legal
+                if names_nothing(read, Kind::Resources, uri, cx.session)
+                    || read.code() == Some(RESOURCE_NOT_FOUND) && is_unoffered() =>
+            {
+                self.missing(read, uri, cx)
+            }
+            Legality::Legal => {
+                self.serves |= read.succeeded();
+                self.refusal =
+                    read.code().filter(|_| catalog.has(Kind::Resources, uri)).or(self.refusal);
+                own_contents(read, uri, cx);
+            }
+            _ => {}
+        }
     }
-    let uri = read.request.params().text("uri").unwrap_or_default();
-    if cx.session.revision.is_stateless() && read.code() == Some(RESOURCE_NOT_FOUND) {
-        let violation = Violation::new(
-            Subject::MissingResource,
-            "a missing resource got error -32002, which this revision retired",
-        );
-        cx.fail(Rule::MissingResourceCode, violation.expecting(read, INVALID_PARAMS));
+
+    fn malformed(&self, read: &Exchange, cx: &mut Context) {
+        if read.error().is_none() || self.serves {
+            cx.check(Rule::MalformedUriAccepted, read.error().is_some(), || {
+                let message = "reading something that is not a URI got a result";
+                Violation::new(Subject::MalformedUri, message).expecting(read, INVALID_PARAMS)
+            });
+        }
     }
-    let catalog = &cx.session.catalog;
-    let is_unoffered = || catalog.lacks(Kind::Resources, uri) && catalog.template_of(uri).is_none();
-    if IriStr::new(uri).is_err() && (read.request.is_made_up(uri) || is_unoffered()) {
-        cx.check(Rule::MalformedUriAccepted, read.error().is_some(), || {
-            Violation::new(
-                Subject::MalformedUri,
-                "reading something that is not a URI got a result",
-            )
-            .expecting(read, INVALID_PARAMS)
-        });
-    } else if names_nothing(read, Kind::Resources, uri, cx.session)
-        || read.code() == Some(RESOURCE_NOT_FOUND) && is_unoffered()
-    {
-        missing(read, uri, cx);
-    } else {
-        own_contents(read, uri, cx);
+
+    fn missing(&self, read: &Exchange, uri: &str, cx: &mut Context) {
+        let has_template = cx.session.catalog.template_of(uri).is_some();
+        if !has_template {
+            cx.record_reaction("missing resource", || read.reaction());
+        }
+        let Some(code) = read.code() else { return accepted(read, has_template, cx) };
+        // A template may refuse a value for any reason, and the server may refuse every read.
+        let has_other_cause = read.depends_on_client() || self.refusal == Some(code);
+        if has_template || has_other_cause && !says_missing(read) {
+            return;
+        }
+        if self.serves {
+            cx.pass(Rule::MissingResourceAccepted);
+        }
+        refused(read, uri, code, cx);
     }
 }
 
@@ -71,46 +122,51 @@ fn own_contents(read: &Exchange, uri: &str, cx: &mut Context) {
     }
 }
 
-fn missing(read: &Exchange, uri: &str, cx: &mut Context) {
-    let stateless = cx.session.revision.is_stateless();
-    let expected = if stateless { INVALID_PARAMS } else { RESOURCE_NOT_FOUND };
-    let is_empty = read.result().field("contents").as_array().is_some_and(Vec::is_empty);
-    let violation = |what: &str| {
-        Violation::new(
-            Subject::MissingResource,
-            format!("reading a resource that does not exist got {what}"),
-        )
-        .expecting(read, expected)
-    };
-    if cx.session.catalog.template_of(uri).is_some() {
-        // A template may make up a resource for any value, and refuse one for any reason.
-        if is_empty {
-            cx.fail(Rule::MissingResourceAccepted, violation("empty contents"));
-        }
-        return;
-    }
-    cx.record_reaction("missing resource", || read.reaction());
-    cx.check(Rule::MissingResourceAccepted, read.error().is_some(), || {
-        if is_empty {
-            violation("empty contents")
-        } else {
-            // The server may really have a resource for every URI.
-            violation("a result").at_most(Severity::Warning)
-        }
+fn says_missing(read: &Exchange) -> bool {
+    static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("(?i-u)not found|unknown|no such|not exist|enoent").expect("a valid pattern")
     });
-    let Some(code) = read.code() else { return };
-    if !cx.check(Rule::MissingResourceNewerCode, stateless || code != INVALID_PARAMS, || {
-        violation(&read.reaction())
-    }) {
+    matches!(read.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS))
+        || read.complaint().is_some_and(|text| MISSING.is_match(text))
+}
+
+fn violation(read: &Exchange, what: &str, cx: &Context) -> Violation {
+    let message = format!("reading a resource that does not exist got {what}");
+    Violation::new(Subject::MissingResource, message).expecting(read, code_for_missing(cx))
+}
+
+fn code_for_missing(cx: &Context) -> i128 {
+    if cx.session.revision.is_stateless() { INVALID_PARAMS } else { RESOURCE_NOT_FOUND }
+}
+
+fn accepted(read: &Exchange, has_template: bool, cx: &mut Context) {
+    let is_empty = read.result().field("contents").as_array().is_some_and(Vec::is_empty);
+    // A template may make up a resource for any value, even an empty one. So may any server.
+    let violation = match (is_empty, has_template) {
+        (false, true) => return,
+        (false, false) => violation(read, "a result", cx).breaking_no_row(),
+        (true, true) => violation(read, "empty contents", cx).breaking_no_row(),
+        (true, false) => {
+            violation(read, "empty contents", cx).also_breaking(Row::ResourcesNotFoundCode)
+        }
+    };
+    cx.fail(Rule::MissingResourceAccepted, violation);
+}
+
+fn refused(read: &Exchange, uri: &str, code: i128, cx: &mut Context) {
+    let wrong = violation(read, &read.reaction(), cx);
+    let is_newer = code == INVALID_PARAMS && !cx.session.revision.is_stateless();
+    if !cx.check(Rule::MissingResourceNewerCode, !is_newer, || wrong.clone()) {
         return;
     }
-    if cx.check(Rule::MissingResourceCode, code == expected, || violation(&read.reaction())) {
+    // A code of the server's own may deny access, whether or not the resource is there.
+    let is_plain = says_missing(read) || (INTERNAL_ERROR..=INVALID_REQUEST).contains(&code);
+    let wrong = if is_plain { wrong } else { wrong.breaking_no_row() };
+    if cx.check(Rule::MissingResourceCode, code == code_for_missing(cx), || wrong) {
         cx.check(Rule::MissingResourceUriOmitted, read.error_data().field("uri") == uri, || {
-            Violation::new(
-                Subject::MissingResource,
-                "the error does not say which resource is missing",
-            )
-            .in_reply(read, "/error/data/uri", "no `data.uri`")
+            let message = "the error does not say which resource is missing";
+            let violation = Violation::new(Subject::MissingResource, message);
+            violation.in_reply(read, "/error/data/uri", "no `data.uri`")
         });
     }
 }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::definitions::tool::{INPUT_OBJECT, OUTPUT_OBJECT, OUTPUT_SCHEMA};
 use crate::client::{ELICITATION, SAMPLING};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
-use crate::report::Severity;
+use crate::ledger::{Row, Rule};
 use crate::revision::{Feature, Revision};
 use crate::session::{Exchange, Item, Kind, Message, Observation};
 use crate::shape::{self, Mismatch};
@@ -80,18 +80,39 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
             },
         };
         let pointer = format!("/result{}", mismatch.pointer);
-        cx.fail(rule, violation.in_reply(exchange, &pointer, &mismatch.label()));
+        fail(rule, mismatch, violation.in_reply(exchange, &pointer, &mismatch.label()), cx);
+    }
+}
+
+/// Whichever rule reports a mismatch, the message does not fit its schema.
+fn fail(rule: Rule, mismatch: &Mismatch, violation: Violation, cx: &mut Context) {
+    // To the schema, any string will do there.
+    if rule == Rule::ResultTypeInvalid && !mismatch.is_missing() {
+        return cx.fail(Row::JsonrpcResultTypeKnown, violation);
+    }
+    let violation = match rule {
+        Rule::InputRequiredOnWrongMethod => violation,
+        _ => violation.also_breaking(Row::JsonrpcMessageSchema),
+    };
+    match rule {
+        Rule::ResultTypeInvalid => cx.fail(Row::JsonrpcResultTypePresent, violation),
+        Rule::InputSchemaInvalid => cx.fail(INPUT_OBJECT, violation),
+        Rule::OutputSchemaInvalid if !cx.session.revision.is_stateless() => {
+            cx.fail(OUTPUT_OBJECT, violation)
+        }
+        Rule::OutputSchemaInvalid => cx.fail(OUTPUT_SCHEMA, violation),
+        _ => cx.fail(rule, violation),
     }
 }
 
 fn pass_result(method: &str, result: &Value, cx: &mut Context) {
     cx.pass(Rule::MessageShape);
-    cx.pass(Rule::FeatureOutsideRevision);
-    cx.pass(Rule::ResultTypeInvalid);
+    cx.pass([Row::JsonrpcResultTypePresent, Row::JsonrpcResultTypeKnown]);
     match method {
         "completion/complete" => cx.pass(Rule::CompletionResultInvalid),
         "initialize" => cx.pass(Rule::InitializeFailed),
-        "tools/call" => {}
+        // The kinds of content are what differs between revisions.
+        "tools/call" | "prompts/get" => cx.pass(Rule::FeatureOutsideRevision),
         _ if result.member("cacheScope").is_some() => cx.pass(Rule::CacheHintsInvalid),
         _ => {}
     }
@@ -172,7 +193,7 @@ fn judge_call(call: &Message, cx: &mut Context) {
         };
         let violation =
             violation.at(call, &format!("/params{}", mismatch.pointer), &mismatch.label());
-        cx.fail(if too_new { Rule::FeatureOutsideRevision } else { owner }, violation);
+        fail(if too_new { Rule::FeatureOutsideRevision } else { owner }, mismatch, violation, cx);
     }
 }
 
@@ -188,7 +209,7 @@ fn judge_unknown_call(call: &Message, cx: &mut Context) {
     } else if shape::client_call(method, revision, None).is_some() {
         let violation =
             violation(format!("the server sent `{method}`"), "only a client sends this");
-        cx.fail(Rule::MessageShape, violation.at_most(Severity::Warning).fix("Do not send it."));
+        cx.fail(Rule::MessageShape, violation.breaking_no_row().fix("Do not send it."));
     }
 }
 

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
-use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_VERSION};
+use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, UNSUPPORTED_VERSION};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::revision;
-use crate::session::{Exchange, Kind, Legality, Observation, Session};
+use crate::session::{Exchange, Kind, Legality, Observation, Session, capability_for};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -108,7 +108,11 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
         .opening
         .as_ref()
         .map_or(&[][..], |opening| opening.result().list("supportedVersions"));
-    if advertised.contains(asked) {
+    // Which of two mistakes a server meets first is its own affair.
+    let is_unserved = exchange.code() == Some(METHOD_NOT_FOUND)
+        && capability_for(exchange.method(), cx.session.revision)
+            .is_some_and(|capability| !cx.session.declares(capability));
+    if advertised.contains(asked) || is_unserved {
         return;
     }
     cx.record_reaction("unsupported version", || exchange.reaction());

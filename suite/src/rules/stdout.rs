@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use memchr::memmem;
 
 use crate::evidence::shorten;
-use crate::ledger::Rule;
+use crate::ledger::Row;
 use crate::report::{Excerpt, Source};
 use crate::script::History;
 use crate::session::{Observation, Stray, StrayKind};
@@ -24,16 +24,31 @@ const WITH_HISTORY: usize = 24;
 pub struct Stdout {
     /// The first words, with their subjects, that have a history.
     known: HashSet<(String, Subject)>,
+    /// A message has held text outside ASCII, and so has shown its encoding.
+    shown_encoding: bool,
 }
 
 impl Stdout {
     pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         match observation {
-            Observation::Received(_) => cx.pass(Rule::StdoutNotProtocol),
+            Observation::Received(message) => {
+                cx.pass([Row::StdioStdoutOnlyMessages, Row::StdioOneLinePerMessage]);
+                let bytes = &message.bytes;
+                if !self.shown_encoding
+                    && (!bytes.is_ascii() || memmem::find(bytes, br"\u").is_some())
+                {
+                    self.shown_encoding = true;
+                    cx.pass(Row::StdioUtf8);
+                }
+            }
             Observation::Stray(stray) => match of_the_writer(stray) {
                 Some((message, label, fix)) => {
                     let violation = Violation::of_server(message).showing([excerpt(stray, label)]);
-                    cx.fail(Rule::StdoutNotProtocol, violation.fix(fix));
+                    let violation = match stray.kind {
+                        StrayKind::NotUtf8 => violation.also_breaking(Row::StdioUtf8),
+                        _ => violation,
+                    };
+                    cx.fail(Row::StdioStdoutOnlyMessages, violation.fix(fix));
                 }
                 None => self.note(stray, cx),
             },
@@ -66,8 +81,14 @@ impl Stdout {
         };
         let violation =
             Violation { fix: fix.map(str::to_owned), ..Violation::new(subject, message) };
-        let violation = violation.showing([excerpt(stray, label)]);
-        cx.fail(Rule::StdoutNotProtocol, violation.clone());
+        let mut violation = violation.showing([excerpt(stray, label)]);
+        violation.rows = vec![Row::StdioStdoutOnlyMessages];
+        violation.further_rows.extend(match stray.kind {
+            StrayKind::SpansLines => Some(Row::StdioOneLinePerMessage),
+            StrayKind::BrokenMessage => Some(Row::JsonrpcEnvelope),
+            _ => None,
+        });
+        cx.fail(Row::StdioStdoutOnlyMessages, violation.clone());
 
         let (sent, after) = (session.next_serial, session.now - opened.unwrap_or(session.now));
         let mut print = Print { shape, phase, sent, after, is_text: fix.is_none(), violation };

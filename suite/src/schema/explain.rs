@@ -33,6 +33,9 @@ pub fn mismatch(error: &ValidationError, whole: &str) -> Mismatch {
             return Mismatch { problem: Problem::Unexpected, ..mismatch };
         }
         Kind::Type { .. } => return wrong_type(wanted_types(error)),
+        Kind::Format { format } => {
+            format!("is {}, which is not in the format `{format}`", quote(instance))
+        }
         Kind::Enum { options } => {
             let options = options.as_array().into_iter().flatten().map(quote);
             return wrong(quote(instance), alternatives(options));

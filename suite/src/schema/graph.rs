@@ -8,7 +8,7 @@ use referencing::{Draft, Resolver};
 use serde_json::Value;
 
 use super::reference::{BASE_URI, registry, unresolved};
-use super::{Cost, SCHEMA, SchemaError, pattern};
+use super::{Cost, SCHEMA, SchemaError, format, pattern};
 use crate::json::pointer_where;
 use crate::limits::Limits;
 
@@ -34,6 +34,8 @@ pub struct Graph {
     /// A subschema may meet one part of a value more than once.
     revisits: bool,
     pub backtracks: bool,
+    pub has_boundaries: bool,
+    pub has_formats: bool,
     /// It has keywords that 2020-12 enforces and draft-07 ignores.
     pub depends_on_dialect: bool,
 }
@@ -213,6 +215,9 @@ impl<'a> Builder<'a> {
                 return Err(pattern::unusable(&Value::from(*foreign), pointer()));
             }
             node.backtracks |= patterns.iter().any(|pattern| pattern::may_backtrack(pattern));
+            self.graph.has_boundaries |= patterns.iter().any(|it| pattern::has_boundary(it));
+            self.graph.has_formats |=
+                keyword == "format" && value.as_str().is_some_and(format::is_checked);
             self.patterns.extend(patterns);
             let mut index = |subschema| self.subschema(subschema, resolver);
             match (keyword.as_str(), value.as_str()) {

@@ -101,7 +101,7 @@ impl Verdicts {
     }
 
     pub fn has_broken(&self, row: Row) -> bool {
-        self.violations_of(row.rule()).any(|violation| violation.breaks(row.rule(), row))
+        self.violations.iter().any(|((rule, _), violation)| violation.breaks(*rule, row))
     }
 
     pub fn has_held(&self, rule: Rule) -> bool {

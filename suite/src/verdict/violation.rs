@@ -27,8 +27,11 @@ pub struct Violation {
     pub history: Option<History>,
     /// The rows that it breaks. They give its severity and its link.
     pub rows: Vec<Row>,
-    /// Those that other violations of the same rule and subject broke.
+    /// Those of other rules that it breaks too, and those that other violations of the same rule
+    /// and subject broke.
     pub further_rows: Vec<Row>,
+    /// It comes near its `rows`, but is not known to break them.
+    pub breaks_no_row: bool,
 }
 
 impl Violation {
@@ -77,6 +80,18 @@ impl Violation {
         Self { at_most: Some(severity), ..self }
     }
 
+    /// For what the specification allows, or leaves open. That is never an error.
+    pub fn breaking_no_row(self) -> Self {
+        let bound = self.at_most.unwrap_or(Severity::Error).min(Severity::Warning);
+        Self { breaks_no_row: true, ..self.at_most(bound) }
+    }
+
+    /// One defect is one finding, though it may break a row of another rule too.
+    pub fn also_breaking(mut self, row: Row) -> Self {
+        self.further_rows.push(row);
+        self
+    }
+
     pub fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }
@@ -92,8 +107,17 @@ impl Violation {
     }
 
     pub fn breaks(&self, rule: Rule, row: Row) -> bool {
-        let own = if self.rows.is_empty() { rule.rows() } else { &self.rows };
-        own.contains(&row) || self.further_rows.contains(&row)
+        self.own_rows(&rule).contains(&row) || self.further_rows.contains(&row)
+    }
+
+    fn own_rows<'a>(&'a self, rule: &'a Rule) -> &'a [Row] {
+        if self.breaks_no_row || self.at_most == Some(Severity::Advice) {
+            &[]
+        } else if self.rows.is_empty() {
+            rule.rows()
+        } else {
+            &self.rows
+        }
     }
 
     /// Takes in another violation of the same rule and subject. The graver one is told.
@@ -101,7 +125,7 @@ impl Violation {
         if other.severity(rule, revision) > self.severity(rule, revision) {
             std::mem::swap(self, &mut other);
         }
-        self.further_rows.extend(other.rows.into_iter().chain(other.further_rows));
+        self.further_rows.extend(other.own_rows(&rule).iter().chain(&other.further_rows));
         self.further_rows.sort();
         self.further_rows.dedup();
     }

@@ -75,6 +75,46 @@ fn accepts_what_real_generators_write() {
 }
 
 #[test]
+fn a_word_boundary_knows_only_ascii() {
+    assert_eq!(check(json!({"pattern": r"\bcaf\b"}), json!("écafé")), Validity::Valid);
+    assert!(matches!(check(json!({"pattern": r"\bcaf\b"}), json!("cafe")), Validity::Invalid(_)));
+    assert_eq!(check(json!({"pattern": r"(?!x)\bcaf\b"}), json!("écafé")), Validity::Inconclusive);
+}
+
+/// `ajv-formats` sorts these values in the same way.
+#[test]
+fn formats_are_read_as_the_common_client_reads_them() {
+    for (format, good, bad) in
+        FORMATS.map(|text| serde_json::from_str::<(String, Vec<Value>, Vec<Value>)>(text).unwrap())
+    {
+        let schema = compile(json!({"format": format})).unwrap();
+        for value in good.iter().chain(&bad) {
+            assert_eq!(schema.check(value), Validity::Valid);
+            let fits = schema.check_formats(value).is_none_or(|outcome| outcome.is_ok());
+            assert_eq!(fits, good.contains(value), "{value} as {format}");
+        }
+    }
+}
+
+const FORMATS: [&str; 15] = [
+    r#"["date", ["2028-02-29", 7], ["2027-02-29", "2027-1-4", "2027-01-04T09:30:00Z", ""]]"#,
+    r#"["time", ["09:30:00.5z", "09:30:00-05"], ["09:30:00", "24:00:00Z"]]"#,
+    r#"["date-time", ["2027-01-04 09:30:00+0100"], ["2027-01-04T09:30:00", "2027-01-04"]]"#,
+    r#"["iso-date-time", ["2027-01-04T09:30:00"], ["2027-01-04T09:30"]]"#,
+    r#"["duration", ["P1Y2D", "PT5S", "P2W"], ["P", "P1DT", "PT1.5S", "0:00:05"]]"#,
+    r#"["email", ["a.b+c@example.org"], ["a@localhost", "a..b@example.org", "é@example.org"]]"#,
+    r#"["hostname", ["localhost", "example.org."], ["a_b", "-a", ""]]"#,
+    r#"["uuid", ["urn:uuid:3F2B8C1E-5d47-4a90-b6e3-0c9d7a1f4e28"], ["3f2b8c1e5d474a90"]]"#,
+    r#"["uri", ["urn:a:b", "file:///a%20b"], ["/a", "https://example.org/a b", ""]]"#,
+    r#"["url", ["https://example.org/é"], ["http://localhost:8000", "http://10.0.0.1"]]"#,
+    r#"["byte", ["", "QQ==", "QUJD\nQQ=="], ["QQ", "-_8="]]"#,
+    r#"["ipv4", ["192.0.2.1"], ["192.0.2", "192.0.2.256"]]"#,
+    r#"["int32", [-2147483648, "x"], [2147483648, 0.5]]"#,
+    r#"["iri", ["not one"], []]"#,
+    r#"["uint8", [-1], []]"#,
+];
+
+#[test]
 fn older_revisions_leave_the_dialect_open() {
     let older = |schema| Schema::compile(&schema, V20250618).unwrap();
     let tuple = older(json!({"items": [{"type": "string"}]}));

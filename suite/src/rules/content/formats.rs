@@ -105,7 +105,8 @@ pub fn timestamp(value: &Value) -> Option<BadValue<'_>> {
 pub fn icon(icon: &Value) -> Option<BadValue<'_>> {
     let scheme = icon.text("src")?.split_once(':').unwrap_or_default().0;
     if !["https", "data"].iter().any(|usable| usable.eq_ignore_ascii_case(scheme)) {
-        return Some(is_not(icon.field("src"), "an https or data URI", "clients do not load this"));
+        let problem = is_not(icon.field("src"), "an https or data URI", "clients do not load this");
+        return Some(problem.legal_if(scheme.eq_ignore_ascii_case("http")));
     }
     let is_size = |size: &str| {
         let sides = size.split_once(['x', 'X']).map(|(width, height)| [width, height]);

@@ -5,17 +5,18 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::client::META_SERVER;
+use crate::client::TASKS_EXTENSION;
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::verdict::Context;
 
 /// Labels that end far more domain names than they name companies or products.
 const TOP_LEVEL_DOMAINS: [&str; 8] = ["com", "org", "net", "io", "dev", "ai", "cn", "edu"];
 
-/// The names that the protocol and its official extensions use under `io.modelcontextprotocol/`.
+const PROTOCOL: &str = "io.modelcontextprotocol/";
+/// The names that the protocol and its official extensions use under that prefix.
 const DEFINED_NAMES: [&str; 10] = [
     "serverInfo",
     "subscriptionId",
@@ -36,78 +37,105 @@ pub fn judge(inspection: Inspection, holder: &Value, cx: &mut Context) {
         |key: &str| inspection.request.is_some_and(|sent| !sent.message.meta(key).is_null());
     let inspection = inspection.of_server();
     for (key, value) in meta {
-        if key == META_SERVER && !is_echo(key) {
-            // It stands in every stateless result, so its spelling is not examined each time.
-            cx.pass(Rule::MetaKeyInvalid);
-            cx.pass(Rule::MetaPrefixNotReverseDns);
-        } else if let Some(format) = trace_format(key) {
+        // The protocol's own keys are not of the server's making.
+        let is_defined = key.strip_prefix(PROTOCOL).is_some_and(|it| DEFINED_NAMES.contains(&it));
+        if is_defined || is_echo(key) {
+            continue;
+        }
+        if let Some(format) = trace_format(key) {
             let problem = (!value.as_str().is_some_and(|text| format.is_match(text))).then(|| {
                 BadValue::new(value, format!("`{key}` is {}", value.brief()), "not in W3C format")
             });
             inspection.judge(Rule::TraceContextInvalid, problem, cx);
-        } else if !is_echo(key) {
-            let problem = key_problem("the `_meta` key", key, value);
-            let problem = problem.or_else(|| trespass(key, value, cx.session.capabilities()));
-            inspection.judge(Rule::MetaKeyInvalid, problem, cx);
-            if let Some((prefix, _)) = key.split_once('/') {
+            continue;
+        }
+        let (prefix, name) = split(key);
+        let bad_key = |flaw| bad_key("the `_meta` key", key, value, flaw);
+        if let Some(prefix) = prefix {
+            let flaw =
+                flaw_of_prefix(prefix).or_else(|| trespass(prefix, cx.session.capabilities()));
+            inspection.judge(Row::ContentMetaPrefixFormat, flaw.map(bad_key), cx);
+            if prefix.contains('.') {
                 inspection.judge(Rule::MetaPrefixNotReverseDns, forward_domain(prefix, value), cx);
             }
         }
+        inspection.judge(Row::ContentMetaNameFormat, flaw_of_name(name).map(bad_key), cx);
     }
 }
 
 pub fn extensions(inspection: Inspection, capabilities: &Value, cx: &mut Context) {
     for (id, value) in capabilities.entries("extensions") {
-        let unprefixed = (!id.contains('/')).then(|| {
-            let message = format!("the extension `{}` has no prefix", shorten(id, 60));
-            BadValue::new(value, message, "declared under that name")
-        });
-        let problem = unprefixed.or_else(|| key_problem("the extension", id, value));
+        let flaw = match split(id) {
+            (Some(prefix), name) => flaw_of_prefix(prefix).or_else(|| flaw_of_name(name)),
+            (None, _) => Some(Flaw::Forbidden("has no prefix")),
+        };
+        let problem = flaw.map(|flaw| bad_key("the extension", id, value, flaw));
         inspection.judge(Rule::ExtensionIdInvalid, problem, cx);
     }
 }
 
-fn key_problem<'a>(noun: &str, key: &str, value: &'a Value) -> Option<BadValue<'a>> {
-    let plain = |letter: char| letter.is_ascii_alphanumeric();
-    let is_label = |label: &str| {
-        label.starts_with(|letter: char| letter.is_ascii_alphabetic()) && label.ends_with(plain)
-    };
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(p, name)| (Some(p), name));
-    let only = |text: &str, signs: &str| text.chars().all(|c| plain(c) || signs.contains(c));
-    // The text says MUST of the ends, and only lists what may stand between them.
-    let (complaint, mild) = if prefix.is_some_and(|prefix| !prefix.split('.').all(is_label)) {
-        (
-            "has a prefix whose labels do not all start with a letter and end with a letter or digit",
-            false,
-        )
-    } else if !(name.is_empty() || name.starts_with(plain) && name.ends_with(plain)) {
-        // A leading underscore is how some SDKs mark a key as their own, and no host minds it.
-        let is_private = name
-            .strip_prefix('_')
-            .is_some_and(|rest| rest.starts_with(plain) && rest.ends_with(plain));
-        ("does not start and end with an ASCII letter or digit", is_private)
-    } else if !only(prefix.unwrap_or_default(), ".-") || !only(name, ".-_") {
-        ("has a character that such a key may not have", true)
-    } else {
-        return None;
-    };
-    let message = format!("{noun} `{}` {complaint}", shorten(key, 60));
-    Some(BadValue::new(value, message, "the value of that key").mild_if(mild))
+/// What is wrong with a key, in words that follow it.
+enum Flaw {
+    Forbidden(&'static str),
+    /// Forbidden, but no host minds it.
+    Harmless(&'static str),
+    Doubtful(&'static str),
 }
 
-/// A key under the protocol's own prefix that neither it nor a declared extension defines.
-fn trespass<'a>(key: &str, value: &'a Value, capabilities: &Value) -> Option<BadValue<'a>> {
-    let (prefix, name) = key.split_once('/')?;
-    let is_reserved = matches!(prefix.split('.').nth(1), Some("modelcontextprotocol" | "mcp"));
+/// The text says MUST of the ends of a key's parts, and only lists what may stand between them.
+const ODD_CHARACTER: Flaw = Flaw::Doubtful("has a character that such a key may not have");
+
+fn bad_key<'a>(noun: &str, key: &str, value: &'a Value, flaw: Flaw) -> BadValue<'a> {
+    let (Flaw::Forbidden(complaint) | Flaw::Harmless(complaint) | Flaw::Doubtful(complaint)) = flaw;
+    let message = format!("{noun} `{}` {complaint}", shorten(key, 60));
+    BadValue::new(value, message, "the value of that key")
+        .mild_if(matches!(flaw, Flaw::Harmless(_)))
+        .doubtful_if(matches!(flaw, Flaw::Doubtful(_)))
+}
+
+fn split(key: &str) -> (Option<&str>, &str) {
+    key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name))
+}
+
+fn is_plain(letter: char) -> bool {
+    letter.is_ascii_alphanumeric()
+}
+
+fn flaw_of_prefix(prefix: &str) -> Option<Flaw> {
+    let is_label = |label: &str| {
+        label.starts_with(|letter: char| letter.is_ascii_alphabetic()) && label.ends_with(is_plain)
+    };
+    if !prefix.split('.').all(is_label) {
+        return Some(Flaw::Forbidden(
+            "has a prefix whose labels do not all start with a letter and end with a letter or digit",
+        ));
+    }
+    prefix.contains(|sign| !is_plain(sign) && !".-".contains(sign)).then_some(ODD_CHARACTER)
+}
+
+fn flaw_of_name(name: &str) -> Option<Flaw> {
+    const ENDS: &str = "does not start and end with an ASCII letter or digit";
+    let has_plain_ends = |name: &str| name.starts_with(is_plain) && name.ends_with(is_plain);
+    if name.is_empty() || has_plain_ends(name) {
+        name.contains(|sign| !is_plain(sign) && !".-_".contains(sign)).then_some(ODD_CHARACTER)
+    } else if name.strip_prefix('_').is_some_and(has_plain_ends) {
+        // That is how some SDKs mark a key as their own.
+        Some(Flaw::Harmless(ENDS))
+    } else {
+        Some(Flaw::Forbidden(ENDS))
+    }
+}
+
+/// Official extensions define keys under the reserved prefixes, and we cannot know them all.
+fn trespass(prefix: &str, capabilities: &Value) -> Option<Flaw> {
+    let is_reserved = |prefix: &str| {
+        matches!(prefix.split(['.', '/']).nth(1), Some("modelcontextprotocol" | "mcp"))
+    };
+    // The tasks extension is the one whose keys we know.
     let mut extensions = capabilities.entries("extensions");
-    let mut is_defined =
-        || DEFINED_NAMES.contains(&name) || extensions.any(|(id, _)| key.starts_with(id));
-    (is_reserved && !is_defined()).then(|| {
-        let message =
-            format!("the `_meta` key `{}` has a prefix reserved for MCP", shorten(key, 60));
-        // An extension that we do not know may define it.
-        BadValue::new(value, message, "the value of that key").mild_if(true)
-    })
+    let may_be_defined = extensions.any(|(id, _)| is_reserved(id) && id != TASKS_EXTENSION);
+    (is_reserved(prefix) && !may_be_defined)
+        .then_some(Flaw::Doubtful("has a prefix reserved for MCP"))
 }
 
 fn forward_domain<'a>(prefix: &str, value: &'a Value) -> Option<BadValue<'a>> {
@@ -140,7 +168,10 @@ mod tests {
 
     #[test]
     fn keys_follow_the_grammar() {
-        let is_valid = |key| key_problem("", key, &Value::Null).is_none();
+        let is_valid = |key| {
+            let (prefix, name) = split(key);
+            prefix.and_then(flaw_of_prefix).or(flaw_of_name(name)).is_none()
+        };
         assert!(
             ["", "a", "ui/resourceUri", "com.example-1/a_b.c", "com.example/"]
                 .into_iter()

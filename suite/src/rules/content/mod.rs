@@ -10,9 +10,9 @@ use super::inspection::{BadValue, Inspection};
 use crate::client::META_SERVER;
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
-use crate::limits::Limits;
+use crate::ledger::{Row, Rule};
 use crate::session::{Exchange, Observation};
+use crate::subject::Subject;
 use crate::verdict::Context;
 use crate::wire::json;
 
@@ -41,15 +41,8 @@ fn result(exchange: &Exchange, cx: &mut Context) {
     }
     meta::judge(inspection, result, cx);
     let has_usable_meta = result.member("_meta").is_none_or(Value::is_object);
-    if cx.session.revision.is_stateless()
-        && has_usable_meta
-        && !cx.has_failed(Rule::ServerInfoMissing)
-    {
-        let problem = result.field("_meta").member(META_SERVER).is_none().then(|| {
-            let message = format!("the result of `{}` does not name the server", exchange.method());
-            BadValue::new(result, message, format!("its `_meta` has no {META_SERVER}"))
-        });
-        inspection.of_server().judge(Rule::ServerInfoMissing, problem, cx);
+    if cx.session.revision.is_stateless() && has_usable_meta {
+        server_info(inspection.of_server(), exchange, cx);
     }
     match exchange.method() {
         "tools/call" | "tasks/result" => tool_output(inspection, result, cx),
@@ -57,12 +50,7 @@ fn result(exchange: &Exchange, cx: &mut Context) {
         "prompts/get" => messages(inspection, result, cx),
         "resources/read" => {
             for contents in result.list("contents") {
-                resource_contents(
-                    inspection,
-                    contents,
-                    [Rule::ResourceUriInvalid, Rule::MimeTypeWrong],
-                    cx,
-                );
+                resource_contents(inspection, contents, false, cx);
             }
         }
         "initialize" | "server/discover" => {
@@ -74,6 +62,21 @@ fn result(exchange: &Exchange, cx: &mut Context) {
     }
 }
 
+fn server_info(inspection: Inspection, exchange: &Exchange, cx: &mut Context) {
+    let (method, result) = (exchange.method(), exchange.result());
+    let row = match method {
+        "server/discover" => Row::LifecycleServerInfoInDiscover,
+        _ => Row::LifecycleServerInfoInResults,
+    };
+    if result.field("_meta").member(META_SERVER).is_some() {
+        cx.pass(row);
+    } else if !cx.has_failed_on(row, &Subject::Server) {
+        let message = format!("the result of `{method}` does not name the server");
+        let problem = BadValue::new(result, message, format!("its `_meta` has no {META_SERVER}"));
+        inspection.judge(row, Some(problem), cx);
+    }
+}
+
 fn tool_output(inspection: Inspection, output: &Value, cx: &mut Context) {
     let blocks = output.list("content");
     blocks.iter().for_each(|content| block(inspection, content, cx));
@@ -82,15 +85,15 @@ fn tool_output(inspection: Inspection, output: &Value, cx: &mut Context) {
     if let Some(structured) = structured
         && output.field("content").is_array()
     {
-        let problem = first("text").is_none().then(|| {
+        let is_early = inspection.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
+        if first("text").is_none() {
             let message = "the result has `structuredContent`, and no text block";
-            BadValue::new(structured, message, "a client that reads only `content` misses this")
-        });
-        let early = inspection.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
-        let problem = problem.or_else(|| {
-            early.then(|| contradicting_text(blocks, structured, &cx.session.config.limits))?
-        });
-        inspection.judge(Rule::StructuredContentWithoutText, problem, cx);
+            let label = "a client that reads only `content` misses this";
+            let problem = BadValue::new(structured, message, label);
+            inspection.judge(Rule::StructuredContentWithoutText, Some(problem), cx);
+        } else if is_early {
+            compare_with_text(inspection, blocks, structured, cx);
+        }
     }
     if let Some(embedded) = first("resource") {
         let problem = (!cx.session.declares("resources")).then(|| {
@@ -102,23 +105,39 @@ fn tool_output(inspection: Inspection, output: &Value, cx: &mut Context) {
     }
 }
 
-/// Text that has the members of the structured content, with other values. Text of any other form
-/// may be a summary, or what an SDK wrapped into a single member.
-fn contradicting_text<'a>(
-    blocks: &'a [Value],
+/// Text that has the members of the structured content is held against it. Text of any other form
+/// shows nothing: it may be a summary, or what an SDK wrapped into a single member.
+fn compare_with_text(
+    inspection: Inspection,
+    blocks: &[Value],
     structured: &Value,
-    limits: &Limits,
-) -> Option<BadValue<'a>> {
-    let ([block], members) = (blocks, structured.as_object()?) else { return None };
-    let text = block.text("text").filter(|text| text.starts_with('{') && members.len() > 1)?;
-    limits.admit(text.as_bytes()).ok()?;
-    let told = json::parse(text.as_bytes()).ok().filter(|told| !told.lossy)?.value;
+    cx: &mut Context,
+) {
+    let limits = &cx.session.config.limits;
+    let parsed = |block: &Value| {
+        let text = block.text("text").filter(|text| limits.admit(text.as_bytes()).is_ok())?;
+        json::parse(text.as_bytes()).ok().filter(|told| !told.lossy).map(|told| told.value)
+    };
+    for (block, told) in blocks.iter().filter_map(|block| Some((block, parsed(block)?))) {
+        if told == *structured {
+            return cx.pass(Rule::StructuredContentWithoutText);
+        }
+        if let ([_], Some(key)) = (blocks, contradicted_member(structured, &told)) {
+            let message =
+                format!("the text and `structuredContent` disagree on `{}`", shorten(key, 60));
+            let problem = BadValue::new(block.field("text"), message, "should be the same JSON");
+            inspection.judge(Rule::StructuredContentWithoutText, Some(problem), cx);
+        }
+    }
+}
+
+fn contradicted_member<'a>(structured: &'a Value, told: &Value) -> Option<&'a str> {
+    let members = structured.as_object().filter(|members| members.len() > 1)?;
     let same_keys = told.as_object()?.len() == members.len()
         && members.keys().all(|key| told.member(key).is_some());
     let (key, _) =
         members.iter().find(|(key, value)| same_keys && differ(value, told.field(key)))?;
-    let message = format!("the text and `structuredContent` disagree on `{}`", shorten(key, 60));
-    Some(BadValue::new(block.field("text"), message, "should be the same JSON"))
+    Some(key)
 }
 
 /// Two serializers may round a number, coerce a type or fill in a default, and none of that counts.
@@ -151,7 +170,7 @@ fn messages(inspection: Inspection, holder: &Value, cx: &mut Context) {
 
 fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
     match block.text("type") {
-        Some(kind @ ("image" | "audio")) => {
+        Some(kind @ ("image" | "audio")) if block.text("data").is_some() => {
             let (data, mime_type) = (block.field("data"), block.field("mimeType"));
             let malformed = formats::mime_type(mime_type);
             if malformed.is_none() && mime_type.is_string() {
@@ -168,12 +187,7 @@ fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
             );
         }
         Some("resource") => {
-            resource_contents(
-                inspection,
-                block.field("resource"),
-                [Rule::EmbeddedResourceInvalid; 2],
-                cx,
-            );
+            resource_contents(inspection, block.field("resource"), true, cx);
         }
         Some("resource_link") => return resource(inspection, block, cx),
         _ => {}
@@ -184,7 +198,7 @@ fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
 fn resource_contents(
     inspection: Inspection,
     contents: &Value,
-    [uri_rule, type_rule]: [Rule; 2],
+    is_embedded: bool,
     cx: &mut Context,
 ) {
     let (uri, mime_type) = (contents.field("uri"), contents.field("mimeType"));
@@ -193,11 +207,16 @@ fn resource_contents(
         let mut arguments = request.params().entries("arguments");
         request.params().field("uri") == uri || arguments.any(|(_, value)| value == uri)
     });
-    if uri.is_string() && !is_repeated {
-        inspection.judge(uri_rule, formats::uri(uri), cx);
+    match uri {
+        Value::String(_) if is_repeated => {}
+        Value::String(_) if is_embedded => {
+            inspection.judge(Rule::EmbeddedResourceInvalid, formats::uri(uri), cx)
+        }
+        _ => resource_uri(inspection, uri, cx),
     }
     if mime_type.is_string() {
-        inspection.judge(type_rule, formats::mime_type(mime_type), cx);
+        let rule = if is_embedded { Rule::EmbeddedResourceInvalid } else { Rule::MimeTypeWrong };
+        inspection.judge(rule, formats::mime_type(mime_type), cx);
     }
     if let Some(blob) = contents.member("blob").filter(|blob| blob.is_string()) {
         inspection.judge(Rule::BlobNotBase64, formats::base64(blob), cx);
@@ -212,11 +231,21 @@ fn resource_contents(
     meta::judge(inspection, contents, cx);
 }
 
+fn resource_uri(inspection: Inspection, uri: &Value, cx: &mut Context) {
+    const COMMON_SCHEMES: [&str; 4] = ["https", "http", "file", "git"];
+    let Some(text) = uri.as_str() else { return };
+    inspection.judge(Row::ResourcesUriFormat, formats::uri(uri), cx);
+    let is_common = |scheme: &str| COMMON_SCHEMES.iter().any(|it| it.eq_ignore_ascii_case(scheme));
+    if text.split_once(':').is_some_and(|(scheme, _)| !is_common(scheme)) {
+        inspection.judge(Row::ResourcesCustomSchemeSyntax, formats::uri(uri), cx);
+    }
+}
+
 /// A listed resource or template, or a link to a resource.
 pub fn resource(inspection: Inspection, resource: &Value, cx: &mut Context) {
     type Test = fn(&Value) -> Option<BadValue>;
-    let tests: [(&str, Rule, Test); 3] = [
-        ("uri", Rule::ResourceUriInvalid, formats::uri),
+    resource_uri(inspection, resource.field("uri"), cx);
+    let tests: [(&str, Rule, Test); 2] = [
         ("uriTemplate", Rule::UriTemplateInvalid, formats::uri_template),
         ("mimeType", Rule::MimeTypeWrong, formats::mime_type),
     ];

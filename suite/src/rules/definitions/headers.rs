@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::subschemas::{properties, subschemas, types};
 use crate::http::is_token;
 use crate::json::{JsonExt, SAFE_INTEGER};
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::names::words;
 use crate::rules::inspection::{BadValue, Inspection};
 use crate::verdict::Context;
@@ -57,16 +57,34 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
             )
         };
         let text = header.as_str().unwrap_or_default();
-        let broken = if !is_token(text) {
-            Some(problem("is not an HTTP token"))
-        } else if !taken.insert(text.to_ascii_lowercase()) {
-            Some(problem("is used twice, if letter case is ignored"))
-        } else if name.is_none() {
-            Some(problem("is not reached from the root through `properties` alone"))
-        } else {
-            type_problem(parameter).map(|(complaint, mild)| problem(complaint).mild_if(mild))
-        };
-        inspection.judge(Rule::HeaderAnnotationInvalid, broken, cx);
+        let rows = [
+            (Row::ToolsHeaderNameToken, !is_token(text), "is not an HTTP token"),
+            (Row::ToolsHeaderNameNotEmpty, header == "", "is empty"),
+            (
+                Row::ToolsHeaderNameNoControls,
+                text.contains(char::is_control),
+                "has a control character",
+            ),
+            (
+                Row::ToolsHeaderReachable,
+                name.is_none(),
+                "is not reached from the root through `properties` alone",
+            ),
+        ];
+        for (row, is_broken, complaint) in rows {
+            inspection.judge(row, is_broken.then(|| problem(complaint)), cx);
+        }
+        let is_first = taken.is_empty();
+        let is_repeated = !taken.insert(text.to_ascii_lowercase());
+        if !is_first {
+            let repeated = is_repeated.then(|| problem("is used twice, if letter case is ignored"));
+            inspection.judge(Row::ToolsHeaderNameUnique, repeated, cx);
+        }
+        if all_types(parameter).next().is_some() {
+            let unfit = type_problem(parameter)
+                .map(|(complaint, doubtful)| problem(complaint).doubtful_if(doubtful));
+            inspection.judge(Row::ToolsHeaderPrimitiveType, unfit, cx);
+        }
         let sensitive = name.filter(|name| is_sensitive(name) || parameter["format"] == "password");
         let exposed = sensitive.map(|name| {
             BadValue::new(
@@ -79,13 +97,16 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
     }
 }
 
+fn all_types(parameter: &Value) -> impl Iterator<Item = &str> {
+    let branches = ["anyOf", "oneOf"].into_iter().flat_map(|keyword| parameter.list(keyword));
+    std::iter::once(parameter).chain(branches).flat_map(types)
+}
+
 /// The complaint, and whether the text leaves room for doubt.
 fn type_problem(parameter: &Value) -> Option<(&'static str, bool)> {
-    let branches = ["anyOf", "oneOf"].into_iter().flat_map(|keyword| parameter.list(keyword));
-    let mut all = std::iter::once(parameter).chain(branches).flat_map(types);
     let is_unsafe =
         |key| parameter.field(key).as_f64().is_some_and(|n| n.abs() > (SAFE_INTEGER + 1) as f64);
-    if all.any(|name| matches!(name, "number" | "array" | "object")) {
+    if all_types(parameter).any(|name| matches!(name, "number" | "array" | "object")) {
         Some(("is on a parameter that is not a string, an integer or a boolean", false))
     } else if is_unsafe("minimum") || is_unsafe("maximum") {
         Some(("is on an integer that may leave the safe range of ±(2^53 − 1)", true))

@@ -2,7 +2,7 @@
 
 mod headers;
 pub mod subschemas;
-mod tool;
+pub mod tool;
 
 use foldhash::HashSet;
 use serde_json::Value;
@@ -50,7 +50,7 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
 
 fn duplicates(listing: &Listing, cx: &mut Context) {
     // Pages that loop or never end repeat their entries, and have a rule of their own.
-    if matches!(listing.end, ListEnd::Loop | ListEnd::Limit) {
+    if matches!(listing.end, ListEnd::Loop | ListEnd::Limit) || listing.items().nth(1).is_none() {
         return;
     }
     let rule = match listing.kind {
