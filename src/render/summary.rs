@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::{
     Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus, TransportKind, Verdict,
 };
@@ -99,7 +100,8 @@ pub fn rows(report: &Report) -> Vec<Row> {
     if report.run.command != "replay" {
         rows.extend(tools(&report.servers));
         rows.extend(report.servers.iter().filter_map(not_allowed));
-        rows.extend(needing_examples(&report.servers));
+        rows.extend(withheld(&report.servers));
+        rows.extend(without_success(&report.servers));
     }
     rows.push(gaps(&report.servers));
     rows.extend(requirements(&report.servers));
@@ -184,6 +186,7 @@ pub fn status(status: ToolStatus) -> &'static str {
         ToolStatus::Succeeded => "succeeded",
         ToolStatus::NeverSucceeded => "never succeeded",
         ToolStatus::Unsatisfiable => "without valid arguments",
+        ToolStatus::Withheld => "withheld",
         ToolStatus::NotReached => "not reached",
         ToolStatus::NotAllowed => "not allowed",
     }
@@ -238,21 +241,46 @@ fn option(name: &str, value: &str) -> String {
     format!("--{name}{separator}{}", shell_words::quote(value))
 }
 
-fn needing_examples(servers: &[Server]) -> Option<Row> {
+fn withheld(servers: &[Server]) -> Option<Row> {
+    let advice = "These may change or destroy data, and no arguments were found that are sure to \
+                  spare yours. To have one called, give it an example in mcp-conform.toml. It is \
+                  sent as it stands, several times:";
+    needing_examples(servers, "withheld", |tool| tool.status == ToolStatus::Withheld, advice)
+}
+
+fn without_success(servers: &[Server]) -> Option<Row> {
+    let advice = "To have their results checked, give arguments that work in mcp-conform.toml:";
     let stuck =
         |tool: &Tool| matches!(tool.status, ToolStatus::NeverSucceeded | ToolStatus::Unsatisfiable);
+    needing_examples(servers, "no success", stuck, advice)
+}
+
+fn needing_examples(
+    servers: &[Server],
+    label: &str,
+    stuck: fn(&Tool) -> bool,
+    advice: &str,
+) -> Option<Row> {
     let first = servers.iter().flat_map(|server| &server.tools).find(|tool| stuck(tool))?;
     let all = servers.iter().flat_map(|server| {
         names(server, stuck).into_iter().map(move |name| qualified(server, name))
     });
-    let required = first.definition["inputSchema"]["required"].as_array().into_iter().flatten();
-    let arguments = required.filter_map(|name| name.as_str()).take(NAMES_SHOWN);
-    let arguments: Vec<_> = arguments.map(|name| format!(" {} = \"…\"", toml_key(name))).collect();
-    let mut row = Row::new("no success", some_of(&all.collect::<Vec<_>>(), NAMES_SHOWN));
+    let schema = &first.definition["inputSchema"];
+    let required = schema.list("required").iter().filter_map(|name| name.as_str());
+    let optional = schema.entries("properties").map(|(name, _)| name.as_str());
+    let optional = optional.filter(|_| schema.list("required").is_empty());
+    let arguments = required.chain(optional).take(NAMES_SHOWN);
+    let blank = |name| match schema["properties"][name]["type"].as_str() {
+        Some("integer" | "number" | "boolean") => "…",
+        Some("array") => "[…]",
+        Some("object") => "{ … }",
+        _ => "\"…\"",
+    };
+    let arguments: Vec<_> =
+        arguments.map(|name| format!(" {} = {}", toml_key(name), blank(name))).collect();
+    let mut row = Row::new(label, some_of(&all.collect::<Vec<_>>(), NAMES_SHOWN));
     row.parts.extend([
-        Part::Prose(
-            "To have their results checked, give arguments that work in mcp-conform.toml:".into(),
-        ),
+        Part::Prose(advice.into()),
         Part::Code("[examples]".into()),
         Part::Code(format!("{} = [{{{} }}]", toml_key(&first.name), arguments.join(","))),
     ]);

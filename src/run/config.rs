@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fnv::FnvHasher;
 use mcp_conform_suite::generate::{Generator, ValueConstraints};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::policy::CallPolicy;
+use mcp_conform_suite::policy::{CallPolicy, is_closed_world};
 use mcp_conform_suite::report::{CannotTest, Shard, TransportKind};
 use mcp_conform_suite::secrets::Secrets;
 use mcp_conform_suite::session::{Schemas, SessionConfig, Tool};
@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::scratch::Scratch;
 use super::settings::Settings;
 use crate::monitor::Monitor;
-use crate::server::Target;
+use crate::server::{Target, reset};
 use crate::transport::HttpServer;
 
 pub struct RunConfig {
@@ -46,7 +46,7 @@ impl RunConfig {
             schemas: Rc::new(Schemas::new(settings.limits)),
         };
         let (target, settings, monitor) = (target.clone(), settings.clone(), monitor.clone());
-        let policy = CallPolicy::new(&settings.call);
+        let policy = CallPolicy::new(&settings.call).with_values(&settings.examples, &scratch.path);
         Ok(Self { target, settings, monitor, session, policy, scratch })
     }
 
@@ -56,6 +56,12 @@ impl RunConfig {
         if let Some(token) = &server.token {
             self.session.secrets = Rc::new(self.session.secrets.with("ACCESS_TOKEN", token));
         }
+    }
+
+    /// Runs the command of `--reset`, if there is one.
+    pub async fn reset(&self) -> Result<(), CannotTest> {
+        let Some(command) = &self.settings.reset else { return Ok(()) };
+        reset(command, self.settings.timeout).await
     }
 
     pub fn is_stdio(&self) -> bool {
@@ -74,6 +80,10 @@ impl RunConfig {
     pub fn constraints(&self, tool: Option<&Tool>) -> ValueConstraints {
         let may_harm_user = tool.is_some_and(|tool| self.policy.may_harm_user(tool));
         let mut constraints = ValueConstraints::new(&self.scratch.path, may_harm_user);
+        if let Some(tool) = tool {
+            constraints.is_open_world = !is_closed_world(tool);
+            constraints.effects = tool.effects().clone();
+        }
         constraints.limits = self.settings.limits;
         constraints.limits.memory_in_use = crate::memory::in_use(&self.settings.limits);
         constraints

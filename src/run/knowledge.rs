@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use mcp_conform_suite::generate::Pool;
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::safety::{looks_like_action, looks_like_reader, looks_like_writer};
+use mcp_conform_suite::safety::looks_like_writer;
 use mcp_conform_suite::session::{Exchange, Tool};
 use serde_json::Value;
 
@@ -39,7 +39,6 @@ pub struct KnownTool {
 impl Knowledge {
     pub fn new(examples: &BTreeMap<String, Vec<Value>>) -> Self {
         let mut pool = Pool::default();
-        // An example names real data, so of the tools that write, only its own may be given it.
         let members = examples.values().flatten().filter_map(Value::as_object).flatten();
         for (name, value) in members {
             pool.offer(name, value);
@@ -90,11 +89,9 @@ impl Knowledge {
     /// a tool without marks must both sound and act as if it changed nothing.
     pub fn may_overlap(&self, tool: &Tool) -> bool {
         let (name, marks) = (&tool.name, tool.definition.field("annotations"));
-        let is_marked =
-            marks.field("readOnlyHint") == false || marks.field("destructiveHint") == true;
+        let is_marked = marks.field("readOnlyHint") == false || tool.effects().may_destroy();
         let is_repeatable = self.tools.get(name).is_some_and(|known| known.is_repeatable);
-        let seems_pure = looks_like_reader(name)
-            || is_repeatable && !looks_like_action(name) && !looks_like_writer(name);
+        let seems_pure = tool.effects().seems_to_read || is_repeatable && !looks_like_writer(name);
         !tool.changes_state || !is_marked && seems_pure
     }
 }

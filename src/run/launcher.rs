@@ -17,7 +17,7 @@ use super::config::RunConfig;
 use super::connection::opening::{self, Failure, Greeting, Unopened};
 use super::connection::{Connection, Counts, closing};
 use crate::monitor::interruption;
-use crate::server::{Access, reset};
+use crate::server::Access;
 use crate::timing;
 use crate::transport::{HttpServer, Transport};
 
@@ -234,11 +234,9 @@ impl Launcher {
     }
 
     async fn launch(&self, spec: LaunchSpec) -> Result<Connection, CannotTest> {
-        let RunConfig { settings, target, monitor, .. } = &*self.config;
+        let RunConfig { target, monitor, .. } = &*self.config;
         monitor.fail_if_interrupted()?;
-        if let Some(command) = &settings.reset {
-            reset(command, settings.timeout).await?;
-        }
+        self.config.reset().await?;
         if let Some(server) = &self.http {
             server.ensure_running().await?;
         }
@@ -308,10 +306,14 @@ impl Launcher {
         let _all = self.background.acquire_many(MOST_IN_BACKGROUND).await;
     }
 
-    /// Stops an HTTP server that we started, and tells what cut the run short, if anything did.
+    /// Stops an HTTP server that we started and puts the data back, also after an interruption.
+    /// Tells what cut the run short, if anything did.
     pub async fn shut_down(&self) -> Result<(), CannotTest> {
-        let Some(server) = &self.http else { return Ok(()) };
-        server.stop().await;
-        server.halted().map_or(Ok(()), Err)
+        self.await_background().await;
+        if let Some(server) = &self.http {
+            server.stop().await;
+        }
+        let reset = self.config.reset().await;
+        self.http.as_ref().and_then(|server| server.halted()).map_or(reset, Err)
     }
 }

@@ -1,10 +1,10 @@
-//! What a tool's marks and name say about its effects. Words may speak against a call, but they
-//! never allow one.
+//! What a tool's marks, name and description say about its effects. Words may speak against a
+//! call, but they never allow one.
 
 use serde_json::Value;
 
 use crate::json::JsonExt;
-use crate::names::{word_among, word_in, words};
+use crate::names::{nouns, word_among, word_in, words};
 
 /// Verbs that name a loss of data.
 pub const DESTROYING_VERBS: &[&str] = &[
@@ -50,57 +50,185 @@ const WRITING_VERBS: &[&str] = &[
     "修改",
     "添加",
 ];
-/// Words that name a change when they lead, as in `post_message`, but not in `get_post`.
-const LEADING_WRITING_VERBS: &[&str] = &[
-    "set", "put", "post", "patch", "edit", "move", "clear", "reset", "push", "commit", "merge",
-    "deploy", "install", "cancel", "transfer", "pay", "append", "restart", "stop",
-];
-const ACTION_VERBS: &[&str] =
-    &["add", "mark", "change", "run", "exec", "execute", "make", "new", "apply"];
-const READING_VERBS: &[&str] = &[
-    "get", "list", "read", "search", "find", "lookup", "fetch", "show", "describe", "view",
-    "count", "inspect", "status", "info", "stat", "diff",
-];
+/// The starts of words that speak of a loss in any form or compound, as in `deleteall`.
+const LOSS_STARTS: &str = "delet remov destroy destruct eras purg wipe wiping truncat overwrit \
+    unlink discard prun irreversib permanently lösch loesch entfern supprim effac elimin borra \
+    cancell apag exclui verwijder удал";
+const LOSS_IN_UNSPACED_SCRIPTS: &[&str] = &["删除", "清空", "清除", "覆盖", "移除", "削除", "삭제"];
+
+// The words of the next three lists name a change in `close_issue`, but not in `get_close`.
+const REMOVING: &str = "abort archive ban cancel clean cleanup clear close del deactivate \
+    deregister disable dismiss drop empty evict expire flush forget kill nuke pop reboot reset \
+    restart revoke rm shred shutdown stop sweep terminate tidy trash uninstall unregister unset \
+    void";
+const OVERWRITING: &str = "apply assign change checkout complete deploy edit exec execute finish \
+    mark merge migrate modify move overwrite patch put rebase rename replace restore revert \
+    rollback rotate run set sync toggle undo update upsert write 写入 更新 修改";
+const ADDING: &str = "add append commit install make new pay post push transfer";
+
+/// A tool with one of these in its name makes something, and may tell its id.
+const MAKING: &str = "create add new insert make register save";
+/// What follows one of these is not what the tool acts on.
+const LINKS: &str = "to in into for from with on by of";
+/// With one of these, a value may be a bound or an exception, and so select what it does not match.
+const RANGES: &str = "above after before below beyond but earlier except exclude excluding keep \
+    keeping later newer older other others preserve retain since than through till unless until \
+    up upto";
+const EVERYTHING: &str = "all any every everything";
+const READING: &str = "get list read search find lookup fetch show describe view count inspect \
+    status info stat diff";
 const CHINESE_READING_VERBS: &[&str] = &["获取", "查询", "搜索", "读取", "列出", "查找", "查看"];
 
-/// Whether a tool is marked read-only, and its name does not say otherwise.
+/// How a tool may destroy what exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    Removes,
+    /// It puts its arguments in the place of something, so a name among them may be the new one.
+    Overwrites,
+}
+
+/// What is said of a tool, for choosing the values that it may get if it is not read-only.
+#[derive(Clone, Debug, Default)]
+pub struct Effects {
+    pub loss: Option<Loss>,
+    pub seems_to_read: bool,
+    /// It may act on a range, or on all but what it is given.
+    pub is_sweeping: bool,
+    /// Its name says that it makes its `object`.
+    pub makes: bool,
+    /// What it acts on: `note` for `add_note_to_board`.
+    pub object: Option<String>,
+}
+
+impl Effects {
+    pub fn of(name: &str, definition: &Value) -> Self {
+        let (own, description) = (words(name), definition.text("description").unwrap_or_default());
+        let has = |list| own.iter().any(|word| is_among(word, list));
+        Self {
+            loss: loss(name, definition),
+            seems_to_read: looks_like_reader(name),
+            is_sweeping: has(EVERYTHING) || has(RANGES) || speaks_of_range(description),
+            makes: has(MAKING) && !has("or"),
+            object: object_of(name),
+        }
+    }
+
+    pub fn may_destroy(&self) -> bool {
+        self.loss.is_some()
+    }
+}
+
+fn loss(name: &str, definition: &Value) -> Option<Loss> {
+    let mark = definition.field("annotations").field("destructiveHint");
+    let description = definition.text("description").unwrap_or_default();
+    let schema = definition.field("inputSchema");
+    let required = schema.list("required").iter().filter_map(Value::as_str);
+    let mut texts = required
+        .filter_map(|key| schema.field("properties").field(key).text("description"))
+        .chain([description]);
+    let acts = |list| {
+        let opening = words(description).into_iter().next().unwrap_or_default();
+        names_action(name, list) || !looks_like_reader(name) && is_among(&opening, list)
+    };
+    let removes = word_in(name, DESTROYING_VERBS).is_some()
+        || !looks_like_reader(name) && speaks_of_loss(name)
+        || mark != false && acts(REMOVING);
+    if removes && word_in(name, &["overwrite", "reset"]).is_none() {
+        return Some(Loss::Removes);
+    }
+    let overwrites = mark != false && (acts(OVERWRITING) || texts.any(speaks_of_loss));
+    (removes || overwrites || mark == true).then_some(Loss::Overwrites)
+}
+
+/// Whether a tool is marked read-only, and nothing else that it says speaks against that.
 pub fn is_read_only(name: &str, definition: &Value) -> bool {
-    definition.field("annotations").field("readOnlyHint") == true && !looks_like_writer(name)
+    let marks = definition.field("annotations");
+    let opening = || definition.text("description").and_then(|it| it.split_whitespace().next());
+    marks.field("readOnlyHint") == true
+        && marks.field("destructiveHint") != true
+        && !looks_like_writer(name)
+        && !opening().is_some_and(speaks_of_loss)
 }
 
 pub fn looks_like_writer(name: &str) -> bool {
     let words = words(name);
     [DESTROYING_VERBS, WRITING_VERBS].iter().any(|verbs| word_among(&words, name, verbs).is_some())
-        || words.first().is_some_and(|word| LEADING_WRITING_VERBS.contains(&word.as_str()))
-}
-
-/// Whether the name says that the tool takes something away, or puts something else in its place.
-pub fn looks_like_remover(name: &str) -> bool {
-    const ALSO: &[&str] = &["clear", "reset", "close", "replace", "移除"];
-    word_in(name, DESTROYING_VERBS).or_else(|| word_in(name, ALSO)).is_some()
-}
-
-/// Whether the name says that the tool does something, though not what it changes.
-pub fn looks_like_action(name: &str) -> bool {
-    words(name).len() > 1 && word_in(name, ACTION_VERBS).is_some()
+        || !leads_with_reading(name, &words) && speaks_of_loss(name)
+        || [REMOVING, OVERWRITING].iter().any(|verbs| names_action(name, verbs))
+        // By itself, `add` is arithmetic.
+        || words != ["add"] && names_action(name, ADDING)
 }
 
 /// Whether the name alone suggests that the tool only reads. It is offered to the user as a guess.
 pub fn looks_like_reader(name: &str) -> bool {
+    leads_with_reading(name, &words(name)) && !looks_like_writer(name)
+}
+
+/// The verb leads, or follows a product's name, as in `git_show`. No second action follows.
+fn leads_with_reading(name: &str, words: &[String]) -> bool {
+    let reads = words.iter().take(2).any(|word| is_among(word, READING))
+        || CHINESE_READING_VERBS.iter().any(|verb| name.starts_with(verb));
+    reads && !words.iter().any(|word| is_among(word, "and or then"))
+}
+
+/// Whether the name has one of `verbs` where it is not what a reader reads.
+fn names_action(name: &str, verbs: &str) -> bool {
     let words = words(name);
-    let joins_two_actions = words.iter().any(|word| ["and", "or", "then"].contains(&word.as_str()));
-    // The verb leads, or follows a product's name, as in `git_show`.
-    let verb = words.iter().take(2).position(|word| READING_VERBS.contains(&word.as_str()));
-    let reads = match verb {
-        Some(0) => true,
-        Some(_) => !ACTION_VERBS.contains(&words[0].as_str()),
-        None => CHINESE_READING_VERBS.iter().any(|verb| name.starts_with(verb)),
+    let reads = leads_with_reading(name, &words);
+    let mut acting = words.iter().take_while(|word| !(reads && is_among(word, READING)));
+    acting.any(|word| is_among(word, verbs))
+        || !name.is_ascii() && verbs.split(' ').any(|verb| !verb.is_ascii() && name.contains(verb))
+}
+
+pub fn speaks_of_loss(text: &str) -> bool {
+    let is_loss = |word: &String| LOSS_STARTS.split(' ').any(|start| word.starts_with(start));
+    words(text).iter().any(is_loss) || LOSS_IN_UNSPACED_SCRIPTS.iter().any(|it| text.contains(it))
+}
+
+/// Whether prose, such as a question of the server, speaks of changing or spending something.
+pub fn speaks_of_change(text: &str) -> bool {
+    const STARTS: &str =
+        "replac execut install deploy transfer purchas payment charg reset permanent trash";
+    let words = words(text);
+    let begins = |word: &String| STARTS.split(' ').any(|start| word.starts_with(start));
+    speaks_of_loss(text)
+        || [DESTROYING_VERBS, WRITING_VERBS].iter().any(|it| word_among(&words, text, it).is_some())
+        || words.iter().any(begins)
+        || words.first().is_some_and(|word| looks_like_writer(word))
+}
+
+pub fn speaks_of_range(text: &str) -> bool {
+    words(text).iter().any(|word| is_among(word, RANGES))
+}
+
+/// Whether a member of an enum sounds as if it asked for a loss, or for everything.
+pub fn is_drastic(member: &str) -> bool {
+    speaks_of_loss(member)
+        || words(member).iter().any(|word| is_among(word, REMOVING) || is_among(word, EVERYTHING))
+}
+
+/// What a tool of this name acts on.
+pub fn object_of(name: &str) -> Option<String> {
+    let mut own = nouns(name);
+    own.truncate(own.iter().position(|word| is_among(word, LINKS)).unwrap_or(usize::MAX));
+    let is_verb = |word: &str| {
+        DESTROYING_VERBS.contains(&word)
+            || [REMOVING, OVERWRITING, MAKING, READING].iter().any(|verbs| is_among(word, verbs))
     };
-    reads && !joins_two_actions && !looks_like_writer(name)
+    // The verb is the first that can be one: `create_list` makes a list.
+    own.iter().position(|word| is_verb(word)).map(|verb| own.remove(verb));
+    own.pop()
+}
+
+/// `list` has a space between its words. A verb may end in `s`.
+fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|known| matches!(word.strip_prefix(known), Some("" | "s" | "es")))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -110,6 +238,37 @@ mod tests {
         }
         for name in ["save_note", "get_or_make_user", "find_and_replace", "mark_read", "run"] {
             assert!(!looks_like_reader(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_read_only_mark_counts_only_if_nothing_speaks_against_it() {
+        let marked = json!({"annotations": {"readOnlyHint": true}});
+        for name in "add_row run_script queue_flush removeall erases_mail restart".split(' ') {
+            assert!(!is_read_only(name, &marked), "{name}");
+        }
+        for name in "add get_close list_deleted git_show_commit weather get_run".split(' ') {
+            assert!(is_read_only(name, &marked), "{name}");
+        }
+        let both = json!({"annotations": {"readOnlyHint": true, "destructiveHint": true}});
+        let told = json!({"annotations": {"readOnlyHint": true}, "description": "Removes spam."});
+        assert!(!is_read_only("inbox", &both) && !is_read_only("inbox", &told));
+    }
+
+    #[test]
+    fn a_loss_is_told_by_the_mark_the_name_or_the_description() {
+        let marked = |hint: bool| json!({"annotations": {"destructiveHint": hint}});
+        let told = |text: &str| json!({"description": text});
+        for (name, definition, expected) in [
+            ("tick", marked(true), Some(Loss::Overwrites)),
+            ("tick", told("Löscht alte Einträge."), Some(Loss::Overwrites)),
+            ("tick", told("Clears the queue."), Some(Loss::Removes)),
+            ("drop_table", marked(false), Some(Loss::Removes)),
+            ("set_theme", Value::Null, Some(Loss::Overwrites)),
+            ("enable_archive", marked(false), None),
+            ("multiply", told("Gives a clear answer."), None),
+        ] {
+            assert_eq!(Effects::of(name, &definition).loss, expected, "{name} {definition}");
         }
     }
 }

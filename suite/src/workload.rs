@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::generate::Role;
 use crate::json::JsonExt;
+use crate::names::Role;
 use crate::session::Sent;
 
 /// Generated amounts stay near this, unless a schema invites more.

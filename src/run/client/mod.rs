@@ -11,7 +11,7 @@ use std::time::Duration;
 use mcp_conform_suite::client::{self, Persona};
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::made_up::MadeUp;
-use mcp_conform_suite::policy::{CallGate, Permission};
+use mcp_conform_suite::policy::{CallGate, Created, Permission};
 use mcp_conform_suite::report::{CannotTest, TransportKind};
 use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::session::{
@@ -149,6 +149,17 @@ impl Client {
 
     pub fn may_harm_user(&self, tool: &Tool) -> bool {
         self.config().policy.may_harm_user(tool)
+    }
+
+    /// What the server has made for us in the present launch, if there is one.
+    pub fn created(&self) -> Option<&Created> {
+        self.server.connection().map(|connection| &connection.created)
+    }
+
+    /// Whether the gate would let the tool have these arguments in the present launch.
+    pub fn admits_arguments(&self, tool: &Tool, arguments: &Value) -> bool {
+        let policy = &self.config().policy;
+        self.created().is_some_and(|created| policy.admits_arguments(tool, arguments, created))
     }
 
     pub fn observed(&self, tool: &Tool) -> ToolObservations {

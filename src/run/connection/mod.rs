@@ -13,7 +13,7 @@ use mcp_conform_suite::client::{self, FIRST_PING_ID, Persona, ping_method};
 use mcp_conform_suite::http::Overrides;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Judge;
-use mcp_conform_suite::policy::{self, CallGate};
+use mcp_conform_suite::policy::{self, CallGate, Created};
 use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::session::{
     HttpSession, Kind, Message, Outgoing, Sent, Session, SessionConfig,
@@ -56,6 +56,7 @@ pub struct Connection {
     judge: Judge,
     behaviour: Behaviour,
     inbox: Inbox,
+    pub created: Created,
     traffic: Traffic,
     watchdog: Watchdog,
     started: Instant,
@@ -85,6 +86,7 @@ impl Connection {
             judge: Judge::new(session),
             behaviour: Behaviour { persona, ..Behaviour::default() },
             inbox: Inbox::default(),
+            created: config.policy.nothing_created(),
             traffic: Traffic::of_session(counts.sessions.get()),
             watchdog: Watchdog::new(started, config.settings.timeout),
             started,
@@ -182,7 +184,7 @@ impl Connection {
 
     /// Queues a message. `None` if the gate refuses it, or the session is over.
     pub fn write(&mut self, outgoing: Outgoing, gate: &CallGate) -> Option<Ticket> {
-        if self.is_over() || !gate.admit(&outgoing, &self.session().catalog) {
+        if self.is_over() || !gate.admit(&outgoing, &self.session().catalog, &self.created) {
             return None;
         }
         self.write_own(outgoing)
@@ -417,6 +419,7 @@ impl Connection {
         self.judge.observe(self.started.elapsed(), event, &mut |seen| {
             self.transport.watch(seen);
             self.inbox.watch(seen);
+            self.created.watch(seen);
         });
     }
 

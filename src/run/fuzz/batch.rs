@@ -86,6 +86,6 @@ impl Batches {
             (self.extra, self.failures) = (0, self.failures + 1);
             self.turns_off = 4_u32.saturating_pow(self.failures);
         }
-        true
+        received > 0 || has_failed
     }
 }

@@ -101,9 +101,10 @@ impl<'a> Search<'a> {
                 self.replayer.try_script(&self.with_tail(script), self.conditions).await
             }));
             for (replay, script) in replays.await.into_iter().zip(wave) {
-                let Some(replay) = replay else { continue };
+                // A step that the gate refused must not reach a reproducer, which has no gate.
+                let Some(replay) = replay.filter(|it| !it.played.was_refused) else { continue };
                 let Some((rule, violation)) = self.shown_in(&replay, &script) else {
-                    self.clean.extend((!replay.played.was_refused).then_some(script));
+                    self.clean.push(script);
                     continue;
                 };
                 let needs_tail = replay.played.steps.len() > script.steps.len();

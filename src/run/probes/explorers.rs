@@ -1,6 +1,6 @@
 //! Sources of generated arguments, primed with what the session has learned.
 
-use mcp_conform_suite::generate::Explorer;
+use mcp_conform_suite::generate::{Explorer, Generator};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::Coverage;
 use mcp_conform_suite::session::{Exchange, Kind, Tool};
@@ -16,17 +16,26 @@ pub fn new(client: &Client, kind: Kind, definition: &Value, tool: Option<&Tool>)
     let key = definition.text(kind.key()).unwrap_or_default();
     let constraints = client.config().constraints(tool);
     let mut explorer = Explorer::new(kind, definition, &constraints, client.seed(key));
-    explorer.generator.learn(key, &client.knowledge.pool);
+    learn(client, &mut explorer.generator, key);
     explorer
 }
 
-/// It varies the arguments with which the tool succeeded.
+/// Gives the generator of an item the values that suit it, and says whether any were new.
+pub fn learn(client: &Client, generator: &mut Generator, key: &str) -> bool {
+    client.created().is_some_and(|created| generator.learn(key, &client.knowledge.pool, created))
+}
+
+/// It varies the arguments with which the tool succeeded, but not an example for a tool that writes.
 pub fn for_tool(client: &mut Client, tool: &Tool) -> Explorer {
     let mut explorer = new(client, Kind::Tools, &tool.definition, Some(tool));
     let known = client.knowledge.of(tool).clone();
     explorer.needs_fresh_values = known.needs_fresh_values;
     let working = if known.needs_fresh_values { None } else { known.working_arguments.as_ref() };
-    if let Some(arguments) = working.or(client.config().examples(tool).first()) {
+    let examples = client.config().examples(tool);
+    if let Some(arguments) = working.or(examples.first())
+        && !(client.may_harm_user(tool) && examples.contains(arguments))
+        && client.admits_arguments(tool, arguments)
+    {
         explorer.generator.settle_on(arguments);
     }
     explorer

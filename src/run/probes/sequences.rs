@@ -36,11 +36,11 @@ impl FuzzTarget {
         let mut targets = Vec::new();
         for tool in tools.into_iter().take(most) {
             let may_overlap = client.knowledge.may_overlap(&tool);
-            targets.push(Self {
-                explorer: explorers::for_tool(client, &tool),
-                tool: Some(tool),
-                may_overlap,
-            });
+            let explorer = explorers::for_tool(client, &tool);
+            let is_admitted = |plain: Value| client.admits_arguments(&tool, &plain);
+            if !client.may_harm_user(&tool) || explorer.generator.plain().is_some_and(is_admitted) {
+                targets.push(Self { explorer, tool: Some(tool), may_overlap });
+            }
         }
         let others = explorers::for_prompts_and_templates(client).into_iter().take(most);
         targets.extend(others.map(|explorer| Self { explorer, tool: None, may_overlap: true }));

@@ -31,6 +31,12 @@ pub async fn call_tool(client: &mut Client, tool: &Tool) {
         }
         return;
     };
+    if client.ensure_running().await && !client.admits_arguments(tool, &arguments) {
+        if let Some(mut cx) = client.context() {
+            cx.set_tool_status(&tool.name, ToolStatus::Withheld);
+        }
+        return;
+    }
     let meta = json!({"progressToken": format!("progress-{}", tool.name)});
     complete(
         client,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::safety::looks_like_remover;
+use mcp_conform_suite::safety::Loss;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, Kind, TaskSupport, Tool};
 use serde_json::{Value, json};
@@ -30,6 +30,10 @@ fn budget(client: &Client) -> ToolBudget {
     client.budget().for_each_of(listed.map_or(0, |list| list.keys().len()))
 }
 
+fn removes(tool: &Tool) -> bool {
+    tool.changes_state && tool.effects().loss == Some(Loss::Removes)
+}
+
 async fn call(client: &mut Client, tool: &Tool, arguments: Value) -> Option<Rc<Exchange>> {
     if !arguments.is_object() || !client.admit_call(tool) {
         return None;
@@ -45,7 +49,7 @@ pub async fn find_working_arguments(client: &mut Client, tool: &Tool) {
     let constraints = client.config().constraints(Some(tool));
     let mut generator = Explorer::new(Kind::Tools, &tool.definition, &constraints, 0).generator;
     let mut tried = Vec::from_iter(client.config().plain_arguments(tool));
-    let has_learned = generator.learn(&tool.name, &client.knowledge.pool);
+    let has_learned = explorers::learn(client, &mut generator, &tool.name);
     let examples = client.config().examples(tool).to_vec();
     for example in examples.iter().skip(1) {
         call(client, tool, example.clone()).await;
@@ -84,13 +88,13 @@ async fn repeat_working_call(client: &mut Client, tool: &Tool) -> Option<()> {
 
 /// Tools that remove things go last, or the others would find nothing to work on.
 pub async fn prepare(client: &mut Client, tool: &Tool) {
-    if !looks_like_remover(&tool.name) {
+    if !removes(tool) {
         find_working_arguments(client, tool).await;
     }
 }
 
 pub async fn removers(client: &mut Client, tool: &Tool) {
-    if looks_like_remover(&tool.name) {
+    if removes(tool) {
         find_working_arguments(client, tool).await;
         let cases = ToolCases::new(client, tool);
         take_turns(client, vec![cases]).await;
@@ -99,7 +103,7 @@ pub async fn removers(client: &mut Client, tool: &Tool) {
 
 /// Each real id or name that the cases of all tools have brought to light: one record may be odd.
 pub async fn known_values(client: &mut Client, tool: &Tool) {
-    if looks_like_remover(&tool.name) {
+    if removes(tool) {
         return;
     }
     let generator = explorers::new(client, Kind::Tools, &tool.definition, Some(tool)).generator;
@@ -116,7 +120,7 @@ pub async fn known_values(client: &mut Client, tool: &Tool) {
 /// Readers begin with one call at a time, which tries each right after each other one.
 pub async fn valid_cases(client: &mut Client) {
     let mut tools = tools_of_shard(client);
-    tools.retain(|tool| !looks_like_remover(&tool.name));
+    tools.retain(|tool| !removes(tool));
     // Tools take turns in groups, since the generator of each takes memory.
     for (group, tools) in tools.chunks(64).enumerate() {
         let mut all: Vec<_> = tools.iter().map(|tool| ToolCases::new(client, tool)).collect();
@@ -150,7 +154,7 @@ async fn take_turns(client: &mut Client, mut all: Vec<ToolCases<'_>>) {
         for mut cases in all {
             if cases.send(client, CALLS_PER_TURN).await {
                 unfinished.push(cases);
-            } else {
+            } else if !cases.was_refused {
                 explorers::record_coverage(client, &cases.explorer, cases.skipped, cases.sent);
             }
         }
@@ -167,6 +171,8 @@ struct ToolCases<'t> {
     queue: Vec<Value>,
     skipped: usize,
     sent: usize,
+    /// The gate kept some back, so the explorer's count would say too much.
+    was_refused: bool,
     has_large_replies: bool,
     /// The arguments so far, if the tool is too slow to get any twice.
     tried: HashSet<String>,
@@ -186,6 +192,7 @@ impl<'t> ToolCases<'t> {
             queue,
             skipped,
             sent: 0,
+            was_refused: false,
             has_large_replies: true,
             tried: HashSet::new(),
         }
@@ -198,6 +205,10 @@ impl<'t> ToolCases<'t> {
             && let Some(params) = self.next_params(client)
         {
             left -= 1;
+            if !client.admits_arguments(self.tool, &params["arguments"]) {
+                self.was_refused = true;
+                continue;
+            }
             if client.knowledge.hits_known_parser_bug(&params)
                 || client.speed(self.tool) == ToolSpeed::Slow
                     && !self.tried.insert(params["arguments"].to_string())
@@ -265,7 +276,7 @@ fn progress_token(client: &mut Client) -> Value {
 
 /// Arguments that break one constraint each, and then good ones, which must still work.
 pub async fn invalid_cases(client: &mut Client, tool: &Tool) {
-    if !client.admit_call(tool) {
+    if client.config().policy.may_destroy(tool) || !client.admit_call(tool) {
         return;
     }
     let generator = explorers::for_tool(client, tool).generator;

@@ -65,7 +65,6 @@ fn smaller_arguments(
     let is_fair = |value: &Value| {
         references(value).is_ok_and(|names| names.iter().all(|name| variables.contains(name)))
             && (was_invalid || !is_invalid(value))
-            && !(constraints.writes && empties(value) > empties(arguments))
     };
     let with_arguments = |value: Value| {
         let mut params = params.clone();
@@ -85,15 +84,4 @@ fn smaller_arguments(
         .filter(is_fair)
         .map(with_arguments)
         .collect()
-}
-
-/// How many empty texts, arrays and objects a value has. To a tool that writes, one may mean "all".
-fn empties(value: &Value) -> usize {
-    match value {
-        Value::String(text) => usize::from(text.trim().is_empty()),
-        Value::Array(items) if !items.is_empty() => items.iter().map(empties).sum(),
-        Value::Object(members) if !members.is_empty() => members.values().map(empties).sum(),
-        Value::Array(_) | Value::Object(_) => 1,
-        _ => 0,
-    }
 }

@@ -7,14 +7,13 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
-use super::branch::{Branch, allows_type, list, type_of, types, unfold};
 use super::constraints::ValueConstraints;
 use super::model::{Model, Node, NodeId, ValueKind};
 use super::number::Number;
-use super::role::{Role, may_be_path};
 use super::samples::{LONGEST, quoted_examples};
 use super::text::Text;
-use crate::names::terms;
+use crate::names::{Role, may_be_path};
+use crate::schema::branch::{Branch, allows_type, list, type_of, types, unfold};
 
 /// Bounds the work on one schema. Places that are not reached within it get no value.
 const FUEL: usize = 400_000;
@@ -24,6 +23,7 @@ pub(super) fn compile(root: &Value, constraints: &Arc<ValueConstraints>) -> Mode
     let mut compiler = Compiler {
         root,
         constraints,
+        relaxed: Arc::new(ValueConstraints { writes: false, ..(**constraints).clone() }),
         ids: HashMap::default(),
         waiting: VecDeque::new(),
         fuel: FUEL,
@@ -46,6 +46,8 @@ struct Place<'s> {
 pub(super) struct Compiler<'s> {
     pub root: &'s Value,
     pub constraints: &'s Arc<ValueConstraints>,
+    /// For the places that take no cautious value.
+    relaxed: Arc<ValueConstraints>,
     ids: HashMap<(Vec<*const Value>, String), NodeId>,
     waiting: VecDeque<Place<'s>>,
     pub fuel: usize,
@@ -83,25 +85,46 @@ impl<'s> Compiler<'s> {
             Role::Other => place.inherited,
             role => role,
         };
+        let (constraints, name) = (self.constraints, place.name);
+        let mut shapes = self.all_shapes(&branches, &name, role, is_root, constraints);
+        let is_forced = constraints.writes && shapes.is_empty();
+        if is_forced {
+            shapes = self.all_shapes(&branches, &name, role, is_root, &self.relaxed.clone());
+            shapes.truncate(1);
+            if let Some(ValueKind::Listed(members)) = shapes.first_mut() {
+                members.truncate(1);
+            }
+        }
+        // A schema's examples and defaults tend to name real things.
+        let hints = match constraints.writes {
+            true => Vec::new(),
+            false => self.hints(&branches, &shapes, role, said("description")),
+        };
+        let known = Vec::new();
+        Node { name, role, shapes, is_forced, hints, known, proven: None, size: usize::MAX }
+    }
+
+    /// `null` comes last.
+    fn all_shapes(
+        &mut self,
+        branches: &[Branch<'s>],
+        name: &str,
+        role: Role,
+        is_root: bool,
+        constraints: &Arc<ValueConstraints>,
+    ) -> Vec<ValueKind> {
         let (mut shapes, mut records) = (Vec::new(), 0);
-        for branch in &branches {
+        for branch in branches {
             if self.fuel == 0 || records >= MOST_RECORDS_IN_A_UNION {
                 break;
             }
-            for shape in self.shapes(branch, &place.name, role, is_root) {
+            for shape in self.shapes(branch, name, role, is_root, constraints) {
                 records += usize::from(matches!(shape, ValueKind::Object(_)));
                 shapes.push(shape);
             }
         }
-        let is_null =
-            |shape: &ValueKind| matches!(shape, ValueKind::Listed(m) if m[..] == [Value::Null]);
-        shapes.sort_by_key(is_null);
-        if self.constraints.writes && role.confines() && !shapes.iter().all(is_null) {
-            shapes.retain(|shape| !is_null(shape));
-        }
-        let hints = self.hints(&branches, &shapes, role, said("description"));
-        let (name, known) = (place.name, Vec::new());
-        Node { name, role, shapes, hints, known, proven: None, size: usize::MAX }
+        shapes.sort_by_key(|it| matches!(it, ValueKind::Listed(all) if all[..] == [Value::Null]));
+        shapes
     }
 
     fn hints(
@@ -118,7 +141,7 @@ impl<'s> Compiler<'s> {
         let suits = |hint: &Value, shape: &ValueKind| match (hint, shape) {
             (Value::Null, _) => false,
             (Value::String(text), ValueKind::Text(_)) => {
-                !text.is_empty() && shape.takes(hint) && self.constraints.allows_hint(role, text)
+                !text.is_empty() && shape.takes(hint) && self.constraints.allows(role, text)
             }
             (_, ValueKind::Number(number)) => number.accepts(hint),
             (Value::Array(items), ValueKind::List(_)) => {
@@ -138,11 +161,9 @@ impl<'s> Compiler<'s> {
         hints
     }
 
-    /// A tool that writes gets no example whole, since any part of it may name real data.
     fn allows_whole(&self, hint: &Value, role: Role) -> bool {
         match hint {
-            _ if self.constraints.writes => false,
-            Value::String(text) => self.constraints.allows_hint(role, text),
+            Value::String(text) => self.constraints.allows(role, text),
             Value::Number(_) => !matches!(role, Role::Wait | Role::Timeout),
             Value::Array(items) => items.iter().all(|item| self.allows_whole(item, role)),
             Value::Object(members) => {
@@ -158,17 +179,13 @@ impl<'s> Compiler<'s> {
         name: &str,
         role: Role,
         is_root: bool,
+        constraints: &Arc<ValueConstraints>,
     ) -> Vec<ValueKind> {
+        // No member of a list of choices is cautious.
         let refused = |value: &Value| {
-            let sweeps = value == true && terms(name).iter().any(|word| word == "all");
-            let harmful =
-                |text| self.constraints.writes && !self.constraints.allows(Role::Other, text);
-            let mut nots = branch.all("not");
-            self.constraints.writes && sweeps
-                || value.as_str().is_some_and(harmful)
-                || nots.any(|not| {
-                    not.get("const") == Some(value) || list(&not["enum"]).contains(value)
-                })
+            let rules_out =
+                |not: &Value| not.get("const") == Some(value) || list(&not["enum"]).contains(value);
+            constraints.writes || branch.all("not").any(rules_out)
         };
         let listed = |mut members: Vec<Value>| {
             members.retain(|member| !refused(member));
@@ -192,10 +209,8 @@ impl<'s> Compiler<'s> {
         self.fuel =
             self.fuel.saturating_sub(if branch.text("pattern").is_some() { 400 } else { 10 });
         self.fuel = self.fuel.saturating_sub(branch.least("minLength").min(LONGEST) / 32);
-        let text =
-            || Text::new(branch, name, role, self.constraints).map(Box::new).map(ValueKind::Text);
-        let number =
-            || Number::new(branch, !has("number"), name, role, self.constraints).map(Box::new);
+        let text = || Text::new(branch, name, role, constraints).map(Box::new).map(ValueKind::Text);
+        let number = || Number::new(branch, !has("number"), name, role, constraints).map(Box::new);
         let shapes = [
             has("string").then(text).flatten(),
             has("integer").then(number).flatten().map(ValueKind::Number),

@@ -3,14 +3,15 @@
 use foldhash::HashSet;
 use serde_json::{Map, Value};
 
-use super::branch::{Branch, list, names, unfold};
 use super::compile::Compiler;
-use super::constraints::STEM;
 use super::model::{LARGEST, List, Object, Property};
 use super::pattern::Pattern;
-use super::role::Role;
 use super::seeded;
 use super::text::Text;
+use crate::names::Role;
+use crate::policy::Place;
+use crate::policy::invented::STEM;
+use crate::schema::branch::{Branch, list, names, unfold};
 
 impl<'s> Compiler<'s> {
     pub fn list(&mut self, branch: &Branch<'s>, name: &str, role: Role) -> Option<List> {
@@ -34,7 +35,8 @@ impl<'s> Compiler<'s> {
         let closed =
             branch.all("unevaluatedItems").any(|rest| rest == false) && at(fixed).is_empty();
         let longest = branch.most("maxItems").min(if closed { places.len() } else { usize::MAX });
-        if self.constraints.writes && role.selects() {
+        // An empty list may mean "all".
+        if self.constraints.writes {
             shortest = shortest.max(longest.min(1));
         }
         (shortest <= longest).then(|| List {
@@ -73,14 +75,24 @@ impl<'s> Compiler<'s> {
         let mut spare = most - is_required.len();
         let mut missing = fewest.saturating_sub(is_required.len());
         let mut properties = Vec::new();
+        let chosen =
+            if is_root { self.anchor(branch, &keyed, &declared, &is_required) } else { None };
         for (name, invented) in keys.filter(|(name, _)| seen.insert(name)) {
             let schemas = schemas_of(branch, &keyed, name);
             let mut required = is_required.contains(name);
             if !required && schemas.iter().any(|&schema| schema == false) {
                 continue;
             }
-            if !required && spare > 0 && (missing > 0 || self.is_needed(name, &schemas)) {
+            let is_needed = || chosen == Some(name) || self.is_needed(name, &schemas);
+            if !required && spare > 0 && (missing > 0 || is_needed()) {
                 (required, spare, missing) = (true, spare - 1, missing.saturating_sub(1));
+            }
+            let is_risky = || {
+                !Place::new(self.root, name, &schemas)
+                    .takes_harmless_value(&self.constraints.effects)
+            };
+            if !required && self.constraints.may_destroy() && is_risky() {
+                continue;
             }
             let node = self.place(schemas, name, if filters { role } else { Role::Other });
             properties.push(Property {
@@ -95,14 +107,35 @@ impl<'s> Compiler<'s> {
         Some(Object { properties, most, closed })
     }
 
-    /// Whether to send an optional property always: without it a tool may write to a place of its
-    /// own choice, act on everything, or wait long.
+    /// Whether to send an optional property always: the gate wants it, or the tool would wait long.
     fn is_needed(&self, name: &str, schemas: &[&Value]) -> bool {
+        if self.constraints.writes {
+            return Place::new(self.root, name, schemas).must_be_given(&self.constraints.effects);
+        }
         let said = |keyword| schemas.iter().find_map(|s| s[keyword].as_str()).unwrap_or_default();
-        let role = Role::of(name, said("format"), said("description"));
         let waits = |schema: &&Value| schema["default"].as_f64().is_some_and(|wait| wait > 0.1);
-        self.constraints.writes && role.confines() && said("type") != "boolean"
-            || role == Role::Wait && schemas.iter().any(waits)
+        Role::of(name, said("format"), said("description")) == Role::Wait
+            && schemas.iter().any(waits)
+    }
+
+    /// The property that holds a value of ours in each call of a tool that writes: a required one,
+    /// if any will do.
+    fn anchor<'n>(
+        &self,
+        branch: &Branch<'s>,
+        keyed: &KeyPatterns<'s>,
+        declared: &[&'n str],
+        required: &HashSet<&str>,
+    ) -> Option<&'n str> {
+        let effects = &self.constraints.effects;
+        if !self.constraints.writes || effects.seems_to_read && !effects.may_destroy() {
+            return None;
+        }
+        let will_do = |name: &&str| {
+            let place = Place::new(self.root, name, &schemas_of(branch, keyed, name));
+            place.is_open() && (!effects.may_destroy() || place.names_victim(effects))
+        };
+        declared.iter().copied().take(64).filter(will_do).min_by_key(|it| !required.contains(it))
     }
 
     fn invent_keys(&mut self, branch: &Branch<'s>, wanted: usize) -> Vec<String> {

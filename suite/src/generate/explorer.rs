@@ -60,7 +60,7 @@ impl Explorer {
         let parameters = properties.keys().cloned().collect();
         let built = json!({"type": "object", "properties": properties, "required": required});
         let schema = definition.member("inputSchema").filter(|_| kind == Kind::Tools);
-        let generator = Generator::new(schema.unwrap_or(&built), &constraints.for_tool(&key));
+        let generator = Generator::new(schema.unwrap_or(&built), constraints);
         let (kinds, corpus, rng) = (HashSet::default(), Vec::new(), seeded(seed));
         Self {
             kind,

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::build::Builder;
-use super::constraints::{STEM, UNUSED_ID};
 use super::model::{Node, ValueKind};
 use super::number::{from_float, from_whole};
-use super::role::Role;
 use super::samples::LONGEST;
 use super::slots::Slot;
 use super::{Generator, seeded};
+use crate::names::Role;
+use crate::policy::invented::{STEM, UNUSED_ID};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Invalid {
@@ -56,8 +56,11 @@ impl Generator {
     fn changes(&self, slot: &Slot) -> Vec<Change> {
         let node = &self.model.nodes[slot.node];
         let mut changes = Vec::new();
+        if node.is_forced {
+            return changes;
+        }
         // A server that does not validate would take a missing id or filter to mean everything.
-        let may_lack = !(self.constraints.writes && self.selects(node, 0));
+        let may_lack = !self.constraints.writes || self.constraints.effects.seems_to_read;
         if slot.declared && !slot.optional && may_lack {
             changes.push(("required", None));
         }
@@ -65,7 +68,8 @@ impl Generator {
             node.shapes.iter().take(4).flat_map(|shape| self.beyond(node, shape)).collect();
         if slot.parent.is_some() {
             let waits = matches!(node.role, Role::Wait | Role::Timeout | Role::Amount);
-            let number = from_whole(if waits { 0 } else { UNUSED_ID }).unwrap_or_default();
+            let idle = if self.constraints.writes { -UNUSED_ID } else { 0 };
+            let number = from_whole(if waits { idle } else { UNUSED_ID }).unwrap_or_default();
             let word =
                 if node.role.is_path() { json!(self.constraints.path(STEM)) } else { json!(STEM) };
             let is_text = matches!(node.shapes.first(), Some(ValueKind::Text(_)));
@@ -77,19 +81,6 @@ impl Generator {
         }
         changes.extend(values.into_iter().map(|(keyword, value)| (keyword, Some(value))));
         changes
-    }
-
-    /// Whether the node, or a part of it, decides what a tool acts on.
-    fn selects(&self, node: &Node, depth: usize) -> bool {
-        let below = |id: usize| depth < 2 && self.selects(&self.model.nodes[id], depth + 1);
-        node.role.selects()
-            || node.shapes.iter().take(4).any(|shape| match shape {
-                ValueKind::List(list) => below(list.item(0)),
-                ValueKind::Object(object) => {
-                    object.properties.iter().take(32).any(|p| below(p.node))
-                }
-                _ => false,
-            })
     }
 
     /// Harmless values just outside a shape.
@@ -151,8 +142,7 @@ impl Generator {
                     let full = builder.list(list, Vec::new(), length.max(list.shortest), 0);
                     full?.as_array()?.get(..length).map(Value::from)
                 };
-                let may_shrink =
-                    list.shortest > 1 || !(self.constraints.writes && node.role.selects());
+                let may_shrink = list.shortest > 1 || !self.constraints.writes;
                 let twice = |mut items: Value| {
                     let first = items.get(0)?.clone();
                     *items.get_mut(1)? = first;

@@ -3,23 +3,32 @@
 use serde_json::Value;
 
 use super::Generator;
-use super::constraints::names_real_host;
 use super::model::{Node, NodeId, ValueKind};
 use super::pool::Pool;
-use super::role::Role;
+use crate::names::Role;
+use crate::policy::Created;
+use crate::policy::invented::names_real_host;
+use crate::safety::object_of;
 
 const MOST_KNOWN: usize = 12;
+/// What we made is all alike, and must leave room for the user's records.
+const MOST_OWN_FOR_READER: usize = 2;
 
 impl Generator {
-    /// Takes from the pool what suits the properties of `tool`, and says whether anything changed.
-    /// A tool that writes gets nothing that was read from the user's data.
-    pub fn learn(&mut self, tool: &str, pool: &Pool) -> bool {
-        let mut changed = false;
+    /// Takes what suits the properties of `tool`, and says whether anything changed. A tool that
+    /// writes gets nothing from the pool, which may hold the user's data.
+    pub fn learn(&mut self, tool: &str, pool: &Pool, created: &Created) -> bool {
+        let (mut changed, object) = (false, object_of(tool));
         for node in self.model.nodes.iter_mut().skip(1) {
             let mut known = Vec::new();
-            for value in pool.matching(tool, &node.name, self.constraints.writes) {
+            let own = created.ids_for(object.as_deref(), &node.name);
+            let (read, most_own) = match self.constraints.writes {
+                true => (Vec::new(), MOST_KNOWN),
+                false => (pool.matching(tool, &node.name), MOST_OWN_FOR_READER),
+            };
+            for value in own.iter().take(most_own).chain(read) {
                 let value = converted(node, value).filter(|value| !known.contains(value));
-                known.extend(value.filter(|value| is_useful(node, value)));
+                known.extend(value.filter(|value| own.contains(value) || is_useful(node, value)));
                 if known.len() == MOST_KNOWN {
                     break;
                 }

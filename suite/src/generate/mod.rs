@@ -1,7 +1,7 @@
-//! Values for a JSON Schema: ordinary, systematic, invalid and random. All are harmless on their
-//! [`ValueConstraints`], and the same schema and seed always give the same values.
+//! Values for a JSON Schema: ordinary, systematic, invalid and random. They keep to their
+//! [`ValueConstraints`] where the schema leaves a way, and the same schema and seed always give
+//! the same values.
 
-mod branch;
 mod build;
 mod cases;
 mod compile;
@@ -16,7 +16,6 @@ mod number;
 mod pairs;
 mod pattern;
 mod pool;
-mod role;
 mod samples;
 mod shrink;
 mod slots;
@@ -39,7 +38,6 @@ pub use self::framing::{Corruption, LegalEncoding, WIDE_TEXT};
 pub use self::invalid::Invalid;
 use self::model::{Model, ValueKind};
 pub use self::pool::Pool;
-pub use self::role::Role;
 pub use self::shrink::smaller;
 use self::slots::Slots;
 use crate::revision::Revision;

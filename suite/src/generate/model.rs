@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::number::Number;
-use super::role::Role;
 use super::text::Text;
+use crate::names::Role;
 
 /// The most parts that a value may need. A schema that demands more counts as unsatisfiable.
 pub(super) const LARGEST: usize = 20_000;
@@ -22,6 +22,8 @@ pub(super) struct Node {
     pub name: String,
     pub role: Role,
     pub shapes: Vec<ValueKind>,
+    /// The schema leaves no cautious value, so the shapes are those for a reader. The gate decides.
+    pub is_forced: bool,
     /// The schema's harmless examples and default.
     pub hints: Vec<Value>,
     /// Values from the pool.
@@ -113,7 +115,30 @@ impl Model {
             }
             model.nodes[id].shapes = shapes;
         }
+        model.drop_forced_options();
         model
+    }
+
+    /// An optional property that takes no cautious value is left out.
+    fn drop_forced_options(&mut self) {
+        let forced: Vec<bool> = (0..self.nodes.len()).map(|id| self.is_forced(id, 2)).collect();
+        for shape in self.nodes.iter_mut().flat_map(|node| &mut node.shapes) {
+            if let ValueKind::Object(object) = shape {
+                object.properties.retain(|property| property.required || !forced[property.node]);
+            }
+        }
+    }
+
+    fn is_forced(&self, id: NodeId, depth: usize) -> bool {
+        let below = |id| depth > 0 && self.is_forced(id, depth - 1);
+        let holds_forced = |shape: &ValueKind| match shape {
+            ValueKind::List(list) => below(list.item(0)),
+            ValueKind::Object(object) => {
+                object.properties.iter().take(32).any(|it| it.required && below(it.node))
+            }
+            _ => false,
+        };
+        self.nodes[id].is_forced || self.nodes[id].shapes.first().is_some_and(holds_forced)
     }
 
     pub fn size(&self, shape: &ValueKind) -> usize {

@@ -4,12 +4,13 @@ use rand::RngExt;
 use serde_json::Value;
 
 use super::Rng;
-use super::branch::Branch;
-use super::constraints::{UNUSED_ID, ValueConstraints};
+use super::constraints::ValueConstraints;
 use super::pick;
-use super::role::Role;
 use crate::json::SAFE_INTEGER;
+use crate::names::Role;
 use crate::names::terms;
+use crate::policy::invented::{UNUSED_ID, is_unmatchable_number, is_unused_id};
+use crate::schema::branch::Branch;
 
 pub(super) struct Number {
     pub integer: bool,
@@ -21,6 +22,8 @@ pub(super) struct Number {
     pub step: Option<f64>,
     /// The part of the range that is harmless and quick in this role.
     gentle: (f64, f64),
+    /// What else a number has to be, for a tool that writes.
+    is_cautious: fn(f64) -> bool,
     pub plain: Value,
     /// The numbers worth trying, and how many at the start a server should take without complaint.
     pub edges: (Vec<Value>, usize),
@@ -39,16 +42,22 @@ impl Number {
         let room = number.step.unwrap_or(if integer { 1.0 } else { 0.01 });
         let least = (low / room).ceil() * room + 1e-9;
         let last_word = terms(name).pop().unwrap_or_default();
-        let unused = (UNUSED_ID as f64).min((high / room).floor() * room - 1e-9);
-        // As in `issue_number`; a bare `number` is something to calculate with.
-        let numbers_a_thing = last_word == "number" && name.len() > last_word.len();
+        let unused = UNUSED_ID as f64;
+        if constraints.writes {
+            number.is_cautious =
+                if constraints.may_destroy() { is_unused_id } else { is_unmatchable_number };
+        }
         let (gentle, usual) = match role {
+            // So large a wait or amount would never end, but its negative is no work at all.
+            Role::Wait | Role::Timeout | Role::Amount if constraints.writes => {
+                ((f64::NEG_INFINITY, -unused), -unused)
+            }
+            _ if constraints.writes => {
+                (number.gentle, if high < unused { -unused } else { unused })
+            }
             Role::Wait => ((0.0_f64.min(high), least.max(0.01)), 0.0),
             Role::Timeout => ((1.0_f64.min(high - room), least.max(1.0)), 1.0),
             Role::Amount if high > 100_000.0 => ((-100.0, least.max(1_001.0)), 2.0),
-            _ if constraints.writes && (role.selects() || numbers_a_thing) => {
-                ((unused, f64::INFINITY), UNUSED_ID as f64)
-            }
             Role::Id => (number.gentle, 1.0),
             _ => (number.gentle, believable(&last_word)),
         };
@@ -85,7 +94,8 @@ impl Number {
         let step = steps.reduce(common_multiple);
         let step = step.map(|step| if integer { common_multiple(step, 1.0) } else { step });
         let gentle = (f64::NEG_INFINITY, f64::INFINITY);
-        Self { integer, low, high, whole, step, gentle, plain: Value::Null, edges: (Vec::new(), 0) }
+        let (plain, edges) = Default::default();
+        Self { integer, low, high, whole, step, gentle, is_cautious: |_| true, plain, edges }
     }
 
     fn find_edges(&self) -> (Vec<Value>, usize) {
@@ -178,7 +188,7 @@ impl Number {
     }
 
     pub fn is_gentle(&self, x: f64) -> bool {
-        (self.gentle.0..=self.gentle.1).contains(&x)
+        (self.gentle.0..=self.gentle.1).contains(&x) && (self.is_cautious)(x)
     }
 
     pub fn random(&self, rng: &mut Rng) -> Value {

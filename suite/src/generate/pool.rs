@@ -1,4 +1,4 @@
-//! Values that the server has shown us, to get calls past "not found".
+//! Values that the server has shown us, to get the calls of readers past "not found".
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::role::singular;
-use crate::names::terms;
+use crate::names::nouns;
 
 const MOST_NAMES: usize = 2_048;
 const MOST_PER_NAME: usize = 12;
@@ -16,17 +15,8 @@ const LONGEST_VALUE: usize = 512;
 const MOST_PER_REPLY: usize = 400;
 const MOST_TEXT: usize = 64 * 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
-    /// The id of something that this run made.
-    Created,
-    /// It may belong to the user's data.
-    Read,
-}
-
 struct Entry {
     value: Value,
-    origin: Origin,
     /// What it belongs to, such as `note`: from its key, the keys around it, or the tool's name.
     nouns: Vec<String>,
 }
@@ -42,32 +32,24 @@ struct Found {
     name: String,
     around: String,
     value: Value,
-    in_list: bool,
 }
 
 impl Pool {
     /// A real value for `name`, such as a completion or a part of the user's example for another tool.
     pub fn offer(&mut self, name: &str, value: &Value) {
-        self.add(name, Vec::new(), value.clone(), Origin::Read);
+        self.add(name, Vec::new(), value.clone());
     }
 
     /// Takes values from the result of a successful call of `tool`.
     pub fn harvest(&mut self, tool: &str, result: &Value) {
         let mut found = Vec::new();
-        collect(&result["structuredContent"], "", "", false, &mut found);
+        collect(&result["structuredContent"], "", "", &mut found);
         for block in result["content"].as_array().into_iter().flatten().take(MOST_PER_REPLY) {
             collect_text(block["text"].as_str().unwrap_or_default(), &mut found);
-            collect(&block["uri"], "uri", "", true, &mut found);
+            collect(&block["uri"], "uri", "", &mut found);
         }
-        let made = made_by(tool);
-        let own_id = made.as_ref().and_then(|noun| own_id(&found, noun)).cloned();
-        for Found { name, around, value, .. } in found {
-            match &made {
-                Some(noun) if own_id.as_ref() == Some(&value) && is_id_of(&name, noun) => {
-                    self.add(&name, vec![noun.clone()], value, Origin::Created);
-                }
-                _ => self.add(&name, [stems(&around), stems(tool)].concat(), value, Origin::Read),
-            }
+        for Found { name, around, value } in found {
+            self.add(&name, [stems(&around), stems(tool)].concat(), value);
         }
     }
 
@@ -77,12 +59,12 @@ impl Pool {
         for contents in result["contents"].as_array().into_iter().flatten().take(MOST_PER_NAME) {
             collect_text(contents["text"].as_str().unwrap_or_default(), &mut found);
         }
-        for Found { name, around, value, .. } in found {
-            self.add(&name, [stems(&around), stems(uri)].concat(), value, Origin::Read);
+        for Found { name, around, value } in found {
+            self.add(&name, [stems(&around), stems(uri)].concat(), value);
         }
     }
 
-    fn add(&mut self, name: &str, mut nouns: Vec<String>, value: Value, origin: Origin) {
+    fn add(&mut self, name: &str, mut nouns: Vec<String>, value: Value) {
         let mut own = stems(name);
         let last = own.pop().unwrap_or_default();
         if !own.is_empty() {
@@ -95,114 +77,59 @@ impl Pool {
         let related = |entry: &&Entry| {
             entry.nouns == nouns || entry.nouns.iter().any(|n| nouns.last() == Some(n))
         };
-        // An id that was there before the call was not made by it.
-        let is_old = entries.iter().filter(related).any(|entry| entry.value == value);
-        let alike = entries.iter().filter(|entry| entry.origin == origin && entry.nouns == nouns);
-        let room =
-            entries.iter().filter(|entry| entry.origin == origin).count() < 16 * MOST_PER_NAME;
-        if !is_old && room && alike.count() < MOST_PER_NAME {
-            entries.push(Entry { value, origin, nouns });
+        let is_known = entries.iter().filter(related).any(|entry| entry.value == value);
+        let alike = entries.iter().filter(|entry| entry.nouns == nouns);
+        if !is_known && entries.len() < 16 * MOST_PER_NAME && alike.count() < MOST_PER_NAME {
+            entries.push(Entry { value, nouns });
         }
     }
 
     /// The values that may suit a property of `tool`, the likeliest first.
-    pub(super) fn matching(&self, tool: &str, property: &str, writes: bool) -> Vec<&Value> {
+    pub(super) fn matching(&self, tool: &str, property: &str) -> Vec<&Value> {
         let mut own = stems(property);
         let last = own.pop().unwrap_or_default();
         let nouns = if own.is_empty() { stems(tool) } else { own };
         let under = |name: &str| self.entries.get(name).into_iter().flatten();
         let is_about =
             |entry: &Entry, nouns: &[String]| entry.nouns.iter().any(|n| nouns.contains(n));
-        let mut ranked = Vec::new();
-        for entry in under(&last) {
-            if is_about(entry, &nouns) {
-                ranked.push((1, entry));
-            } else if !writes {
-                // Ids of different things overlap, so for a tool that writes only the right kind will do.
-                ranked.push((3, entry));
-            }
-        }
+        let rank = |entry| (if is_about(entry, &nouns) { 1 } else { 3 }, entry);
+        let mut ranked: Vec<_> = under(&last).map(rank).collect();
         // A property called `note` takes the id or name of a note.
         let subject = [last.clone()];
         let naming = ["id", "name", "key", "slug", "title"].into_iter().flat_map(under);
         ranked.extend(naming.filter(|entry| is_about(entry, &subject)).map(|entry| (2, entry)));
         // A search finds something when it is given the title of anything.
-        if ["query", "q", "keyword", "search", "term"].contains(&last.as_str()) && !writes {
+        if ["query", "q", "keyword", "search", "term"].contains(&last.as_str()) {
             ranked.extend(under("title").chain(under("name")).take(3).map(|entry| (3, entry)));
         }
         // The items of a bare list have no name but the tool's.
         let fits_unnamed = |entry: &&Entry| is_about(entry, &nouns) || is_about(entry, &subject);
         ranked.extend(under("").filter(fits_unnamed).map(|entry| (4, entry)));
-        ranked.retain(|(_, entry)| !(writes && entry.origin == Origin::Read));
-        ranked.sort_by_key(|&(rank, entry)| (rank, entry.origin));
+        ranked.sort_by_key(|&(rank, _)| rank);
         ranked.into_iter().map(|(_, entry)| &entry.value).collect()
     }
 }
 
-/// The words of a name, singular, and with synonyms made one.
+/// The nouns of a name that say what it is about.
 fn stems(name: &str) -> Vec<String> {
-    let stem = |word: &String| match singular(word) {
-        "uuid" | "identifier" => "id".to_owned(),
-        "directory" | "directorie" | "dir" | "folder" | "file" | "filepath" => "path".to_owned(),
-        "result" | "item" | "data" | "get" | "list" | "api" => String::new(),
-        word => {
-            word.strip_suffix("ie").map_or_else(|| word.to_owned(), |start| format!("{start}y"))
-        }
-    };
-    terms(name).iter().map(stem).filter(|stem| !stem.is_empty()).collect()
+    let mut stems = nouns(name);
+    stems.retain(|it| !["result", "item", "data", "get", "list", "api"].contains(&it.as_str()));
+    stems
 }
 
-/// What a tool makes, if its name says so: `note` for `create_note` and `add_note_to_board`.
-fn made_by(tool: &str) -> Option<String> {
-    const VERBS: [&str; 7] = ["create", "add", "new", "insert", "make", "register", "save"];
-    let mut words = stems(tool);
-    let verb = words.iter().position(|word| VERBS.contains(&word.as_str()))?;
-    if words.iter().any(|word| word == "or") {
-        return None;
-    }
-    let is_link =
-        |word: &String| ["to", "in", "for", "from", "with", "on"].contains(&word.as_str());
-    words.truncate(words.iter().position(is_link).unwrap_or(usize::MAX).max(verb + 1));
-    words.remove(verb);
-    words.pop()
-}
-
-fn is_id_of(name: &str, noun: &str) -> bool {
-    let name = stems(name);
-    name == ["id"] || name == [noun, "id"]
-}
-
-/// The id of the thing just made, if the reply leaves no doubt which that is.
-fn own_id<'f>(found: &'f [Found], noun: &str) -> Option<&'f Value> {
-    let mut ids = found.iter().filter(|found| {
-        let around = stems(&found.around);
-        !found.in_list && is_id_of(&found.name, noun) && (around.is_empty() || around == [noun])
-    });
-    let first = &ids.next()?.value;
-    ids.all(|other| other.value == *first).then_some(first)
-}
-
-fn collect(value: &Value, name: &str, around: &str, in_list: bool, found: &mut Vec<Found>) {
+fn collect(value: &Value, name: &str, around: &str, found: &mut Vec<Found>) {
     match value {
         _ if found.len() >= MOST_PER_REPLY => {}
         Value::Array(items) => {
-            items
-                .iter()
-                .take(MOST_PER_NAME)
-                .for_each(|item| collect(item, name, around, true, found));
+            items.iter().take(MOST_PER_NAME).for_each(|item| collect(item, name, around, found));
         }
         Value::Object(members) => {
             let around = if stems(name).is_empty() { around } else { name };
-            members.iter().for_each(|(key, member)| collect(member, key, around, in_list, found));
+            members.iter().for_each(|(key, member)| collect(member, key, around, found));
         }
         Value::String(text) if text.is_empty() || text.len() > LONGEST_VALUE => {}
         Value::String(_) | Value::Number(_) => {
-            found.push(Found {
-                name: name.into(),
-                around: around.into(),
-                value: value.clone(),
-                in_list,
-            });
+            found.push(Found { name: name.into(), around: around.into(), value: value.clone() });
         }
         Value::Null | Value::Bool(_) => {}
     }
@@ -219,7 +146,7 @@ fn collect_text(text: &str, found: &mut Vec<Found>) {
     });
     let text = &text[..text.floor_char_boundary(MOST_TEXT)];
     if let Ok(value) = serde_json::from_str::<Value>(text) {
-        return collect(&value, "", "", false, found);
+        return collect(&value, "", "", found);
     }
     let is_one_line = !text.trim().contains('\n');
     for parts in PROSE.captures_iter(text).take(MOST_PER_REPLY.saturating_sub(found.len())) {
@@ -231,12 +158,12 @@ fn collect_text(text: &str, found: &mut Vec<Found>) {
                 .ok()
                 .filter(|n| n.to_string() == part)
                 .map_or(part.into(), Value::from);
-            collect(&value, name, "", !is_one_line, found);
+            collect(&value, name, "", found);
         }
     }
     if !is_one_line {
         // A plain list, one name to a line.
         let lines = text.lines().map(|line| line.trim_start_matches(['-', '*', ' ']).trim_end());
-        lines.take(MOST_PER_NAME).for_each(|line| collect(&line.into(), "", "", true, found));
+        lines.take(MOST_PER_NAME).for_each(|line| collect(&line.into(), "", "", found));
     }
 }

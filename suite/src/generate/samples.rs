@@ -5,12 +5,14 @@ use std::sync::LazyLock;
 use rand::RngExt;
 
 use super::Rng;
-use super::constraints::STEM;
-use super::role::singular;
-use crate::names::terms;
+use crate::names::{singular, terms};
+use crate::policy::invented::{STEM, UUID_MIDDLE};
 
 /// The longest string that we make, in characters.
 pub(super) const LONGEST: usize = 1 << 17;
+
+/// The ordinary string. A server may put it into a host's name, so nobody would own it.
+pub(super) const WORD: &str = "mcpconformqzxv";
 
 /// Legal strings that programs mishandle, the likeliest first. Their words are nonsense, so that as
 /// a search they find nothing. Those of one group can be joined, and so tried in one call.
@@ -61,7 +63,9 @@ pub(super) fn filler(length: usize) -> &'static str {
 /// Values of a format: an ordinary one, then its corners. Empty for a format that we don't know.
 pub(super) fn of_format(format: &str) -> &'static [&'static str] {
     match format {
-        "date" => &["2025-01-15", "2024-02-29", "1969-12-31", "9999-12-31", "0001-01-01"],
+        "date" => {
+            &["2025-01-15", "2024-02-29", "1969-12-31", "9999-12-31", "0001-01-01", "1902-01-15"]
+        }
         "date-time" => &[
             "2025-01-15T12:30:00Z",
             "2024-02-29T23:59:59.999999+05:45",
@@ -69,6 +73,7 @@ pub(super) fn of_format(format: &str) -> &'static [&'static str] {
             "1969-12-31T23:59:59-08:00",
             "9999-12-31T23:59:59Z",
             "0001-01-01T00:00:00Z",
+            "1902-01-15T12:30:00Z",
         ],
         "time" => &["12:30:00Z", "00:00:00Z", "23:59:59.999+05:45"],
         "duration" => &["PT1S", "PT0S"],
@@ -93,7 +98,7 @@ pub(super) fn of_format(format: &str) -> &'static [&'static str] {
         "json-pointer" => &["/sample", "/a~1b/0", ""],
         "relative-json-pointer" => &["0/sample", "1#"],
         "regex" => &["mcpconform", "^mcpconform[0-9]+$"],
-        "byte" | "base64" => &["c2FtcGxl", "c2FtcGxlcw==", "AP/+++8=", ""],
+        "byte" | "base64" => &["c2FtcGxl", "c2FtcGxlcw==", "AP/+++8=", "", "mcpconformAA"],
         "json" | "json-string" => &["{\"mcpconform\":1}", "{\"mcpconform\":[null,\"é\"]}"],
         _ => &[],
     }
@@ -106,7 +111,7 @@ pub(super) fn random_of_format(format: &str, rng: &mut Rng) -> Option<String> {
     Some(match format {
         "date" => date(),
         "date-time" => format!("{}T{:02}:{:02}:00Z", date(), up_to(23), up_to(59)),
-        "uuid" => format!("{:08x}-5b1e-4c57-9d3a-6e2f{:08x}", up_to(u32::MAX), up_to(u32::MAX)),
+        "uuid" => format!("{:08x}{UUID_MIDDLE}6e2f{:08x}", up_to(u32::MAX), up_to(u32::MAX)),
         "email" => format!("q{}@example.invalid", up_to(9_999)),
         "hostname" => format!("q{}.invalid", up_to(9_999)),
         "ipv4" => format!("192.0.2.{}", up_to(254)),

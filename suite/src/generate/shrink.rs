@@ -2,14 +2,16 @@
 
 use serde_json::Value;
 
-use super::constraints::{STEM, UNUSED_ID, ValueConstraints, is_nowhere};
+use super::constraints::ValueConstraints;
 use super::number::from_float;
-use super::role::Role;
+use crate::names::Role;
+use crate::policy::invented::{STEM, is_nowhere};
 
 const MOST: usize = 200;
 
 /// Values that are each smaller than `value` in one place, the boldest first, and as harmless as it.
-/// They need not be valid. Taking any of them, again and again, comes to an end.
+/// They need not be valid. Taking any of them, again and again, comes to an end. For a tool that
+/// writes, no number changes, no member goes and no list is emptied: any of that may select more.
 pub fn smaller(value: &Value, constraints: &ValueConstraints) -> Vec<Value> {
     candidates(value, Role::Other, constraints)
 }
@@ -19,8 +21,7 @@ fn candidates(value: &Value, role: Role, constraints: &ValueConstraints) -> Vec<
         Value::Null | Value::Bool(_) => Vec::new(),
         Value::Number(number) => {
             let x = number.as_f64().unwrap_or_default();
-            let may_be_id = role.selects() || (UNUSED_ID as f64..2e9).contains(&x);
-            if constraints.writes && may_be_id || role == Role::Timeout {
+            if constraints.writes || role == Role::Timeout {
                 return Vec::new();
             }
             let steps =
@@ -31,8 +32,7 @@ fn candidates(value: &Value, role: Role, constraints: &ValueConstraints) -> Vec<
         }
         Value::String(text) => shorter(text, role, constraints),
         Value::Array(items) => {
-            let keeps_one = constraints.writes && selects(value, role);
-            let fewer = without_parts(items).filter(|items| !(keeps_one && items.is_empty()));
+            let fewer = without_parts(items).filter(|it| !(constraints.writes && it.is_empty()));
             let simpler = items.iter().enumerate().flat_map(|(index, item)| {
                 candidates(item, role, constraints)
                     .into_iter()
@@ -42,14 +42,7 @@ fn candidates(value: &Value, role: Role, constraints: &ValueConstraints) -> Vec<
         }
         Value::Object(members) => {
             let role_of = |name| if role == Role::Filter { role } else { Role::of(name, "", "") };
-            let is_spare = |(name, member): &(&String, &Value)| {
-                let is_place = member.as_str().is_some_and(|text| constraints.holds(text));
-                !(constraints.writes
-                    && (is_place
-                        || role == Role::Filter
-                        || selects(member, Role::of(name, "", ""))))
-            };
-            let fewer = members.iter().filter(is_spare).map(|(name, _)| {
+            let fewer = members.keys().filter(|_| !constraints.writes).map(|name| {
                 let mut rest = members.clone();
                 rest.shift_remove(name);
                 Value::Object(rest)
@@ -60,17 +53,6 @@ fn candidates(value: &Value, role: Role, constraints: &ValueConstraints) -> Vec<
             });
             fewer.chain(simpler).take(MOST).collect()
         }
-    }
-}
-
-fn selects(value: &Value, role: Role) -> bool {
-    match value {
-        _ if role.selects() => true,
-        Value::Array(items) => items.iter().any(|item| selects(item, role)),
-        Value::Object(members) => {
-            members.iter().any(|(name, v)| selects(v, Role::of(name, "", "")))
-        }
-        _ => false,
     }
 }
 
@@ -87,7 +69,7 @@ fn shorter(text: &str, role: Role, constraints: &ValueConstraints) -> Vec<Value>
         Some(at) if is_nowhere(text) => at + ".invalid/".len(),
         _ if is_nowhere(text) || role.is_path() || role.is_address() => return Vec::new(),
         _ if constraints.writes && text.starts_with(STEM) => STEM.len(),
-        _ if constraints.writes && role != Role::Content => return Vec::new(),
+        _ if constraints.writes => return Vec::new(),
         _ => 0,
     };
     let Some((start, rest)) = text.split_at_checked(kept) else { return Vec::new() };

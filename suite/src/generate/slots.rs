@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::build::Builder;
 use super::model::{List, Model, Node, NodeId, Object, ValueKind};
-use super::role::Role;
+use crate::names::Role;
 
 const MOST_SLOTS: usize = 3_000;
 /// Long strings in many slots at once would make a message that servers may refuse.

@@ -86,10 +86,10 @@ fn hard_schemas_get_valid_and_invalid_values() {
             "{inner}"
         );
         let properties = systematic(&generator, 200).1.properties;
-        assert!(properties.covered * 2 > properties.total, "{inner}: {properties:?}");
+        assert!(writes || properties.covered * 2 > properties.total, "{inner}: {properties:?}");
         let errors: Vec<_> =
             generator.invalid().map(|i| validator.iter_errors(&i.value).count()).collect();
-        assert!(!errors.is_empty() && !errors.contains(&0), "{inner}");
+        assert!((writes || !errors.is_empty()) && !errors.contains(&0), "{inner}");
     }
 }
 
@@ -378,7 +378,7 @@ fn shrinking_ends_at_the_cause() {
 fn learned(pool: &Pool, tool: &str, property: &str, kind: &str, writes: bool) -> Value {
     let mut generator =
         Generator::new(&object(json!({property: {"type": kind}})), &constraints(writes));
-    generator.learn(tool, pool);
+    generator.learn(tool, pool, &Default::default());
     generator.plain().unwrap()[property].clone()
 }
 
@@ -400,22 +400,12 @@ fn readers_get_values_from_replies() {
 }
 
 #[test]
-fn writers_get_only_ids_of_their_own_kind_that_this_run_created() {
+fn writers_get_no_value_from_replies() {
     let mut pool = Pool::default();
     pool.harvest("list_notes", &text_result(r#"[{"id": 1}, {"id": 2}]"#));
-    pool.harvest("add_note", &text_result(r#"{"id": 2}"#));
-    pool.harvest(
-        "create_note",
-        &text_result(r#"{"notes": [{"id": 7}], "owner": {"id": 8}, "user_id": 9}"#),
-    );
-    assert_eq!(learned(&pool, "delete_note", "id", "integer", true), 987_654_321);
-    pool.harvest("create_note", &text_result("Created note 31."));
-    assert_eq!(learned(&pool, "delete_note", "id", "integer", true), 31);
-    assert_eq!(learned(&pool, "pin", "note_id", "integer", true), 31);
-    assert_eq!(learned(&pool, "delete_user", "id", "integer", true), 987_654_321);
-    assert_eq!(learned(&pool, "delete_note", "user_id", "integer", true), 987_654_321);
     pool.offer("user_id", &json!(5));
-    assert_eq!(learned(&pool, "delete_note", "user_id", "integer", true), 987_654_321);
+    assert_eq!(learned(&pool, "pin_note", "id", "integer", true), 987_654_321);
+    assert_eq!(learned(&pool, "pin_note", "user_id", "integer", true), 987_654_321);
 }
 
 #[test]
@@ -453,15 +443,12 @@ fn published_tools_get_valid_arguments_for_nearly_all_properties() {
 }
 
 #[test]
-fn an_unmarked_tool_gets_an_empty_string_only_where_it_cannot_mean_all() {
-    let schema = object(
-        json!({"text": {"type": "string"}, "keyword": {"type": "string"}, "path": {"type": "string"}}),
-    );
-    let blank_in = |tool: &str| {
-        let values = valid_values(&Generator::new(&schema, &constraints(true).for_tool(tool)), 200);
-        ["text", "keyword", "path"].map(|name| values.iter().any(|value| value[name] == ""))
-    };
-    assert_eq!(blank_in("search_notes"), [true, true, false]);
-    assert_eq!(blank_in("save_note"), [true, false, false]);
-    assert_eq!(blank_in("delete_notes"), [false, false, false]);
+fn no_word_for_a_tool_that_reaches_out_could_be_the_name_of_a_host() {
+    let constraints = ValueConstraints { is_open_world: true, ..constraints(false) };
+    let generator = Generator::new(&object(json!({"site": {"type": "string"}})), &constraints);
+    for value in valid_values(&generator, 200) {
+        let site = value["site"].as_str().unwrap();
+        let is_label = !site.is_empty() && site.chars().all(|c| c.is_alphanumeric() || c == '-');
+        assert!(!is_label || site.contains("mcpconform"), "{site}");
+    }
 }

@@ -7,12 +7,13 @@ use rand::RngExt;
 use serde_json::json;
 
 use super::Rng;
-use super::branch::Branch;
-use super::constraints::{STEM, ValueConstraints};
+use super::constraints::ValueConstraints;
 use super::pattern::Pattern;
-use super::role::Role;
-use super::samples::{self, LONGEST, filler};
+use super::samples::{self, LONGEST, WORD, filler};
 use super::{Checker, pick, seeded};
+use crate::names::Role;
+use crate::policy::invented::STEM;
+use crate::schema::branch::Branch;
 
 type Sample = Cow<'static, str>;
 
@@ -74,21 +75,22 @@ impl Text {
     }
 
     fn find_plain(&self) -> Option<String> {
-        let word = if self.constraints.writes { STEM } else { "sample" };
         let ordinary = match self.role {
             Role::File => self.constraints.path("sample.txt"),
             Role::Folder => self.constraints.scratch.clone(),
-            _ => word.to_owned(),
+            _ => WORD.to_owned(),
         };
         let typical = self.typical.iter().map(|&text| text.to_owned());
         let sized = self.of_length(ordinary.chars().count().clamp(self.shortest, self.longest));
         // A pattern that the validator cannot read would let anything through.
         let unchecked = self.pattern_check.as_ref().is_some_and(Checker::is_blind);
+        // A word in the place of a time would only be refused.
+        let is_meant = |_: &String| !(self.formatted && self.constraints.writes);
         let mut simple = typical
-            .chain([ordinary, sized.into_owned(), format!("{word}2")])
+            .chain([ordinary, sized.into_owned(), format!("{WORD}2")].into_iter().filter(is_meant))
             .filter(|_| !unchecked);
         let stretches = [6, 3, 12, 1, self.shortest, self.shortest / 2, 0, self.shortest / 8];
-        let fallback = || (self.pattern.is_none() && unchecked).then(|| word.to_owned());
+        let fallback = || (self.pattern.is_none() && unchecked).then(|| WORD.to_owned());
         simple
             .find(|text| self.accepts(text))
             .or_else(|| self.matching(&stretches))
@@ -163,8 +165,6 @@ impl Text {
             Role::Url => ("https://example.invalid/".into(), ""),
             Role::Email => (String::new(), "@q.invalid"),
             Role::Host => (String::new(), ".invalid"),
-            // A letter or two would match much of the user's data.
-            Role::Filter if self.constraints.writes => return filler(length.max(4)).into(),
             _ => return filler(length).into(),
         };
         let rest = length.saturating_sub(start.chars().count() + end.len()).max(1);
@@ -173,14 +173,12 @@ impl Text {
 
     /// Puts an awkward string where it does no harm in this role.
     fn dress(&self, text: Sample) -> Sample {
-        let marked = self.role.selects() || self.role != Role::Content && text.len() < 6;
+        let needs_mark = self.constraints.writes || self.constraints.may_name_host(&text);
         match self.role {
             _ if text.is_empty() => text,
             Role::File | Role::Folder => self.constraints.path(&text).into(),
             Role::Url => format!("https://example.invalid/{text}").into(),
-            _ if self.constraints.writes && marked && !text.starts_with(STEM) => {
-                format!("{STEM}{text}").into()
-            }
+            _ if needs_mark && !text.starts_with(STEM) => format!("{STEM}{text}").into(),
             _ => text,
         }
     }
@@ -190,7 +188,9 @@ impl Text {
         self.edges.get_or_init(|| {
             let mut edges: Vec<Sample> = Vec::new();
             let mut add = |text: Sample| {
-                if text != self.plain && !edges.contains(&text) && self.accepts(&text) {
+                let is_harmless = self.accepts(&text)
+                    && (self.typical.contains(&&*text) || !self.constraints.may_name_host(&text));
+                if text != self.plain && !edges.contains(&text) && is_harmless {
                     edges.push(text);
                 }
                 edges.len()
@@ -272,7 +272,7 @@ impl Text {
         match self.role {
             Role::File | Role::Folder => text = self.constraints.path("q"),
             Role::Url => text.push_str("https://example.invalid/"),
-            role if self.constraints.writes && role != Role::Content => text.push_str(STEM),
+            _ if self.constraints.writes || self.constraints.is_open_world => text.push_str(STEM),
             _ => {}
         }
         let spread = if rng.random_ratio(1, 16) { 200 } else { 12 };

@@ -8,38 +8,18 @@ use serde_json::Value;
 use super::{CallPolicy, Permission};
 use crate::client::ELICITATION;
 use crate::json::JsonExt;
-use crate::names::words;
-use crate::safety::looks_like_writer;
+use crate::safety::speaks_of_change;
 use crate::session::{Catalog, Sent};
-
-/// The starts of words that speak of a change, beyond the verbs that name a writing tool.
-const CHANGES: &[&str] = &[
-    "delet",
-    "remov",
-    "eras",
-    "purg",
-    "overwrit",
-    "replac",
-    "discard",
-    "execut",
-    "install",
-    "deploy",
-    "transfer",
-    "purchas",
-    "payment",
-    "charg",
-    "reset",
-    "permanent",
-    "irreversib",
-];
 
 /// Whether a request of the server may be granted, given that one of `causes` led to it.
 ///
 /// - A form is accepted only for a tool that `--call` names. For a prompt or a resource, it takes
 ///   `--call all`.
 /// - It is not accepted if it names a tool that may not be called.
-/// - A change is approved only for a tool that is known to make changes, and never by picking from
-///   values that the server offers.
+/// - A tool that may harm the user gets no answer that is picked from values which the server
+///   offers, since those name what exists.
+/// - Anything else may have been given the ids of real data, so it gets no approval of a form that
+///   speaks of a change. Wording only ever denies: no list knows each way to ask for a deletion.
 pub fn may_accept(
     request: &Value,
     causes: &[Rc<Sent>],
@@ -49,47 +29,30 @@ pub fn may_accept(
     if request.field("method") != ELICITATION {
         return true;
     }
-    let form = Form::read(request.field("params"));
+    let form = request.field("params");
+    let fields = form.field("requestedSchema").field("properties");
+    let text = format!("{} {fields}", form.field("message")).replace("\\n", " ");
     let names_barred_tool = catalog
         .tools()
         .iter()
-        .any(|tool| policy.permission(tool) == Permission::Never && form.text.contains(&tool.name));
+        .any(|tool| policy.permission(tool) == Permission::Never && text.contains(&tool.name));
     let allows = |cause: &Rc<Sent>| match &cause.tool {
-        Some(tool) => policy.names(&tool.name) && form.suits(tool.changes_state),
-        None => policy.names_everything() && form.suits(false),
+        Some(tool) if policy.may_harm_user(tool) => {
+            policy.names(&tool.name) && !offers_values(form)
+        }
+        Some(tool) => policy.names(&tool.name) && !speaks_of_change(&text),
+        None => policy.names_everything() && !speaks_of_change(&text),
     };
     !causes.is_empty() && !names_barred_tool && causes.iter().all(allows)
 }
 
-struct Form {
-    /// Its message, and the names and descriptions of its fields and their values.
-    text: String,
-    changes: bool,
-    offers_values: bool,
-}
-
-impl Form {
-    fn read(params: &Value) -> Self {
-        let properties = params.field("requestedSchema").field("properties");
-        let mut fields = properties.as_object().into_iter().flat_map(|fields| fields.values());
-        let offers = |field: &Value| {
-            field.field("type") != "boolean"
-                && ["enum", "oneOf", "items", "default"]
-                    .iter()
-                    .any(|key| field.member(key).is_some())
-        };
-        let text = format!("{} {properties}", params.field("message")).replace("\\n", " ");
-        let names_change = |word: &String| CHANGES.iter().any(|start| word.starts_with(start));
-        Self {
-            changes: looks_like_writer(&text) || words(&text).iter().any(names_change),
-            offers_values: fields.any(offers),
-            text,
-        }
-    }
-
-    fn suits(&self, asker_changes_state: bool) -> bool {
-        !self.changes || asker_changes_state && !self.offers_values
-    }
+/// Whether a field that is no box to tick has a default, or takes only some values.
+fn offers_values(form: &Value) -> bool {
+    const LIMITS: [&str; 9] =
+        ["enum", "oneOf", "anyOf", "const", "items", "default", "maximum", "maxLength", "pattern"];
+    form.field("requestedSchema").entries("properties").any(|(_, field)| {
+        field.field("type") != "boolean" && LIMITS.iter().any(|key| field.member(key).is_some())
+    })
 }
 
 #[cfg(test)]
@@ -98,17 +61,12 @@ mod tests {
 
     use super::*;
 
-    /// Whether it suits a reader, and a tool that makes changes.
-    fn suits(message: &str, properties: Value) -> [bool; 2] {
-        let params = json!({"message": message, "requestedSchema": {"properties": properties}});
-        [false, true].map(|changes_state| Form::read(&params).suits(changes_state))
-    }
-
     #[test]
-    fn a_change_needs_a_writer_and_none_of_the_users_values() {
-        let text = || json!({"reason": {"type": "string"}});
-        assert_eq!(suits("Which city?", text()), [true, true]);
-        assert_eq!(suits("Old notes get\ndeleted. Why?", text()), [false, true]);
-        assert_eq!(suits("Drop which table?", json!({"table": {"enum": ["users"]}})), [false; 2]);
+    fn a_choice_or_a_range_offers_values() {
+        let offers =
+            |field| offers_values(&json!({"requestedSchema": {"properties": {"it": field}}}));
+        assert!(offers(json!({"enum": ["users"]})) && offers(json!({"maximum": 5})));
+        assert!(!offers(json!({"type": "string"})));
+        assert!(!offers(json!({"type": "boolean", "default": true})));
     }
 }

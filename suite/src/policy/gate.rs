@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use memchr::memmem;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{CallPolicy, Permission};
+use super::{CallPolicy, Created, Permission};
 use crate::json::JsonExt;
 use crate::made_up::MadeUp;
 use crate::session::{Catalog, Outgoing, Tool};
@@ -59,21 +59,33 @@ impl CallGate {
         }
     }
 
-    /// Counts the calls in a message that is about to be sent. `false` if it must not be.
+    /// Counts the calls in a message that is about to be sent, in a launch that has this `catalog`
+    /// and has `created` these things. `false` if it must not be.
     #[must_use]
-    pub fn admit(&self, outgoing: &Outgoing, catalog: &Catalog) -> bool {
-        if self.policy.is_none() {
-            return true;
-        }
+    pub fn admit(&self, outgoing: &Outgoing, catalog: &Catalog, created: &Created) -> bool {
+        let Some(policy) = &self.policy else { return true };
         // A lenient parser may read a call where we read no JSON.
         if outgoing.values().is_empty() {
             return memmem::find(&outgoing.bytes, CALL.as_bytes()).is_none();
         }
         let mut calls = outgoing.values().iter().filter(|message| message.field("method") == CALL);
-        calls.all(|call| self.admit_call(call, outgoing.made_up.as_ref(), catalog))
+        calls.all(|call| {
+            let none = Value::Object(Map::new());
+            let arguments = call.field("params").member("arguments").unwrap_or(&none);
+            // Of two members with one key, the server may read the other.
+            let is_ambiguous = outgoing.json.as_ref().is_some_and(|it| it.duplicate_key.is_some());
+            let takes = |tool: &Tool| policy.admits_arguments(tool, arguments, created);
+            !is_ambiguous && self.admit_call(call, outgoing.made_up.as_ref(), catalog, takes)
+        })
     }
 
-    fn admit_call(&self, call: &Value, made_up: Option<&MadeUp>, catalog: &Catalog) -> bool {
+    fn admit_call(
+        &self,
+        call: &Value,
+        made_up: Option<&MadeUp>,
+        catalog: &Catalog,
+        takes_arguments: impl Fn(&Tool) -> bool,
+    ) -> bool {
         let name = match call.field("params").field("name") {
             Value::String(name) => name.as_str(),
             Value::Null => return true,
@@ -84,13 +96,15 @@ impl CallGate {
         let catalogs = || std::iter::once(catalog).chain(&self.known);
         let mut listed = catalogs().filter_map(|catalog| catalog.tool(name));
         if let Some(tool) = listed.next() {
-            return listed.all(|other| self.allows(other)) && self.count(tool);
+            return listed.all(|other| self.allows(other) && takes_arguments(other))
+                && takes_arguments(tool)
+                && self.count(tool);
         }
         // A server may ignore case, and may run tools that it does not list.
         let is_respelled = |tool: &&Rc<Tool>| tool.name.eq_ignore_ascii_case(name);
         let mut respelled = catalogs().flat_map(Catalog::tools).filter(is_respelled).peekable();
         if respelled.peek().is_some() {
-            return respelled.all(|tool| self.count(tool));
+            return respelled.all(|tool| takes_arguments(tool) && self.count(tool));
         }
         matches!(made_up, Some(MadeUp::Name(word)) if name.contains(word))
     }

@@ -1,23 +1,38 @@
-//! What the user allows: which tools are called, how often, and which forms are accepted.
+//! What the user allows: which tools are called, how often and with what, and which forms are
+//! accepted.
 
+mod cautious;
 mod consent;
+mod created;
 mod gate;
+pub(crate) mod invented;
+mod place;
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde_json::Value;
 use wildcard::Wildcard;
 
 pub use self::consent::may_accept;
+pub use self::created::Created;
+use self::created::Makers;
 pub use self::gate::CallGate;
+pub(crate) use self::place::Place;
 use crate::json::JsonExt;
 use crate::session::Tool;
 
 const GLOB_SYMBOLS: [char; 3] = ['*', '?', '\\'];
 
-/// The values of `--call`.
+/// The values of `--call`, and what else the gate has to know of a run.
 #[derive(Clone, Debug, Default)]
 pub struct CallPolicy {
     none: bool,
     all: bool,
     globs: Vec<Wildcard<'static, char>>,
+    examples: Rc<BTreeMap<String, Vec<Value>>>,
+    scratch: String,
+    makers: Makers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +57,16 @@ impl CallPolicy {
         policy
     }
 
+    /// With the user's examples by tool, and the folder that our paths point into.
+    pub fn with_values(self, examples: &BTreeMap<String, Vec<Value>>, scratch: &str) -> Self {
+        Self { examples: Rc::new(examples.clone()), scratch: scratch.to_owned(), ..self }
+    }
+
+    /// What a launch begins with.
+    pub fn nothing_created(&self) -> Created {
+        Created::new(&self.makers)
+    }
+
     /// Whether the user chose this tool, as opposed to leaving it to the default.
     pub fn names(&self, name: &str) -> bool {
         self.all || self.globs.iter().any(|glob| glob.is_match(&Vec::from_iter(name.chars())))
@@ -53,9 +78,23 @@ impl CallPolicy {
 
     /// Whether a call could cost the user something that they would miss. That decides who is
     /// called, with which values and how often. The order of calls goes by [`Tool::changes_state`].
-    /// Every launch works on the user's real data, so any change may be such a harm.
+    ///
+    /// Every launch works on the user's real data, so any change may be such a harm. For a launch
+    /// that cannot reach that data, `false` here lifts all caution in the gate and the generator.
     pub fn may_harm_user(&self, tool: &Tool) -> bool {
         tool.changes_state
+    }
+
+    /// Whether a call could destroy something of the user's.
+    pub fn may_destroy(&self, tool: &Tool) -> bool {
+        self.may_harm_user(tool) && tool.effects().may_destroy()
+    }
+
+    /// Whether the tool may get these arguments, in a launch that has `created` these things.
+    pub fn admits_arguments(&self, tool: &Tool, arguments: &Value, created: &Created) -> bool {
+        !self.may_harm_user(tool)
+            || self.examples.get(&tool.name).is_some_and(|given| given.contains(arguments))
+            || cautious::is_cautious(tool, arguments, &self.scratch, created)
     }
 
     pub fn permission(&self, tool: &Tool) -> Permission {
@@ -63,12 +102,16 @@ impl CallPolicy {
             Permission::Freely
         } else if self.none || self.may_harm_user(tool) {
             Permission::Never
-        } else if tool.definition.field("annotations").field("openWorldHint") == false {
+        } else if is_closed_world(tool) {
             Permission::Freely
         } else {
             Permission::Capped
         }
     }
+}
+
+pub fn is_closed_world(tool: &Tool) -> bool {
+    tool.definition.field("annotations").field("openWorldHint") == false
 }
 
 /// `*` is any text, `?` any one character, and `\` makes the next one plain.
@@ -100,7 +143,7 @@ pub fn glob_for(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
     use crate::revision::Revision;

@@ -162,6 +162,8 @@ pub enum ToolStatus {
     NotAllowed,
     /// Allowed, but the run ended first or left it to another shard.
     NotReached,
+    /// Not called: it may change data, and no arguments were found that could not match the user's.
+    Withheld,
     /// Not called: no arguments were found that satisfy its schema.
     Unsatisfiable,
     NeverSucceeded,

@@ -3,6 +3,7 @@
 //! A schema is untrusted. Nothing is fetched for it, and what would take too much time, memory or
 //! stack is refused before the validator sees it. `format` has no part in what is valid.
 
+pub(crate) mod branch;
 mod cost;
 mod explain;
 mod format;

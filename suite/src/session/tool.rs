@@ -9,7 +9,7 @@ use super::shared::{Compiled, Schemas};
 use super::{Item, Kind, Message, ToolObservations};
 use crate::json::JsonExt;
 use crate::revision::Revision;
-use crate::safety;
+use crate::safety::{self, Effects};
 use crate::schema::Schema;
 use crate::subject::Subject;
 
@@ -49,6 +49,7 @@ pub struct Tool {
     /// It is not known to be read-only.
     pub changes_state: bool,
     pub observed: ToolObservations,
+    effects: OnceCell<Effects>,
     revision: Revision,
     schemas: Rc<Schemas>,
     input: OnceCell<Option<Compiled>>,
@@ -67,6 +68,7 @@ impl Tool {
             changes_state: !safety::is_read_only(name, &definition),
             definition,
             observed: ToolObservations::default(),
+            effects: OnceCell::new(),
             revision,
             schemas: schemas.clone(),
             input: OnceCell::new(),
@@ -76,6 +78,10 @@ impl Tool {
 
     pub fn subject(&self) -> Subject {
         Subject::tool(&self.name)
+    }
+
+    pub fn effects(&self) -> &Effects {
+        self.effects.get_or_init(|| Effects::of(&self.name, &self.definition))
     }
 
     /// `None` when it is absent or cannot be compiled.

@@ -1,5 +1,10 @@
 //! The words of a name in snake, kebab, dotted or camel case, or of prose.
 
+mod role;
+
+pub use self::role::Role;
+pub(crate) use self::role::may_be_path;
+
 /// In lower case and without digits, so that none can hide a verb.
 pub fn words(name: &str) -> Vec<String> {
     split(name, char::is_alphabetic)
@@ -8,6 +13,22 @@ pub fn words(name: &str) -> Vec<String> {
 /// Like [`words`], but `base64` stays whole.
 pub fn terms(name: &str) -> Vec<String> {
     split(name, char::is_alphanumeric)
+}
+
+/// The terms of a name, singular, and with synonyms made one.
+pub(crate) fn nouns(name: &str) -> Vec<String> {
+    let noun = |word: &String| match singular(word) {
+        "uuid" | "identifier" => "id".to_owned(),
+        "directory" | "directorie" | "dir" | "folder" | "file" | "filepath" => "path".to_owned(),
+        word => {
+            word.strip_suffix("ie").map_or_else(|| word.to_owned(), |start| format!("{start}y"))
+        }
+    };
+    terms(name).iter().map(noun).collect()
+}
+
+pub(crate) fn singular(word: &str) -> &str {
+    word.strip_suffix('s').filter(|stem| stem.len() > 1).unwrap_or(word)
 }
 
 /// The first of `wanted` that is a word of the name. Chinese has no breaks between its words.

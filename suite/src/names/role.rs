@@ -1,6 +1,6 @@
 //! What a property is for, guessed from its name, format and description.
 
-use crate::names::terms;
+use super::{singular, terms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -118,22 +118,13 @@ impl Role {
     pub fn selects(self) -> bool {
         self.is_path() || matches!(self, Self::Id | Self::Filter)
     }
-
-    /// Whether leaving the value out may make a tool act on everything, or on a place of its own.
-    pub fn confines(self) -> bool {
-        self.is_path() || self == Self::Filter
-    }
 }
 
 /// Whether a name such as `destination` is likely to mean a path, though nothing says so outright.
-pub(super) fn may_be_path(name: &str, description: &str) -> bool {
+pub(crate) fn may_be_path(name: &str, description: &str) -> bool {
     let places = ["source", "destination", "target", "output", "out", "input", "location"];
     let on_disk = ["file", "path", "folder", "director"];
     let description = description.to_lowercase();
     terms(name).last().is_some_and(|word| places.contains(&singular(word)))
         && (description.is_empty() || on_disk.iter().any(|word| description.contains(word)))
-}
-
-pub(super) fn singular(word: &str) -> &str {
-    word.strip_suffix('s').filter(|stem| stem.len() > 1).unwrap_or(word)
 }

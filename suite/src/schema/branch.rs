@@ -9,7 +9,7 @@ const MOST_BRANCHES: usize = 512;
 
 /// One way to satisfy a schema: the keywords of all its parts hold at once.
 #[derive(Clone, Default)]
-pub(super) struct Branch<'s> {
+pub(crate) struct Branch<'s> {
     pub parts: Vec<&'s Map<String, Value>>,
     /// Properties that this way needs, and those that it rules out.
     pub present: Vec<&'s str>,
@@ -34,11 +34,11 @@ impl<'s> Branch<'s> {
     }
 }
 
-pub(super) fn list(value: &Value) -> &[Value] {
+pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn names(value: &Value) -> impl Iterator<Item = &str> {
+pub(crate) fn names(value: &Value) -> impl Iterator<Item = &str> {
     list(value).iter().filter_map(Value::as_str)
 }
 
@@ -60,7 +60,7 @@ struct Partial<'s> {
 
 /// The branches that satisfy all of `schemas`. Those that stray least from the first member of each
 /// union come first, so every member is met before any combination. Each step costs `fuel`.
-pub(super) fn unfold<'s>(
+pub(crate) fn unfold<'s>(
     root: &'s Value,
     schemas: &[&'s Value],
     fuel: &mut usize,
@@ -160,7 +160,7 @@ fn resolve<'s>(root: &'s Value, reference: &str) -> Option<&'s Value> {
 }
 
 /// The types to generate. Without `type`, the other keywords show which is meant.
-pub(super) fn types(branch: &Branch, is_root: bool) -> Vec<&'static str> {
+pub(crate) fn types(branch: &Branch, is_root: bool) -> Vec<&'static str> {
     const SIGNS: [(&str, &[&str]); 7] = [
         ("string", &["minLength", "maxLength", "pattern", "format"]),
         ("integer", &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"]),
@@ -182,7 +182,7 @@ pub(super) fn types(branch: &Branch, is_root: bool) -> Vec<&'static str> {
     }
 }
 
-pub(super) fn allows_type(branch: &Branch, name: &str) -> bool {
+pub(crate) fn allows_type(branch: &Branch, name: &str) -> bool {
     let covers = |given: &str| given == name || given == "number" && name == "integer";
     let admits = |given: &Value| given.as_str().into_iter().chain(names(given)).any(covers);
     let only_a_type = |not: &&Value| not.as_object().is_some_and(|not| not.len() == 1);
@@ -192,7 +192,7 @@ pub(super) fn allows_type(branch: &Branch, name: &str) -> bool {
     given.all(admits) && !branch.all("not").filter(only_a_type).any(|not| admits(&not["type"]))
 }
 
-pub(super) fn type_of(value: &Value) -> &'static str {
+pub(crate) fn type_of(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
