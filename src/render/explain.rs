@@ -38,6 +38,9 @@ pub struct RequirementEntry {
     revisions: Vec<Revision>,
     summary: &'static str,
     link: String,
+    /// When breaking it is only a warning, though its rule is an error otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning_if: Option<&'static str>,
     /// Why no rule watches it.
     #[serde(skip_serializing_if = "Option::is_none")]
     not_testable: Option<&'static str>,
@@ -124,6 +127,7 @@ impl Topic {
             }
             area.iter().for_each(|rule| page += &format!("\n{}", rule.markdown()));
         }
+        page += &mild_musts(rules);
         page + "\n## Not testable from outside\n\n" + &table(not_testable)
     }
 }
@@ -148,6 +152,27 @@ pub fn suggestion(name: &str, ids: impl Iterator<Item = &'static str> + Clone) -
         return "`mcp-conform explain` lists all rules".to_owned();
     }
     format!("did you mean `{}`?", near.join("` or `"))
+}
+
+/// The section on each MUST whose breach is not an error, or not always.
+fn mild_musts(rules: &[RuleEntry]) -> String {
+    let mut section =
+        "\n## MUSTs that are no error\n\n| Requirement | Rule | Severity |\n| --- | --- | --- |\n"
+            .to_owned();
+    for rule in rules {
+        for row in rule.requirements.iter().filter(|row| row.level.severity() == Severity::Error) {
+            let severity = match row.warning_if {
+                _ if rule.severity < Severity::Error => rule.severity.to_string(),
+                Some(case) => format!("warning if {}", cell(case)),
+                None => continue,
+            };
+            section += &format!(
+                "| [`{}`]({}) | [`{2}`](#{2}) | {severity} |\n",
+                row.id, row.link, rule.id
+            );
+        }
+    }
+    section
 }
 
 fn census(rules: &[RuleEntry], not_testable: &[RequirementEntry]) -> String {
@@ -242,7 +267,8 @@ impl RuleEntry {
 impl RequirementEntry {
     fn of(row: &Requirement, not_testable: Option<&'static str>) -> Self {
         let (revisions, link) = (row.revisions.iter().collect(), row.link(row.revisions.last));
-        Self { id: row.id, level: row.level, revisions, summary: row.summary, link, not_testable }
+        let &Requirement { id, level, summary, warning_if, .. } = row;
+        Self { id, level, revisions, summary, link, warning_if, not_testable }
     }
 
     fn write(&self, page: &mut Page) {
@@ -251,6 +277,9 @@ impl RequirementEntry {
         let indent = " ".repeat(level.len());
         page.line(&[(BOLD, &level), (CODE, self.id), (DIM, &format!(" ({revisions})"))]);
         page.paragraph(&[(PLAIN, &indent)], self.summary);
+        if let Some(case) = self.warning_if {
+            page.paragraph(&[(PLAIN, &indent)], &format!("Only a warning if {case}."));
+        }
         if let Some(reason) = self.not_testable {
             page.paragraph(&[(PLAIN, &indent)], &format!("Not testable from outside: {reason}"));
         }
@@ -261,7 +290,7 @@ impl RequirementEntry {
 fn table(rows: &[RequirementEntry]) -> String {
     let mut table =
         "| Requirement | Level | Revisions | Summary |\n| --- | --- | --- | --- |\n".to_owned();
-    for RequirementEntry { id, level, revisions, summary, link, not_testable } in rows {
+    for RequirementEntry { id, level, revisions, summary, link, not_testable, .. } in rows {
         let reason =
             not_testable.map(|reason| format!("<br>Why not: {}", cell(reason))).unwrap_or_default();
         let (revisions, summary) = (words::revisions(revisions), cell(summary));

@@ -40,6 +40,19 @@ fn the_data_is_reset_before_a_relaunch_too() {
 }
 
 #[test]
+fn an_exit_with_status_0_is_an_error_only_if_one_request_causes_it() {
+    // In the first launch, the server's input ends in the middle of the session.
+    let after_some_lines = r#"[ -e once ] && exec "$@"; touch once
+        for _ in 1 2 3 4; do IFS= read -r line; printf '%s\n' "$line"; done | "$@""#;
+    let one_revision = ["--revision", "2025-11-25"];
+    let (report, _) = check_through(after_some_lines, &one_revision, &["--plain"]);
+    assert!(findings(&report).iter().any(|it| it.starts_with("warning server-crash")));
+    assert_eq!(errors(&report), [""; 0]);
+    let (report, _) = check_through(r#""$@"; exit 0"#, &one_revision, &["--fault", "tool-crashes"]);
+    assert_eq!(errors(&report), ["error server-crash: tool list_tags"]);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_server_that_holds_a_lock_is_tested_in_each_revision() {
     // The second copy exits in one case, and waits in the other.

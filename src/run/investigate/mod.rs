@@ -10,7 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use futures_util::{StreamExt, stream};
-use mcp_conform_suite::blame::{FATAL, Identity, are_one_crash, is_crash_or_hang, with_one_cause};
+use mcp_conform_suite::blame::{
+    FATAL, Identity, allow_for_shutdown, are_one_crash, is_crash_or_hang, with_one_cause,
+};
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::Severity;
@@ -44,6 +46,14 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
     let (rate_limited, mut all): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|it| it.may_be_rate_limited);
     withdraw(results, rate_limited.iter().map(Confirmation::identity).collect());
+    let harmless = all.iter().filter(|it| it.is_harmless_alone).map(Confirmation::identity);
+    let harmless: BTreeSet<_> = harmless.collect();
+    for (_, verdicts) in results.settled() {
+        let own =
+            verdicts.violations.iter_mut().filter(|(identity, _)| harmless.contains(identity));
+        own.filter(|((rule, _), _)| *rule == Rule::ServerCrash)
+            .for_each(|(_, it)| allow_for_shutdown(it));
+    }
     let groups =
         with_one_cause(&Vec::from_iter(all.iter().map(|it| (it.identity(), it.is_harmless_alone))));
     all.retain(|it| !groups.iter().any(|group| group.members[1..].contains(&it.identity())));
@@ -53,7 +63,10 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
     // Each first guess, with what takes its place.
     let mut corrections: Vec<(Identity, Rule, Violation)> = Vec::new();
     let mut unrepeated = Vec::new();
-    for Outcome { identity, script, recurred, rule, violation } in outcomes {
+    for Outcome { identity, script, recurred, rule, mut violation } in outcomes {
+        if rule == Rule::ServerCrash && harmless.contains(&identity) {
+            allow_for_shutdown(&mut violation);
+        }
         if let Some(group) = groups.iter().find(|group| group.members[0] == identity) {
             let violation = group.merged(violation);
             reproducers.add((rule, violation.subject.clone()), script);

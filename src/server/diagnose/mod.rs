@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use mcp_conform_suite::report::{CannotTest, Excerpt, Source};
+use mcp_conform_suite::transcript::ServerExit;
 use regex::Regex;
 
 pub use self::network::{listens_on, serves_http};
@@ -58,6 +59,7 @@ pub fn ending(exit: ExitStatus) -> String {
         };
     }
     match exit.code().unwrap_or_default() {
+        0 => ServerExit::SUCCESS.to_owned(),
         // How Windows reports a crash, which its documentation lists in hexadecimal.
         code @ ..0 => format!("exited with status {code:#X}"),
         code => format!("exited with status {code}"),

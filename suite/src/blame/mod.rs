@@ -11,7 +11,7 @@ pub use self::replay::{Played, PlayedStep, Replay, judge_script};
 pub use self::same_cause::{Group, with_one_cause};
 pub use self::simplify::simpler_steps;
 use crate::ledger::Rule;
-use crate::report::Source;
+use crate::report::{Severity, Source};
 use crate::session::{Legality, Sent};
 use crate::subject::Subject;
 use crate::verdict::Violation;
@@ -33,6 +33,17 @@ pub fn is_crash_or_hang(rule: Rule, violation: &Violation) -> bool {
     FATAL.contains(&rule) && violation.history.as_ref().is_some_and(|it| it.crashed || it.hung)
 }
 
+/// A server may shut down at any time. Where it left with status 0, and the request that it left
+/// unanswered is harmless on a new launch, that is all that it is known to have done.
+pub fn allow_for_shutdown(violation: &mut Violation) {
+    if violation.history.as_ref().is_some_and(|it| it.shut_down) {
+        (violation.at_most, violation.further_rows) = (Some(Severity::Warning), Vec::new());
+        let note =
+            "A warning only: a server may shut down, and that request alone does not end it.";
+        violation.notes.push(note.to_owned());
+    }
+}
+
 /// Blames a crash or hang on one of `inputs`, which were all that it took. Any invalid one is then
 /// a cause, whatever was sent last.
 fn among(
@@ -51,6 +62,7 @@ fn among(
             (_, Rule::ServerCrash) => Rule::CrashOnInvalidInput,
             _ => Rule::UnresponsiveAfterInvalidInput,
         };
+        (violation.rows, violation.further_rows) = Default::default();
         violation.message.push_str(" that followed invalid input");
         violation.evidence.insert(0, sent.message.excerpt());
     } else if violation.subject != *subject {

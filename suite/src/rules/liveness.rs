@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::culprit::culprit;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Excerpt;
 use crate::session::{Ending, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
@@ -79,7 +79,21 @@ fn lost(request: &Sent, cx: &mut Context) {
         subject,
         "no reply came within the time-out, though later requests were answered",
     );
+    let violation = with_lost_reply(violation, request);
     cx.fail(Rule::NoReply, violation.showing([request.message.excerpt()]));
+}
+
+/// Adds the rows that ask for a reply to this valid request.
+fn with_lost_reply(mut violation: Violation, request: &Sent) -> Violation {
+    violation.further_rows.push(Row::JsonrpcEveryRequestAnswered);
+    violation.further_rows.extend(match request.method() {
+        "ping" => Some(Row::LifecyclePingAnswered),
+        "tools/list" => Some(Row::ToolsListAnswered),
+        "prompts/list" => Some(Row::PromptsListAnswered),
+        "resources/list" => Some(Row::ResourcesListAnswered),
+        _ => None,
+    });
+    violation
 }
 
 fn ended(ending: &Ending, cx: &mut Context) {
@@ -153,6 +167,9 @@ fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Con
     };
     let suspects = [culprit].into_iter().chain(cancellation).map(|sent| sent.message.excerpt());
     let mut violation = Violation::new(subject, format!("{what} {when}")).showing(suspects);
+    if rule == on_legal_input && cx.session.is_in_flight(culprit.serial) {
+        violation = with_lost_reply(violation, culprit);
+    }
     if let Some(begun) = &cx.session.unfinished {
         violation = violation
             .showing([begun.clone()])

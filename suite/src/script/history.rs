@@ -20,6 +20,8 @@ pub struct History {
     /// The time since the launch.
     pub at: Duration,
     pub crashed: bool,
+    /// It left unasked, but with status 0.
+    pub shut_down: bool,
     pub hung: bool,
     persona: Persona,
     opening: Option<Rc<Exchange>>,
@@ -43,6 +45,7 @@ impl History {
             revision: session.revision,
             at: session.now,
             crashed: matches!(session.ending, Some(Ending::Crashed(_))),
+            shut_down: matches!(&session.ending, Some(Ending::Crashed(exit)) if exit.is_success()),
             hung: matches!(session.ending, Some(Ending::Hung)),
             persona: session.persona,
             opening: session.opening.clone(),

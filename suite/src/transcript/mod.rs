@@ -131,6 +131,15 @@ pub enum ServerExit {
     Closed(String),
 }
 
+impl ServerExit {
+    /// The status of a process that reports no failure.
+    pub const SUCCESS: &str = "exited with status 0";
+
+    pub fn is_success(&self) -> bool {
+        matches!(self, Self::Exited { status, .. } if status == Self::SUCCESS)
+    }
+}
+
 impl fmt::Display for ServerExit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
