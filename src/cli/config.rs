@@ -27,8 +27,16 @@ const TABLES: [&str; 2] = ["examples", "rule"];
 /// The keys that name a server. The command line replaces them together.
 const TARGET: [&str; 4] = ["cmd", "url", "host-config", "server"];
 /// These go to the file's own server alone.
-const CREDENTIALS: [&str; 7] =
-    ["header", "token-env", "client-id", "client-secret-env", "token-url", "scope", "input"];
+const CREDENTIALS: [&str; 8] = [
+    "header",
+    "token-env",
+    "client-id",
+    "client-secret-env",
+    "token-url",
+    "scope",
+    "resource",
+    "input",
+];
 /// These also hold for another command, but not for a deployment that the file does not name.
 const PERMISSIONS: [&str; 4] = ["env", "cwd", "call", "reset"];
 /// The keys that may be tables, with what stands between a name and its value. The command line

@@ -81,6 +81,10 @@ pub struct HttpOptions {
     /// The OAuth scopes to ask for, separated by spaces
     #[arg(long, value_name = "SCOPES", hide_short_help = true)]
     pub scope: Option<String>,
+
+    /// The resource to ask the token for, or `none` [default: the server's URL]
+    #[arg(long, value_name = "URI", hide_short_help = true)]
+    pub resource: Option<String>,
 }
 
 impl TargetOptions {
@@ -190,7 +194,7 @@ impl HttpOptions {
                 "--token-env and --header both give the Authorization header; drop one"
             );
             let token = secret_variable("--token-env", name)?;
-            let token = token.strip_prefix("Bearer ").unwrap_or(&token);
+            let token = token.strip_prefix("Bearer ").unwrap_or(&token).trim();
             headers.push(("Authorization".into(), format!("Bearer {token}")));
         }
         Ok(headers)
@@ -198,12 +202,13 @@ impl HttpOptions {
 
     fn client_credentials(&self) -> Result<Option<ClientCredentials>> {
         match (&self.client_id, &self.client_secret_env, &self.token_url) {
-            (None, None, None) if self.scope.is_none() => Ok(None),
+            (None, None, None) if self.scope.is_none() && self.resource.is_none() => Ok(None),
             (Some(id), Some(secret), Some(url)) => Ok(Some(ClientCredentials {
                 client_id: id.clone(),
                 client_secret: secret_variable("--client-secret-env", secret)?,
                 token_url: Endpoint::at(url).context("cannot use --token-url")?.url,
                 scope: self.scope.clone(),
+                resource: self.resource.clone(),
             })),
             _ => bail!(
                 "an OAuth client needs all of --client-id, --client-secret-env and --token-url"

@@ -66,6 +66,8 @@ pub struct ClientCredentials {
     pub client_secret: String,
     pub token_url: Url,
     pub scope: Option<String>,
+    /// In place of the server's URL. With `none`, the parameter is left out.
+    pub resource: Option<String>,
 }
 
 impl Access {

@@ -1,5 +1,6 @@
 //! A running server, with every process that it starts.
 
+use std::net::SocketAddr;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -70,12 +71,17 @@ impl Process {
         }
     }
 
-    /// The lowest TCP port on which a process of the tree listens. Only Linux tells.
-    pub fn listening_port(&self) -> Option<u16> {
+    /// Where the processes of the tree listen for TCP. Only Linux tells.
+    pub fn listening(&self) -> Vec<SocketAddr> {
         cfg_select! {
-            target_os = "linux" => self.tree.listening_port(),
-            _ => None,
+            target_os = "linux" => self.tree.listening(),
+            _ => Vec::new(),
         }
+    }
+
+    /// The lowest of those ports.
+    pub fn listening_port(&self) -> Option<u16> {
+        self.listening().iter().map(SocketAddr::port).min()
     }
 }
 

@@ -129,6 +129,7 @@ fn session(over_http: bool) -> impl Strategy<Value = SessionLog> {
                 proxied,
                 given,
                 wants_token,
+                bound_to: Vec::from_iter(proxied.then(|| "::".parse().unwrap())),
             });
             SessionLog { rank, address, events }
         },

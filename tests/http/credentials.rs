@@ -96,3 +96,36 @@ fn an_obtained_token_is_used_and_shows_nowhere() {
     assert_has(&said, "${ACCESS_TOKEN}");
     assert!(!said.contains(TOKEN) && !said.contains("fixture-secret"));
 }
+
+/// What is said of a token endpoint that gives these answers, and what it was sent.
+fn refused_by_issuer(answer: fn(&str) -> &'static str, options: &[&str]) -> (String, Vec<String>) {
+    let issuer = Relay::answering(move |request| response("400 Bad Request", "", answer(request)));
+    let mut command = product();
+    command.args(["--url", &issuer.url(), "--token-url", &issuer.url(), "--format", "json"]);
+    command.args(["--client-id", "ci", "--client-secret-env", "CLIENT"]).args(options);
+    let output = command.env("CLIENT", "s3cr3t-0f-the-client").output().unwrap();
+    let sent = issuer.written.lock().unwrap().iter().map(|(_, piece)| piece.clone()).collect();
+    (reason(&serde_json::from_slice(&output.stdout).unwrap()), sent)
+}
+
+#[test]
+fn the_issuers_own_reason_is_told() {
+    const SCOPE: &str = r#"{"error":"invalid_scope","error_description":"No scope is called x"}"#;
+    const CLIENT: &str = r#"{"error":"invalid_client"}"#;
+    let (said, sent) = refused_by_issuer(|_| SCOPE, &[]);
+    assert_has(&said, "invalid_scope");
+    assert_has(&said, "No scope is called x");
+    assert_eq!(sent.len(), 1);
+
+    let wants_body =
+        |request: &str| if request.contains("client_secret=") { SCOPE } else { CLIENT };
+    assert_has(&refused_by_issuer(wants_body, &[]).0, "No scope is called x");
+}
+
+#[test]
+fn the_resource_can_be_changed_or_left_out() {
+    let sent = |options| refused_by_issuer(|_| "{}", options).1.concat();
+    assert_has(&sent(&[]), "resource=http%3A%2F%2F127.0.0.1");
+    assert_has(&sent(&["--resource", "api://notes"]), "resource=api%3A%2F%2Fnotes");
+    assert!(!sent(&["--resource", "none"]).contains("resource"));
+}

@@ -25,6 +25,11 @@ fn reason(report: &Value) -> String {
     format!("{} {}", server["untested"]["cause"], server["untested"]["fix"])
 }
 
+fn outcome<'a>(server: &'a Value, row: &str, revision: &str) -> &'a Value {
+    let mut rows = server["requirements"].as_array().unwrap().iter();
+    &rows.find(|it| it["id"] == row).unwrap()["outcomes"][revision]
+}
+
 #[track_caller]
 fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text}");

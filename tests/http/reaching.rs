@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::mock::{Relay, authority, free_port, response};
 use crate::support::*;
-use crate::{BRIEF, assert_has, check_briefly, reason};
+use crate::{BRIEF, assert_has, check_briefly, outcome, reason};
 
 fn launched(port: u16, command: &[&str]) -> Value {
     let url = format!("http://127.0.0.1:{port}/mcp");
@@ -110,7 +110,10 @@ fn a_proxy_that_fails_is_named() {
 #[test]
 fn a_launched_server_is_awaited_and_stopped() {
     let port = free_port();
-    assert_eq!(launched(port, &[fixture(), "--http", &port.to_string()])["verdict"], "pass");
+    let report = launched(port, &[fixture(), "--http", &port.to_string()]);
+    assert_eq!(report["verdict"], "pass");
+    let binding = outcome(&report["servers"][0], "http.bind-to-loopback", "2025-11-25");
+    assert_eq!(binding, if cfg!(target_os = "linux") { "passed" } else { "not-observed" });
     assert!(std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::mock::{Relay, response};
 use crate::support::*;
-use crate::{assert_has, check_briefly};
+use crate::{assert_has, check_briefly, outcome};
 
 #[test]
 fn a_rate_limit_is_obeyed_and_not_blamed() {
@@ -110,4 +110,68 @@ fn a_cancellation_that_breaks_the_server_for_good_hides_no_other_fault() {
     for rule in ["ended-session-status", "foreign-origin-accepted", "valid-post-refused"] {
         assert!(found.contains(rule), "{rule} is not in:\n{found}");
     }
+}
+
+#[test]
+fn a_run_whose_every_call_is_turned_away_is_no_pass() {
+    let served = Served::fixture("--http", &[], &[]);
+    for (method, status) in
+        [("tools/call", "401 No"), ("tools/call", "503 No"), ("tools/list", "403 No")]
+    {
+        let relay = Relay::to(&served.url, move |request| {
+            response(status, "", "").filter(|_| request.contains(method))
+        });
+        let report = report(&["--url", &relay.url(), "--revision", "2025-11-25"]);
+        assert_eq!(report["verdict"], "untested", "{:?}", findings(&report));
+        assert_has(report["servers"][0]["untested"]["cause"].as_str().unwrap(), &status[..3]);
+    }
+}
+
+#[test]
+fn a_later_redirect_within_the_origin_is_followed() {
+    let served = Served::fixture("--http", &[], &[]);
+    let relay = Relay::to(&served.url, |request| {
+        let is_moved = request.contains("Mcp-Session-Id") && !request.contains(" /mcp/ ");
+        response("307 Temporary Redirect", "Location: /mcp/\r\n", "").filter(|_| is_moved)
+    });
+    let report = check_briefly(&relay.url(), &[]);
+    assert_eq!((findings(&report), &report["verdict"]), (Vec::new(), &"pass".into()));
+    assert_has(&relay.text(), "delete /mcp/ ");
+}
+
+#[test]
+fn a_later_redirect_to_another_origin_is_neither_followed_nor_blamed() {
+    let (served, other) = (Served::fixture("--http", &[], &[]), Relay::answering(|_| None));
+    let location = format!("Location: {}\r\n", other.url());
+    let relay = Relay::to(&served.url, move |request| {
+        response("307 Temporary Redirect", &location, "")
+            .filter(|_| request.contains("prompts/get"))
+    });
+    let report = check_briefly(&relay.url(), &[]);
+    assert_eq!(errors(&report), [""; 0]);
+    assert_has(&report["servers"][0]["gaps"].to_string(), "another origin");
+    assert_eq!(other.text(), "");
+}
+
+#[test]
+fn heads_are_read_and_written_as_fetch_does() {
+    let served = Served::fixture("--http", &[], &[]);
+    let odd = format!("Allow: POST,\r\n  DELETE\r\nVary : *\r\n{}", "Link: <a>\r\n".repeat(200));
+    let relay = Relay::to(&served.url, move |request| {
+        response("405 Method Not Allowed", &odd, "").filter(|_| request.starts_with("GET"))
+    });
+    assert_eq!(findings(&check_briefly(&relay.url(), &[])), [""; 0]);
+    let is_padded = |line: &str| line.contains(":  ") || line.ends_with([' ', '\t']);
+    let text = relay.text();
+    assert!(!text.lines().filter(|line| line.starts_with("mcp-")).any(is_padded));
+}
+
+#[test]
+fn a_server_that_conforms_passes_on_disconnects_and_leaves_no_word_of_ended_sessions() {
+    let served = Served::fixture("--http", &[], &[]);
+    let server = &report(&["--url", &served.url, "--call", "scan_links"])["servers"][0];
+    assert!(!server["gaps"].to_string().contains("ended a session"));
+    assert_eq!(outcome(server, "http.disconnect-is-not-cancellation", "2025-11-25"), "passed");
+    assert_eq!(outcome(server, "http.nothing-after-disconnect", "2026-07-28"), "passed");
+    assert_eq!(outcome(server, "http.bind-to-loopback", "2025-11-25"), "not-observed");
 }

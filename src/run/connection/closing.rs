@@ -81,7 +81,9 @@ async fn end_http_session(connection: &mut Connection) {
         && let Some(delete) = connection.write_own(Outgoing::bodiless(Overrides::method("DELETE")))
     {
         connection.await_response(&delete).await;
-        if holds(connection, |http| http.ended)
+        // A 404 is right only if the session was over already.
+        let is_unknown = delete.sent().http.as_ref().is_some_and(|it| it.status() == 404);
+        if (is_unknown || holds(connection, |http| http.ended))
             && let Some(ping) = connection.ping()
         {
             connection.await_response(&ping).await;

@@ -4,16 +4,19 @@ use std::rc::Rc;
 
 use mcp_conform_suite::client::{UNKNOWN_VERSION, ping_method};
 use mcp_conform_suite::http::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID,
-    VERSION, challenge,
+    ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID, VERSION,
 };
+use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::revision::Revision;
-use mcp_conform_suite::session::{Kind, Outgoing, Sent};
+use mcp_conform_suite::session::{Outgoing, Sent, Session, Tool, ToolObservations};
+use mcp_conform_suite::verdict::Verdicts;
 use serde_json::Value;
 
+use super::sample::call_if_sampled;
 use crate::run::client::Client;
-use crate::run::connection::Ticket;
+use crate::run::connection::{Connection, Ticket};
+use crate::timing::{self, ToolSpeed};
 
 const FOREIGN_HOST: &str = "mcp-conform.invalid";
 const MADE_UP_ID: &str = "00000000-0000-4000-8000-000000000000";
@@ -22,12 +25,28 @@ fn is_streamable(client: &Client) -> bool {
     client.transport() == TransportKind::StreamableHttp
 }
 
-async fn request(client: &mut Client, method: &str, overrides: Overrides) -> Option<Outgoing> {
-    Some(Outgoing::json(client.build(None, method, Value::Null).await?).over_http(overrides))
+/// Makes a request with this head, and waits for the response.
+pub async fn ask(
+    client: &mut Client,
+    method: &str,
+    params: &Value,
+    overrides: Overrides,
+) -> Option<Ticket> {
+    let request = client.build(None, method, params.clone()).await?;
+    client.exchange_over_http(Outgoing::json(request).over_http(overrides)).await
+}
+
+pub fn status(ticket: &Ticket) -> u16 {
+    ticket.sent().http.as_ref().map_or(0, |transfer| transfer.status())
+}
+
+/// The session id that came with the response.
+pub fn issued_session(ticket: &Ticket) -> Option<&str> {
+    ticket.sent().http.as_ref()?.response_header(SESSION_ID)
 }
 
 /// A host's first request, made again from outside the session.
-async fn initialize(client: &mut Client, overrides: Overrides) -> Option<Ticket> {
+pub async fn initialize(client: &mut Client, overrides: Overrides) -> Option<Ticket> {
     let mut request = client.build(None, "initialize", Value::Null).await?;
     request["params"] = client.persona().handshake(Revision::NEWEST_HANDSHAKE.as_str());
     let overrides = overrides.without(SESSION_ID).without(VERSION);
@@ -38,8 +57,8 @@ async fn initialize(client: &mut Client, overrides: Overrides) -> Option<Ticket>
 async fn ping_with(client: &mut Client, heads: impl IntoIterator<Item = Overrides>) -> Vec<Ticket> {
     let mut tickets = Vec::new();
     for overrides in heads {
-        if let Some(ping) = request(client, ping_method(client.revision()), overrides).await {
-            tickets.extend(client.write(ping).await);
+        if let Some(ping) = client.build(None, ping_method(client.revision()), Value::Null).await {
+            tickets.extend(client.write(Outgoing::json(ping).over_http(overrides)).await);
         }
     }
     for ticket in &tickets {
@@ -67,10 +86,6 @@ pub async fn spellings(client: &mut Client) {
         header("Transfer-Encoding", "chunked"),
     ];
     ping_with(client, heads).await;
-    if client.revision() >= Revision::V20250618 {
-        let padded = format!(" {}\t", client.revision());
-        ping_with(client, [header(VERSION, &padded)]).await;
-    }
 }
 
 /// Resumes a finished stream, after which others have had events too, and opens a second GET
@@ -107,8 +122,9 @@ pub async fn second_client(client: &mut Client) {
         return;
     };
     let Some(ticket) = initialize(client, Overrides::default()).await else { return };
-    let id = ticket.sent().http.as_ref().and_then(|transfer| transfer.response_header(SESSION_ID));
-    if let Some(id) = id.filter(|id| *id != own) {
+    // A server with room for one session has now ended ours, which is no harm of the DELETE.
+    client.request("ping", Value::Null).await;
+    if let Some(id) = issued_session(&ticket).filter(|id| *id != own && !client.is_down()) {
         let end = Outgoing::bodiless(Overrides::method("DELETE").with(SESSION_ID, id));
         client.exchange_over_http(end).await;
         // The harm that a DELETE does may take a moment to show.
@@ -119,7 +135,37 @@ pub async fn second_client(client: &mut Client) {
             }
         }
     }
-    client.request("ping", Value::Null).await;
+}
+
+/// Drops the stream of a running call, and resumes it to see what became of the call.
+pub async fn dropped_stream(client: &mut Client, tool: &Tool) {
+    let is_judged = |it: &Verdicts| it.has_held(Rule::DisconnectMishandled);
+    let has_ids = client.session().http.as_ref().is_some_and(|http| http.has_event_ids());
+    let may_resume = is_streamable(client) && !client.revision().is_stateless();
+    if !may_resume || tool.changes_state || client.verdicts().is_some_and(is_judged) {
+        return;
+    }
+    let suits =
+        |_: &Tool, seen: &ToolObservations| ToolSpeed::of(seen.quickest.get()).takes_a_while();
+    let Some(params) = call_if_sampled(client, tool, suits).filter(|_| has_ids) else { return };
+    let usual = client.observed(tool).quickest.get().unwrap_or_default();
+    let Some(call) = client.send("tools/call", params).await else { return };
+    let last_id = |session: &Session| {
+        session.http.as_ref()?.event_ids(call.sent().serial).last().map(str::to_owned)
+    };
+    client.wait_for(usual / 2, |it| last_id(it.session()).is_some()).await;
+    let Some(id) = last_id(client.session()).filter(|_| !call.is_settled()) else {
+        client.wait(&call).await;
+        return;
+    };
+    let resume = Outgoing::bodiless(Overrides::method("GET").with(LAST_EVENT_ID, &id));
+    let Some(resumed) = client.write(resume).await else { return };
+    let is_over = |it: &Connection| {
+        let is_open =
+            it.session().http.as_ref().is_some_and(|it| it.is_open(resumed.sent().serial));
+        !is_open || is_judged(it.verdicts())
+    };
+    client.wait_for(usual + timing::STREAM_START, is_over).await;
 }
 
 pub async fn origins(client: &mut Client) {
@@ -168,75 +214,13 @@ pub async fn sessions(client: &mut Client) {
         ping_with(client, [header(SESSION_ID, MADE_UP_ID)]).await;
     }
     if client.revision() >= Revision::V20250618 {
-        for overrides in [
-            Overrides::default().without(VERSION),
-            header(VERSION, UNKNOWN_VERSION),
-            header(VERSION, "latest"),
-        ] {
-            ping_with(client, [overrides]).await;
+        let bare = ping_with(client, [Overrides::default().without(VERSION)]).await.pop();
+        // A refusal is right if the server lacks the revision that it should then assume.
+        if bare.is_some_and(|bare| bare.reply().is_none_or(|reply| !reply.succeeded())) {
+            ping_with(client, [header(VERSION, Revision::V20250326.as_str())]).await;
         }
-    }
-}
-
-pub async fn authorization(client: &mut Client) {
-    let has_token = client.session().http.as_ref().is_some_and(|http| http.address.has_token());
-    if !has_token || !probe_auth(client).await {
-        return;
-    }
-    // A server may check the token only where a session begins.
-    let method = client.first_list().map_or(ping_method(client.revision()), Kind::method);
-    for overrides in [made_up_token(), Overrides::default().without(AUTHORIZATION)] {
-        if let Some(request) = request(client, method, overrides).await {
-            client.exchange_over_http(request).await;
+        for version in [UNKNOWN_VERSION, "latest"] {
+            ping_with(client, [header(VERSION, version)]).await;
         }
-    }
-    if is_streamable(client) && !client.revision().is_stateless() {
-        let listen = Overrides::method("GET").without(AUTHORIZATION);
-        client.exchange_over_http(Outgoing::bodiless(listen)).await;
-    }
-}
-
-fn made_up_token() -> Overrides {
-    header(AUTHORIZATION, "Bearer mcp-conform-made-up-token")
-}
-
-/// Begins as a host does that has no token, and follows the challenge to the server's metadata.
-/// Returns whether the server is protected.
-pub async fn probe_auth(client: &mut Client) -> bool {
-    let refusal = greet(client, Overrides::default().without(AUTHORIZATION)).await;
-    let Some(refusal) =
-        refusal.filter(|ticket| ticket.reply().is_none_or(|reply| !reply.succeeded()))
-    else {
-        return false;
-    };
-    let response = refusal.sent().http.as_ref().and_then(|transfer| transfer.response.get());
-    let (Some(response), Some(http)) = (response, &client.session().http) else { return false };
-    if response.is_success() && refusal.reply().is_none() {
-        return false;
-    }
-    for path in challenge::metadata_paths(response, &http.address.url) {
-        let document =
-            Outgoing::bodiless(Overrides { path: Some(path), ..Overrides::method("GET") });
-        let ticket = client.exchange_over_http(document).await;
-        if ticket.is_some_and(|ticket| {
-            ticket.sent().http.as_ref().is_some_and(|transfer| transfer.is_served())
-        }) {
-            break;
-        }
-    }
-    for overrides in [made_up_token(), header(AUTHORIZATION, "Bearer")] {
-        greet(client, overrides).await;
-    }
-    true
-}
-
-async fn greet(client: &mut Client, overrides: Overrides) -> Option<Ticket> {
-    if client.transport() == TransportKind::Sse {
-        let get = Overrides { method: Some("GET".into()), ..overrides };
-        client.exchange_over_http(Outgoing::bodiless(get)).await
-    } else if client.revision().is_stateless() {
-        ping_with(client, [overrides]).await.pop()
-    } else {
-        initialize(client, overrides).await
     }
 }

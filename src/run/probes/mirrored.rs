@@ -6,10 +6,10 @@ use mcp_conform_suite::http::{Overrides, VERSION};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::schema::Validity;
-use mcp_conform_suite::session::{Kind, Outgoing, Tool};
+use mcp_conform_suite::session::{Kind, Tool};
 use serde_json::{Value, json};
 
-use super::http::header;
+use super::http::{ask, header};
 use super::survey::prompt_arguments;
 use crate::run::client::Client;
 
@@ -19,12 +19,6 @@ const PARAMETERS_PROBED: usize = 4;
 
 fn mirrors(client: &Client) -> bool {
     client.transport() == TransportKind::StreamableHttp && client.revision().is_stateless()
-}
-
-async fn probe(client: &mut Client, method: &str, params: &Value, overrides: Overrides) {
-    if let Some(request) = client.build(None, method, params.clone()).await {
-        client.exchange_over_http(Outgoing::json(request).over_http(overrides)).await;
-    }
 }
 
 pub async fn standard_headers(client: &mut Client) {
@@ -39,22 +33,17 @@ pub async fn standard_headers(client: &mut Client) {
         header(VERSION, UNKNOWN_VERSION),
     ];
     for overrides in heads {
-        probe(client, method, &Value::Null, overrides).await;
+        ask(client, method, &Value::Null, overrides).await;
     }
     for (method, key, params) in named_requests(client) {
         let name = params.text(key).unwrap_or_default();
-        let mut heads = vec![
+        let heads = [
             header(NAME, OTHER_NAME),
             Overrides::default().without(NAME),
             header(NAME, &mirror::wrap(name)),
         ];
-        heads.extend(
-            name.chars()
-                .all(|c| c.is_ascii_graphic())
-                .then(|| header(NAME, &format!("  {name}  "))),
-        );
         for overrides in heads {
-            probe(client, method, &params, overrides).await;
+            ask(client, method, &params, overrides).await;
         }
     }
 }
@@ -116,10 +105,6 @@ pub async fn parameter_headers(client: &mut Client, tool: &Tool) {
         for text in ["café", "笔记"] {
             probes.push((call(Some(text.into())), header(name, text)));
         }
-        probes.push((
-            call(Some(json!("Hello"))),
-            header(name, &mirror::wrap("Hello").replace("=?=", "?=")),
-        ));
         for value in [
             None,
             Some(Value::Null),
@@ -131,7 +116,7 @@ pub async fn parameter_headers(client: &mut Client, tool: &Tool) {
         }
         for (params, overrides) in probes {
             if let Some(params) = params {
-                probe(client, "tools/call", &params, overrides).await;
+                ask(client, "tools/call", &params, overrides).await;
             }
         }
     }

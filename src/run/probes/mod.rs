@@ -2,6 +2,7 @@
 //! those that need a loop or a condition are here. A probe only sends: the rules judge.
 
 mod answers;
+mod authorization;
 mod cancellation;
 mod changes;
 mod completion;
@@ -31,7 +32,7 @@ use mcp_conform_suite::script::Script;
 use mcp_conform_suite::session::Tool;
 use tokio::time::Instant;
 
-pub use self::http::probe_auth;
+pub use self::authorization::probe_auth;
 use super::budget::Stage::{self, *};
 use super::client::Client;
 use super::play::play;
@@ -108,11 +109,12 @@ const PROBES: &[(Stage, Probe)] = &[
     (Generated, always!(subscriptions::unsubscribe)),
     (Generated, always!(changes::list_again)),
     (Concurrency, always!(cancellation::let_others_finish)),
+    (Concurrency, per_tool!(http::dropped_stream)),
     (Concurrency, per_tool!(cancellation::in_flight)),
     (Concurrency, once!("beside a slow call", sequences::beside_slow_call)),
     (Invalid, once!("wrong answers", answers::answer_wrongly)),
     (Invalid, once!("misused tasks", tasks::misuse_tasks)),
-    (Invalid, once!("authorization", http::authorization)),
+    (Invalid, once!("authorization", authorization::tokens)),
     (Invalid, once!("origins", http::origins)),
     (Invalid, once!("sessions", http::sessions)),
     (Invalid, per_tool!(mirrored::parameter_headers)),

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -82,7 +83,7 @@ impl ProcessTree {
             .sum()
     }
 
-    pub fn listening_port(&self, group: Pid) -> Option<u16> {
+    pub fn listening(&self, group: Pid) -> Vec<SocketAddr> {
         let sockets: HashSet<u64> = (self.members(group).iter())
             .flat_map(|member| Process::new(member.pid.as_raw())?.fd())
             .flatten()
@@ -93,12 +94,12 @@ impl ProcessTree {
             .collect();
         // Reading the tables takes the kernel tens of milliseconds.
         if sockets.is_empty() {
-            return None;
+            return Vec::new();
         }
         ([tcp(), tcp6()].into_iter().flatten().flatten())
             .filter(|row| row.state == TcpState::Listen && sockets.contains(&row.inode))
-            .map(|row| row.local_address.port())
-            .min()
+            .map(|row| row.local_address)
+            .collect()
     }
 
     fn members(&self, group: Pid) -> Vec<Member> {

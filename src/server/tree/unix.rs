@@ -73,8 +73,8 @@ impl Tree {
     }
 
     #[cfg(target_os = "linux")]
-    pub fn listening_port(&self) -> Option<u16> {
-        self.members.listening_port(self.group)
+    pub fn listening(&self) -> Vec<std::net::SocketAddr> {
+        self.members.listening(self.group)
     }
 }
 

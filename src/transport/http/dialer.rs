@@ -26,6 +26,8 @@ use url::{Position, Url};
 use super::acknowledge::Acknowledging;
 use crate::timing;
 
+const MOST_HEADERS: usize = 1024;
+
 pub type Sender = SendRequest<Full<Bytes>>;
 
 pub struct Dialer {
@@ -182,7 +184,13 @@ trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
 
 async fn speak(stream: impl Stream, title_case: bool) -> io::Result<Sender> {
-    let handshake = Builder::new().title_case_headers(title_case).handshake(TokioIo::new(stream));
+    // As lenient as `fetch`, which most hosts use.
+    let handshake = Builder::new()
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .allow_spaces_after_header_name_in_responses(true)
+        .max_headers(MOST_HEADERS)
+        .title_case_headers(title_case)
+        .handshake(TokioIo::new(stream));
     let (sender, connection) = handshake.await.map_err(io::Error::other)?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)

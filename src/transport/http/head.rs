@@ -14,7 +14,10 @@ pub fn build(
     server: &HttpServer,
 ) -> Request {
     let overridden = |mut headers: Headers| {
-        overrides.headers.iter().for_each(|(name, value)| headers.set(name, value.as_deref()));
+        for (name, value) in &overrides.headers {
+            // `fetch` trims a value before it sends it, so no server meets a padded one.
+            headers.set(name, value.as_deref().map(|value| value.trim_matches([' ', '\t'])));
+        }
         headers
     };
     let mut head = Request {

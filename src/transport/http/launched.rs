@@ -1,6 +1,7 @@
 //! An HTTP server that we start ourselves, and start again after a crash.
 
 use std::cell::RefCell;
+use std::net::IpAddr;
 use std::process::ExitStatus;
 use std::rc::Rc;
 use std::time::Duration;
@@ -104,6 +105,13 @@ impl Launched {
             ),
         };
         CannotTest { evidence: Excerpt::stderr_end(&self.take_output(), 4), ..reason }
+    }
+
+    /// The addresses to which its own sockets on this port are bound.
+    pub async fn bound_to(&self, port: Option<u16>) -> Vec<IpAddr> {
+        let running = self.running.lock().await;
+        let sockets = running.iter().flat_map(|(process, _)| process.listening());
+        sockets.filter(|socket| Some(socket.port()) == port).map(|socket| socket.ip()).collect()
     }
 
     pub fn cpu_wait(&self) -> Option<Duration> {

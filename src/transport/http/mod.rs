@@ -12,6 +12,7 @@ mod server;
 mod streams;
 mod token;
 mod tries;
+mod unpack;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -132,6 +133,10 @@ impl HttpTransport {
                 if transfer.purpose == Purpose::EndSession && sent.is_legal() {
                     self.streams.close_lingering();
                 }
+                // A client resumes only a stream that it has lost.
+                if transfer.purpose == Purpose::Resume && transfer.span.start != sent.serial {
+                    self.streams.to_close.push_back(transfer.span.start);
+                }
                 // An answer must not wait behind the calls that are waiting for it.
                 if sent.is_answer() && self.running.len() < MOST_RUNNING {
                     self.start(sent.clone());
@@ -217,7 +222,10 @@ impl HttpTransport {
                 match transfer
                     .map(|transfer| (transfer.purpose, transfer.request.headers.get(SESSION_ID)))
                 {
-                    Some((Purpose::EndSession, Some(id))) => {
+                    // One that was refused for its token is still to be ended.
+                    Some((Purpose::EndSession, Some(id)))
+                        if !matches!(response.status, 401 | 403) =>
+                    {
                         self.sessions.remove(id);
                     }
                     Some((_, None)) if self.sessions.len() < SESSIONS_TRACKED => {

@@ -1,19 +1,17 @@
 //! One request and its response, as bytes.
 
-use std::io::Write;
-
 use bytes::Bytes;
-use flate2::write::MultiGzDecoder;
 use http_body_util::{BodyExt, Full};
 use hyper::Request;
 use hyper::body::Incoming;
 use mcp_conform_suite::http::{
-    ACCEPT_ENCODING, CONTENT_ENCODING, GZIP, Headers, Response, header_bytes, header_text,
+    ACCEPT_ENCODING, GZIP, Headers, Response, header_bytes, header_text,
 };
 use mcp_conform_suite::report::CannotTest;
 use url::{Position, Url};
 
 use super::dialer::{Dialer, Sender};
+use super::unpack::Unpacker;
 
 /// Compressed bytes are unpacked this many at a time, which gives a megabyte at most.
 const PACKED_STEP: usize = 1024;
@@ -122,7 +120,7 @@ pub struct Reply<'a> {
     pub peeked: Vec<u8>,
     body: Incoming,
     packed: Bytes,
-    unpacker: Option<MultiGzDecoder<Vec<u8>>>,
+    unpacker: Option<Unpacker>,
     connection: Option<(&'a Dialer, Sender)>,
 }
 
@@ -133,15 +131,13 @@ impl<'a> Reply<'a> {
             .headers
             .iter()
             .map(|(name, value)| (name.to_string(), header_text(value.as_bytes())));
-        let headers = Headers(headers.collect());
-        let is_packed =
-            headers.get(CONTENT_ENCODING).is_some_and(|name| name.eq_ignore_ascii_case(GZIP));
+        let head = Response { status: head.status.as_u16(), headers: Headers(headers.collect()) };
         Self {
-            head: Response { status: head.status.as_u16(), headers },
+            unpacker: head.encoding().and_then(|encoding| Unpacker::of(&encoding)),
+            head,
             peeked: Vec::new(),
             body,
             packed: Bytes::new(),
-            unpacker: is_packed.then(|| MultiGzDecoder::new(Vec::new())),
             connection,
         }
     }
@@ -153,9 +149,8 @@ impl<'a> Reply<'a> {
                 && let Some(unpacker) = &mut self.unpacker
             {
                 let step = self.packed.split_to(self.packed.len().min(PACKED_STEP));
-                let unpacked = unpacker.write_all(&step).and_then(|()| unpacker.flush());
-                unpacked.map_err(|error| format!("its gzip encoding is broken: {error}"))?;
-                return Ok(Some(std::mem::take(unpacker.get_mut())));
+                let unpacked = unpacker.unpack(&step).map(Some);
+                return unpacked.map_err(|error| format!("its compression is broken: {error}"));
             }
             let Some(frame) = self.body.frame().await else {
                 self.connection.take().into_iter().for_each(|(dialer, sender)| dialer.keep(sender));

@@ -75,8 +75,10 @@ impl HttpServer {
         let direct = launch.is_some() && is_loopback(&url);
         let dialer = Dialer::new(&url, endpoint.ca_file.as_deref(), direct)?;
         let launched = launch.map(|launch| Launched::new(launch, timeout));
+        let mut bound_to = Vec::new();
         if let Some(launched) = &launched {
             launched.ensure_running(&dialer).await?;
+            bound_to = launched.bound_to(url.port_or_known_default()).await;
         }
         let mut token = None;
         if let Some(client) = &endpoint.client_credentials {
@@ -90,6 +92,7 @@ impl HttpServer {
             url,
             redirected_from: None,
             wants_token: false,
+            bound_to,
             given: given.0.iter().map(|(name, _)| name.clone()).collect(),
         };
         Ok(Self {

@@ -87,9 +87,17 @@ async fn begin<'a>(
     } else {
         SESSION_TRIES
     };
-    let mut tried = 0;
+    let (mut tried, mut redirects) = (0, 0);
     loop {
         let mut reply = server.send(&request).await?;
+        if let Some(next) = reply.head.redirect(&head.method, &request.url)
+            && next.origin() == url.origin()
+            && redirects < server.limits.redirects
+        {
+            (request.url, redirects) = (next, redirects + 1);
+            continue;
+        }
+        redirects = 0;
         let status = reply.head.status;
         tried += 1;
         if transfer.in_session && matches!(status, 400 | 404) && tried < tries {

@@ -1,29 +1,36 @@
 //! What a 401 says about signing in, and where a client looks for the resource's metadata.
 
-use http_auth::{ChallengeParser, ChallengeRef};
+use http_auth::ChallengeParser;
 use url::Url;
 
 use super::Response;
 
+const SCHEME: &str = "bearer";
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
-/// The response's Bearer challenge, if it has one that is well-formed.
-pub fn bearer(response: &Response) -> Option<ChallengeRef<'_>> {
+/// The parameters of the response's Bearer challenge, if it has one that is well-formed.
+pub fn bearer(response: &Response) -> Option<Vec<(String, String)>> {
     let headers = response.headers.0.iter();
     let mut values = headers.filter(|(header, _)| header.eq_ignore_ascii_case("WWW-Authenticate"));
     values.find_map(|(_, value)| {
         // The parser gives up at a challenge with a bare token, so it starts at each mention.
         let lower = value.to_ascii_lowercase();
-        let mut challenges = lower
-            .match_indices("bearer")
-            .filter_map(|(start, _)| ChallengeParser::new(&value[start..]).next()?.ok());
-        challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("Bearer"))
+        lower.match_indices(SCHEME).find_map(|(start, _)| {
+            // It also wants a single space after the scheme, where HTTP allows several.
+            let rest = &value[start + SCHEME.len()..];
+            let rest = rest.strip_prefix(' ').map_or(rest.into(), |it| format!(" {}", it.trim()));
+            let text = format!("{SCHEME}{rest}");
+            let challenge = ChallengeParser::new(&text).next()?.ok()?;
+            let params = challenge.params.iter();
+            let params =
+                params.map(|(key, value)| (key.to_ascii_lowercase(), value.to_unescaped()));
+            (challenge.scheme == SCHEME).then(|| params.collect())
+        })
     })
 }
 
 pub fn parameter(response: &Response, name: &str) -> Option<String> {
-    let mut params = bearer(response)?.params.into_iter();
-    params.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then(|| value.to_unescaped()))
+    bearer(response)?.into_iter().find_map(|(key, value)| (key == name).then_some(value))
 }
 
 pub fn named_metadata(response: &Response) -> Option<Url> {

@@ -4,6 +4,7 @@ pub mod challenge;
 pub mod mirror;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -39,15 +40,15 @@ pub struct Address {
     pub given: Vec<String>,
     /// Before the session began, the server had refused a request for its credentials.
     pub wants_token: bool,
+    /// Where a server that the client started listens on the URL's port, as the system tells.
+    pub bound_to: Vec<IpAddr>,
 }
 
 impl Address {
-    /// The URL that an `endpoint` event names, or why no message may go there.
-    pub fn endpoint(&self, data: &[u8]) -> Result<Url, &'static str> {
-        let text = str::from_utf8(data).ok().map(str::trim);
-        let text = text.filter(|text| !text.is_empty() && !text.starts_with(['{', '"']));
-        let url = text.and_then(|text| self.url.join(text).ok()).ok_or("holds no URI")?;
-        (url.origin() == self.url.origin()).then_some(url).ok_or("names another origin")
+    /// The URL that an `endpoint` event names, which may be of another origin.
+    pub fn endpoint(&self, data: &[u8]) -> Option<Url> {
+        let text = str::from_utf8(data).ok()?.trim();
+        self.url.join(text).ok().filter(|_| !text.is_empty() && !text.starts_with(['{', '"']))
     }
 
     pub fn is_local(&self) -> bool {
@@ -150,6 +151,21 @@ impl Response {
 
     pub fn is_stream(&self) -> bool {
         self.headers.is_of_type(EVENT_STREAM)
+    }
+
+    /// Where it sends a request for `url`, if the same request may be made there.
+    pub fn redirect(&self, method: &str, url: &Url) -> Option<Url> {
+        let keeps_method = matches!((self.status, method), (307 | 308, _) | (301..=303, "GET"));
+        url.join(self.headers.get("Location").filter(|_| keeps_method)?).ok()
+    }
+
+    /// The coding of its body, by its usual name, unless it has none.
+    pub fn encoding(&self) -> Option<String> {
+        match &*self.headers.get(CONTENT_ENCODING)?.to_ascii_lowercase() {
+            "" | "identity" => None,
+            "x-gzip" => Some(GZIP.to_owned()),
+            other => Some(other.to_owned()),
+        }
     }
 }
 

@@ -86,9 +86,10 @@ impl<'t> Reader<'t> {
                 self.send(label, Event::Request(head, Outgoing::raw(Vec::new())))
             }
             (Some(label), _) => self.about(label, word, rest),
-            (None, "url" | "redirected-from" | "given" | "proxied" | "wants-token") => {
-                self.address(word, rest)
-            }
+            (
+                None,
+                "url" | "redirected-from" | "bound-to" | "given" | "proxied" | "wants-token",
+            ) => self.address(word, rest),
             (None, "split" | "automatic" | "made-up-name" | "marker") => self.detail(word, rest),
             (None, "|") => {
                 let line = self.chunk(rest)?;
@@ -143,12 +144,16 @@ impl<'t> Reader<'t> {
         let address = &mut self.session()?.address;
         match (word, address) {
             ("url", address) => {
-                let (redirected_from, proxied, given, wants_token) = Default::default();
+                let (redirected_from, proxied, given, wants_token, bound_to) = Default::default();
+                let url = url()?;
                 *address =
-                    Some(Address { url: url()?, redirected_from, proxied, given, wants_token });
+                    Some(Address { url, redirected_from, proxied, given, wants_token, bound_to });
             }
             (_, None) => return Err(format!("`{word}` follows `url`")),
             ("redirected-from", Some(address)) => address.redirected_from = Some(url()?),
+            ("bound-to", Some(address)) => {
+                address.bound_to.push(rest.parse().map_err(|_| "this is no IP address")?)
+            }
             ("given", Some(address)) => address.given.push(name?),
             ("proxied", Some(address)) => address.proxied = alone(true, rest)?,
             (_, Some(address)) => address.wants_token = alone(true, rest)?,

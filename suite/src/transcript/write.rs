@@ -60,6 +60,7 @@ fn write_session(f: &mut Formatter, session: &SessionLog) -> Result {
 fn write_address(f: &mut Formatter, address: &Address) -> Result {
     writeln!(f, "url {}", address.url)?;
     address.redirected_from.iter().try_for_each(|url| writeln!(f, "redirected-from {url}"))?;
+    address.bound_to.iter().try_for_each(|ip| writeln!(f, "bound-to {ip}"))?;
     address.given.iter().try_for_each(|name| writeln!(f, "given {}", text(name)))?;
     let flags = [("proxied", address.proxied), ("wants-token", address.wants_token)];
     flags.iter().filter(|(_, is_set)| *is_set).try_for_each(|(flag, _)| writeln!(f, "{flag}"))

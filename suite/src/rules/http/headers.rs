@@ -1,11 +1,17 @@
 //! The version header, the headers that mirror the body, and the statuses that go with errors.
 
-use super::Case;
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::posts::refusal_row;
+use super::{Case, turned_away};
 use crate::codes::{HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
 use crate::http::{SESSION_ID, VERSION, mirror};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
+use crate::revision::Revision;
 use crate::schema::Validity;
 use crate::session::{Deviation, HttpObservation, Legality, Observation, Outcome, Purpose};
 use crate::subject::Subject;
@@ -15,6 +21,12 @@ use crate::verdict::{Context, Violation};
 pub struct Headers {
     /// In a stateless session, `initialize` was refused: the server has no other lifecycle.
     only_stateless: bool,
+    /// The refusal of a request without the version header. It is right if the server lacks the
+    /// revision that it should then assume.
+    without_version: Option<Violation>,
+    /// The headers that the server has been seen to compare with the body. One that ignores a
+    /// header accepts any form of it, which shows nothing.
+    compared: BTreeSet<String>,
 }
 
 impl Headers {
@@ -27,10 +39,11 @@ impl Headers {
             && case.transfer.request.headers.get(VERSION).is_some()
             && outcome.code == Some(HEADER_MISMATCH)
         {
-            correct_headers(case, outcome, cx);
+            self.correct_headers(case, outcome, cx);
         }
         if !case.is_streamable()
-            || matches!(status, 0 | 401 | 403)
+            || status == 0
+            || turned_away::reason(case).is_some()
             || outcome.session_denied
             || !case.session.is_open()
         {
@@ -38,15 +51,19 @@ impl Headers {
         }
         let served = case.is_granted(outcome);
         match &case.transfer.deviation {
+            Some(_) if case.failed_anyway(outcome) => {}
+            Some(Deviation::NoVersion) if case.sent.method() == "initialize" => {}
+            Some(Deviation::NoVersion) if served => cx.pass(Rule::VersionHeaderRequired),
             Some(Deviation::NoVersion) => {
-                cx.check(Rule::VersionHeaderRequired, served, || {
-                    case.wrong_status(
-                        Subject::Server,
-                        "a request without the version header",
-                        "",
-                        "a reply",
-                    )
-                });
+                let what = "a request without the version header";
+                self.without_version =
+                    Some(case.wrong_status(Subject::Server, what, "", "a reply"));
+            }
+            Some(Deviation::OtherVersion(Revision::V20250326)) if served => {
+                if let Some(violation) = self.without_version.take() {
+                    let note = "The same request was served when it named 2025-03-26.";
+                    cx.fail(Rule::VersionHeaderRequired, violation.note(note));
+                }
             }
             Some(Deviation::UnsupportedVersion) => unsupported_version(case, cx),
             // A server that also has the handshake may take it for a request of 2025-03-26.
@@ -57,21 +74,21 @@ impl Headers {
             {
                 no_version_header(case, served, cx);
             }
-            Some(Deviation::Mismatch(name)) => mismatch(case, name, outcome, cx),
-            Some(Deviation::Fraction(name)) if !cx.has_failed(Rule::ParameterHeaderTooStrict) => {
-                cx.check(
-                    Rule::ParameterHeaderTooStrict,
-                    outcome.code != Some(HEADER_MISMATCH),
-                    || {
-                        let violation = case.wrong_status(
-                            Subject::Server,
-                            "a header that spells its integer with `.0`",
-                            name,
-                            "a reply",
-                        );
-                        violation.at_most(Severity::Warning)
-                    },
-                );
+            Some(Deviation::Mismatch(name)) => {
+                if outcome.code == Some(HEADER_MISMATCH)
+                    && case.transfer.request.headers.get(name).is_some()
+                {
+                    self.compared.insert(name.to_ascii_lowercase());
+                }
+                mismatch(case, name, outcome, cx)
+            }
+            Some(Deviation::Fraction(name)) if outcome.code == Some(HEADER_MISMATCH) => {
+                let what = "a header that spells its integer with `.0`";
+                let violation = case.wrong_status(Subject::Server, what, name, "a reply");
+                cx.fail(Row::HttpCompareIntegersNumerically, violation);
+            }
+            Some(Deviation::Fraction(name)) if self.compares(name) => {
+                cx.pass(Row::HttpCompareIntegersNumerically)
             }
             Some(Deviation::Legacy) if case.sent.method() == "initialize" => {
                 self.only_stateless = !served
@@ -80,10 +97,75 @@ impl Headers {
             None if case.session.revision.is_stateless() => {
                 error_status(case, outcome, cx);
                 if case.sent.legality().is_permitted() {
-                    correct_headers(case, outcome, cx);
+                    self.correct_headers(case, outcome, cx);
                 }
             }
             _ => {}
+        }
+    }
+
+    fn compares(&self, name: &str) -> bool {
+        self.compared.contains(&name.to_ascii_lowercase())
+    }
+
+    fn correct_headers(&self, case: Case, outcome: &Outcome, cx: &mut Context) {
+        let Case { sent, transfer, session } = case;
+        let accepted = outcome.code != Some(HEADER_MISMATCH);
+        let violation = |subject: Subject, what: &str, name: &str| -> Violation {
+            case.violation(
+                subject,
+                format!("{what} was refused as a mismatch"),
+                name,
+                "HTTP",
+                "expected a reply",
+            )
+        };
+        let parameters =
+            sent.tool.as_ref().map(|tool| mirror::parameters(&tool.definition)).unwrap_or_default();
+        let has_form = |parameter: &mirror::Parameter| {
+            let value = parameter.value(sent.params().field("arguments"));
+            value.is_null() || mirror::text_of(value).is_some()
+        };
+        // Without the tool's schema, or with arguments that break it, no header is known to be right.
+        let is_sound = || {
+            parameters.is_empty()
+                || (parameters.iter().all(has_form) && matches!(sent.arguments(), Validity::Valid))
+        };
+        let is_doubtful = sent.method() == "tools/call" && (sent.tool.is_none() || !is_sound());
+        let is_explained = !parameters.is_empty()
+            && cx
+                .failed_subjects(Rule::ParameterHeaderTooStrict)
+                .any(|subject| *subject == sent.subject(session));
+        if is_doubtful || is_explained || sent.is_notification() {
+            return;
+        }
+        if let Some((name, _)) =
+            transfer.request.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
+        {
+            if !accepted || self.compares(name) {
+                cx.check(Rule::EncodedHeaderRefused, accepted, || {
+                    violation(Subject::Server, "a correct header in base64", name)
+                });
+            }
+        } else if !parameters.is_empty() {
+            let violation =
+                || violation(sent.subject(session), "a call with correct headers", "Mcp-Param-");
+            let values = || parameters.iter().map(|it| it.value(sent.params().field("arguments")));
+            if !accepted && values().any(Value::is_f64) {
+                let what = "a header whose integer the body spells with `.0`";
+                let violation = case.wrong_status(Subject::Server, what, "Mcp-Param-", "a reply");
+                cx.fail(Row::HttpCompareIntegersNumerically, violation);
+            } else if values().any(Value::is_null) {
+                cx.check(Row::HttpNoHeaderForAbsentValue, accepted, violation);
+            } else if !accepted {
+                cx.fail(Rule::ParameterHeaderTooStrict, violation());
+            }
+        } else if !accepted {
+            let name = transfer.overrides.headers.keys().next().map_or("", String::as_str);
+            cx.fail(
+                refusal_row(case),
+                violation(Subject::Server, "a request with correct headers", name),
+            );
         }
     }
 }
@@ -105,21 +187,26 @@ fn no_version_header(case: Case, served: bool, cx: &mut Context) {
         let what = "a stateless request without the version header";
         let violation =
             case.wrong_status(Subject::VersionHeader, what, "", "400, or the way of 2025-03-26");
-        cx.fail(Rule::HeaderMismatchAccepted, violation.at_most(Severity::Warning));
+        cx.fail(Row::HttpStandardHeadersRequired, violation.at_most(Severity::Advice));
     }
 }
 
 fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
-    let is_parameter = mirror::is_parameter(name);
-    let rule = if is_parameter {
-        Rule::ParameterHeaderMismatchAccepted
-    } else {
-        Rule::HeaderMismatchAccepted
-    };
     let sent = case.transfer.request.headers.get(name);
-    let is_refusal = outcome.code == Some(HEADER_MISMATCH)
-        || (name == VERSION && outcome.code == Some(UNSUPPORTED_VERSION));
-    cx.check(rule, case.status() == 400 && is_refusal, || {
+    let row = match sent {
+        Some(value) if mirror::is_parameter(name) && !value.is_ascii() => {
+            Row::HttpParameterHeaderCharacters
+        }
+        _ if mirror::is_parameter(name) => Row::HttpParameterHeaderMatches,
+        None => Row::HttpStandardHeadersRequired,
+        Some(_) if name == VERSION => Row::HttpVersionHeaderMatches,
+        Some(_) => Row::HttpHeadersMatchBody,
+    };
+    // The server may stop at a version that it lacks, and so never compare it.
+    if name == VERSION && case.status() == 400 && outcome.code == Some(UNSUPPORTED_VERSION) {
+        return;
+    }
+    cx.check(row, case.status() == 400 && outcome.code == Some(HEADER_MISMATCH), || {
         let breach = match sent.map(mirror::decode) {
             None => "is missing",
             Some(None) => "is malformed",
@@ -140,58 +227,11 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
         );
         // A gateway in front of the server may refuse with the status alone.
         let may_be_gateway = outcome.code.is_none() && (400..500).contains(&case.status());
-        if may_be_gateway { violation.at_most(Severity::Warning) } else { violation }
+        // The text does not say how strictly base64 is read, and usual decoders skip stray bytes.
+        let is_loose =
+            sent.is_some_and(|it| mirror::is_wrapped(it) && mirror::decode(it).is_none());
+        if may_be_gateway || is_loose { violation.breaking_no_row() } else { violation }
     });
-}
-
-fn correct_headers(case: Case, outcome: &Outcome, cx: &mut Context) {
-    let Case { sent, transfer, session } = case;
-    let accepted = outcome.code != Some(HEADER_MISMATCH);
-    let violation = |subject: Subject, what: &str, name: &str| -> Violation {
-        case.violation(
-            subject,
-            format!("{what} was refused as a mismatch"),
-            name,
-            "HTTP",
-            "expected a reply",
-        )
-    };
-    let parameters =
-        sent.tool.as_ref().map(|tool| mirror::parameters(&tool.definition)).unwrap_or_default();
-    let has_form = |parameter: &mirror::Parameter| {
-        let value = parameter.value(sent.params().field("arguments"));
-        value.is_null() || mirror::text_of(value).is_some()
-    };
-    // Without the tool's schema, or with arguments that break it, no header is known to be right.
-    let is_sound = || {
-        parameters.is_empty()
-            || (parameters.iter().all(has_form) && matches!(sent.arguments(), Validity::Valid))
-    };
-    let is_doubtful = sent.method() == "tools/call" && (sent.tool.is_none() || !is_sound());
-    let is_explained = !parameters.is_empty()
-        && cx
-            .failed_subjects(Rule::ParameterHeaderTooStrict)
-            .any(|subject| *subject == sent.subject(session));
-    if is_doubtful || is_explained || sent.is_notification() {
-        return;
-    }
-    if let Some((name, _)) =
-        transfer.request.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
-    {
-        cx.check(Rule::EncodedHeaderRefused, accepted, || {
-            violation(Subject::Server, "a correct header in base64", name)
-        });
-    } else if !parameters.is_empty() {
-        cx.check(Rule::ParameterHeaderTooStrict, accepted, || {
-            violation(sent.subject(session), "a call with correct headers", "Mcp-Param-")
-        });
-    } else if !accepted {
-        let name = transfer.overrides.headers.keys().next().map_or("", String::as_str);
-        cx.fail(
-            Rule::ValidPostRefused,
-            violation(Subject::Server, "a request with correct headers", name),
-        );
-    }
 }
 
 fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
@@ -200,16 +240,18 @@ fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
         return;
     }
     let Some(code) = outcome.code else { return };
-    let (rule, subject, expected) = match (case.sent.legality(), code) {
-        (_, MISSING_CAPABILITY) => (Rule::MissingCapabilityStatus, Subject::Server, 400),
+    let (row, subject, expected) = match (case.sent.legality(), code) {
+        (_, MISSING_CAPABILITY) => (Row::HttpMissingCapability400, Subject::Server, 400),
         (Legality::UnsupportedVersion, _) => return unsupported_version(case, cx),
-        (Legality::MissingMeta, _) => (Rule::ErrorStatusWrong, Subject::RequestWithoutMeta, 400),
+        (Legality::MissingMeta, _) => {
+            (Row::HttpIncompleteMeta400, Subject::RequestWithoutMeta, 400)
+        }
         (Legality::UnknownMethod, METHOD_NOT_FOUND) => {
-            (Rule::ErrorStatusWrong, Subject::UnknownMethod, 404)
+            (Row::HttpUnknownMethod404, Subject::UnknownMethod, 404)
         }
         _ => return,
     };
-    cx.check(rule, case.status() == expected, || {
+    cx.check(row, case.status() == expected, || {
         let message = format!("error {code} came with HTTP {}", case.status());
         case.violation(subject, message, "", "HTTP", &format!("expected {expected}"))
     });
@@ -232,7 +274,7 @@ fn legacy(case: Case, served: bool, cx: &mut Context) {
     } else {
         (false, "a request was refused for a header of an earlier revision".to_owned(), "HTTP")
     };
-    cx.check(Rule::LegacyTrafficMishandled, holds, || {
-        case.violation(Subject::Server, message, SESSION_ID, answered, "")
-    });
+    let is_message = transfer.purpose == Purpose::Message;
+    let row = if is_message { Row::HttpLegacyHeadersIgnored } else { Row::HttpLegacyMethods405 };
+    cx.check(row, holds, || case.violation(Subject::Server, message, SESSION_ID, answered, ""));
 }

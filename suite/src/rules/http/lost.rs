@@ -1,7 +1,7 @@
 //! A response that begins, and never gives its reply.
 
 use super::Case;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::session::{Legality, Outcome, Purpose, Sent};
 use crate::subject::Subject;
 use crate::verdict::Context;
@@ -49,20 +49,21 @@ pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
     }
     let subject = request.subject(case.session);
     let is_stream = case.has_stream();
-    let (rule, message) = match outcome.broken {
-        _ if case.transfer.purpose == Purpose::Resume => (
-            Rule::StreamEndsWithoutReply,
-            "a stream ended early, and resuming it did not bring the reply".to_owned(),
-        ),
-        Some(why) => (Rule::NoReply, format!("the connection failed before the reply: {why}")),
-        None if is_stream && !case.session.revision.is_stateless() && case.session.is_open() => {
-            (Rule::StreamEndsWithoutReply, "the event stream ended before the reply".to_owned())
-        }
-        None => (Rule::NoReply, "the response ended without the reply".to_owned()),
+    let violation = |message: &str| {
+        let violation = case.violation(subject, message, "", "", "");
+        if is_stream { violation.note(PROXY_CUTS) } else { violation }
     };
-    let mut violation = case.violation(subject, message, "", "", "");
-    if is_stream {
-        violation = violation.note(PROXY_CUTS);
+    let rows = [Row::HttpStreamHasReply, Row::HttpNoEarlyClose];
+    match outcome.broken {
+        _ if case.transfer.purpose == Purpose::Resume => cx
+            .fail(rows, violation("a stream ended early, and resuming it did not bring the reply")),
+        Some(why) => cx.fail(
+            Rule::NoReply,
+            violation(&format!("the connection failed before the reply: {why}")),
+        ),
+        None if is_stream && !case.session.revision.is_stateless() && case.session.is_open() => {
+            cx.fail(rows, violation("the event stream ended before the reply"))
+        }
+        None => cx.fail(Rule::NoReply, violation("the response ended without the reply")),
     }
-    cx.fail(rule, violation);
 }

@@ -1,5 +1,6 @@
 //! The HTTP transports. What a response should be follows from the request's own head and body.
 
+mod disconnects;
 mod headers;
 mod lost;
 mod old_sse;
@@ -7,11 +8,13 @@ mod origin;
 mod posts;
 mod sessions;
 mod streams;
+mod turned_away;
 
 pub use sessions::compare;
 
 use super::{Watcher, with_memory};
 use crate::http::LAST_EVENT_ID;
+use crate::json::JsonExt;
 use crate::report::{Excerpt, Source, TransportKind};
 use crate::session::{
     HttpObservation, Observation, Outcome, Purpose, Sent, Session, Transfer, curl,
@@ -19,13 +22,14 @@ use crate::session::{
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
-pub fn watchers() -> [Watcher; 6] {
+pub fn watchers() -> [Watcher; 7] {
     [
         with_memory(posts::Posts::watch),
         with_memory(sessions::Sessions::watch),
         with_memory(streams::Streams::watch),
         with_memory(headers::Headers::watch),
         with_memory(old_sse::OldSse::watch),
+        with_memory(disconnects::Disconnects::watch),
         Box::new(origin::watch),
     ]
 }
@@ -59,6 +63,35 @@ impl<'a> Case<'a> {
     pub fn is_granted(self, outcome: &Outcome) -> bool {
         let wants_stream = self.transfer.purpose == Purpose::Listen;
         self.transfer.is_served() && outcome.code.is_none() && (self.has_stream() || !wants_stream)
+    }
+
+    /// Whether both ask for the same thing, whatever their heads.
+    pub fn is_like(self, other: &Sent) -> bool {
+        let names = |key| self.sent.params().field(key) == other.params().field(key);
+        other.http.as_ref().is_some_and(|it| it.purpose == self.transfer.purpose)
+            && other.method() == self.sent.method()
+            && names("name")
+            && names("uri")
+    }
+
+    /// The latest request like this one that had a host's head, and has had its response.
+    pub fn ordinary(self) -> Option<&'a Sent> {
+        let is_ordinary = |it: &Transfer| it.deviation.is_none() && it.status() != 0;
+        let mut earlier = self.session.history.iter().rev().map(|sent| &**sent);
+        earlier.find(|sent| sent.http.as_deref().is_some_and(is_ordinary) && self.is_like(sent))
+    }
+
+    /// Whether a request with an unusual head failed for a reason that says nothing of that head:
+    /// the server was out of reach, or gives the same error to a host.
+    pub fn failed_anyway(self, outcome: &Outcome) -> bool {
+        let fails_alike = |sent: &Sent| match outcome.code {
+            Some(code) => sent.reply().field("error").field("code").integer() == Some(code),
+            None => {
+                self.status() >= 400
+                    && sent.http.as_ref().is_some_and(|it| it.status() == self.status())
+            }
+        };
+        matches!(self.status(), 300..400 | 502..=504) || self.ordinary().is_some_and(fails_alike)
     }
 
     pub fn has_stream(self) -> bool {

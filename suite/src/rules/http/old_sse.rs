@@ -1,7 +1,8 @@
 //! The older HTTP+SSE: one stream, which names the endpoint for POSTs and carries all replies.
 
-use super::{Case, showing};
-use crate::ledger::Rule;
+use super::{Case, showing, turned_away};
+use crate::ledger::Row;
+use crate::revision::Revision;
 use crate::session::{Ending, HttpObservation, Observation, Purpose};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
@@ -9,7 +10,7 @@ use crate::verdict::{Context, Violation};
 #[derive(Default)]
 pub struct OldSse {
     /// What is to blame, should the session never open.
-    suspicion: Option<(Rule, Violation)>,
+    suspicion: Option<(Row, Violation)>,
 }
 
 impl OldSse {
@@ -24,7 +25,7 @@ impl OldSse {
                 self.suspicion
                     .take()
                     .into_iter()
-                    .for_each(|(rule, violation)| cx.fail(rule, violation));
+                    .for_each(|(row, violation)| cx.fail(row, violation));
             }
             _ => {}
         }
@@ -37,29 +38,40 @@ impl OldSse {
                 if case.transfer.purpose == Purpose::Listen && http.endpoint.is_none() =>
             {
                 let violation = case.server_violation("the stream gave no `endpoint` event");
-                self.suspicion = Some((Rule::SseEndpointInvalid, violation));
+                self.suspicion = Some((Row::HttpSseEndpointEvent, violation));
             }
             HttpObservation::Event { event, .. } if event.kind == b"endpoint" => {
                 self.suspicion = None;
                 let data = event.data.as_deref().unwrap_or_default();
-                if let Err(why) = http.address.endpoint(data) {
-                    cx.fail(
-                        Rule::SseEndpointInvalid,
-                        showing(case, &format!("the `endpoint` event {why}"), data),
-                    );
-                }
+                let violation = |why| showing(case, &format!("the `endpoint` event {why}"), data);
+                let problem = match http.address.endpoint(data) {
+                    None => Some(violation("holds no URI")),
+                    // The text allows it, but the SDKs' clients refuse it.
+                    Some(url) if url.origin() != http.address.url.origin() => {
+                        Some(violation("names another origin").breaking_no_row())
+                    }
+                    Some(_) => None,
+                };
+                cx.judge(Row::HttpSseEndpointEvent, problem);
             }
             HttpObservation::Outcome(outcome)
-                if case.sent.method() == "initialize" && case.sent.is_legal() =>
+                if case.sent.method() == "initialize"
+                    && case.sent.is_legal()
+                    && turned_away::reason(case).is_none() =>
             {
                 if memchr::memmem::find(outcome.body, b"\"result\"").is_some() {
                     let message = "the reply came in the response to the POST, and not as an event";
                     let violation = case
                         .server_violation(message)
                         .fix("Send each reply as a `message` event on the stream.");
-                    self.suspicion = Some((Rule::HttpBodyNotProtocol, violation));
+                    let is_first = case.session.revision == Revision::V20241105;
+                    let row =
+                        if is_first { Row::HttpSseMessageEvents } else { Row::HttpUtf8Messages };
+                    self.suspicion = Some((row, violation));
                 }
-                cx.check(Rule::SseEndpointInvalid, case.transfer.is_served(), || {
+                // An endpoint that refuses this very greeting is there all the same.
+                let is_there = case.transfer.is_served() || outcome.unanswered.is_none();
+                cx.check(Row::HttpSseTwoEndpoints, is_there, || {
                     case.wrong_status(
                         Subject::Server,
                         "a POST to the endpoint that the stream named",

@@ -1,6 +1,7 @@
-//! Where a request says that it comes from and goes to.
+//! Where a request says that it comes from and goes to, and where the server listens.
 
 use super::Case;
+use crate::http::Address;
 use crate::ledger::Rule;
 use crate::session::{Deviation, HttpObservation, Observation, Purpose};
 use crate::subject::Subject;
@@ -29,6 +30,7 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
              so it was not judged.",
             );
         }
+        Some(Deviation::ForeignOrigin | Deviation::ForeignHost) if case.failed_anyway(outcome) => {}
         // A GET may be turned away for other reasons, and so may a foreign Host.
         Some(Deviation::ForeignOrigin)
             if transfer.purpose == Purpose::Message
@@ -60,6 +62,7 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             });
         }
         None if !case.session.is_open() || case.session.was_opened_by(case.sent) => {
+            binding(address, cx);
             cx.check(Rule::EndpointRedirects, address.redirected_from.is_none(), || {
                 let from = address.redirected_from.as_ref().map_or("", |url| url.path());
                 Violation::of_server(format!(
@@ -73,5 +76,13 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             });
         }
         _ => {}
+    }
+}
+
+fn binding(address: &Address, cx: &mut Context) {
+    if address.is_local() && !address.bound_to.is_empty() {
+        let open = address.bound_to.iter().find(|ip| !ip.to_canonical().is_loopback());
+        let told = |ip| format!("the server listens on {ip}, where other machines can reach it");
+        cx.judge(Rule::ListensBeyondLoopback, open.map(told).map(Violation::of_server));
     }
 }

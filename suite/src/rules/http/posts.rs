@@ -3,19 +3,17 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Case;
 use super::lost::{lost_reply, unfinished};
+use super::{Case, turned_away};
 use crate::codes::HEADER_MISMATCH;
-use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON};
-use crate::ledger::Rule;
+use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON, Response};
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::session::{HttpObservation, Legality, Observation, Outcome, Purpose, Sent, Silence};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 use crate::workload::asks_for_long_work;
 
-/// Servers and proxies refuse heads from about twice this size on, each with a status of its own.
-const LARGE_HEAD: usize = 4096;
 /// How long the response to a notification may be missing while requests are answered.
 const UNACKNOWLEDGED: Duration = Duration::from_secs(2);
 
@@ -43,6 +41,7 @@ impl Posts {
             }
             HttpObservation::Message(_) => cx.pass(Rule::HttpBodyNotProtocol),
             HttpObservation::Outcome(outcome) if case.transfer.deviation.is_none() => {
+                turned_away::note(case, outcome, cx);
                 match case.transfer.purpose {
                     _ if outcome.session_denied => {}
                     Purpose::Message => post(case, outcome, cx),
@@ -66,7 +65,7 @@ impl Posts {
         {
             let message = "the response to a notification never came to its end";
             cx.fail(
-                Rule::NotificationStatusInvalid,
+                Row::HttpAccepted202,
                 case.violation(Subject::Server, message, "", "HTTP", "expected 202"),
             );
         }
@@ -81,9 +80,8 @@ fn is_request(sent: &Sent) -> bool {
 }
 
 fn has_wrong_type(case: Case) -> bool {
-    let is_readable = |response: &crate::http::Response| {
-        response.is_stream() || response.headers.is_of_type(JSON)
-    };
+    let is_readable =
+        |response: &Response| response.is_stream() || response.headers.is_of_type(JSON);
     !case.transfer.response.get().is_some_and(is_readable)
 }
 
@@ -91,7 +89,7 @@ fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
     let sent = case.sent;
     let is_greeting = sent.legality() == Legality::Premature || !case.session.is_open();
     match sent.legality() {
-        _ if sent.cancelled.get() || is_excused(case, cx) => {}
+        _ if sent.cancelled.get() || turned_away::reason(case).is_some() => {}
         Legality::NotJson | Legality::BadEnvelope => malformed(case, outcome, cx),
         // Whether a greeting is refused only tells which revisions the server has.
         _ if is_greeting && !(case.transfer.is_served() && sent.method() == "initialize") => {}
@@ -111,25 +109,6 @@ fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
         }
         _ => {}
     }
-}
-
-/// Whether the status tells of a limit or a policy, which a server is free to have.
-fn is_excused(case: Case, cx: &mut Context) -> bool {
-    let head_size =
-        || case.transfer.request.headers.0.iter().map(|(_, value)| value.len()).sum::<usize>();
-    let why = match case.status() {
-        401 | 403 => "the credentials do not allow it",
-        411 => return true,
-        413 => "it is larger than the server takes",
-        200..300 => return false,
-        _ if head_size() > LARGE_HEAD => return true,
-        _ => return false,
-    };
-    if case.sent.is_legal() && case.session.is_open() {
-        let (subject, status) = (case.sent.subject(case.session), case.status());
-        cx.note_gap(format!("A request for {subject} got HTTP {status}: {why}."));
-    }
-    true
 }
 
 fn malformed(case: Case, outcome: &Outcome, cx: &mut Context) {
@@ -164,34 +143,41 @@ fn notification(case: Case, outcome: &Outcome, cx: &mut Context) {
     let status = case.status();
     let is_needed = case.sent.method() == "notifications/initialized";
     if status >= 400 && is_needed {
-        return cx.fail(
-            refusal_rule(case),
-            case.wrong_status(
-                Subject::method(case.sent.method()),
-                "the handshake's last step",
-                "",
-                "202",
-            ),
-        );
+        let (subject, what) = (Subject::method(case.sent.method()), "the handshake's last step");
+        return fail_refusal(case, case.wrong_status(subject, what, "", "202"), cx);
+    }
+    if status >= 400 || outcome.code.is_some() {
+        cx.check(Row::HttpRefusedErrorStatus, status >= 400, || {
+            case.wrong_status(Subject::Server, &format!("{what} that was refused"), "", "400")
+        });
+        return;
     }
     let is_empty = case.transfer.body().is_empty();
-    cx.check(Rule::NotificationStatusInvalid, status >= 400 || (status == 202 && is_empty), || {
-        match (status, outcome.broken) {
-            (0, Some(why)) => case.server_violation(format!("{what} got no response: {why}")),
-            (202, _) => case.violation(
-                Subject::Server,
-                format!("{what} got HTTP 202 with a body"),
-                "",
-                "HTTP",
-                "expected no body",
-            ),
-            _ => case.wrong_status(Subject::Server, what, "", "202"),
-        }
+    cx.check(Row::HttpAccepted202, status == 202 && is_empty, || match (status, outcome.broken) {
+        (0, Some(why)) => case.server_violation(format!("{what} got no response: {why}")),
+        (202, _) => case.violation(
+            Subject::Server,
+            format!("{what} got HTTP 202 with a body"),
+            "",
+            "HTTP",
+            "expected no body",
+        ),
+        _ => case.wrong_status(Subject::Server, what, "", "202"),
     });
 }
 
-fn refusal_rule(case: Case) -> Rule {
-    if case.is_streamable() { Rule::ValidPostRefused } else { Rule::NoReply }
+fn fail_refusal(case: Case, violation: Violation, cx: &mut Context) {
+    if case.is_streamable() {
+        cx.fail(refusal_row(case), violation)
+    } else {
+        cx.fail(Rule::NoReply, violation)
+    }
+}
+
+/// What refusing a valid request breaks. Only the latest revision has a row on the case of names.
+pub fn refusal_row(case: Case) -> Row {
+    let is_respelled = case.transfer.request.lower_case && case.session.revision.is_stateless();
+    if is_respelled { Row::HttpHeaderNamesAnyCase } else { Row::HttpEndpointTakesPost }
 }
 
 fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
@@ -202,7 +188,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
             let violation =
                 case.violation(sent.subject(session), message, "", "HTTP", "expected 200");
             cx.fail(
-                Rule::ValidPostRefused,
+                Row::HttpEndpointTakesPost,
                 violation.fix("Send each result with status 200, also one with `isError`."),
             );
         }
@@ -214,17 +200,10 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
         return;
     }
     if case.status() != 0 && case.is_streamable() {
-        cx.pass(Rule::ValidPostRefused);
-        if let Some(encoding) =
-            transfer.response_header(CONTENT_ENCODING).filter(|name| !is_accepted(case, name))
-        {
-            let message =
-                format!("a response is encoded as `{encoding}`, which the request does not accept");
-            return cx.fail(
-                Rule::HttpBodyNotProtocol,
-                case.violation(Subject::Server, message, ACCEPT_ENCODING, CONTENT_ENCODING, ""),
-            );
+        if outcome.code != Some(HEADER_MISMATCH) {
+            cx.pass(refusal_row(case));
         }
+        unasked_encoding(case, cx);
         let is_readable = cx.check(
             Rule::ResponseContentTypeInvalid,
             !has_wrong_type(case) && (case.status() != 202 || outcome.messages > 0),
@@ -253,17 +232,23 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
         }
     }
     if outcome.unanswered.is_none() && case.has_stream() {
-        cx.pass(Rule::StreamEndsWithoutReply);
+        cx.pass([Row::HttpStreamHasReply, Row::HttpNoEarlyClose]);
     }
     if sent.method() != "subscriptions/listen" {
         lost_reply(case, outcome, cx);
     }
 }
 
-fn is_accepted(case: Case, encoding: &str) -> bool {
-    let accepted = case.transfer.request.headers.get(ACCEPT_ENCODING).unwrap_or(GZIP);
-    let encoding = encoding.to_lowercase();
-    encoding == "identity" || accepted.contains(&encoding)
+/// HTTP only discourages it, and most hosts unpack the body all the same.
+fn unasked_encoding(case: Case, cx: &mut Context) {
+    let Some(encoding) = case.transfer.response.get().and_then(Response::encoding) else { return };
+    if !case.transfer.request.headers.get(ACCEPT_ENCODING).unwrap_or(GZIP).contains(&encoding) {
+        let message =
+            format!("a response is encoded as `{encoding}`, which the request does not accept");
+        let violation =
+            case.violation(Subject::Server, message, ACCEPT_ENCODING, CONTENT_ENCODING, "");
+        cx.fail(Rule::HttpBodyNotProtocol, violation.breaking_no_row());
+    }
 }
 
 fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
@@ -298,7 +283,7 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
         );
         // No host sends a body in chunks, though HTTP lets it.
         let worst = if name == "Transfer-Encoding" { Severity::Warning } else { Severity::Error };
-        return cx.fail(refusal_rule(case), violation.at_most(worst));
+        return fail_refusal(case, violation.at_most(worst), cx);
     }
     let violation = match (case.status(), outcome.code) {
         (500.., _) => violation("a valid request").fix(
@@ -311,8 +296,5 @@ fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
     };
     // A transport that validates messages may turn away a method that it has never heard of.
     let is_unknown = sent.legality() == Legality::UnknownMethod && case.status() < 500;
-    cx.fail(
-        refusal_rule(case),
-        violation.at_most(if is_unknown { Severity::Warning } else { Severity::Error }),
-    );
+    fail_refusal(case, if is_unknown { violation.breaking_no_row() } else { violation }, cx);
 }

@@ -1,12 +1,12 @@
 //! Session ids: their form, what happens without one, and their end.
 
-use super::Case;
+use super::{Case, turned_away};
 use crate::http::SESSION_ID;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::session::{Deviation, HttpObservation, Observation, Outcome, Purpose, Retry, Session};
 use crate::subject::Subject;
-use crate::verdict::Context;
+use crate::verdict::{Context, Violation};
 
 /// Fewer characters than this cannot hold 64 random bits in any usual alphabet.
 const SHORTEST_ID: usize = 11;
@@ -20,26 +20,56 @@ pub struct Sessions {
     worked: bool,
     /// A request without the id was refused.
     requires_id: bool,
-    /// Another client has opened or ended a session since this one last worked.
-    disturbed: bool,
+    /// What another client has done since this session last worked.
+    neighbour: Option<Neighbour>,
+    /// The client has asked to end the session, so requests that are under way may find it gone.
+    is_ending: bool,
+    /// That got 202, so it may take a while.
+    ends_later: bool,
+    /// That got 404, which is right if the session had ended by itself.
+    denied_end: Option<Violation>,
+}
+
+#[derive(Clone, Copy)]
+enum Neighbour {
+    Came,
+    Left,
 }
 
 impl Sessions {
     pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
+        if let Observation::Sent(sent) = seen
+            && let Some(transfer) = &sent.http
+        {
+            self.is_ending |= transfer.purpose == Purpose::EndSession && sent.is_legal();
+        }
         let Some((case, what)) = Case::of(seen, cx) else { return };
         match what {
+            HttpObservation::Head if case.transfer.purpose == Purpose::EndSession => {
+                self.ends_later = case.status() == 202;
+                if case.transfer.is_served() && !case.transfer.in_session {
+                    self.neighbour = Some(Neighbour::Left);
+                }
+            }
             HttpObservation::Head
                 if case.sent.method() == "initialize" && !case.session.is_open() =>
             {
                 issued(case, cx)
             }
             HttpObservation::Outcome(outcome) => match &case.transfer.deviation {
+                Some(Deviation::NoToken | Deviation::OtherToken)
+                    if case.sent.method() == "initialize" && case.is_granted(outcome) =>
+                {
+                    self.neighbour = Some(Neighbour::Came)
+                }
                 Some(Deviation::NoSession) if case.sent.method() == "initialize" => {
                     self.neighbour(case, outcome, cx)
                 }
                 None if case.transfer.in_session => self.in_session(case, outcome, cx),
                 Some(deviation)
-                    if case.status() != 0 && case.transfer.purpose == Purpose::Message =>
+                    if !matches!(case.status(), 0 | 401 | 403)
+                        && case.transfer.purpose == Purpose::Message
+                        && !case.failed_anyway(outcome) =>
                 {
                     self.outside(case, deviation, outcome, cx);
                 }
@@ -63,7 +93,7 @@ impl Sessions {
             Some(Retry::LowerCase) if transfer.is_served() => {
                 let message = "the session id is found only if the header's name is in lower case";
                 cx.fail(
-                    Rule::ValidPostRefused,
+                    Row::HttpEndpointTakesPost,
                     case.violation(Subject::HeaderNames, message, SESSION_ID, "", ""),
                 );
             }
@@ -74,18 +104,10 @@ impl Sessions {
                 );
                 cx.fail(Rule::SessionLost, lost(message));
             }
+            _ if outcome.session_denied && self.is_ending => {}
             _ if outcome.session_denied && transfer.purpose == Purpose::Message => {
-                if self.worked && self.disturbed {
-                    let message = "the session was lost when another client came and went";
-                    cx.fail(
-                        Rule::SessionLost,
-                        case.violation(Subject::Server, message, SESSION_ID, "", "").fix(ONE_EACH),
-                    );
-                } else if self.worked {
-                    cx.note_gap(
-                        "The server ended a session before we did, so some requests were not \
-                         answered.",
-                    );
+                if self.worked {
+                    self.ended_early(case, cx);
                 } else if case.session.is_open() {
                     let message = format!(
                         "the session was lost as soon as it was opened: each try of the next \
@@ -96,7 +118,10 @@ impl Sessions {
                 }
             }
             _ if transfer.is_served() => {
-                self.disturbed = false;
+                self.neighbour = None;
+                if let Some(violation) = self.denied_end.take() {
+                    cx.fail(Rule::SessionDeleteFailed, violation);
+                }
                 cx.pass(Rule::SessionLost);
             }
             _ => {}
@@ -105,39 +130,55 @@ impl Sessions {
             || case.session.has_read_past(
                 case.session.opening.as_ref().map_or(u64::MAX, |opening| opening.request.serial),
             );
-        let is_excused = matches!(case.status(), 401 | 403)
-            || (outcome.session_denied && cx.has_failed(Rule::SessionLost));
-        if transfer.purpose == Purpose::EndSession && !is_excused {
+        if transfer.purpose == Purpose::EndSession && turned_away::reason(case).is_none() {
+            self.end(case, outcome, cx);
+        }
+    }
+
+    /// A server may end a session whenever it likes.
+    fn ended_early(&self, case: Case, cx: &mut Context) {
+        let (message, severity) = match self.neighbour {
+            Some(Neighbour::Came) => ("another client opened one", Severity::Advice),
+            Some(Neighbour::Left) => ("another client ended its own", Severity::Warning),
+            None => {
+                return cx.note_gap(
+                    "The server ended a session before we did, so some requests were not answered.",
+                );
+            }
+        };
+        let message = format!("the server ended a session when {message}");
+        let violation = case.violation(Subject::Server, message, SESSION_ID, "", "");
+        cx.fail(Rule::SessionLost, violation.fix(ONE_EACH).at_most(severity));
+    }
+
+    fn end(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
+        let violation = || match outcome.broken {
+            Some(why) => {
+                case.server_violation(format!("ending the session got no complete response: {why}"))
+            }
+            None => case.wrong_status(Subject::Server, "ending the session", "", "200, 204 or 405"),
+        };
+        if outcome.session_denied && case.status() == 404 {
+            self.denied_end = (!cx.has_failed(Rule::SessionLost)).then(violation);
+        } else {
             cx.record_reaction("DELETE", || format!("HTTP {}", case.status()));
-            cx.check(
-                Rule::SessionDeleteFailed,
-                transfer.is_served() || case.status() == 405,
-                || match outcome.broken {
-                    Some(why) => case.server_violation(format!(
-                        "ending the session got no complete response: {why}"
-                    )),
-                    None => case.wrong_status(
-                        Subject::Server,
-                        "ending the session",
-                        "",
-                        "200, 204 or 405",
-                    ),
-                },
-            );
+            let is_right = case.transfer.is_served() || case.status() == 405;
+            cx.check(Rule::SessionDeleteFailed, is_right, violation);
         }
     }
 
     fn neighbour(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
-        self.disturbed = true;
-        // A server may limit its sessions, though hardly to one.
+        self.neighbour = Some(Neighbour::Came);
         if case.status() != 0 && !case.is_granted(outcome) {
-            let violation = case.wrong_status(
-                Subject::SecondClient,
-                "the handshake of a second client",
-                "",
-                "a session",
+            // A server may limit its sessions. One that is only confused does not say so.
+            let is_limit = case.status() == 409 || turned_away::reason(case).is_some();
+            let what = "the handshake of a second client";
+            let violation = case.wrong_status(Subject::SecondClient, what, "", "a session");
+            let severity = if is_limit { Severity::Advice } else { Severity::Warning };
+            cx.fail(
+                Row::HttpEndpointTakesPost,
+                violation.fix(ONE_EACH).at_most(severity).breaking_no_row(),
             );
-            cx.fail(Rule::ValidPostRefused, violation.fix(ONE_EACH).at_most(Severity::Warning));
         }
     }
 
@@ -155,6 +196,7 @@ impl Sessions {
                     });
                 }
             }
+            Deviation::EndedSession if served && self.ends_later => {}
             Deviation::EndedSession => {
                 cx.record_reaction("request in an ended session", || format!("HTTP {status}"));
                 cx.check(Rule::EndedSessionStatus, status == 404, || {
@@ -176,7 +218,7 @@ impl Sessions {
                         "a request with an id that the server never issued",
                         "404",
                     );
-                    cx.fail(Rule::EndedSessionStatus, violation.at_most(Severity::Warning));
+                    cx.fail(Rule::EndedSessionStatus, violation.breaking_no_row());
                 }
             }
             _ => {}

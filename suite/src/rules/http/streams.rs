@@ -3,12 +3,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{Case, showing};
+use super::{Case, showing, turned_away};
 use crate::client::META_SUBSCRIPTION;
 use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, header_text};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
+use crate::revision::Revision;
 use crate::session::{HttpObservation, Message, Observation, Outcome, Purpose, Sent};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
@@ -21,14 +22,17 @@ const LINGER_LIMIT: Duration = Duration::from_secs(1);
 const BURST: Duration = Duration::from_millis(20);
 const HELD: Duration = Duration::from_millis(400);
 const TRACKED: usize = 64;
+const ON_POST: [Row; 2] = [Row::HttpPostStreamRelatedRecommended, Row::HttpPostStreamRelated];
 
 #[derive(Default)]
 pub struct Streams {
     has_listened: bool,
     /// Requests with a progress token that are under way.
     flows: Vec<Flow>,
-    /// A stream that ended early. It lacked only `retry` if resuming it brings the reply.
-    without_retry: Option<(u64, Violation)>,
+    /// A stream that ended early, and what that broke if resuming it brings the reply.
+    suspended: Option<(u64, Row, Violation)>,
+    /// A GET that was told that the session is unknown, which is right if that had ended.
+    denied: Option<(u64, Violation)>,
 }
 
 struct Flow {
@@ -71,11 +75,20 @@ impl Streams {
             HttpObservation::Message(message) => {
                 placement(case, message, cx);
                 self.flow(case, message, cx);
-                let is_resumed = |(serial, _): &mut (u64, Violation)| {
-                    message.is_reply() && case.transfer.span.contains(serial)
-                };
-                if let Some((_, violation)) = self.without_retry.take_if(is_resumed) {
-                    cx.fail(Rule::StreamClosedWithoutRetry, violation);
+                if !message.is_reply() {
+                    return;
+                }
+                let is_resumed =
+                    |(serial, ..): &mut (u64, _, _)| case.transfer.span.contains(serial);
+                if let Some((_, row, violation)) = self.suspended.take_if(is_resumed) {
+                    cx.fail(row, violation);
+                }
+                if case.transfer.purpose == Purpose::Resume {
+                    cx.pass(Row::HttpStreamHasReply);
+                }
+                let is_later = |(sent, _): &mut (u64, _)| *sent <= case.sent.serial;
+                if let Some((_, violation)) = self.denied.take_if(is_later) {
+                    cx.fail(Rule::GetResponseInvalid, violation);
                 }
             }
             HttpObservation::Copy(message) => {
@@ -83,11 +96,7 @@ impl Streams {
                 // Two notifications without an id may look alike by right.
                 cx.fail(
                     Rule::MessageBroadcast,
-                    if message.is_unique() {
-                        violation
-                    } else {
-                        violation.at_most(Severity::Warning)
-                    },
+                    if message.is_unique() { violation } else { violation.breaking_no_row() },
                 );
             }
             HttpObservation::Replay { event, own } if !cx.has_failed(Rule::EventIdReused) => {
@@ -96,13 +105,20 @@ impl Streams {
                 });
             }
             HttpObservation::Suspended { .. } if case.transfer.purpose != Purpose::Message => {}
+            HttpObservation::Suspended { .. } if case.session.revision < Revision::V20251125 => {
+                let subject = case.sent.subject(case.session);
+                let message = "a stream was closed before its reply, and had to be resumed";
+                let violation = case.violation(subject, message, "", "", "");
+                self.suspended = Some((case.sent.serial, Row::HttpNoEarlyClose, violation));
+            }
             HttpObservation::Suspended { retry: Some(_), .. } => {
                 cx.pass(Rule::StreamClosedWithoutRetry)
             }
             HttpObservation::Suspended { retry: None, .. } => {
                 let message =
                     "a stream was closed before its reply, with an event id but no `retry`";
-                self.without_retry = Some((case.sent.serial, case.server_violation(message)));
+                let violation = case.server_violation(message);
+                self.suspended = Some((case.sent.serial, Row::HttpRetryBeforeClose, violation));
             }
             HttpObservation::Closed { lingered: None } => cx.pass(Rule::StreamLeftOpen),
             HttpObservation::Closed { lingered: Some(time) } if *time >= LINGER_LIMIT => {
@@ -120,7 +136,7 @@ impl Streams {
 
     /// A server may turn a second GET away as it likes, so only the first is judged.
     fn listened(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
-        if std::mem::replace(&mut self.has_listened, true) || matches!(case.status(), 401 | 403) {
+        if std::mem::replace(&mut self.has_listened, true) || turned_away::reason(case).is_some() {
             return;
         }
         if outcome.session_denied && cx.has_failed(Rule::SessionLost) {
@@ -130,21 +146,22 @@ impl Streams {
         cx.record_reaction("GET", || {
             if is_stream { "an event stream".into() } else { format!("HTTP {}", case.status()) }
         });
-        cx.check(Rule::GetResponseInvalid, is_stream || case.status() == 405, || {
-            match outcome.broken {
-                Some(why) => {
-                    case.server_violation(format!("a GET got no complete response: {why}"))
-                }
-                None if case.transfer.is_served() => case.violation(
-                    Subject::Server,
-                    "a GET got something other than an event stream",
-                    "",
-                    CONTENT_TYPE,
-                    "expected text/event-stream",
-                ),
-                None => case.wrong_status(Subject::Server, "a GET", "", "an event stream or 405"),
-            }
-        });
+        let violation = || match outcome.broken {
+            Some(why) => case.server_violation(format!("a GET got no complete response: {why}")),
+            None if case.transfer.is_served() => case.violation(
+                Subject::Server,
+                "a GET got something other than an event stream",
+                "",
+                CONTENT_TYPE,
+                "expected text/event-stream",
+            ),
+            None => case.wrong_status(Subject::Server, "a GET", "", "an event stream or 405"),
+        };
+        if outcome.session_denied {
+            self.denied = Some((case.session.next_serial, violation()));
+        } else {
+            cx.check(Rule::GetResponseInvalid, is_stream || case.status() == 405, violation);
+        }
     }
 
     fn flow(&mut self, case: Case, message: &Message, cx: &mut Context) {
@@ -223,9 +240,11 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
         );
         cx.fail(
             Rule::ResumptionReplaysOtherStream,
-            violation.fix("Replay only the events after Last-Event-ID.").at_most(Severity::Warning),
+            violation.fix("Replay only the events after Last-Event-ID.").breaking_no_row(),
         );
     }
+    let has_others =
+        || case.session.http.as_ref().is_some_and(|it| it.has_event_ids_beside(case.sent.serial));
     match &event.id {
         Some(id) if reused => {
             let violation = showing(
@@ -241,8 +260,11 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
                 cx.fail(Rule::EventIdReused, violation);
             }
         }
-        Some(_) => cx.pass(Rule::EventIdReused),
-        None => {}
+        // A resumed stream repeats ids by right.
+        Some(_) if case.transfer.purpose != Purpose::Resume && has_others() => {
+            cx.pass(Rule::EventIdReused)
+        }
+        _ => {}
     }
     // The revision is still unsettled in the response to `initialize`.
     if first && case.transfer.purpose == Purpose::Message && case.session.is_open() {
@@ -297,12 +319,19 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
         };
         (requests.any(|request| transfer.span.contains(&request.serial)), what)
     } else if is_change && session.revision.is_stateless() {
-        (
-            sent.method() == "subscriptions/listen",
-            "a notification for subscribers came on the stream of a request",
-        )
+        let belongs = sent.method() == "subscriptions/listen";
+        let what = "a notification for subscribers came on the stream of a request";
+        // The request may have caused the change, and then the two are related after a fashion.
+        if !belongs && message.meta(META_SUBSCRIPTION).is_null() {
+            return cx.fail(ON_POST, violation(what).breaking_no_row());
+        }
+        (belongs, what)
     } else {
         return;
     };
-    cx.check(Rule::MessageOnWrongStream, belongs, || violation(what));
+    if listens {
+        cx.fail(Row::HttpGetStreamUnrelated, violation(what));
+    } else if cx.check(ON_POST, belongs, || violation(what)) && has_get_stream {
+        cx.pass(Row::HttpGetStreamUnrelated);
+    }
 }

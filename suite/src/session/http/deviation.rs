@@ -22,6 +22,8 @@ pub enum Deviation {
     /// The version header of a session with a handshake is missing.
     NoVersion,
     UnsupportedVersion,
+    /// It names another revision than the session's.
+    OtherVersion(Revision),
     /// This header is missing, malformed, or at odds with the body.
     Mismatch(String),
     /// This header spells its integer with a fraction.
@@ -102,7 +104,7 @@ impl Deviation {
             Some(match sent.map(str::parse::<Revision>) {
                 None => Self::NoVersion,
                 Some(Err(_)) => Self::UnsupportedVersion,
-                Some(Ok(_)) => Self::Other,
+                Some(Ok(revision)) => Self::OtherVersion(revision),
             })
         } else if is(VERSION) || is(mirror::METHOD) {
             Some(proper.map_or(Self::Other, |_| Self::Mismatch(name.to_owned())))

@@ -25,6 +25,10 @@ impl EventIds {
         self.streams.get(id)
     }
 
+    pub fn oldest(&self) -> Option<&Range<u64>> {
+        self.stream(self.order.front()?)
+    }
+
     pub fn of(&self, serial: u64) -> impl Iterator<Item = &str> {
         let on_stream =
             move |id: &&Rc<str>| self.stream(id).is_some_and(|span| span.start == serial);
@@ -132,9 +136,9 @@ impl Session {
 
     fn read_endpoint(&mut self, data: &[u8], watch: Watch) {
         let http = self.http_mut();
-        match http.address.endpoint(data) {
-            Ok(url) => http.endpoint = Some(url),
-            Err(_) => self.end(Ending::Abandoned, watch),
+        match http.address.endpoint(data).filter(|url| url.origin() == http.address.url.origin()) {
+            Some(url) => http.endpoint = Some(url),
+            None => self.end(Ending::Abandoned, watch),
         }
     }
 

@@ -150,6 +150,20 @@ impl HttpSession {
         self.event_ids.of(serial)
     }
 
+    pub fn has_event_ids(&self) -> bool {
+        self.event_ids.oldest().is_some()
+    }
+
+    /// Whether a stream other than that of this request has had an event id.
+    pub fn has_event_ids_beside(&self, serial: u64) -> bool {
+        self.event_ids.oldest().is_some_and(|stream| !stream.contains(&serial))
+    }
+
+    /// Whether the response to a request has yet to end.
+    pub fn is_open(&self, serial: u64) -> bool {
+        self.channels.contains_key(&serial)
+    }
+
     /// Whether the response to a request has yet to show that the server dealt with it.
     pub fn is_pending(&self, serial: u64) -> bool {
         self.channels.get(&serial).is_some_and(Channel::is_pending)
@@ -278,12 +292,12 @@ impl Session {
         if succeeded && sent.method() == "initialize" && !self.is_open() {
             self.http_mut().session_id = response.headers.get(SESSION_ID).map(str::to_owned);
         }
-        match &transfer.deviation {
-            _ if transfer.purpose != Purpose::EndSession || !response.is_success() => {}
-            None => self.http_mut().ended = true,
-            Some(_) => {
-                self.http_mut().ended_other =
-                    transfer.request.headers.get(SESSION_ID).map(str::to_owned)
+        if transfer.purpose == Purpose::EndSession && response.is_success() {
+            let (http, id) = (self.http_mut(), transfer.request.headers.get(SESSION_ID));
+            if id == http.session_id.as_deref() {
+                http.ended = true;
+            } else {
+                http.ended_other = id.map(str::to_owned);
             }
         }
         channel.parser = response.is_stream().then(sse::Parser::default);

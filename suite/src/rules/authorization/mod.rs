@@ -1,0 +1,177 @@
+//! A protected server's side of authorization: whom it serves, and how it refuses the others.
+//!
+//! A server may leave some requests open to all. It is held to what it protects: each kind of
+//! request that it refuses without a token and, if that includes the greeting, everything.
+
+mod metadata;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::http::Case;
+use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
+use crate::http::{AUTHORIZATION, challenge};
+use crate::ledger::{Row, Rule};
+use crate::recent::Recent;
+use crate::session::{Deviation, HttpObservation, Observation, Outcome, Purpose, Sent};
+use crate::subject::Subject;
+use crate::verdict::Context;
+
+const CHALLENGE: &str = "WWW-Authenticate";
+const KINDS_KEPT: usize = 64;
+
+#[derive(Default)]
+pub struct Authorization {
+    /// The first request that was refused for want of a token.
+    refusal: Option<Rc<Sent>>,
+    /// The latest such requests.
+    protected: VecDeque<Rc<Sent>>,
+    protects_greeting: bool,
+    /// A greeting without a token whose refusal does not say why. It was for want of a token if one
+    /// with a token is then served.
+    unexplained: Option<Rc<Sent>>,
+}
+
+impl Authorization {
+    pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
+        let Some((case, HttpObservation::Outcome(outcome))) = Case::of(observation, cx) else {
+            return;
+        };
+        let Observation::Http(sent, _) = *observation else { return };
+        let has_token = || case.session.http.as_ref().is_some_and(|http| http.address.has_token());
+        match &case.transfer.deviation {
+            _ if matches!(case.status(), 0 | 502..=504) || outcome.session_denied => {}
+            Some(Deviation::NoToken) => self.without_token(sent, case, outcome, cx),
+            Some(Deviation::OtherToken) => self.made_up_token(case, outcome, cx),
+            None if case.transfer.purpose == Purpose::Document => {
+                if let Some(refusal) =
+                    self.refusal.as_ref().and_then(|sent| Case::new(sent, cx.session))
+                {
+                    metadata::document(case, refusal, outcome, cx);
+                }
+            }
+            None if case.status() == 401 && !has_token() => self.refused(sent, cx),
+            None if matches!(case.status(), 401 | 403) => too_few_scopes(case, cx),
+            _ if self.unexplained.is_some() && is_greeting(case) && case.is_granted(outcome) => {
+                self.unexplained.take().into_iter().for_each(|sent| self.refused(&sent, cx));
+            }
+            _ => {}
+        }
+    }
+
+    fn without_token(&mut self, sent: &Rc<Sent>, case: Case, outcome: &Outcome, cx: &mut Context) {
+        // These errors come from behind the guard.
+        let was_read = case.transfer.is_served()
+            && !is_greeting(case)
+            && [INVALID_PARAMS, METHOD_NOT_FOUND].map(Some).contains(&outcome.code);
+        if case.is_granted(outcome) || was_read {
+            if self.is_behind_greeting(case) {
+                let message = format!(
+                    "{} without a token was served, though the greeting needs one",
+                    name(case)
+                );
+                let violation =
+                    case.violation(Subject::Server, message, "", "HTTP", "expected 401");
+                cx.fail(Rule::InvalidTokenAccepted, violation);
+            }
+            return;
+        }
+        match case.status() {
+            401 => self.refused(sent, cx),
+            403 if is_greeting(case) || is_allowed(case) => self.refused(sent, cx),
+            _ if !is_greeting(case) => {}
+            _ if case.is_streamable() => self.unexplained = Some(sent.clone()),
+            _ => self.refused(sent, cx),
+        }
+    }
+
+    fn refused(&mut self, sent: &Rc<Sent>, cx: &mut Context) {
+        let Some(case) = Case::new(sent, cx.session) else { return };
+        cx.mark_applicable("authorization");
+        self.protects_greeting |= is_greeting(case);
+        self.protected.remember(sent.clone(), KINDS_KEPT);
+        let challenges = cx.check(Rule::MissingTokenStatus, case.status() == 401, || {
+            let what = format!("{} without a token", name(case));
+            let violation = case.wrong_status(Subject::Server, &what, "", "401");
+            // Unless a token has got us in, it may be a firewall that refuses, or anything else.
+            if case.session.is_open() { violation } else { violation.breaking_no_row() }
+        });
+        if self.refusal.is_none() {
+            self.refusal = Some(sent.clone());
+            if challenges {
+                metadata::challenge(case, cx);
+            }
+        }
+    }
+
+    /// A ping that belongs to no session gives nothing away, and may serve as a check of health.
+    fn is_behind_greeting(&self, case: Case) -> bool {
+        self.protects_greeting && (case.sent.method() != "ping" || case.transfer.in_session)
+    }
+
+    fn made_up_token(&self, case: Case, outcome: &Outcome, cx: &mut Context) {
+        let is_protected = self.protected.iter().any(|other| case.is_like(other));
+        let violation = || {
+            let what = format!("{} with a made-up token", name(case));
+            case.wrong_status(Subject::Server, &what, AUTHORIZATION, "401")
+        };
+        if case.is_granted(outcome) && (is_protected || self.is_behind_greeting(case)) {
+            return cx.fail(Rule::InvalidTokenAccepted, violation());
+        }
+        if !is_protected {
+            return;
+        }
+        let value = case.transfer.request.headers.get(AUTHORIZATION).unwrap_or_default();
+        let is_malformed = value.split_whitespace().count() != 2;
+        // A server that refuses every token has not told a good one from a bad one.
+        let is_told_apart = is_allowed(case) && !is_malformed;
+        if is_told_apart && matches!(case.status(), 401 | 403) {
+            cx.pass(Rule::InvalidTokenAccepted);
+        }
+        match case.status() {
+            401 if is_told_apart => cx.pass(Rule::InvalidTokenStatus),
+            401 => {}
+            400 if is_malformed => {}
+            _ if cx.has_failed(Rule::MissingTokenStatus)
+                || cx.has_failed(Rule::InvalidTokenAccepted) => {}
+            _ => cx.fail(Rule::InvalidTokenStatus, violation()),
+        }
+    }
+}
+
+fn is_greeting(case: Case) -> bool {
+    match case.transfer.purpose {
+        Purpose::Listen => !case.is_streamable(),
+        _ => matches!(case.sent.method(), "initialize" | "server/discover"),
+    }
+}
+
+/// Whether the user's token gets this request served.
+fn is_allowed(case: Case) -> bool {
+    let is_served = |sent: &Sent| sent.http.as_ref().is_some_and(|transfer| transfer.is_served());
+    if is_greeting(case) { case.session.is_open() } else { case.ordinary().is_some_and(is_served) }
+}
+
+fn name(case: Case) -> String {
+    match case.sent.method() {
+        "" => format!("a {}", case.transfer.method()),
+        method => format!("`{method}`"),
+    }
+}
+
+/// Only the challenge can tell that the user's token is good, and lacks a scope.
+fn too_few_scopes(case: Case, cx: &mut Context) {
+    let Some(response) = case.transfer.response.get() else { return };
+    if challenge::parameter(response, "error").as_deref() != Some("insufficient_scope") {
+        return;
+    }
+    cx.mark_applicable("authorization");
+    cx.check(Row::AuthorizationInsufficientScope403, case.status() == 403, || {
+        case.wrong_status(Subject::Server, "a token with too few scopes", "", "403")
+    });
+    let names_scopes = challenge::parameter(response, "scope").is_some();
+    cx.check(Row::AuthorizationScopeChallenge, names_scopes, || {
+        let message = "a token has too few scopes, and the challenge does not say which it needs";
+        case.violation(Subject::Server, message, "", CHALLENGE, "")
+    });
+}
