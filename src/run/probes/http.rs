@@ -6,17 +6,13 @@ use mcp_conform_suite::client::{UNKNOWN_VERSION, ping_method};
 use mcp_conform_suite::http::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID, VERSION,
 };
-use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::revision::Revision;
-use mcp_conform_suite::session::{Outgoing, Sent, Session, Tool, ToolObservations};
-use mcp_conform_suite::verdict::Verdicts;
+use mcp_conform_suite::session::{Outgoing, Sent};
 use serde_json::Value;
 
-use super::sample::call_if_sampled;
 use crate::run::client::Client;
-use crate::run::connection::{Connection, Ticket};
-use crate::timing::{self, ToolSpeed};
+use crate::run::connection::Ticket;
 
 const FOREIGN_HOST: &str = "mcp-conform.invalid";
 const MADE_UP_ID: &str = "00000000-0000-4000-8000-000000000000";
@@ -135,37 +131,6 @@ pub async fn second_client(client: &mut Client) {
             }
         }
     }
-}
-
-/// Drops the stream of a running call, and resumes it to see what became of the call.
-pub async fn dropped_stream(client: &mut Client, tool: &Tool) {
-    let is_judged = |it: &Verdicts| it.has_held(Rule::DisconnectMishandled);
-    let has_ids = client.session().http.as_ref().is_some_and(|http| http.has_event_ids());
-    let may_resume = is_streamable(client) && !client.revision().is_stateless();
-    if !may_resume || tool.changes_state || client.verdicts().is_some_and(is_judged) {
-        return;
-    }
-    let suits =
-        |_: &Tool, seen: &ToolObservations| ToolSpeed::of(seen.quickest.get()).takes_a_while();
-    let Some(params) = call_if_sampled(client, tool, suits).filter(|_| has_ids) else { return };
-    let usual = client.observed(tool).quickest.get().unwrap_or_default();
-    let Some(call) = client.send("tools/call", params).await else { return };
-    let last_id = |session: &Session| {
-        session.http.as_ref()?.event_ids(call.sent().serial).last().map(str::to_owned)
-    };
-    client.wait_for(usual / 2, |it| last_id(it.session()).is_some()).await;
-    let Some(id) = last_id(client.session()).filter(|_| !call.is_settled()) else {
-        client.wait(&call).await;
-        return;
-    };
-    let resume = Outgoing::bodiless(Overrides::method("GET").with(LAST_EVENT_ID, &id));
-    let Some(resumed) = client.write(resume).await else { return };
-    let is_over = |it: &Connection| {
-        let is_open =
-            it.session().http.as_ref().is_some_and(|it| it.is_open(resumed.sent().serial));
-        !is_open || is_judged(it.verdicts())
-    };
-    client.wait_for(usual + timing::STREAM_START, is_over).await;
 }
 
 pub async fn origins(client: &mut Client) {

@@ -6,6 +6,7 @@ mod authorization;
 mod cancellation;
 mod changes;
 mod completion;
+mod disconnects;
 pub mod explorers;
 pub mod framing;
 mod http;
@@ -109,7 +110,7 @@ const PROBES: &[(Stage, Probe)] = &[
     (Generated, always!(subscriptions::unsubscribe)),
     (Generated, always!(changes::list_again)),
     (Concurrency, always!(cancellation::let_others_finish)),
-    (Concurrency, per_tool!(http::dropped_stream)),
+    (Concurrency, once!("dropped stream", disconnects::drop_stream)),
     (Concurrency, per_tool!(cancellation::in_flight)),
     (Concurrency, once!("beside a slow call", sequences::beside_slow_call)),
     (Invalid, once!("wrong answers", answers::answer_wrongly)),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Case, showing};
 use crate::json::JsonExt;
 use crate::ledger::Row;
-use crate::session::{HttpObservation, Message, Observation, Purpose, Sent};
+use crate::session::{HttpObservation, Message, Observation, Sent};
 use crate::verdict::Context;
 
 #[derive(Default)]
@@ -73,11 +73,7 @@ fn elsewhere(case: Case, dropped: &Sent, message: &Message, cx: &mut Context) ->
     let has_ended = usual_end(dropped).is_some_and(|end| end < message.at);
     // It had something to say, and a stream to say it on.
     let reports = dropped.tool.as_ref().is_some_and(|tool| tool.observed.reports_progress.get());
-    let is_subscription =
-        |sent: &Rc<Sent>| sent.method() == "subscriptions/listen" && sent.serial < dropped.serial;
-    let had_stream = case.session.in_flight().any(is_subscription)
-        || case.transfer.purpose == Purpose::Message && case.has_stream();
-    if has_ended && reports && !token.is_null() && had_stream {
+    if has_ended && reports && !token.is_null() && case.has_stream() {
         cx.pass(Row::HttpNothingAfterDisconnect);
     }
     has_ended
