@@ -99,11 +99,12 @@ fn a_step_that_closes_its_stream_loses_no_reply() {
 fn a_cancellation_that_breaks_the_server_for_good_hides_no_other_fault() {
     let faults = ["--fault", "session-survives-delete", "--fault", "origin-unchecked"];
     let served = Served::fixture("--http", &faults, &[]);
-    // Of our cancellations, only that of a running call has a number and no reason.
-    let of_running_call = regex::Regex::new(r#""requestId":\d+\}"#).unwrap();
+    // This one is sent only while a call is running.
+    let beside_running_call = r#""requestId":"never-sent"}"#;
     let is_broken = AtomicBool::new(false);
     let relay = Relay::to(&served.url, move |request| {
-        let was_broken = is_broken.fetch_or(of_running_call.is_match(request), Ordering::Relaxed);
+        let was_broken =
+            is_broken.fetch_or(request.contains(beside_running_call), Ordering::Relaxed);
         response("500 Internal Server Error", "", "").filter(|_| was_broken)
     });
     let found = findings(&report(&["--url", &relay.url(), "--revision", "2025-11-25"])).join("\n");

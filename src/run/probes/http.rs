@@ -63,6 +63,11 @@ async fn ping_with(client: &mut Client, heads: impl IntoIterator<Item = Override
     tickets
 }
 
+/// Shows the rules how the server takes a host's head just now, to compare the others with.
+async fn ping_plainly(client: &mut Client) {
+    ping_with(client, [Overrides::default()]).await;
+}
+
 pub fn header(name: &str, value: &str) -> Overrides {
     Overrides::default().with(name, value)
 }
@@ -138,6 +143,7 @@ pub async fn origins(client: &mut Client) {
         return;
     };
     let origin = |host: &str| header("Origin", &format!("http://{host}"));
+    ping_plainly(client).await;
     ping_with(client, [origin(FOREIGN_HOST)]).await;
     if !address.is_local() {
         return;
@@ -161,6 +167,7 @@ pub async fn sessions(client: &mut Client) {
     if !is_streamable(client) {
         return;
     }
+    ping_plainly(client).await;
     if client.revision().is_stateless() {
         // Only a server that refuses the handshake has to turn away the traffic of sessions.
         let reply =

@@ -20,7 +20,10 @@ pub struct Disconnects {
 impl Disconnects {
     pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         if let Observation::Unanswered(sent, _) = seen
-            && sent.http.as_ref().is_some_and(|transfer| transfer.closed_early.get())
+            && let Some(transfer) = &sent.http
+            // Without sessions, a client cancels by closing the stream.
+            && (transfer.closed_early.get()
+                || sent.cancelled.get() && cx.session.revision.is_stateless())
         {
             // A call that was as good as done shows nothing.
             let is_running = usual_end(sent).is_some_and(|end| cx.session.now < end);
