@@ -5,9 +5,10 @@ use iri_string::spec::UriSpec;
 use serde_json::{Value, json};
 
 use crate::client::{ELICITATION, Persona, ROOTS, SAMPLING};
-use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
+use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::generate::{Generator, ValueConstraints};
-use crate::json::JsonExt;
+use crate::json::{JsonExt, pointer_where};
+use crate::safety::{Effects, looks_like_writer};
 use crate::session::Exchange;
 
 impl Persona {
@@ -22,14 +23,16 @@ impl Persona {
             (Self::Fails, _) => error(INTERNAL_ERROR, "The client could not do that"),
             (Self::Declines | Self::Cancels, ROOTS) => Ok(json!({"roots": []})),
             (_, ROOTS) => Ok(json!({"roots": [{"uri": file_uri(scratch), "name": "scratch"}]})),
-            (Self::Declines | Self::Cancels, SAMPLING) => error(-1, "The user declined"),
-            // Never a tool use, which would have the server run a tool that nobody allowed.
-            (_, SAMPLING) => Ok(json!({
-                "role": "assistant",
-                "content": {"type": "text", "text": "A sample answer."},
-                "model": "mcp-conform",
-                "stopReason": "endTurn",
-            })),
+            (Self::OffersLittle, SAMPLING | ELICITATION)
+                if params.field("mode") == "url"
+                    || params.member("tools").or(params.member("toolChoice")).is_some() =>
+            {
+                error(INVALID_PARAMS, "The client did not declare that")
+            }
+            (_, SAMPLING) => match sample(params, scratch) {
+                Some(sample) if !matches!(self, Self::Declines | Self::Cancels) => Ok(sample),
+                _ => error(-1, "The user declined"),
+            },
             (Self::AcceptsLinks, ELICITATION) if params.field("mode") == "url" => {
                 Ok(json!({"action": "accept"}))
             }
@@ -91,7 +94,63 @@ impl Persona {
     }
 }
 
+/// What a model says, unless it would have to use a tool and none will do.
+fn sample(params: &Value, scratch: &str) -> Option<Value> {
+    const WORDS: [&str; 4] = ["A", " sample", " answer", "."];
+    let (content, reason) = if params.field("toolChoice").field("mode") == "required" {
+        (params.list("tools").iter().find_map(|it| tool_use(it, params, scratch))?, "toolUse")
+    } else {
+        let most = params.field("maxTokens").as_u64().map_or(usize::MAX, |most| most as usize);
+        let text: String = WORDS.into_iter().take(most).collect();
+        let reason = if most < WORDS.len() { "maxTokens" } else { "endTurn" };
+        (json!({"type": "text", "text": text}), reason)
+    };
+    Some(
+        json!({"role": "assistant", "content": content, "model": "mcp-conform", "stopReason": reason}),
+    )
+}
+
+/// The server runs the tool, so none is used that may change something. Nor is one used twice in a
+/// conversation, which ends a loop.
+fn tool_use(tool: &Value, params: &Value, scratch: &str) -> Option<Value> {
+    let name = tool.text("name")?;
+    let id = format!("mcp-conform-{name}");
+    let is_barred = looks_like_writer(name)
+        || Effects::of(name, tool).may_destroy()
+        || tool.field("annotations").field("readOnlyHint") == false
+        || pointer_where(params.field("messages"), &|value| *value == *id).is_some();
+    let constraints = ValueConstraints::new(scratch, true);
+    let input = Generator::new(tool.field("inputSchema"), &constraints).plain()?;
+    (!is_barred).then(|| json!({"type": "tool_use", "id": id, "name": name, "input": input}))
+}
+
 fn file_uri(path: &str) -> String {
     let path = path.replace('\\', "/");
     format!("file:///{}", PercentEncoded::<_, UriSpec>::from_path(path.trim_start_matches('/')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sampled(params: Value) -> Result<Value, Value> {
+        Persona::Accepts.answer(SAMPLING, &params, "/scratch")
+    }
+
+    #[test]
+    fn a_tool_is_used_only_where_that_is_required_and_it_changes_nothing() {
+        let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}});
+        let (both, required) = ([tool("delete_file"), tool("rate")], json!({"mode": "required"}));
+        assert_eq!(sampled(json!({"tools": both})).unwrap()["content"]["type"], "text");
+        let used = sampled(json!({"tools": both, "toolChoice": required})).unwrap();
+        assert_eq!([&used["content"]["name"], &used["stopReason"]], ["rate", "toolUse"]);
+        let again = json!({"tools": both, "toolChoice": required, "messages": [used]});
+        assert_eq!(sampled(again).unwrap_err()["code"], -1);
+    }
+
+    #[test]
+    fn a_sample_keeps_to_its_number_of_tokens() {
+        let short = sampled(json!({"maxTokens": 1})).unwrap();
+        assert_eq!([&short["content"]["text"], &short["stopReason"]], ["A", "maxTokens"]);
+    }
 }

@@ -31,7 +31,7 @@ async fn play_as(client: &mut Client, persona: Persona, asker: &Sent) {
     if !client.revision().is_stateless() {
         complete(client, asker.method(), afresh(asker)).await;
     } else if let Some(retry) = second_round(client, asker).await {
-        client.request(asker.method(), retry).await;
+        send_retry(client, asker, retry).await;
     }
     client.behave(|it| it.persona = usual);
 }
@@ -52,8 +52,17 @@ async fn retry_with(client: &mut Client, asker: &Sent, change: impl Fn(&mut Valu
     if let Some(mut retry) = second_round(client, asker).await
         && change(&mut retry)
     {
-        client.request(asker.method(), retry).await;
+        send_retry(client, asker, retry).await;
     }
+}
+
+/// No reply is owed to a retry that a client must not send, but it should come before the next round.
+async fn send_retry(client: &mut Client, asker: &Sent, retry: Value) {
+    let Some(ticket) = client.send(asker.method(), retry).await else { return };
+    if !ticket.sent().is_awaited() {
+        client.wait_for(timing::PATIENCE, |_| ticket.is_settled()).await;
+    }
+    client.wait(&ticket).await;
 }
 
 pub async fn refuse(client: &mut Client) {
@@ -115,8 +124,9 @@ pub async fn vary_retries(client: &mut Client) {
         return;
     }
     for asker in &askers(client) {
+        // A second plain retry shows whether the same answers always bring the same result.
+        retry_with(client, asker, |_| true).await;
         retry_with(client, asker, add_answer).await;
-        retry_with(client, asker, drop_answer).await;
     }
 }
 
@@ -126,6 +136,7 @@ pub async fn answer_wrongly(client: &mut Client) {
         if client.revision().is_stateless() {
             let is_harmless = is_harmless(client, &asker);
             retry_with(client, &asker, |retry| alter_state(retry, is_harmless)).await;
+            retry_with(client, &asker, drop_answer).await;
             retry_with(client, &asker, garble_answers).await;
             retry_with(client, &asker, |retry| {
                 retry.get_mut("inputResponses").map(Value::take).is_some()
@@ -148,10 +159,31 @@ async fn swap_states(client: &mut Client) {
             None => other_state = Some(state.take()),
             Some(other) => {
                 *state = other;
-                client.request(asker.method(), retry).await;
-                return;
+                return send_retry(client, &asker, retry).await;
             }
         }
+    }
+}
+
+/// Gets questions from one process, and brings the answers to the next. A reset between the two
+/// would take away a state that the server has rightly stored.
+pub async fn change_process(client: &mut Client) {
+    let config = client.config();
+    if !client.revision().is_stateless() || !config.is_stdio() || config.settings.reset.is_some() {
+        return;
+    }
+    let mut retries = Vec::new();
+    for asker in askers(client) {
+        if is_harmless(client, &asker) {
+            retry_with(client, &asker, |_| true).await;
+            retries.extend(second_round(client, &asker).await.map(|retry| (asker, retry)));
+        }
+    }
+    if !retries.is_empty() {
+        client.renew_session().await;
+    }
+    for (asker, retry) in retries {
+        client.request(asker.method(), retry).await;
     }
 }
 

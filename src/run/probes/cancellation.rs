@@ -12,7 +12,6 @@ use crate::timing::ToolSpeed;
 /// A tool that answers at once, even with a question on the way, is done within a few pings.
 const PINGS_OUTLASTED: usize = 8;
 const PINGS_AFTER_REHEARSAL: usize = 2;
-const NEVER_SENT: &str = "never-sent";
 
 /// Sends a cancellation, except where closing the request's stream is the only way to cancel.
 async fn notify(client: &mut Client, params: Value) {
@@ -51,7 +50,7 @@ pub async fn in_flight(client: &mut Client, tool: &Tool) {
         ToolSpeed::Slow => observed.yields.get(),
     };
     let Some(params) = call_if_sampled(client, tool, suits) else { return };
-    let stray = json!({"requestId": NEVER_SENT});
+    let Some(stray) = answered_request(client).await else { return };
     let (mut bystander, mut pings) = (None, PINGS_OUTLASTED);
     if client.speed(tool) == ToolSpeed::Noticeable {
         let Some(rehearsal) = client.send("tools/call", params.clone()).await else { return };
@@ -79,21 +78,34 @@ pub async fn in_flight(client: &mut Client, tool: &Tool) {
     }
 }
 
-pub async fn late_and_unknown(client: &mut Client) {
+/// The params that cancel a request which has had its reply.
+async fn answered_request(client: &mut Client) -> Option<Value> {
     let method = client.first_list().map_or(ping_method(client.revision()), Kind::method);
-    let Some(answered) = client.request(method, Value::Null).await else { return };
-    let late = &answered.request.message.value()["id"];
-    for id in [late.clone(), json!(987_654_321), json!(NEVER_SENT)] {
-        notify(client, json!({"requestId": id, "reason": "The user pressed stop."})).await;
-        // The second reply shows that the server has also lived through handling it.
-        client.sync().await;
-        client.sync().await;
+    let answered = client.request(method, Value::Null).await?;
+    Some(naming(answered.request.message.value()["id"].clone()))
+}
+
+fn naming(id: Value) -> Value {
+    json!({"requestId": id, "reason": "The user pressed stop."})
+}
+
+async fn cancel_in_vain(client: &mut Client, params: Value) {
+    notify(client, params).await;
+    // The second reply shows that the server has also lived through handling it.
+    client.sync().await;
+    client.sync().await;
+}
+
+pub async fn late(client: &mut Client) {
+    if let Some(params) = answered_request(client).await {
+        cancel_in_vain(client, params).await;
     }
 }
 
-pub async fn malformed(client: &mut Client) {
-    for params in [Value::Null, json!({"requestId": {"id": 1}})] {
-        notify(client, params).await;
-        client.sync().await;
+pub async fn unknown_and_malformed(client: &mut Client) {
+    let unknown = [json!(987_654_321), json!("never-sent")].map(naming);
+    for params in unknown.into_iter().chain([Value::Null, json!({"requestId": {"id": 1}})]) {
+        cancel_in_vain(client, params).await;
     }
 }
+pub use self::{late as late_and_unknown, unknown_and_malformed as malformed};

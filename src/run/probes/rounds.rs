@@ -1,6 +1,7 @@
 //! Sees a request through to its outcome, over rounds of input or as a task.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use mcp_conform_suite::client::{META_CAPABILITIES, TASKS_EXTENSION};
 use mcp_conform_suite::json::JsonExt;
@@ -87,11 +88,30 @@ pub async fn cancel_task(client: &mut Client, creation: &Exchange) {
     }
 }
 
+/// Sends `tasks/get` as soon as the task's interval allows, unless that is more than `limit` away.
+pub async fn get_task(client: &mut Client, params: Value, limit: Duration) -> Option<Rc<Exchange>> {
+    await_turn(client, &params, limit).await?;
+    client.request("tasks/get", params).await
+}
+
+async fn await_turn(client: &mut Client, params: &Value, limit: Duration) -> Option<()> {
+    let session = client.session();
+    let pause = session.tasks.pace(params.field("taskId")).pause(session.now);
+    if pause > limit {
+        return None;
+    }
+    client.wait_for(pause, |_| false).await;
+    Some(())
+}
+
 /// Waits for a task's outcome, but not for long: then the task is cancelled.
 pub async fn follow_task(client: &mut Client, creation: &Exchange) -> Option<Rc<Exchange>> {
     let began = Instant::now();
     let outcome = if client.revision().is_stateless() {
-        poll(client, creation, began + timing::PATIENCE).await
+        // Only a poll shows the outcome, so there has to be time for one after the first.
+        let interval = client.session().tasks.pace(creation.task().field("taskId")).interval;
+        let longest = timing::longest_patience(client.config().settings.timeout);
+        poll(client, creation, began + timing::PATIENCE + interval.min(longest)).await
     } else {
         await_result(client, creation, began + timing::PATIENCE).await
     };
@@ -118,8 +138,11 @@ async fn await_result(
         client.behave(|it| it.holds_answers = true);
         let stirs = client.wait_for(left, |it| result.is_settled() || it.is_asked()).await;
         let is_asked = stirs && !result.is_settled();
-        if is_asked && let Some(poll) = client.send("tasks/get", task.clone()).await {
-            client.wait_for(left / 2, |_| poll.is_settled()).await;
+        if is_asked
+            && await_turn(client, &task, left / 2).await.is_some()
+            && let Some(poll) = client.send("tasks/get", task.clone()).await
+        {
+            client.wait_for(left / 4, |_| poll.is_settled()).await;
         }
         client.behave(|it| it.holds_answers = false);
         if !is_asked {
@@ -135,12 +158,14 @@ async fn await_result(
 async fn poll(client: &mut Client, creation: &Exchange, end: Instant) -> Option<Rc<Exchange>> {
     let task = about_task(client, creation.task().field("taskId"));
     let (mut pause, mut answered) = (timing::FIRST_POLL, Vec::new());
+    let left = || end.checked_duration_since(Instant::now());
     loop {
-        let poll = client.request("tasks/get", task.clone()).await?;
-        if poll.error().is_some() || is_final_status(poll.result().field("status")) {
+        let poll = get_task(client, task.clone(), left().unwrap_or_default()).await?;
+        let was_early = client.session().tasks.pace(task.field("taskId")).was_early;
+        if poll.error().is_some() && !was_early || is_final_status(poll.result().field("status")) {
             return Some(poll);
         }
-        let left = end.checked_duration_since(Instant::now())?;
+        let left = left()?;
         let mut open =
             poll.result().field("inputRequests").as_object().cloned().unwrap_or_default();
         open.retain(|key, _| !answered.contains(key));

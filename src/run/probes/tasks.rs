@@ -10,8 +10,9 @@ use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Exchange, TaskSupport, Tool};
 use serde_json::{Value, json};
 
-use super::rounds::{about_task, allow_task, cancel_task, follow_task, start};
+use super::rounds::{about_task, allow_task, cancel_task, follow_task, get_task, start};
 use crate::run::client::Client;
+use crate::timing;
 
 /// How many tools are run as tasks, and how many are tried where any may turn out to be one.
 const TASK_TOOLS: usize = 6;
@@ -54,43 +55,65 @@ pub async fn run_tasks(client: &mut Client) {
             || matches!(support, TaskSupport::Optional | TaskSupport::Required)
     };
     let tools: Vec<_> = client.tools().into_iter().filter(may_be_task).collect();
-    let (mut found, mut cancelled) = (0, Vec::new());
+    let (mut finished, mut others) = (Vec::new(), Vec::new());
     for tool in tools.iter().take(TOOLS_TRIED) {
         let Some(params) = client.plain_call(tool) else { continue };
         let Some(creation) = create(client, params.clone(), "plain").await else { continue };
-        let task = about_task(client, creation.task().field("taskId"));
-        client.request("tasks/get", task.clone()).await;
+        get(client, about_task(client, creation.task().field("taskId"))).await;
         if client.revision().is_stateless() {
             finish_with_extension(client, &creation).await;
         } else {
-            finish_in_core(client, &creation).await;
+            follow_task(client, &creation).await;
         }
-        cancel_task(client, &creation).await;
-        client.request("tasks/get", task).await;
-        cancelled.extend(cancel_at_once(client, params).await);
+        finished.push(creation);
+        others.extend(cancel_at_once(client, params).await);
         if let Some(params) = hopeless_call(client, tool)
             && let Some(creation) = create(client, params, "hopeless").await
         {
             follow_task(client, &creation).await;
-            client.request("tasks/get", about_task(client, creation.task().field("taskId"))).await;
+            others.push(creation);
         }
-        found += 1;
-        if found == TASK_TOOLS {
+        if finished.len() == TASK_TOOLS {
             break;
         }
     }
-    // By now their work may have ended, which must not change their status.
-    for task in cancelled {
-        client.request("tasks/get", task).await;
+    // All tasks are polled in turn, so that their intervals pass together.
+    if client.revision().is_stateless() {
+        for creation in &finished {
+            get(client, json!({"taskId": creation.task().field("taskId")})).await;
+            cancel_task(client, creation).await;
+        }
+    } else if !finished.is_empty() {
+        revisit(client, &finished, &others).await;
     }
 }
 
-async fn finish_in_core(client: &mut Client, creation: &Exchange) {
-    follow_task(client, creation).await;
-    let mut task = about_task(client, creation.task().field("taskId"));
-    client.request("tasks/get", task.clone()).await;
-    task["_meta"] = json!({META_TASK: {"taskId": MISSING}});
-    client.request("tasks/get", task).await;
+async fn get(client: &mut Client, params: Value) {
+    if client.session().tasks.pace(params.field("taskId")).interval > timing::PATIENCE {
+        client.note_gap("Tasks ask for long pauses between polls, so some polls were left out.");
+    }
+    get_task(client, params, timing::PATIENCE).await;
+}
+
+/// In 2025-11-25, neither cancelling nor the end of its work may change a task that is over.
+async fn revisit(client: &mut Client, finished: &[Rc<Exchange>], others: &[Rc<Exchange>]) {
+    let named = |creation: &Exchange| json!({"taskId": creation.task().field("taskId")});
+    for creation in finished.iter().chain(others) {
+        get(client, named(creation)).await;
+    }
+    list_tasks(client).await;
+    for creation in finished {
+        cancel_task(client, creation).await;
+        let mut params = named(creation);
+        params["_meta"] = json!({META_TASK: {"taskId": MISSING}});
+        get(client, params).await;
+    }
+    for creation in others {
+        get(client, named(creation)).await;
+    }
+}
+
+async fn list_tasks(client: &mut Client) {
     let mut page = client.session().declares("tasks.list").then_some(Value::Null);
     for _ in 0..LIST_PAGES {
         let Some(params) = page.take() else { return };
@@ -109,7 +132,6 @@ async fn finish_with_extension(client: &mut Client, creation: &Exchange) {
     update["inputResponses"] = json!({"mcp-conform-unasked": {"action": "decline"}});
     client.request("tasks/update", update).await;
     follow_task(client, creation).await;
-    client.request("tasks/get", json!({"taskId": task_id})).await;
     client.request("tasks/update", json!({"taskId": task_id, "inputResponses": {}})).await;
     client.request("tasks/cancel", json!({"taskId": task_id})).await;
     client.request("tasks/result", about_task(client, task_id)).await;
@@ -118,16 +140,14 @@ async fn finish_with_extension(client: &mut Client, creation: &Exchange) {
     }
 }
 
-/// Returns the params that name the task.
-async fn cancel_at_once(client: &mut Client, call: Value) -> Option<Value> {
+async fn cancel_at_once(client: &mut Client, call: Value) -> Option<Rc<Exchange>> {
     if !client.revision().is_stateless() && !client.session().declares("tasks.cancel") {
         return None;
     }
     let creation = create(client, call, "cancelled").await?;
     cancel_task(client, &creation).await;
-    let task = about_task(client, creation.task().field("taskId"));
-    client.request("tasks/get", task.clone()).await;
-    Some(task)
+    get(client, about_task(client, creation.task().field("taskId"))).await;
+    Some(creation)
 }
 
 pub async fn ask_for_unknown_task(client: &mut Client) {

@@ -8,14 +8,14 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::questions::{lacks, undeclared};
-use super::rounds::{Retry, input_requests};
+use super::questions::Capability;
+use super::rate_limit;
 use crate::client::QUESTIONS;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
-use crate::report::{Excerpt, Severity};
-use crate::session::{Exchange, Message, Observation, Sent, ServerExchange};
+use crate::ledger::{Row, Rule};
+use crate::report::{Excerpt, Severity, TransportKind};
+use crate::session::{Answer, Exchange, Message, Observation, Sent, ServerExchange, Session};
 use crate::verdict::{Context, Violation};
 
 const WORK_KEPT: usize = 64;
@@ -49,19 +49,26 @@ pub struct Answers {
 /// What is known of one piece of work that asks the client for something.
 struct Work {
     request: Rc<Sent>,
-    /// Its latest `input_required` result, and the latest to a request that was no retry.
-    round: Option<Rc<Exchange>>,
+    /// Its first `input_required` result for a client that offered all that it asks for.
     first_round: Option<Rc<Exchange>>,
     /// In a handshake session: the open question, and the worst answer during the running request.
     question: Option<Rc<Message>>,
-    answer: Option<(Retry, Excerpt)>,
-    /// It went on after a proper answer.
-    served: bool,
+    answer: Option<(Answer, Excerpt)>,
+    /// Its latest outcome that went on after a proper answer, and whether the one before was the same.
+    accepted: Option<Rc<Exchange>>,
+    is_steady: bool,
+    declined: Option<Rc<Exchange>>,
     /// It refused a `requestState` that it had not issued.
     checks_state: bool,
-    declined: Option<Rc<Exchange>>,
     /// Its latest start from a client that offered nothing.
     deprived: Option<Rc<Exchange>>,
+}
+
+/// What became of work after an answer of the client.
+struct Outcome<'a> {
+    exchange: &'a Rc<Exchange>,
+    answer: Excerpt,
+    text: String,
 }
 
 impl Answers {
@@ -73,26 +80,17 @@ impl Answers {
                 }
             }
             Observation::ServerExchange(exchange) => self.note_answer(exchange, cx),
+            Observation::Unanswered(request, _) => {
+                let repeated = self.work.iter_mut().filter(|work| work.request.repeats(request));
+                repeated.for_each(|work| work.answer = None);
+            }
             Observation::Exchange(exchange) if exchange.request.is_work() => {
                 if exchange.asks_for_input() {
                     self.work_of(&exchange.request);
                 }
-                let state = exchange.request.params().member("requestState");
-                let is_foreign = state.is_some()
-                    && self.work.iter().any(|work| {
-                        work.request.target() != exchange.request.target()
-                            && work
-                                .round
-                                .as_ref()
-                                .is_some_and(|round| round.result().member("requestState") == state)
-                    });
                 let repeated = |work: &&mut Work| work.request.repeats(&exchange.request);
                 if let Some(work) = self.work.iter_mut().find(repeated) {
-                    if is_foreign && work.checks_state {
-                        judge_foreign_state(exchange, cx)
-                    } else {
-                        work.judge(exchange, cx)
-                    }
+                    work.judge(exchange, cx)
                 }
             }
             _ => {}
@@ -108,13 +106,13 @@ impl Answers {
             }
             self.work.push_back(Work {
                 request: request.clone(),
-                round: None,
                 first_round: None,
                 question: None,
                 answer: None,
-                served: false,
-                checks_state: false,
+                accepted: None,
+                is_steady: false,
                 declined: None,
+                checks_state: false,
                 deprived: None,
             });
         }
@@ -129,7 +127,7 @@ impl Answers {
                 work.question.take_if(|question| Rc::ptr_eq(question, &exchange.request))
             {
                 let result = answer.value().member("result");
-                let kind = Retry::of_answer(question.value(), result, cx.session);
+                let kind = Answer::to(question.value(), result, cx.session);
                 if work.answer.as_ref().is_none_or(|(worst, _)| kind > *worst) {
                     work.answer = Some((kind, answer.excerpt()));
                 }
@@ -138,118 +136,245 @@ impl Answers {
     }
 }
 
+impl Outcome<'_> {
+    fn says(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.text.contains(word))
+    }
+
+    fn went_on(&self) -> bool {
+        self.exchange.succeeded()
+    }
+
+    fn finished(&self) -> bool {
+        self.went_on() && !self.exchange.asks_for_input()
+    }
+
+    fn threw(&self) -> bool {
+        !self.went_on() && self.says(EXCEPTIONS)
+    }
+
+    fn broke(&self) -> bool {
+        self.threw() || self.exchange.code() == Some(INTERNAL_ERROR)
+    }
+
+    fn equals(&self, other: &Option<Rc<Exchange>>) -> bool {
+        let content = |exchange: &'_ Exchange| {
+            let result = exchange.result();
+            (
+                exchange.reaction(),
+                [result.field("structuredContent"), result.field("inputRequests")]
+                    .map(Value::clone),
+            )
+        };
+        other
+            .as_ref()
+            .is_some_and(|it| text_of(it) == self.text && content(it) == content(self.exchange))
+    }
+
+    fn violation(&self, after: &str, session: &Session) -> Violation {
+        let reaction = self.exchange.reaction();
+        let outcome = if self.threw() { "an unhandled exception" } else { &reaction };
+        Violation::of(self.exchange, session, format!("it gave {outcome} after {after}"))
+            .showing([self.answer.clone(), self.exchange.reply.excerpt()])
+    }
+}
+
 impl Work {
     fn judge(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
         let request = &exchange.request;
-        if let Some((kind, answer)) = self.answer.take()
-            && request.asked.get()
-        {
-            self.judge_outcome(kind, answer, exchange, cx);
-        } else if let Some(round) = self.round.clone()
-            && request.is_retry()
-        {
-            let kind = Retry::of(&round, request, cx.session);
-            self.judge_outcome(kind, request.message.excerpt(), exchange, cx);
+        let mut answer = self.answer.take().filter(|_| request.asked.get());
+        if rate_limit::is_hit(exchange) {
+            return;
+        }
+        if request.is_retry() {
+            let kind = Answer::in_retry(request, cx.session);
+            if exchange.succeeded() && has_shared_state(request, cx.session) {
+                self.judge_foreign_state(exchange, cx);
+            }
+            answer = answer.or(kind.map(|kind| (kind, request.message.excerpt())));
         } else if cx.session.revision.is_stateless() && request.is_legal() {
             self.judge_start(exchange, cx);
         }
-        if exchange.asks_for_input() {
-            self.round = Some(exchange.clone());
+        if let Some((kind, answer)) = answer {
+            self.judge_outcome(kind, &Outcome { exchange, answer, text: text_of(exchange) }, cx);
         }
     }
 
-    fn judge_outcome(
-        &mut self,
-        kind: Retry,
-        answer: Excerpt,
-        exchange: &Rc<Exchange>,
-        cx: &mut Context,
-    ) {
-        let (went_on, reaction) = (exchange.succeeded(), exchange.reaction());
-        let text = text_of(exchange);
-        let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
-        let threw = !went_on && says(EXCEPTIONS);
-        let broke = threw || exchange.code() == Some(INTERNAL_ERROR);
-        let finished = went_on && !exchange.asks_for_input();
-        // Finishing as it does without an answer shows that the answer was not used.
-        let as_if_declined = self.declined.as_ref().is_some_and(|other| text_of(other) == text);
-        let used_it = finished && !as_if_declined && !says(COMPLAINTS);
-        let (rule, holds, after) = match kind {
-            Retry::Proper => {
-                self.served |= went_on;
-                let blames_retry =
-                    matches!(exchange.code(), Some(INVALID_PARAMS | INVALID_REQUEST))
-                        && says(&["state", "inputresponses", "input responses"]);
-                if !exchange.request.is_retry() || !(went_on || blames_retry) {
-                    return;
-                }
-                (Rule::InputRetryRefused, went_on, "a retry with all that it had asked for")
+    fn judge_outcome(&mut self, kind: Answer, outcome: &Outcome, cx: &mut Context) {
+        let (session, exchange) = (cx.session, outcome.exchange);
+        let after = |what| move || outcome.violation(what, session);
+        if kind == Answer::Declined {
+            self.declined = Some(exchange.clone());
+        }
+        match kind {
+            Answer::Proper => self.judge_proper(outcome, cx),
+            Answer::AlteredState => self.judge_altered_state(outcome, cx),
+            Answer::ForeignState => self.judge_foreign_state(exchange, cx),
+            _ if self.accepted.is_none() => {}
+            Answer::Padded => {
+                let violation = after("a retry with one answer too many");
+                cx.check(Row::RoundsIgnoreExtraResponses, outcome.went_on(), violation);
             }
-            _ if !self.served => return,
-            Retry::Padded => (Rule::InputRetryRefused, went_on, "a retry with one answer too many"),
-            Retry::NoRoots => (Rule::RootsFailureMishandled, !broke, "an empty list of roots"),
-            Retry::RootsError => {
-                (Rule::RootsFailureMishandled, !threw, "an error for `roots/list`")
+            Answer::NoRoots => {
+                let violation = after("an empty list of roots");
+                cx.check(Rule::RootsFailureMishandled, !outcome.broke(), violation);
             }
-            Retry::Declined => {
-                self.declined = Some(exchange.clone());
-                (Rule::RefusalMishandled, !broke, "the user declined")
+            Answer::RootsError => {
+                let violation = after("an error for `roots/list`");
+                cx.check(Rule::RootsFailureMishandled, !outcome.threw(), violation);
             }
-            Retry::Cancelled => (Rule::RefusalMishandled, !broke, "the user dismissed the form"),
-            Retry::Error => (Rule::RefusalMishandled, !threw, "the client answered with an error"),
-            Retry::Incomplete => {
-                (Rule::MissingInputNotRequestedAgain, went_on, "a retry that lacks an answer")
+            Answer::Declined => self.judge_refusal("the user declined", outcome, cx),
+            Answer::Cancelled => self.judge_refusal("the user dismissed the form", outcome, cx),
+            // Only a handshake has errors for answers, and its text does not speak of them.
+            Answer::SamplingError | Answer::ElicitationError if outcome.threw() => {
+                let violation = after("the client answered with an error");
+                cx.fail(Rule::RefusalMishandled, violation().breaking_no_row());
             }
-            Retry::WrongData => {
-                (Rule::InvalidInputResponseAccepted, !used_it, "form data that breaks its schema")
+            // It may not have needed the answer that is missing.
+            Answer::Incomplete if !outcome.finished() => {
+                let violation = after("a retry that lacks an answer");
+                cx.check(Rule::MissingInputNotRequestedAgain, outcome.went_on(), violation);
             }
-            Retry::Malformed => {
-                (Rule::InvalidInputResponseAccepted, !finished, "malformed `inputResponses`")
+            Answer::WrongData => self.judge_wrong_data(outcome, cx),
+            Answer::Malformed if !outcome.broke() => {
+                let violation = after("malformed `inputResponses`");
+                cx.check(Row::RoundsValidateResponses, !outcome.finished(), violation);
             }
-            Retry::AlteredState if went_on && !finished => return,
-            Retry::AlteredState => {
-                self.checks_state |= !went_on;
-                (
-                    Rule::AlteredRequestStateAccepted,
-                    !finished,
-                    "a `requestState` that it never issued",
-                )
-            }
-        };
+            _ => {}
+        }
+    }
+
+    fn judge_proper(&mut self, outcome: &Outcome, cx: &mut Context) {
+        let exchange = outcome.exchange;
+        if outcome.went_on() {
+            self.is_steady = outcome.equals(&self.accepted);
+            self.accepted = Some(exchange.clone());
+        }
+        let blames_retry = matches!(exchange.code(), Some(INVALID_PARAMS | INVALID_REQUEST))
+            && outcome.says(&["state", "inputresponses", "input responses"]);
+        if exchange.request.is_retry() && blames_retry {
+            let violation = outcome.violation("a retry with all that it had asked for", cx.session);
+            cx.fail(Rule::InputRetryRefused, violation.breaking_no_row());
+        }
+    }
+
+    /// A tool that replies as if the user had agreed may have gone on without them, or may have
+    /// no need of the answer.
+    fn judge_refusal(&self, after: &str, outcome: &Outcome, cx: &mut Context) {
         let session = cx.session;
-        cx.check(rule, holds, || {
-            let outcome = if threw { "an unhandled exception" } else { &reaction };
-            let violation =
-                Violation::of(exchange, session, format!("it gave {outcome} after {after}"));
-            violation.showing([answer, exchange.reply.excerpt()])
-        });
+        if outcome.broke() {
+            return cx.fail(Rule::RefusalMishandled, outcome.violation(after, session));
+        }
+        if !outcome.equals(&self.accepted) {
+            cx.pass(Rule::RefusalMishandled);
+            cx.pass(Rule::RefusalIgnored);
+        } else if let Some(accepted) = self.accepted.as_ref().filter(|it| it.is_final())
+            && self.requires_input(session)
+        {
+            let message = format!("it gave the same result after {after} as after they accepted");
+            let evidence = [
+                accepted.reply.excerpt(),
+                outcome.answer.clone(),
+                outcome.exchange.reply.excerpt(),
+            ];
+            let violation = Violation::of(outcome.exchange, session, message).showing(evidence);
+            cx.fail(Rule::RefusalIgnored, violation);
+        }
+    }
+
+    /// Whether it has a form that needs more than a tick or a choice. Our client's may mean no.
+    fn requires_input(&self, session: &Session) -> bool {
+        let own = session.server_requests.questions.iter();
+        let asked = own.filter(|(cause, _)| cause.repeats(&self.request));
+        let in_round = self.first_round.iter().flat_map(|round| round.input_requests());
+        let mut requests = asked.map(|(_, it)| it.value()).chain(in_round.map(|(_, it)| it));
+        requests.any(|request| {
+            let form = request.field("params").field("requestedSchema");
+            form.list("required").iter().filter_map(Value::as_str).any(|name| {
+                let field = form.field("properties").field(name);
+                field.field("type") != "boolean"
+                    && ["enum", "oneOf", "default"].iter().all(|key| field.member(key).is_none())
+            })
+        })
+    }
+
+    fn judge_wrong_data(&self, outcome: &Outcome, cx: &mut Context) {
+        // Finishing as it does without an answer shows that the answer was not used.
+        let is_refused =
+            !outcome.finished() || outcome.equals(&self.declined) || outcome.says(COMPLAINTS);
+        if !is_refused {
+            let violation = outcome.violation("form data that breaks its schema", cx.session);
+            cx.fail(Row::ElicitationValidateAnswers, violation);
+        } else if !outcome.broke() && !outcome.equals(&self.accepted) {
+            cx.pass(Row::ElicitationValidateAnswers);
+        }
+    }
+
+    /// A state needs protection only if it decides something, which shows when the result changes
+    /// with it.
+    fn judge_altered_state(&mut self, outcome: &Outcome, cx: &mut Context) {
+        let answers = |it: &Exchange| it.request.params().field("inputResponses").clone();
+        let has_same_answers = |it: &Option<Rc<Exchange>>| {
+            it.as_ref().is_some_and(|it| it.succeeded() && answers(it) == answers(outcome.exchange))
+        };
+        let is_accepted = has_same_answers(&self.accepted);
+        if !is_accepted && !has_same_answers(&self.declined) {
+            return;
+        }
+        let violation = outcome.violation("a `requestState` that it never issued", cx.session);
+        if !outcome.went_on() {
+            self.checks_state = true;
+            cx.pass(Rule::AlteredRequestStateAccepted);
+        } else if !outcome.finished() {
+            // It has begun anew, or is at a later round.
+        } else if is_accepted && self.is_steady && !outcome.equals(&self.accepted) {
+            let violation = violation.note("The result differs from that with the true state.");
+            cx.fail(Rule::AlteredRequestStateAccepted, violation);
+        } else {
+            let violation = violation.note("That is legal if the state decides nothing.");
+            cx.fail(Rule::AlteredRequestStateAccepted, violation.at_most(Severity::Advice));
+        }
+    }
+
+    /// Only a server that checks its state can be seen to accept that of another request.
+    fn judge_foreign_state(&self, exchange: &Exchange, cx: &mut Context) {
+        if self.checks_state && !exchange.asks_for_input() {
+            cx.check(Rule::RequestStateUnbound, !exchange.succeeded(), || {
+                let message = "it accepted a `requestState` that it gave out for another request";
+                let retry = &exchange.request.message;
+                let state = retry.excerpt_at("/params/requestState", "of another request");
+                Violation::of_server(message).showing([state, exchange.reply.excerpt()])
+            });
+        }
     }
 
     /// Compares the starts of the same work by clients that declare more and less.
     fn judge_start(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
         let session = cx.session;
-        let offered =
-            |exchange: &'_ Exchange| session.client_capabilities(Some(&exchange.request)).clone();
-        let offer = offered(exchange);
-        let lacking = self.first_round.iter().flat_map(|round| input_requests(round));
-        let Some(missing) = lacking.filter_map(|(_, request)| lacks(&offer, request)).next() else {
+        let offer = session.client_capabilities(Some(&exchange.request));
+        let lacking = |round: &Exchange| Capability::lacking_in(offer, round);
+        let Some(capability) = self.first_round.as_deref().and_then(lacking) else {
             if exchange.asks_for_input() && self.first_round.is_none() {
                 self.first_round = Some(exchange.clone());
             }
             return;
         };
+        let (missing, oversteps) = (capability.name(), lacking(exchange).is_some());
+        if !oversteps {
+            capability.judge(None, cx);
+        }
         if offer.as_object().is_some_and(|offer| offer.is_empty())
             && let Some(earlier) = self.deprived.replace(exchange.clone())
         {
-            let oversteps = |exchange| undeclared(exchange, &offer).is_some();
-            cx.check(Rule::StateCarriedBetweenRequests, oversteps(&earlier) == oversteps(exchange), || {
+            cx.check(Rule::StateCarriedBetweenRequests, lacking(&earlier).is_some() == oversteps, || {
                 let message = format!(
                     "of two equal requests without `{missing}`, only one was asked for it; the requests before them differed"
                 );
                 Violation::of_server(message).showing([earlier.reply.excerpt(), exchange.reply.excerpt()])
             });
         }
-        if self.served && !exchange.succeeded() && exchange.code() != Some(MISSING_CAPABILITY) {
+        let works = [&self.accepted, &self.declined].into_iter().flatten().any(|it| it.succeeded());
+        if works && !exchange.succeeded() && exchange.code() != Some(MISSING_CAPABILITY) {
             let message = format!(
                 "it works for a client with `{missing}`, and gives {} to one without",
                 exchange.reaction()
@@ -264,16 +389,50 @@ impl Work {
     }
 }
 
-/// Only a server that checks its state can be seen to accept that of another request.
-fn judge_foreign_state(exchange: &Exchange, cx: &mut Context) {
-    if !exchange.asks_for_input() {
-        cx.check(Rule::RequestStateUnbound, !exchange.succeeded(), || {
-            let violation = Violation::of_server(
-                "it accepted a `requestState` that it gave out for another request",
+/// Whether the server has also given out the state of a retry for another tool, prompt or resource.
+fn has_shared_state(retry: &Sent, session: &Session) -> bool {
+    let state = retry.params().member("requestState");
+    let mut others = session.rounds.asked.iter().filter(|it| it.request.target() != retry.target());
+    state.is_some() && others.any(|round| round.result().member("requestState") == state)
+}
+
+/// Judges the retries that bring one process the answers to the questions of another. The same
+/// answers must have worked in the process that asked.
+pub fn compare(all: &[&Session], cx: &mut Context) {
+    let session = cx.session;
+    if session.config.transport != TransportKind::Stdio {
+        return;
+    }
+    let is_moved = |retry: &&Rc<Exchange>| Answer::in_retry(&retry.request, session).is_none();
+    for retry in session.rounds.retried.iter().filter(is_moved) {
+        let params = retry.request.params();
+        let is_its_round = |round: &&Rc<Exchange>| {
+            round.request.repeats(&retry.request)
+                && round.result().field("requestState") == params.field("requestState")
+        };
+        let has_worked = |other: &Rc<Exchange>| {
+            other.request.repeats(&retry.request)
+                && other.request.params().field("inputResponses") == params.field("inputResponses")
+                && other.succeeded()
+        };
+        let round = all.iter().find_map(|other| {
+            let is_witness =
+                !std::ptr::eq(*other, session) && other.rounds.retried.iter().any(has_worked);
+            other.rounds.asked.iter().rfind(is_its_round).filter(|_| is_witness)
+        });
+        // Asking again is a way to cope, and shows neither.
+        let Some(round) = round.filter(|_| !retry.asks_for_input() && !rate_limit::is_hit(retry))
+        else {
+            continue;
+        };
+        cx.check(Rule::RetryNeedsSameProcess, retry.succeeded(), || {
+            let message = format!(
+                "a retry that works in the process that asked got {} from the next one",
+                retry.reaction()
             );
-            let state =
-                exchange.request.message.excerpt_at("/params/requestState", "of another request");
-            violation.showing([state, exchange.reply.excerpt()])
+            Violation::of_server(message)
+                .showing([round.reply.excerpt()])
+                .in_reply(retry, "", "refused")
         });
     }
 }

@@ -24,7 +24,6 @@ mod rate_limit;
 mod reference;
 mod refusals;
 mod resources;
-mod rounds;
 mod shapes;
 mod stateless;
 mod stdout;
@@ -46,6 +45,7 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
     (Rule::BooleanPropertySchema, Rule::OutputSchemaInvalid),
     (Rule::LegalInputRejected, Rule::OptionalMetaRequired),
     (Rule::CancellationMishandled, Rule::NotificationAnswered),
+    (Rule::DuplicateJsonKey, Rule::InputRequiredInvalid),
     (Rule::OutputSchemaRootNotObject, Rule::OutputSchemaInvalid),
 ];
 
@@ -98,6 +98,8 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     stateless::compare(all, cx);
     batches::compare(all, cx);
     http::compare(all, cx);
+    questions::compare(all, cx);
+    answers::compare(all, cx);
 }
 
 fn with_memory<M: Default + 'static>(

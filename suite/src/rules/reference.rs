@@ -5,13 +5,12 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::questions::offers_everything;
-use super::rounds::{Retry, input_requests};
 use crate::client::META_LOG_LEVEL;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::reference::{REFERENCES, Reference, unmet};
 use crate::report::Severity;
-use crate::session::{Exchange, Message, Observation, Sent, Session};
+use crate::session::{Answer, Exchange, Message, Observation, Sent, Session};
 use crate::verdict::{Context, Violation};
 
 const QUESTIONS_KEPT: usize = 16;
@@ -81,7 +80,10 @@ impl References {
         if sent.is_retry() {
             let continues = |earlier: &Use| {
                 earlier.rounds.last().is_some_and(|round| {
-                    round.request.repeats(sent) && Retry::of(round, sent, session) == Retry::Proper
+                    round.request.repeats(sent)
+                        && round.result().field("requestState")
+                            == sent.params().field("requestState")
+                        && Answer::in_retry(sent, session) == Some(Answer::Proper)
                 })
             };
             self.running =
@@ -115,7 +117,7 @@ impl Use {
         let stateless = session.revision.is_stateless();
         if let Some(patterns) = reference.asks.get(rounds.len()) {
             let questions: Value = if stateless {
-                input_requests(exchange).map(|(_, request)| request.clone()).collect()
+                exchange.input_requests().map(|(_, request)| request.clone()).collect()
             } else {
                 self.questions.iter().map(|call| call.value().clone()).collect()
             };

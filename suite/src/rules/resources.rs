@@ -48,7 +48,7 @@ impl Resources {
         let is_unoffered =
             || catalog.lacks(Kind::Resources, uri) && catalog.template_of(uri).is_none();
         match legality {
-            Legality::Legal | Legality::BadParams
+            Legality::Legal | Legality::BadValue
                 if IriStr::new(uri).is_err()
                     && (read.request.is_made_up(uri) || is_unoffered()) =>
             {

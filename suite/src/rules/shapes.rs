@@ -6,6 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::definitions::tool::{INPUT_OBJECT, OUTPUT_OBJECT, OUTPUT_SCHEMA};
+use super::{questions, tasks};
 use crate::client::{ELICITATION, SAMPLING};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
@@ -79,6 +80,9 @@ fn judge_result(exchange: &Rc<Exchange>, result: &Value, cx: &mut Context) {
                 None => Violation::of(exchange, cx.session, message),
             },
         };
+        let violation = tasks::rows_of_wrong_type(method, result)
+            .iter()
+            .fold(violation, |violation, row| violation.also_breaking(*row));
         let pointer = format!("/result{}", mismatch.pointer);
         fail(rule, mismatch, violation.in_reply(exchange, &pointer, &mismatch.label()), cx);
     }
@@ -94,6 +98,14 @@ fn fail(rule: Rule, mismatch: &Mismatch, violation: Violation, cx: &mut Context)
         Rule::InputRequiredOnWrongMethod => violation,
         _ => violation.also_breaking(Row::JsonrpcMessageSchema),
     };
+    let (pointer, revision) = (&mismatch.pointer, cx.session.revision);
+    let row = match rule {
+        Rule::TaskObjectInvalid => tasks::row_of_mismatch(pointer, revision),
+        _ => questions::row_of_mismatch(rule, pointer, revision),
+    };
+    if let Some(row) = row {
+        return cx.fail(row, violation);
+    }
     match rule {
         Rule::ResultTypeInvalid => cx.fail(Row::JsonrpcResultTypePresent, violation),
         Rule::InputSchemaInvalid => cx.fail(INPUT_OBJECT, violation),
@@ -101,6 +113,13 @@ fn fail(rule: Rule, mismatch: &Mismatch, violation: Violation, cx: &mut Context)
             cx.fail(OUTPUT_OBJECT, violation)
         }
         Rule::OutputSchemaInvalid => cx.fail(OUTPUT_SCHEMA, violation),
+        Rule::CacheHintsInvalid if pointer == "/ttlMs" && !mismatch.is_missing() => {
+            cx.fail(Row::CachingTtlNotNegative, violation)
+        }
+        Rule::CacheHintsInvalid => cx.fail(Row::CachingHintsPresent, violation),
+        Rule::FeatureOutsideRevision if pointer.starts_with("/requestedSchema") => {
+            cx.fail(rule, violation.also_breaking(Row::ElicitationFlatSchema))
+        }
         _ => cx.fail(rule, violation),
     }
 }
@@ -109,11 +128,12 @@ fn pass_result(method: &str, result: &Value, cx: &mut Context) {
     cx.pass(Rule::MessageShape);
     cx.pass([Row::JsonrpcResultTypePresent, Row::JsonrpcResultTypeKnown]);
     match method {
-        "completion/complete" => cx.pass(Rule::CompletionResultInvalid),
         "initialize" => cx.pass(Rule::InitializeFailed),
         // The kinds of content are what differs between revisions.
         "tools/call" | "prompts/get" => cx.pass(Rule::FeatureOutsideRevision),
-        _ if result.member("cacheScope").is_some() => cx.pass(Rule::CacheHintsInvalid),
+        _ if result.member("cacheScope").is_some() => {
+            cx.pass([Row::CachingHintsPresent, Row::CachingTtlNotNegative])
+        }
         _ => {}
     }
 }

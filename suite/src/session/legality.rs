@@ -1,10 +1,11 @@
 //! Whether the client was entitled to send a message. That is derived from the message itself,
 //! never from a label: shrinking a script must not turn our own bad request into a server's fault.
 
+use iri_string::types::IriStr;
 use serde_json::Value;
 
 use super::tasks::misuses_task;
-use super::{Message, Session};
+use super::{Answer, Id, Kind, Message, Session};
 use crate::client::META_VERSION;
 use crate::json::JsonExt;
 use crate::revision::{Feature, Revision};
@@ -36,6 +37,9 @@ pub enum Legality {
     UnsupportedVersion,
     MissingMeta,
     BadParams,
+    /// Of the right shape, but with a value that the client may not use: the id of no request, a
+    /// cursor or state that it was not given, a `uri` that is none, or an answer that does not fit.
+    BadValue,
     BadEnvelope,
     NotJson,
     /// Its HTTP method or headers are not what a client may send.
@@ -60,8 +64,11 @@ pub(super) fn legality(message: &Message, session: &Session) -> Legality {
         && (takes_batches || !message.batched)
         && value.member("id").is_none_or(|_| message.id().is_some());
     if well_formed && value.member("method").is_none() {
-        let answers = message.id().is_some_and(|id| session.server_requests.is_open(&id));
-        return if answers { Legality::Legal } else { Legality::BadEnvelope };
+        let Some(request) = message.id().and_then(|id| session.server_requests.get(&id)) else {
+            return Legality::BadEnvelope;
+        };
+        let fits = Answer::to(request.value(), value.member("result"), session).is_permitted();
+        return if fits { Legality::Legal } else { Legality::BadValue };
     }
     let params = value.member("params");
     if !well_formed || method.is_empty() || params.is_some_and(|params| !params.is_object()) {
@@ -98,9 +105,48 @@ pub(super) fn legality(message: &Message, session: &Session) -> Legality {
         Legality::TaskMisuse
     } else if is_extreme(message) {
         Legality::Extreme
+    } else if has_bad_value(message, session) {
+        Legality::BadValue
     } else {
         Legality::Legal
     }
+}
+
+fn has_bad_value(message: &Message, session: &Session) -> bool {
+    let params = message.params();
+    let is_bad = match message.method() {
+        "tools/call" => false,
+        "notifications/cancelled" => !may_cancel(params.field("requestId"), session),
+        "resources/read" | "resources/subscribe" | "resources/unsubscribe" => {
+            // What the server offers is its own affair.
+            params.text("uri").is_some_and(|uri| {
+                IriStr::new(uri).is_err()
+                    && !session.catalog.has(Kind::Resources, uri)
+                    && session.catalog.template_of(uri).is_none()
+            })
+        }
+        method if method.ends_with("/list") => {
+            params.text("cursor").is_some_and(|cursor| session.cursors.is_invented(cursor))
+        }
+        _ => false,
+    };
+    is_bad
+        || (session.revision.is_stateless() && message.is_retry())
+            && Answer::in_message(message, session.next_serial, session)
+                .is_some_and(|answer| !answer.is_permitted())
+}
+
+/// A request that has been answered may be cancelled too, since the two messages can cross.
+fn may_cancel(id: &Value, session: &Session) -> bool {
+    let Some(id) = Id::of(id) else { return false };
+    let has_id = |request: &Message| !request.is_reply() && request.id().as_ref() == Some(&id);
+    let request =
+        session.request(&id).or_else(|| session.history.iter().rfind(|sent| has_id(&sent.message)));
+    request.is_some_and(|request| {
+        let is_task =
+            session.revision.has(Feature::CoreTasks) && request.params().member("task").is_some();
+        request.method() != "initialize" && !is_task
+    })
 }
 
 /// The capability that a server declares before a client may use `method`.

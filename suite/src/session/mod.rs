@@ -4,6 +4,7 @@
 
 mod catalog;
 mod cell;
+mod cursors;
 mod http;
 mod legality;
 mod listing;
@@ -11,6 +12,7 @@ mod message;
 mod observation;
 mod pairing;
 mod receive;
+mod rounds;
 mod sent;
 mod server_requests;
 mod shared;
@@ -33,6 +35,7 @@ pub use listing::{Item, ListEnd, Listing};
 pub use message::{Id, Message};
 pub use observation::{Ending, Observation, Silence};
 pub use pairing::Exchange;
+pub use rounds::{Answer, Rounds};
 pub use sent::{KeptReply, Sent};
 pub use server_requests::{ServerExchange, ServerRequests};
 pub use shared::Schemas;
@@ -90,6 +93,7 @@ pub struct Session {
     pub catalog: Catalog,
     pub subscriptions: Subscriptions,
     pub server_requests: ServerRequests,
+    pub rounds: Rounds,
     pub tasks: Tasks,
     /// The latest lines that the client sent, oldest first.
     pub history: VecDeque<Rc<Sent>>,
@@ -107,6 +111,7 @@ pub struct Session {
     pub next_serial: u64,
     pairing: Pairing,
     walks: listing::Walks,
+    cursors: cursors::Cursors,
     stdout: StdoutReader,
     /// The client has begun a second handshake, which a server may take as the end of the first.
     starts_over: bool,
@@ -131,6 +136,7 @@ impl Session {
             catalog: Catalog::default(),
             subscriptions: Subscriptions::default(),
             server_requests: ServerRequests::default(),
+            rounds: Rounds::default(),
             tasks: Tasks::default(),
             history: VecDeque::new(),
             stderr: Vec::new(),
@@ -142,6 +148,7 @@ impl Session {
             next_serial: 0,
             pairing: Pairing::default(),
             walks: listing::Walks::default(),
+            cursors: cursors::Cursors::default(),
             stdout: StdoutReader::default(),
             starts_over: false,
             terminated: false,

@@ -226,9 +226,9 @@ impl Session {
         if exchange.method() == "subscriptions/listen" {
             self.subscriptions.end(exchange.request.message.value().field("id"));
         }
-        if exchange.asks_for_input() {
-            self.server_requests.note_cause(&exchange.request);
-        }
+        self.server_requests.note_reply(&exchange);
+        self.rounds.note_reply(&exchange);
+        self.cursors.note_reply(&exchange);
         self.tasks.note_reply(&exchange);
         watch(
             self,

@@ -126,7 +126,9 @@ impl Sent {
 
     /// Whether it is the client's answer to a request of the server.
     pub fn is_answer(&self) -> bool {
-        self.is_legal() && self.message.value().is_object() && self.message.is_reply()
+        matches!(self.legality(), Legality::Legal | Legality::BadValue)
+            && self.message.value().is_object()
+            && self.message.is_reply()
     }
 
     /// Keeps an ordinary call as its bytes alone.

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::{Id, Message, Sent, Session};
+use foldhash::HashSet;
+
+use super::{Exchange, Id, Message, Sent, Session};
 use crate::client::{META_TASK, QUESTIONS};
 use crate::json::JsonExt;
 
@@ -11,6 +13,7 @@ use crate::json::JsonExt;
 const OPEN_KEPT: usize = 1024;
 const OPEN_BYTES: usize = 16 << 20;
 const CAUSES_KEPT: usize = 32;
+const NAMES_KEPT: usize = 1024;
 
 /// A request of the server, and the client's answer.
 #[derive(Debug)]
@@ -24,14 +27,24 @@ pub struct ServerRequests {
     /// For each tool, prompt and resource that asked the client for something, the first request
     /// at which it did.
     pub causes: Vec<Rc<Sent>>,
+    /// For each of those, its first request of each method, in a session with a handshake.
+    pub questions: Vec<(Rc<Sent>, Rc<Message>)>,
+    /// The tools and prompts, by name, that have answered without asking for anything.
+    self_sufficient: HashSet<String>,
     /// Those without an answer, oldest first.
     open: VecDeque<(Id, Rc<Message>)>,
     open_bytes: usize,
 }
 
 impl ServerRequests {
-    pub(super) fn is_open(&self, id: &Id) -> bool {
-        self.open.iter().any(|(open, _)| open == id)
+    /// The oldest with this id that has no answer.
+    pub(super) fn get(&self, id: &Id) -> Option<&Rc<Message>> {
+        self.open.iter().find_map(|(open, request)| (open == id).then_some(request))
+    }
+
+    /// Whether the tool or prompt that `work` addresses has answered without asking for anything.
+    pub fn has_done_without(&self, work: &Sent) -> bool {
+        work.params().text("name").is_some_and(|name| self.self_sufficient.contains(name))
     }
 
     fn add(&mut self, id: Id, request: &Rc<Message>) {
@@ -55,7 +68,31 @@ impl ServerRequests {
         Some(ServerExchange { request, answer: answer.clone() })
     }
 
-    pub(super) fn note_cause(&mut self, request: &Rc<Sent>) {
+    pub(super) fn note_reply(&mut self, exchange: &Exchange) {
+        let request = &exchange.request;
+        if exchange.asks_for_input() {
+            self.note_cause(request);
+        } else if let Some(name) = request.params().text("name")
+            && !self.self_sufficient.contains(name)
+            && self.self_sufficient.len() < NAMES_KEPT
+            && request.is_legal()
+            && !request.asked.get()
+            && exchange.task().is_null()
+        {
+            self.self_sufficient.insert(name.to_owned());
+        }
+    }
+
+    fn note_question(&mut self, cause: &Rc<Sent>, call: &Rc<Message>) {
+        let is_same = |(other, question): &(Rc<Sent>, Rc<Message>)| {
+            other.target() == cause.target() && question.method() == call.method()
+        };
+        if self.questions.len() < CAUSES_KEPT && !self.questions.iter().any(is_same) {
+            self.questions.push((cause.clone(), call.clone()));
+        }
+    }
+
+    fn note_cause(&mut self, request: &Rc<Sent>) {
         let is_new = self.causes.iter().all(|cause| cause.target() != request.target());
         if is_new && request.is_legal() && request.is_work() && self.causes.len() < CAUSES_KEPT {
             self.causes.push(request.clone());
@@ -86,7 +123,11 @@ impl Session {
             self.server_requests.add(id, call);
         }
         if QUESTIONS.contains(&call.method()) {
-            for cause in self.causes_of(call) {
+            let causes = self.causes_of(call);
+            if let [cause] = &causes[..] {
+                self.server_requests.note_question(cause, call);
+            }
+            for cause in causes {
                 if !cause.asked.get() {
                     cause.asked.set(true);
                     self.server_requests.note_cause(&cause);

@@ -56,6 +56,8 @@ impl Announcements {
 pub struct Subscription {
     pub request: Rc<Sent>,
     pub acknowledged: Option<Duration>,
+    /// The part of its filter that the server agreed to.
+    agreed: Value,
     /// The server has answered or cancelled it.
     pub ended: bool,
     announcements: Announcements,
@@ -96,7 +98,7 @@ impl Subscriptions {
         self.announcements.since(kind, time)
     }
 
-    /// The subscriptions that have asked for changes to a list from `time` until now, each with
+    /// The subscriptions that have been promised changes to a list from `time` until now, each with
     /// whether it was told of one.
     pub fn audience(
         &self,
@@ -106,7 +108,9 @@ impl Subscriptions {
         let listens = move |one: &&Subscription| {
             one.is_live()
                 && one.acknowledged.is_some_and(|at| at <= time)
-                && one.filter().field(kind.change_filter()) == true
+                && [one.filter(), &one.agreed]
+                    .iter()
+                    .all(|it| it.field(kind.change_filter()) == true)
         };
         self.iter().filter(listens).map(move |one| (one, one.announcements.since(kind, time)))
     }
@@ -120,6 +124,7 @@ impl Subscriptions {
         self.all.push_back(Subscription {
             request,
             acknowledged: None,
+            agreed: Value::Null,
             ended: false,
             announcements,
         });
@@ -142,6 +147,9 @@ impl Subscriptions {
             one.announcements.note(call);
             if call.method() == ACKNOWLEDGED {
                 one.acknowledged.get_or_insert(call.at);
+                if one.agreed.is_null() {
+                    one.agreed = call.params().field("notifications").clone();
+                }
             }
         }
     }

@@ -1,7 +1,8 @@
-//! Work that takes more than a request and its reply: tasks, and rounds of input.
+//! Work that takes more than a request and its reply, such as a task.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -14,25 +15,71 @@ use crate::revision::Feature;
 
 const TASKS_KEPT: usize = 64;
 
+/// The latest tasks that this session created.
 #[derive(Default)]
-pub struct Tasks {
-    /// The exchanges that created the latest tasks.
-    creations: VecDeque<Rc<Exchange>>,
+pub struct Tasks(VecDeque<Task>);
+
+struct Task {
+    creation: Rc<Exchange>,
+    pace: Pace,
+}
+
+/// How often a task may be polled, and how often it was.
+#[derive(Clone, Copy, Default)]
+pub struct Pace {
+    pub interval: Duration,
+    /// When the latest poll was answered.
+    polled: Option<Duration>,
+    /// That poll came less than the interval after the one before, or after the creation.
+    pub was_early: bool,
+}
+
+impl Pace {
+    /// How long the next poll has to wait. The first may come at once.
+    pub fn pause(&self, now: Duration) -> Duration {
+        self.polled.map_or(Duration::ZERO, |at| (at + self.interval).saturating_sub(now))
+    }
+
+    fn note_state(&mut self, state: &Value) {
+        let stated = state.member("pollInterval").or(state.member("pollIntervalMs"));
+        let interval = stated.and_then(Value::integer).and_then(|it| u64::try_from(it).ok());
+        self.interval = interval.map_or(self.interval, Duration::from_millis);
+    }
+}
+
+impl Task {
+    fn has_id(&self, id: &Value) -> bool {
+        self.creation.task().field("taskId") == id
+    }
 }
 
 impl Tasks {
-    /// The exchange of this session that created a task.
+    /// The exchange that created a task.
     pub fn creation(&self, task_id: &Value) -> Option<&Rc<Exchange>> {
-        self.creations.iter().rfind(|creation| creation.task().field("taskId") == task_id)
+        self.0.iter().rfind(|task| task.has_id(task_id)).map(|task| &task.creation)
+    }
+
+    pub fn pace(&self, task_id: &Value) -> Pace {
+        self.0.iter().rfind(|task| task.has_id(task_id)).map(|task| task.pace).unwrap_or_default()
     }
 
     pub fn has_made_task(&self, tool: &Tool) -> bool {
-        self.creations.iter().any(|creation| *creation.request.target().1 == *tool.name)
+        self.0.iter().any(|task| *task.creation.request.target().1 == *tool.name)
     }
 
     pub(super) fn note_reply(&mut self, exchange: &Rc<Exchange>) {
+        let request = &exchange.request;
         if exchange.task().text("taskId").is_some() && !exchange.asks_for_input() {
-            self.creations.remember(exchange.clone(), TASKS_KEPT);
+            let mut pace = Pace::default();
+            pace.note_state(exchange.task());
+            self.0.remember(Task { creation: exchange.clone(), pace }, TASKS_KEPT);
+        } else if request.method() == "tasks/get"
+            && let Some(Task { creation, pace }) =
+                self.0.iter_mut().rfind(|task| task.has_id(request.params().field("taskId")))
+        {
+            let before = pace.polled.replace(exchange.reply.at).unwrap_or(creation.reply.at);
+            pace.was_early = request.message.at < before + pace.interval;
+            pace.note_state(exchange.result());
         }
     }
 }
@@ -92,29 +139,20 @@ impl Sent {
         self.tool.as_ref().is_some_and(|tool| tool.changes_state)
     }
 
-    /// Its method, and the name or URI that it addresses.
     pub fn target(&self) -> (&str, &Value) {
-        let params = self.params();
-        (self.method(), params.member("name").unwrap_or_else(|| params.field("uri")))
+        self.message.target()
     }
 
-    /// Whether both ask for the same work, whatever input and metadata they add.
     pub fn repeats(&self, other: &Self) -> bool {
-        self.target() == other.target()
-            && self.params().field("arguments") == other.params().field("arguments")
+        self.message.repeats(&other.message)
     }
 
-    /// Whether it is a later round of a multi-round request.
     pub fn is_retry(&self) -> bool {
-        ["inputResponses", "requestState"].iter().any(|key| self.params().member(key).is_some())
+        self.message.is_retry()
     }
 }
 
 impl Exchange {
-    pub fn asks_for_input(&self) -> bool {
-        self.result().field("resultType") == "input_required"
-    }
-
     /// The task that it created, in either design, or `null`.
     pub fn task(&self) -> &Value {
         match self.result() {

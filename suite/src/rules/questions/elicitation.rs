@@ -2,18 +2,19 @@
 
 use iri_string::types::IriStr;
 use serde_json::Value;
+use url::{Host, Url};
 
 use super::Question;
 use crate::client::ELICITATION;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::names::words;
 use crate::session::Message;
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 use crate::wire::json::pointer_step;
 
-/// The last words of a field's name or title, run together, that stand for a secret.
+/// The last words of a name, run together, that stand for nothing but a secret.
 const SECRETS: &[&str] = &[
     "password",
     "passwd",
@@ -35,102 +36,141 @@ const SECRETS: &[&str] = &[
     "密码",
     "密钥",
 ];
+/// What follows one of these is not the thing that is asked for, as in "name of the secret".
+const PHRASE_ENDS: &[&str] = &[
+    "of", "for", "to", "from", "with", "without", "in", "on", "about", "that", "which", "not",
+    "no", "never",
+];
 
 impl Question<'_> {
     pub(super) fn judge_form(&self, params: &Value, cx: &mut Context) {
-        let schema = params.field("requestedSchema");
-        cx.pass(Rule::ElicitationRequestInvalid);
-        let fields = || schema.entries("properties");
-        let secret = fields().find(|(name, field)| {
-            let is_free_text = field.field("type") == "string" && field.member("enum").is_none();
-            is_free_text
-                && [Some(name.as_str()), field.text("title")]
-                    .into_iter()
-                    .flatten()
-                    .any(names_secret)
+        cx.pass(Row::ElicitationCommonParams);
+        cx.pass(Row::ElicitationFormParams);
+        if params.field("requestedSchema").member("properties").is_some() {
+            cx.pass(Row::ElicitationFlatSchema);
+            self.judge_secrets(params, cx);
+        }
+        self.judge_links(params, cx);
+    }
+
+    fn judge_secrets(&self, params: &Value, cx: &mut Context) {
+        let is_free_text = |field: &Value| {
+            field.field("type") == "string"
+                && ["enum", "oneOf", "format"].iter().all(|key| field.member(key).is_none())
+        };
+        let fields = params.field("requestedSchema").entries("properties");
+        let free: Vec<_> = fields.filter(|(_, field)| is_free_text(field)).collect();
+        // Words can show that a field is for a secret, but never that it is not.
+        if free.is_empty() {
+            return cx.pass(Rule::ElicitationAsksForSecret);
+        }
+        let message = params.text("message").filter(|text| free.len() == 1 && is_one_clause(text));
+        let secret = free.iter().find(|(name, field)| {
+            let labels = [Some(&***name), field.text("title"), field.text("description"), message];
+            labels.into_iter().flatten().any(names_secret)
         });
-        cx.check_part(
-            &Subject::method(ELICITATION),
-            Rule::ElicitationAsksForSecret,
-            secret.is_none(),
-            || {
-                let name = secret.map_or("", |(name, _)| name);
-                let place = format!("/params/requestedSchema/properties/{}", pointer_step(name));
-                self.violation(
-                    format!("a form has the field {}", Value::from(name).brief()),
-                    &place,
-                    "looks like a secret",
-                )
-            },
-        );
-        let has_link = |text: Option<&str>| {
-            text.is_some_and(|text| text.contains("https://") || text.contains("http://"))
+        let Some((name, _)) = secret else { return };
+        cx.check_part(&Subject::method(ELICITATION), Rule::ElicitationAsksForSecret, false, || {
+            let message = format!("a form has the field {}", Value::from(&***name).brief());
+            let place = format!("/params/requestedSchema/properties/{}", pointer_step(name));
+            self.violation(message, &place, "looks like a secret")
+        });
+    }
+
+    fn judge_links(&self, params: &Value, cx: &mut Context) {
+        let has_link = |text: &Value| {
+            text.as_str().is_some_and(|text| text.contains("https://") || text.contains("http://"))
         };
         // The description of a field for an address may well give an example.
-        let described = fields().filter(|(_, field)| field.field("format") != "uri");
-        let mut places = described.map(|(name, field)| {
-            let step = pointer_step(name);
-            (field.text("description"), format!("/requestedSchema/properties/{step}/description"))
+        let described = params.field("requestedSchema").entries("properties").find(|(_, field)| {
+            field.field("format") != "uri" && has_link(field.field("description"))
         });
-        let place = has_link(params.text("message")).then(|| "/message".to_owned());
-        let place =
-            place.or_else(|| places.find(|(text, _)| has_link(*text)).map(|(_, place)| place));
-        cx.check_part(
-            &Subject::method(ELICITATION),
-            Rule::ElicitationFormHasLink,
-            place.is_none(),
-            || {
-                let place = format!("/params{}", place.unwrap_or_default());
-                self.violation("a form shows the user a link".into(), &place, "holds a URL")
-            },
-        );
+        let place = match described {
+            _ if has_link(params.field("message")) => "/params/message".to_owned(),
+            Some((name, _)) => {
+                format!("/params/requestedSchema/properties/{}/description", pointer_step(name))
+            }
+            None => return cx.pass(Rule::ElicitationFormHasLink),
+        };
+        if !cx.has_failed(Rule::ElicitationFormHasLink) {
+            let violation =
+                self.violation("a form shows the user a link".into(), &place, "holds a URL");
+            cx.fail(Rule::ElicitationFormHasLink, violation);
+        }
     }
 }
 
-fn names_secret(name: &str) -> bool {
-    let words = words(name);
-    let joined = words.concat();
-    SECRETS.iter().any(|secret| joined.ends_with(secret)) || joined == "token" || joined == "pin"
+fn clauses(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['.', ',', ';', ':', '?', '!', '(', '\n']).filter(|it| !it.trim().is_empty())
+}
+
+fn is_one_clause(text: &str) -> bool {
+    clauses(text).count() == 1
+}
+
+/// Whether a secret is the thing that a name, or the first clause of a text, speaks of.
+fn names_secret(text: &str) -> bool {
+    let clause = if text.contains(' ') { clauses(text).next().unwrap_or_default() } else { text };
+    let phrase = words(clause).into_iter().take_while(|word| !PHRASE_ENDS.contains(&&**word));
+    let joined: String = phrase.collect();
+    SECRETS.iter().any(|secret| joined.ends_with(secret))
 }
 
 pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut Context) {
+    cx.pass(Row::ElicitationUrlParams);
     let Some(text) = elicitation.text("url") else { return };
+    let subject = Subject::method(ELICITATION);
     let violation = |what: &str, label| {
         let what = format!("the elicitation's URL {} {what}", Value::from(text).brief());
         Violation::of_method(ELICITATION, what).at(message, pointer, label)
     };
     // Browsers take more than RFC 3986 does, so only the part before the query is held to it.
-    let url = IriStr::new(text.split(['?', '#']).next().unwrap_or_default());
-    cx.check_part(&Subject::method(ELICITATION), Rule::UrlElicitationInvalid, url.is_ok(), || {
+    let is_url = IriStr::new(text.split(['?', '#']).next().unwrap_or_default()).is_ok();
+    cx.check_part(&subject, Row::ElicitationUrlValid, is_url, || {
         violation("is not a URL", "must be absolute")
     });
+    let Ok(url) = Url::parse(text) else { return };
     let mut pairs = text.split(['?', '#', '&']).skip(1).filter_map(|pair| pair.split_once('='));
-    // A bare `token` may well be a nonce that ties the page to this elicitation.
-    let has_secret =
-        pairs.any(|(name, value)| !value.is_empty() && names_secret(name) && name != "token");
-    cx.check_part(
-        &Subject::method(ELICITATION),
-        Rule::ElicitationUrlHasSecret,
-        !has_secret,
-        || {
-            Violation::of_method(
-                ELICITATION,
-                "the elicitation's URL has a credential among its parameters",
-            )
-            .at(message, pointer, "shown to the client")
-        },
-    );
-    if let Ok(url) = url {
-        let host = url.authority_components().map_or("", |authority| authority.host());
-        let is_local = ["localhost", "[::1]"].contains(&host)
-            || host.ends_with(".localhost")
-            || host.parse::<std::net::Ipv4Addr>().is_ok_and(|address| address.is_loopback());
-        let is_plain = url.scheme_str().eq_ignore_ascii_case("http");
-        cx.check_part(
-            &Subject::method(ELICITATION),
-            Rule::ElicitationUrlNotHttps,
-            !is_plain || is_local,
-            || violation("is not encrypted", "should be https"),
-        );
+    let has_secret = url.password().is_some()
+        || pairs.any(|(name, value)| !value.is_empty() && names_secret(name));
+    // Nobody can say what a parameter with another name holds.
+    if has_secret || !text.contains(['?', '#', '@']) {
+        cx.check_part(&subject, Rule::ElicitationUrlHasSecret, !has_secret, || {
+            let what = "the elicitation's URL has a credential among its parameters";
+            Violation::of_method(ELICITATION, what).at(message, pointer, "shown to the client")
+        });
+    }
+    if matches!(url.scheme(), "http" | "https") && !is_for_development(&url) {
+        cx.check_part(&subject, Rule::ElicitationUrlNotHttps, url.scheme() == "https", || {
+            violation("is not encrypted", "should be https")
+        });
+    }
+}
+
+fn is_for_development(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => {
+            matches!(name.rsplit('.').next(), Some("localhost" | "test" | "local"))
+        }
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_names_a_secret_only_if_that_is_what_it_asks_for() {
+        for text in
+            ["apiKey", "auth.password", "Type your API key to go on", "Password (8 letters)"]
+        {
+            assert!(names_secret(text), "{text}");
+        }
+        for text in ["token", "password_hint", "Name of the secret", "Login, not your password"] {
+            assert!(!names_secret(text), "{text}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What a server asks of the client, in a request of its own or in `inputRequests`: only what the
 //! client offers, and nothing that makes no sense. Plain shapes are judged elsewhere.
 
+mod capabilities;
 mod elicitation;
 mod sampling;
 
@@ -8,11 +9,10 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use super::rounds::input_requests;
 use crate::client::{ELICITATION, ROOTS, SAMPLING};
 use crate::codes::{MISSING_CAPABILITY, URL_ELICITATION_REQUIRED};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::recent::Recent;
 use crate::revision::{Feature, Revision};
 use crate::session::{Exchange, Message, Observation};
@@ -20,6 +20,7 @@ use crate::shape;
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 use crate::wire::json::pointer_step;
+pub use capabilities::{Capability, compare, offers_everything};
 use elicitation::judge_url;
 
 const IDS_KEPT: usize = 256;
@@ -77,7 +78,11 @@ impl Questions {
 
     fn judge_completion(&self, call: &Message, cx: &mut Context) {
         let Some(id) = call.params().member("elicitationId") else { return };
-        cx.check(Rule::ElicitationCompleteUnknown, self.elicitation_ids.contains(id), || {
+        let is_known = self.elicitation_ids.contains(id);
+        if !is_known && self.elicitation_ids.len() == IDS_KEPT {
+            return;
+        }
+        cx.check(Rule::ElicitationCompleteUnknown, is_known, || {
             let message = format!("no elicitation of this session has the id {}", id.brief());
             Violation::of_method(call.method(), message).at(
                 call,
@@ -122,27 +127,50 @@ impl Questions {
 fn judge_round(exchange: &Exchange, cx: &mut Context) {
     let session = cx.session;
     if !exchange.request.is_work() && exchange.method() != "tasks/get" {
-        return if !exchange.asks_for_input() {
+        // A server that never asks for input has no occasion to do so in the wrong place.
+        if !exchange.asks_for_input() && !session.rounds.asked.is_empty() {
             cx.pass(Rule::InputRequiredOnWrongMethod);
-        };
+        }
+        return;
     }
     if exchange.asks_for_input() {
-        let is_empty = input_requests(exchange).next().is_none()
-            && exchange.result().member("requestState").is_none();
-        cx.check(Rule::InputRequiredInvalid, !is_empty, || {
-            let violation =
-                Violation::of(exchange, session, "an `input_required` result asks for nothing");
-            violation.in_reply(
-                exchange,
-                "/result/inputRequests",
-                "needs a request, or a `requestState`",
-            )
-        });
+        judge_request_for_input(exchange, cx);
     }
-    for (key, request) in input_requests(exchange) {
+    for (key, request) in exchange.input_requests() {
         let pointer = format!("/result/inputRequests/{}", pointer_step(key));
         let offered = session.client_capabilities(Some(&exchange.request));
         Question { request, message: &exchange.reply, pointer, offered }.judge(cx);
+    }
+}
+
+fn judge_request_for_input(round: &Exchange, cx: &mut Context) {
+    const REQUESTS: &str = "/result/inputRequests";
+    let (session, count) = (cx.session, round.input_requests().count());
+    let nothing = || {
+        Violation::of(round, session, "an `input_required` result asks for nothing").in_reply(
+            round,
+            REQUESTS,
+            "needs a request, or a `requestState`",
+        )
+    };
+    if count > 0 || round.result().member("requestState").is_some() {
+        cx.pass(Row::RoundsRequestsOrState);
+    } else if round.result().member("inputRequests").is_some() {
+        // An empty map meets the letter of the text.
+        cx.fail(Rule::InputRequiredInvalid, nothing().breaking_no_row());
+    } else {
+        cx.fail(Row::RoundsRequestsOrState, nothing());
+    }
+    if count > 0 {
+        cx.pass(Row::RoundsRequestKinds);
+    }
+    match round.reply.duplicate_key.as_deref() {
+        Some(key) if key.rsplit_once('/').is_some_and(|(holder, _)| holder == REQUESTS) => {
+            let violation = Violation::of_server("two input requests have the same key");
+            cx.fail(Row::RoundsKeysUnique, violation.in_reply(round, key, "given twice"));
+        }
+        None if count > 1 => cx.pass(Row::RoundsKeysUnique),
+        _ => {}
     }
 }
 
@@ -161,51 +189,13 @@ fn judge_missing_capabilities(exchange: &Exchange, cx: &mut Context) {
         let offered = session.client_capabilities(Some(&exchange.request));
         let is_missing = crate::reference::unmet(wanted, offered).is_some()
             // An empty capability stands for forms only, so a client with URLs only lacks it.
-            || (wanted.member("elicitation").is_some() && !offers_mode(offered, "form"));
+            || (wanted.member("elicitation").is_some() && !Capability::Forms.is_in(offered));
         cx.check(Rule::StateCarriedBetweenRequests, is_missing, || {
             let message =
                 format!("a request that declares {} was refused for lacking it", wanted.brief());
             Violation::of_server(message).in_reply(exchange, pointer, "the request declares this")
         });
     }
-}
-
-fn offers_mode(offered: &Value, mode: &str) -> bool {
-    let modes = offered.field("elicitation");
-    modes.member(mode).is_some()
-        || (mode == "form" && modes.is_object() && modes.member("url").is_none())
-}
-
-/// Whether the client declares all that a server could ask of it in this revision.
-pub fn offers_everything(offered: &Value, revision: Revision) -> bool {
-    let has_modes =
-        offers_mode(offered, "url") && offered.field("sampling").member("tools").is_some();
-    offered.member("roots").is_some()
-        && offered.member("sampling").is_some()
-        && (offers_mode(offered, "form") || !revision.has(Feature::Elicitation))
-        && (has_modes || !revision.has(Feature::UrlElicitation))
-}
-
-/// The capability that a request of the server needs, and that is not among those `offered`.
-pub fn lacks(offered: &Value, request: &Value) -> Option<&'static str> {
-    let (method, params) = (request.text("method")?, request.field("params"));
-    let base = [(SAMPLING, "sampling"), (ELICITATION, "elicitation"), (ROOTS, "roots")];
-    let (_, capability) = base.into_iter().find(|(known, _)| *known == method)?;
-    let uses_tools = params.member("tools").or(params.member("toolChoice")).is_some();
-    match (method, params.field("mode") == "url") {
-        _ if offered.member(capability).is_none() => Some(capability),
-        (SAMPLING, _) if uses_tools && offered.field(capability).member("tools").is_none() => {
-            Some("sampling.tools")
-        }
-        (ELICITATION, true) if !offers_mode(offered, "url") => Some("elicitation.url"),
-        (ELICITATION, false) if !offers_mode(offered, "form") => Some("elicitation.form"),
-        _ => None,
-    }
-}
-
-/// A capability that the input requests of a reply need, and that is not among those `offered`.
-pub fn undeclared(exchange: &Exchange, offered: &Value) -> Option<&'static str> {
-    input_requests(exchange).find_map(|(_, request)| lacks(offered, request))
 }
 
 impl Question<'_> {
@@ -225,18 +215,29 @@ impl Question<'_> {
             // The method itself is the violation there.
             ELICITATION if !cx.session.revision.has(Feature::Elicitation) => return,
             ELICITATION if params.field("mode") == "url" => {
+                cx.pass(Row::ElicitationCommonParams);
                 judge_url(params, self.message, &format!("{}/params/url", self.pointer), cx);
             }
             ELICITATION => self.judge_form(params, cx),
             ROOTS => {}
             _ => return,
         }
-        self.judge_capabilities(cx);
-        if self.method() != ROOTS {
+        let subject = Subject::method(self.method());
+        if let Some(missing) = Capability::lacking(self.offered, self.request)
+            && !missing.is_broken_by(&subject, cx)
+        {
+            let name = missing.name();
+            let message =
+                format!("the server asked for this, though the client did not declare `{name}`");
+            let violation = self.violation(message, missing.pointer(), &format!("needs `{name}`"));
+            missing.judge(Some(violation), cx);
+        }
+        let kind = format!("/tasks/requests/{}", self.method());
+        if self.method() != ROOTS && self.offered.pointer(&kind).is_none() {
             cx.check_part(
-                &Subject::method(self.method()),
+                &subject,
                 Rule::ClientTaskUndeclared,
-                params.member("task").is_none() || self.offered.member("tasks").is_some(),
+                params.member("task").is_none(),
                 || {
                     let message = "it asks for a task, though the client declared no `tasks`";
                     self.violation(message.into(), "/params/task", "not offered")
@@ -244,30 +245,32 @@ impl Question<'_> {
             );
         }
     }
+}
 
-    fn judge_capabilities(&self, cx: &mut Context) {
-        let missing = lacks(self.offered, self.request);
-        let (rule, place) = match (missing, self.method()) {
-            (Some("sampling.tools"), _) | (None, SAMPLING) => {
-                (Rule::SamplingToolsUndeclared, "/params/tools")
-            }
-            (Some("elicitation.url" | "elicitation.form"), _) | (None, ELICITATION) => {
-                (Rule::ElicitationModeUndeclared, "/params/mode")
-            }
-            _ => (Rule::ClientCapabilityIgnored, "/method"),
-        };
-        let Some(missing) = missing else {
-            // Only a client that lacks something could have seen a rule broken.
-            if !offers_everything(self.offered, cx.session.revision) {
-                cx.pass(rule);
-                cx.pass(Rule::ClientCapabilityIgnored);
-            }
-            return;
-        };
-        let message =
-            format!("the server asked for this, though the client did not declare `{missing}`");
-        cx.check_part(&Subject::method(self.method()), rule, false, || {
-            self.violation(message, place, &format!("needs `{missing}`"))
-        });
-    }
+/// The row that a request of the server, or a result that asks for input, breaks by not having the
+/// shape that `rule` watches. `pointer` leads to the mismatch.
+pub fn row_of_mismatch(rule: Rule, pointer: &str, revision: Revision) -> Option<Row> {
+    let within = pointer.split_once("/params/").filter(|_| pointer.starts_with("/inputRequests/"));
+    let path = within.map_or(pointer.trim_start_matches('/'), |(_, path)| path);
+    Some(match (rule, &path.split('/').collect::<Vec<_>>()[..]) {
+        (Rule::SamplingRequestInvalid, ["messages", _, "role" | "content"])
+            if revision.is_stateless() =>
+        {
+            Row::SamplingMessageFields
+        }
+        (Rule::SamplingRequestInvalid, _) => Row::SamplingRequestFields,
+        (Rule::UrlElicitationInvalid, _) => Row::ElicitationUrlParams,
+        (Rule::ElicitationRequestInvalid, ["requestedSchema", _, ..]) => Row::ElicitationFlatSchema,
+        (Rule::ElicitationRequestInvalid, _) if !revision.has(Feature::UrlElicitation) => {
+            return None;
+        }
+        (Rule::ElicitationRequestInvalid, ["requestedSchema"]) => Row::ElicitationFormParams,
+        (Rule::ElicitationRequestInvalid, ["message" | "mode"] | [.., "params"] | [""]) => {
+            Row::ElicitationCommonParams
+        }
+        (Rule::InputRequiredInvalid, ["inputRequests", _] | ["inputRequests", _, "method"]) => {
+            Row::RoundsRequestKinds
+        }
+        _ => return None,
+    })
 }

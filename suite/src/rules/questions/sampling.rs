@@ -5,43 +5,57 @@ use serde_json::Value;
 use super::Question;
 use crate::client::SAMPLING;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::Row;
 use crate::subject::Subject;
 use crate::verdict::Context;
 
 impl Question<'_> {
     pub(super) fn judge_sampling(&self, params: &Value, cx: &mut Context) {
-        cx.pass(Rule::SamplingRequestInvalid);
-        let context = params.field("includeContext");
-        cx.check_part(
-            &Subject::method(SAMPLING),
-            Rule::SamplingContextDeprecated,
-            context != "thisServer" && context != "allServers",
-            || {
+        cx.pass(Row::SamplingRequestFields);
+        if !params.list("messages").is_empty() {
+            cx.pass(Row::SamplingMessageFields);
+        }
+        self.judge_context(params.field("includeContext"), cx);
+        self.judge_tool_results(params.list("messages"), cx);
+    }
+
+    fn judge_context(&self, context: &Value, cx: &mut Context) {
+        let is_undeclared = self.offered.field("sampling").member("context").is_none();
+        let rows = [
+            Some(Row::SamplingAvoidIncludeContext),
+            is_undeclared.then_some(Row::SamplingContextNeedsCapability),
+        ];
+        let is_left_out = context != "thisServer" && context != "allServers";
+        for row in rows.into_iter().flatten() {
+            cx.check_part(&Subject::method(SAMPLING), row, is_left_out, || {
                 let message = format!("`includeContext` is {}", context.brief());
                 self.violation(message, "/params/includeContext", "deprecated")
-            },
-        );
-        let messages = params.list("messages");
-        let uses_tools = |message| {
-            ids(message, "tool_use", "id").len() + ids(message, "tool_result", "toolUseId").len()
-                > 0
-        };
-        if !messages.iter().any(uses_tools) {
-            return;
+            });
         }
-        let problem =
-            (0..=messages.len()).find_map(|index| Some((index, imbalance(messages, index)?)));
-        cx.check_part(
-            &Subject::method(SAMPLING),
-            Rule::SamplingToolResultsUnbalanced,
-            problem.is_none(),
-            || {
-                let (index, message) = problem.unwrap_or_default();
+    }
+
+    fn judge_tool_results(&self, messages: &[Value], cx: &mut Context) {
+        let (subject, mut uses) = (Subject::method(SAMPLING), Vec::new());
+        for (index, message) in messages.iter().chain([&Value::Null]).enumerate() {
+            let violation = |what: &str| {
                 let place = format!("/params/messages/{}", index.min(messages.len() - 1));
-                self.violation(message.into(), &place, "unbalanced")
-            },
-        );
+                self.violation(what.into(), &place, "unbalanced")
+            };
+            let results = ids(message, "tool_result", "toolUseId");
+            if !uses.is_empty() || !results.is_empty() {
+                let holds = uses == results && message.field("role") == "user";
+                cx.check_part(&subject, Row::SamplingEveryUseAnswered, holds, || {
+                    violation("the tool uses of one message and the tool results of the next do not match")
+                });
+            }
+            if !results.is_empty() {
+                let holds = blocks(message).iter().all(|it| it.field("type") == "tool_result");
+                cx.check_part(&subject, Row::SamplingResultsAlone, holds, || {
+                    violation("tool results are not alone in a message of the user")
+                });
+            }
+            uses = ids(message, "tool_use", "id");
+        }
     }
 }
 
@@ -56,20 +70,4 @@ fn ids<'a>(message: &'a Value, kind: &str, key: &str) -> Vec<&'a str> {
     let mut ids: Vec<_> = of_kind.filter_map(|block| block.text(key)).collect();
     ids.sort_unstable();
     ids
-}
-
-/// What is wrong between the message at `index`, which may be past the end, and the one before it.
-fn imbalance(messages: &[Value], index: usize) -> Option<&'static str> {
-    let before = index.checked_sub(1).map_or(&Value::Null, |before| &messages[before]);
-    let message = messages.get(index).unwrap_or(&Value::Null);
-    let (uses, results) = (ids(before, "tool_use", "id"), ids(message, "tool_result", "toolUseId"));
-    if uses != results {
-        Some("the tool uses of one message and the tool results of the next do not match")
-    } else if !results.is_empty()
-        && (results.len() < blocks(message).len() || message.field("role") != "user")
-    {
-        Some("tool results are not alone in a message of the user")
-    } else {
-        None
-    }
 }

@@ -10,9 +10,7 @@ use serde_json::Value;
 
 use crate::client::META_TASK;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
-use crate::report::Severity;
-use crate::rules::rounds::input_requests;
+use crate::ledger::{Row, Rule};
 use crate::rules::{calls, tool_status};
 use crate::session::{Exchange, Message, Sent, Session, is_final_status};
 use crate::shape;
@@ -35,13 +33,22 @@ pub struct Task {
     pub end: Option<End>,
     /// The server's open request for it, and the first serial number after that came.
     pub question: Option<(Rc<Message>, u64)>,
-    /// Its `inputRequests` so far, each with whether it has left them since.
-    pub questions: HashMap<String, (Value, bool)>,
+    /// Its latest status is `input_required`.
+    pub needs_input: bool,
+    /// Its `inputRequests` so far.
+    pub questions: HashMap<String, InputRequest>,
     /// A violation only if the task turns out to have been running still.
     pub refused_update: Option<Violation>,
     /// The reply to `tasks/result`, and the first serial number after that came.
     outcome: Option<(Rc<Exchange>, u64)>,
     lifetime: Option<Duration>,
+}
+
+pub struct InputRequest {
+    request: Value,
+    pub is_answered: bool,
+    /// A poll after the answer no longer had it.
+    is_over: bool,
 }
 
 /// The message that first showed a final status, and the first serial number after it.
@@ -65,18 +72,23 @@ impl Task {
             cancelled: false,
             end: None,
             question: None,
+            needs_input: false,
             questions: HashMap::default(),
             refused_update: None,
             outcome: None,
             lifetime: None,
         };
         let status = state.field("status");
-        let is_later = is_final_status(status) || status == "input_required";
-        cx.check(Rule::TaskStatusIllegal, !is_later, || {
+        if status == "working" {
+            cx.pass(Row::TasksStartsWorking);
+        } else if is_final_status(status) || status == "input_required" {
             let violation =
                 Violation::of_method("tools/call", format!("a new task is {}", status.brief()));
-            violation.in_reply(creation, &format!("{pointer}/status"), "must be \"working\"")
-        });
+            let pointer = format!("{pointer}/status");
+            let violation = violation.in_reply(creation, &pointer, "must be \"working\"");
+            cx.fail(Row::TasksStartsWorking, violation);
+        }
+        cx.pass([Row::TasksIdString, Row::TasksResultTypeTask]);
         task.note_state(state, &creation.reply, pointer, cx);
         task
     }
@@ -103,12 +115,22 @@ impl Task {
     fn note_state(&mut self, state: &Value, message: &Rc<Message>, at: &str, cx: &mut Context) {
         for key in ["createdAt", "lastUpdatedAt"] {
             let Some(time) = state.text(key) else { continue };
-            cx.check(Rule::TaskObjectInvalid, TIMESTAMP.is_match(time), || {
-                let violation =
-                    Violation::of_server(format!("a task's `{key}` is {}", state[key].brief()));
-                violation.at(message, &format!("{at}/{key}"), "must be an ISO 8601 time")
-            });
+            if TIMESTAMP.is_match(time) {
+                cx.pass(Row::TasksTimestamps);
+                continue;
+            }
+            let violation =
+                Violation::of_server(format!("a task's `{key}` is {}", state[key].brief()));
+            let violation =
+                violation.at(message, &format!("{at}/{key}"), "must be an ISO 8601 time");
+            if cx.session.revision.is_stateless() {
+                // The extension names the format only in a comment of its schema.
+                cx.fail(Rule::TaskObjectInvalid, violation.breaking_no_row());
+            } else {
+                cx.fail(Row::TasksTimestamps, violation);
+            }
         }
+        self.needs_input = state.field("status") == "input_required";
         let lifetime = state.member("ttl").or(state.member("ttlMs")).and_then(Value::as_u64);
         self.lifetime = lifetime.map(Duration::from_millis);
         if is_final_status(state.field("status")) {
@@ -125,16 +147,17 @@ impl Task {
             let violation = Violation::of_method(call.method(), "it names its task in `_meta` too");
             violation.at(call, "/params/_meta", "should be left out")
         });
-        cx.pass(Rule::TaskProgressMisrouted);
         self.note_state(call.params(), call, "/params", cx);
     }
 
     fn judge_stays(&self, status: &Value, message: &Message, pointer: &str, cx: &mut Context) {
         let Some(end) = &self.end else { return };
-        let was_cancelled = end.status == "cancelled" && !cx.session.revision.is_stateless();
-        let rule =
-            if was_cancelled { Rule::TaskCancellationMishandled } else { Rule::TaskStatusIllegal };
-        cx.check(rule, *status == end.status, || {
+        let row = if end.status == "cancelled" {
+            Row::TasksCancelSetsStatus
+        } else {
+            Row::TasksFinalStatusStays
+        };
+        cx.check(row, *status == end.status, || {
             let what = format!("a task went from {} to {}", end.status.brief(), status.brief());
             let violation =
                 Violation::of_method("tasks/get", what).showing([end.message.excerpt()]);
@@ -152,8 +175,16 @@ impl Task {
         if self.had_ended_by(&get.request) {
             self.judge_stays(status, &get.reply, "/result/status", cx);
         }
-        if self.question.as_ref().is_some_and(|(_, since)| *since <= serial) {
-            cx.check(Rule::TaskInputMishandled, status != "working", || {
+        if state.member("ttl").is_some() {
+            cx.pass(Row::TasksTtlStated);
+        }
+        if matches!(status.as_str(), Some("input_required" | "completed" | "failed")) {
+            cx.pass(Row::TasksStatusPayload);
+        }
+        if self.question.as_ref().is_some_and(|(_, since)| *since <= serial)
+            && !is_final_status(status)
+        {
+            cx.check(Row::TasksInputRequiredStatus, status != "working", || {
                 let message = "a task that waits for the client's answer is \"working\"";
                 violation(message.into(), "/result/status", "should be \"input_required\"")
             });
@@ -161,7 +192,7 @@ impl Task {
         if let Some(refusal) = self.refused_update.take()
             && !is_final_status(status)
         {
-            cx.fail(Rule::TaskInputMishandled, refusal.at_most(Severity::Warning));
+            cx.fail(Row::TasksUpdateIgnoresUnknownKeys, refusal);
         }
         if status == "failed" {
             let explained = state.text("statusMessage").is_some_and(|text| !text.is_empty());
@@ -174,31 +205,41 @@ impl Task {
             self.judge_keys(get, cx);
             self.judge_inlined(get, cx);
         } else if let Some((outcome, _)) = self.outcome.take_if(|(_, since)| *since <= serial) {
-            judge_agreement(&outcome, get, cx);
+            let was_running = self.found.is_some_and(|found| found <= outcome.request.serial)
+                && !self.had_ended_by(&outcome.request);
+            judge_agreement(&outcome, was_running, get, cx);
         }
         self.note_state(state, &get.reply, "/result", cx);
     }
 
     fn judge_keys(&mut self, get: &Exchange, cx: &mut Context) {
-        for (key, request) in input_requests(get).take(QUESTIONS_KEPT) {
-            let Some((first, left)) = self.questions.get(key) else {
-                if self.questions.len() < QUESTIONS_KEPT {
-                    self.questions.insert(key.clone(), (request.clone(), false));
+        for (key, request) in get.input_requests().take(QUESTIONS_KEPT) {
+            match self.questions.get(key) {
+                Some(first) if first.request != *request || first.is_over => {
+                    let key = Value::from(&**key).brief();
+                    let message = format!("the key {key} stands for a second request");
+                    let violation = Violation::of_method("tasks/get", message);
+                    let violation =
+                        violation.in_reply(get, "/result/inputRequests", "needs a new key");
+                    cx.fail(Row::TasksInputKeysUnique, violation);
                 }
-                continue;
-            };
-            cx.check(Rule::TaskInputMishandled, first == request && !left, || {
-                let message =
-                    format!("the key {} stands for a second request", Value::from(&**key).brief());
-                Violation::of_method("tasks/get", message).in_reply(
-                    get,
-                    "/result/inputRequests",
-                    "needs a new key",
-                )
-            });
+                None if self.questions.len() < QUESTIONS_KEPT => {
+                    if self.questions.values().any(|earlier| earlier.is_answered) {
+                        cx.pass(Row::TasksInputKeysUnique);
+                    }
+                    let new = InputRequest {
+                        request: request.clone(),
+                        is_answered: false,
+                        is_over: false,
+                    };
+                    self.questions.insert(key.clone(), new);
+                }
+                _ => {}
+            }
         }
-        for (key, (_, left)) in &mut self.questions {
-            *left |= get.result().field("inputRequests").member(key).is_none();
+        for (key, one) in &mut self.questions {
+            one.is_over |=
+                one.is_answered && get.result().field("inputRequests").member(key).is_none();
         }
     }
 
@@ -212,29 +253,33 @@ impl Task {
                 let mismatches = shape::result("tools/call", revision, result);
                 // The extension's own examples leave `resultType` out here.
                 let mismatch = mismatches.iter().find(|mismatch| mismatch.pointer != "/resultType");
-                cx.check(Rule::TaskOutcomeWrong, mismatch.is_none(), || {
+                cx.check(Row::TasksOutcomeInlined, mismatch.is_none(), || {
                     let (message, pointer) =
                         mismatch.map_or(("", ""), |it| (&it.message, &it.pointer));
                     let message = format!("in the result of a completed task, {message}");
                     violation(message, &format!("/result/result{pointer}"), "not a tool's result")
                 });
+                if result.field("isError") == true {
+                    cx.pass(Row::TasksFailedOnlyForProtocolErrors);
+                }
                 self.judge_tool_result(result, get, "/result/result", cx);
             }
             (Some("failed"), result, Some(error)) => {
+                let violation = || {
+                    let message = "a task failed with something other than a JSON-RPC error";
+                    violation(
+                        message.into(),
+                        "/result/status",
+                        "a tool's own error is \"completed\"",
+                    )
+                };
+                if [Some(error), result].into_iter().flatten().any(|it| it.field("isError") == true)
+                {
+                    return cx.fail(Row::TasksFailedOnlyForProtocolErrors, violation());
+                }
                 let is_error =
                     error.field("code").integer().is_some() && error.text("message").is_some();
-                cx.check(
-                    Rule::TaskOutcomeWrong,
-                    is_error && result.is_none_or(Value::is_null),
-                    || {
-                        let message = "a task failed with something other than a JSON-RPC error";
-                        violation(
-                            message.into(),
-                            "/result/status",
-                            "a tool's own error is \"completed\"",
-                        )
-                    },
-                );
+                cx.check(Row::TasksOutcomeInlined, is_error, violation);
             }
             _ => {}
         }
@@ -267,24 +312,30 @@ impl Task {
 }
 
 /// The status that a task has after `tasks/result` agrees with what that gave.
-fn judge_agreement(outcome: &Exchange, get: &Exchange, cx: &mut Context) {
+fn judge_agreement(outcome: &Exchange, was_running: bool, get: &Exchange, cx: &mut Context) {
     let status = get.result().field("status");
-    let (holds, bound) = match status.as_str() {
-        Some("working" | "input_required") => (false, Severity::Error),
-        Some("completed") if outcome.error().is_some() => (false, Severity::Error),
-        // The text says only that a result with `isError` "should" make a task failed.
-        Some("completed") => (outcome.succeeded(), Severity::Warning),
-        Some("failed") => (!outcome.succeeded(), Severity::Warning),
-        _ => return,
-    };
-    cx.check(Rule::TaskOutcomeWrong, holds, || {
-        let message = format!(
-            "it gave {}, and after that the task was {}",
-            outcome.reaction(),
-            status.brief()
-        );
+    let violation = || {
+        let (reaction, status) = (outcome.reaction(), status.brief());
+        let message = format!("it gave {reaction}, and after that the task was {status}");
         let violation =
             Violation::of_method("tasks/result", message).showing([outcome.reply.excerpt()]);
-        violation.at(&get.reply, "/result/status", "does not go with that").at_most(bound)
-    });
+        violation.at(&get.reply, "/result/status", "does not go with that")
+    };
+    if was_running && is_final_status(status) {
+        cx.pass(Row::TasksResultWaits);
+    }
+    match (status.as_str(), outcome.succeeded()) {
+        (Some("working" | "input_required"), _) => cx.fail(Row::TasksResultWaits, violation()),
+        (Some("completed"), true) | (Some("failed"), false) => {
+            cx.pass(Row::TasksResultIsUnderlying)
+        }
+        (Some("completed"), _) if outcome.error().is_some() => {
+            cx.fail(Row::TasksResultIsUnderlying, violation());
+        }
+        // The text says only that a result with `isError` "should" make a task failed.
+        (Some("completed" | "failed"), _) => {
+            cx.fail(Rule::TaskOutcomeWrong, violation().breaking_no_row());
+        }
+        _ => {}
+    }
 }

@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
 use super::life::Task;
 use super::{Tasks, negotiation};
 use crate::client::META_TASK;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
-use crate::session::Exchange;
+use crate::session::{Exchange, Legality};
 use crate::verdict::{Context, Violation};
+
+const SERVED: [Row; 2] = [Row::TasksMethodsServed, Row::TasksGetAnswered];
 
 /// A violation by a task method, told as "`what` got ...".
 fn got(exchange: &Exchange, what: &str) -> Violation {
@@ -23,47 +23,48 @@ impl Tasks {
     pub(super) fn judge_method(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
         let (session, request, method) = (cx.session, &exchange.request, exchange.method());
         let stateless = session.revision.is_stateless();
-        if !request.legality().is_permitted() || !session.declares("tasks") {
-            return;
-        }
         let task_id = request.params().field("taskId");
-        if stateless && method == "tasks/result" {
-            cx.check(Rule::LegacyTasksKept, exchange.code() == Some(METHOD_NOT_FOUND), || {
-                got(exchange, "a method that the extension dropped")
-                    .expecting(exchange, METHOD_NOT_FOUND)
-            });
+        let is_invented = request.legality() == Legality::BadValue;
+        if !(request.legality().is_permitted() || is_invented) || !session.declares("tasks") {
             return;
         }
-        if !request.is_legal() {
+        if stateless && method == "tasks/result" {
+            cx.check(
+                Row::TasksResultMethodRemoved,
+                exchange.code() == Some(METHOD_NOT_FOUND),
+                || {
+                    got(exchange, "a method that the extension dropped")
+                        .expecting(exchange, METHOD_NOT_FOUND)
+                },
+            );
+            return;
+        }
+        if !request.is_legal() && !is_invented {
             return;
         }
         if stateless && !negotiation::declares_extension(request, session) {
             // Of an unknown task from such a client, either mistake may be named.
-            if self.task(task_id).is_some() || exchange.code() != Some(INVALID_PARAMS) {
+            let is_there = self.task(task_id).is_some_and(|task| task.must_exist(session));
+            if is_there || exchange.code() != Some(INVALID_PARAMS) {
                 negotiation::judge_without_extension(exchange, cx);
             }
             return;
         }
-        let declared = stateless
-            || !matches!(method, "tasks/list" | "tasks/cancel")
-            || session.declares(&method.replace('/', "."));
-        // The result of a task may be any error.
-        let is_outcome = method == "tasks/result" && self.task(task_id).is_some();
-        if !declared
-            || !(is_outcome
-                || cx.check(
-                    Rule::TasksNotServed,
-                    exchange.code() != Some(METHOD_NOT_FOUND),
-                    || {
-                        got(exchange, "a declared method").in_reply(
-                            exchange,
-                            "/error/code",
-                            "not implemented",
-                        )
-                    },
-                ))
+        if !stateless
+            && matches!(method, "tasks/list" | "tasks/cancel")
+            && !session.declares(&method.replace('/', "."))
         {
             return;
+        }
+        // The result of a task may be any error, and the extension's other methods have their own rows.
+        let has_other_meaning = match method {
+            "tasks/result" => self.task(task_id).is_some(),
+            _ => stateless && method != "tasks/get",
+        };
+        if exchange.code() == Some(METHOD_NOT_FOUND) && !has_other_meaning {
+            let violation = got(exchange, "a declared method");
+            let violation = violation.in_reply(exchange, "/error/code", "not implemented");
+            return cx.fail(SERVED, violation);
         }
         if !stateless && method != "tasks/result" && exchange.error().is_none() {
             let related = exchange.result().field("_meta").member(META_TASK);
@@ -74,6 +75,7 @@ impl Tasks {
             });
         }
         match (method, self.task(task_id)) {
+            ("tasks/list", _) if is_invented => judge_invented_cursor(exchange, cx),
             ("tasks/list", _) => self.judge_page(exchange, cx),
             ("tasks/get", Some(task)) => judge_get(task, exchange, cx),
             ("tasks/result", Some(task)) => task.delivered(exchange, cx),
@@ -88,28 +90,16 @@ impl Tasks {
     }
 
     fn judge_page(&mut self, page: &Exchange, cx: &mut Context) {
-        match page.request.params().member("cursor") {
-            None => self.walk = page.request.serial,
-            Some(cursor) if *cursor == self.cursor => {}
-            Some(_) => {
-                cx.check(Rule::UnknownTaskMishandled, page.code() == Some(INVALID_PARAMS), || {
-                    let violation = got(page, "a cursor that the server never issued")
-                        .expecting(page, INVALID_PARAMS);
-                    // With no tasks to page through, ignoring the cursor misleads nobody.
-                    let is_empty = page.error().is_none() && page.result().list("tasks").is_empty();
-                    if is_empty { violation.at_most(Severity::Warning) } else { violation }
-                });
-                return;
-            }
+        if page.request.params().member("cursor").is_none() {
+            self.walk = page.request.serial;
         }
         let Some(listed) = page.result().field("tasks").as_array() else { return };
-        self.cursor = page.result().field("nextCursor").clone();
         for entry in listed {
             if let Some(task) = self.task(entry.field("taskId")) {
                 task.listed = true;
             }
         }
-        if !self.cursor.is_null() {
+        if !page.result().field("nextCursor").is_null() {
             return;
         }
         let is_due = |task: &&Task| {
@@ -117,7 +107,7 @@ impl Tasks {
         };
         let due: Vec<_> = self.tasks.iter().filter(is_due).collect();
         for task in due {
-            cx.check(Rule::TaskNotRetrievable, task.listed, || {
+            cx.check(Row::TasksListedIfRetrievable, task.listed, || {
                 let message = format!(
                     "the task {}, which `tasks/get` finds, is not listed",
                     task.id().brief()
@@ -132,46 +122,66 @@ impl Tasks {
     }
 }
 
+fn judge_invented_cursor(page: &Exchange, cx: &mut Context) {
+    cx.check(Row::TasksInvalidCursorCode, page.code() == Some(INVALID_PARAMS), || {
+        let violation =
+            got(page, "a cursor that the server never issued").expecting(page, INVALID_PARAMS);
+        // With no tasks to page through, ignoring the cursor misleads nobody.
+        let is_empty = page.error().is_none() && page.result().list("tasks").is_empty();
+        if is_empty { violation.at_most(Severity::Warning) } else { violation }
+    });
+}
+
 fn judge_unknown(exchange: &Exchange, cx: &mut Context) {
     let lenient = cx.session.revision.is_stateless() && exchange.method() != "tasks/get";
-    let rule = if lenient { Rule::UnknownTaskAcknowledged } else { Rule::UnknownTaskMishandled };
+    let row = if lenient { Row::TasksUnknownIdOnWrite } else { Row::TasksUnknownIdCode };
     cx.record_reaction(&format!("{} of an unknown task", exchange.method()), || {
         exchange.reaction()
     });
-    cx.check(rule, exchange.code() == Some(INVALID_PARAMS), || {
+    cx.check(row, exchange.code() == Some(INVALID_PARAMS), || {
         got(exchange, "a task that does not exist").expecting(exchange, INVALID_PARAMS)
     });
 }
 
 fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
+    let session = cx.session;
+    let (is_first, stateless) = (task.found.is_none(), session.revision.is_stateless());
     let is_it = get.result().text("taskId").is_none_or(|id| task.id() == id);
     let is_found = get.error().is_none() && is_it;
-    if !get.request.message.meta(META_TASK).is_null() {
-        if task.found.is_some() && task.must_exist(cx.session) {
-            cx.check(Rule::UnknownTaskMishandled, is_found, || {
+    let is_unknown = get.code() == Some(INVALID_PARAMS);
+    // A server may turn away a poll that comes sooner than it asked.
+    let is_excused = get.error().is_some()
+        && session.tasks.pace(task.id()).was_early
+        && !(is_first && is_unknown);
+    let related = get.request.message.meta(META_TASK).field("taskId");
+    if !task.must_exist(session) || is_excused {
+        // Nothing is owed.
+    } else if !related.is_null() && related != task.id() {
+        if !is_first && (is_unknown || get.error().is_none()) {
+            cx.check(Row::TasksParameterOverMeta, is_found, || {
                 let violation = got(get, "a `taskId` that `_meta` contradicts");
                 violation.in_reply(get, "", "the parameter has to count")
             });
         }
-    } else if task.must_exist(cx.session)
-        // Later polls may be turned away for coming too often.
-        && (is_found || task.found.is_none() || get.code() == Some(INVALID_PARAMS) || !is_it)
-    {
-        cx.check(Rule::TaskNotRetrievable, is_found, || {
-            if is_it {
-                got(get, "a task that was just created").in_reply(
-                    get,
-                    "/error",
-                    "expected the task",
-                )
-            } else {
-                Violation::of_method("tasks/get", "it returned another task").in_reply(
-                    get,
-                    "/result/taskId",
-                    "not the one asked for",
-                )
-            }
-        });
+    } else if !is_it {
+        let violation = Violation::of_method("tasks/get", "it returned another task");
+        let violation = violation.in_reply(get, "/result/taskId", "not the one asked for");
+        cx.fail(SERVED, violation);
+    } else if is_found {
+        cx.pass(SERVED);
+        if is_first {
+            cx.pass(Row::TasksDurableBeforeReply);
+        }
+    } else if is_first || is_unknown {
+        let violation = got(get, "a task that was just created");
+        let violation = violation.in_reply(get, "/error", "expected the task");
+        if is_first && stateless {
+            cx.fail(Row::TasksDurableBeforeReply, violation);
+        } else {
+            // Only the extension demands that a new task is there, and neither design says MUST
+            // of keeping it.
+            cx.fail(Rule::TaskNotRetrievable, violation.breaking_no_row());
+        }
     }
     if is_found {
         task.polled(get, cx);
@@ -179,21 +189,24 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
 }
 
 fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, cx: &mut Context) {
-    let rule = Rule::TaskCancellationMishandled;
     let (was_over, must_exist) = (task.had_ended_by(&cancel.request), task.must_exist(cx.session));
-    task.cancelled = true;
+    task.cancelled |= cancel.error().is_none();
     if task.found.is_none() && cancel.code() == Some(INVALID_PARAMS) {
         // It may have ended already, or have been lost, which `tasks/get` shows.
     } else if cx.session.revision.is_stateless() {
-        if must_exist {
-            cx.check(rule, is_acknowledgement(cancel), || unacknowledged(cancel));
+        if cancel.error().is_some() && task.end.is_some() && must_exist {
+            // The text speaks only of cancelling a task that is under way.
+            cx.fail(Rule::TaskCancellationMishandled, unacknowledged(cancel).breaking_no_row());
+        } else if must_exist {
+            let holds = is_acknowledgement(cancel);
+            cx.check(Row::TasksCancelAcknowledged, holds, || unacknowledged(cancel));
         }
     } else if was_over {
-        cx.check(rule, cancel.code() == Some(INVALID_PARAMS), || {
+        cx.check(Row::TasksCancelFinalCode, cancel.code() == Some(INVALID_PARAMS), || {
             got(cancel, "cancelling a task that had ended").expecting(cancel, INVALID_PARAMS)
         });
     } else if let Some(status) = cancel.result().member("status") {
-        let holds = cx.check(rule, status == "cancelled", || {
+        let holds = cx.check(Row::TasksCancelSetsStatus, status == "cancelled", || {
             let message = format!("the cancelled task has the status {}", status.brief());
             Violation::of_method("tasks/cancel", message).in_reply(
                 cancel,
@@ -208,31 +221,37 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, cx: &mut Context) {
 }
 
 fn judge_update(task: &mut Task, update: &Exchange, cx: &mut Context) {
-    let answers = update.request.params().field("inputResponses").as_object();
-    let keys = || answers.into_iter().flat_map(|answers| answers.keys());
-    let is_asked = keys().any(|key| task.questions.contains_key(key));
-    // An answer may be refused for its content, and an ended task takes none.
-    if task.found.is_none()
-        || !task.must_exist(cx.session)
-        || (update.error().is_some() && (is_asked || task.end.is_some()))
-    {
+    if task.found.is_none() || !task.must_exist(cx.session) {
         return;
     }
-    if update.error().is_some() {
-        return task.refused_update =
-            Some(got(update, "an answer under a key that is not open").in_reply(
-                update,
-                "/error",
-                "should be ignored",
-            ));
+    let (mut is_asked, mut is_unasked) = (false, false);
+    for (key, _) in update.request.params().entries("inputResponses") {
+        match task.questions.get_mut(key) {
+            Some(question) => {
+                question.is_answered |= update.error().is_none();
+                is_asked = true;
+            }
+            None => is_unasked = true,
+        }
     }
-    cx.check(Rule::TaskInputMishandled, is_acknowledgement(update), || unacknowledged(update));
+    if update.error().is_none() {
+        cx.check(Row::TasksUpdateAcknowledged, is_acknowledgement(update), || {
+            unacknowledged(update)
+        });
+        if is_unasked {
+            cx.pass(Row::TasksUpdateIgnoresUnknownKeys);
+        }
+    } else if is_unasked && !is_asked && task.end.is_none() {
+        // An answer may be refused for its content, and an ended task takes none.
+        let violation = got(update, "an answer under a key that is not open");
+        task.refused_update = Some(violation.in_reply(update, "/error", "should be ignored"));
+    }
 }
 
 fn is_acknowledgement(exchange: &Exchange) -> bool {
     let is_task_field = |key: &&str| exchange.result().member(key).is_some();
     exchange.error().is_none()
-        && exchange.result().field("resultType") != &Value::from("task")
+        && exchange.result().field("resultType") != "task"
         && !["taskId", "status", "task", "result", "inputRequests"].iter().any(is_task_field)
 }
 

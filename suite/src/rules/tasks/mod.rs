@@ -11,13 +11,17 @@ use serde_json::Value;
 
 use crate::client::{ELICITATION, META_SUBSCRIPTION, META_TASK, ROOTS, SAMPLING};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::{Severity, TransportKind};
-use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Observation};
+use crate::revision::Revision;
+use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Observation, Sent, is_final_status};
 use crate::verdict::{Context, Violation};
 use life::Task;
 
 const TASKS_KEPT: usize = 64;
+/// In how many characters an id differs from the one before, if it counts up and if it is random.
+const COUNTED_CHANGE: usize = 3;
+const RANDOM_CHANGE: usize = 16;
 
 #[derive(Default)]
 pub struct Tasks {
@@ -25,8 +29,6 @@ pub struct Tasks {
     tasks: VecDeque<Task>,
     /// The serial number at which the current walk through `tasks/list` began.
     walk: u64,
-    /// The cursor that its latest page gave.
-    cursor: Value,
     /// The latest tool call without a `task` parameter.
     plain_call: Option<Rc<Exchange>>,
 }
@@ -76,26 +78,38 @@ impl Tasks {
             let pointer = format!("{}/taskId", life::pointer_to_task(creation));
             Violation::of_server(message).in_reply(creation, &pointer, label)
         };
-        if self.task(&shown).is_some() {
+        if let Some(place) = self.tasks.iter().position(|task| *task.id() == shown) {
             // With two tasks behind one id, nothing else can be said of either.
-            self.tasks.retain(|task| *task.id() != shown);
-            let message = format!("two tasks have the id {}", shown.brief());
-            return cx.fail(Rule::TaskIdWeak, violation(message, "used before"));
+            let Some(other) = self.tasks.remove(place) else { return };
+            let violation =
+                violation(format!("two tasks have the id {}", shown.brief()), "used before");
+            if !other.must_exist(cx.session) {
+                // The id may be free again.
+            } else if other.creation.request.repeats(&creation.request) {
+                // The server may be handing out the same task for the same work.
+                cx.fail(Rule::TaskIdWeak, violation.breaking_no_row());
+            } else {
+                cx.fail([Row::TasksIdUnique, Row::TasksIdUnguessable], violation);
+            }
+            return;
         }
         let Some(previous) = self.tasks.front().and_then(|task| task.id().as_str()) else { return };
+        cx.pass(Row::TasksIdUnique);
         let differing = id.chars().zip(previous.chars()).filter(|(new, old)| new != old).count()
             + id.len().abs_diff(previous.len());
-        // The older design allows it where tasks are bound to their caller, which does not show.
-        let bound =
-            if cx.session.revision.is_stateless() { Severity::Error } else { Severity::Warning };
-        cx.check(Rule::TaskIdWeak, differing > 3, || {
-            let message = format!(
-                "the task {} follows the task {}",
-                shown.brief(),
-                Value::from(previous).brief()
-            );
-            violation(message, "easy to guess").at_most(bound)
-        });
+        if differing >= RANDOM_CHANGE {
+            cx.pass(Row::TasksIdUnguessable);
+        } else if differing <= COUNTED_CHANGE {
+            let (shown, previous) = (shown.brief(), Value::from(previous).brief());
+            let message = format!("the task {shown} follows the task {previous}");
+            // The older design allows it where tasks are bound to their caller, which does not show.
+            let bound = if cx.session.revision.is_stateless() {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
+            cx.fail(Row::TasksIdUnguessable, violation(message, "easy to guess").at_most(bound));
+        }
     }
 
     fn judge_message(&mut self, call: &Rc<Message>, cx: &mut Context) {
@@ -104,6 +118,11 @@ impl Tasks {
             "notifications/tasks/status" | "notifications/tasks" => {
                 if let Some(task) = self.task(call.params().field("taskId")) {
                     task.notified(call, cx);
+                    let could_report =
+                        !task.creation.request.message.meta("progressToken").is_null();
+                    if stateless && could_report && is_final_status(call.params().field("status")) {
+                        cx.pass(Row::TasksNoProgressOnSubscription);
+                    }
                 }
             }
             ACKNOWLEDGED => negotiation::judge_subscription(call, cx),
@@ -112,9 +131,11 @@ impl Tasks {
             }
             "notifications/progress" => {
                 let token = call.params().field("progressToken");
-                let reports_on =
-                    |task: &&Task| task.creation.request.message.meta("progressToken") == token;
-                if let Some(task) = self.tasks.iter().find(reports_on) {
+                let has_token = |request: &Rc<Sent>| request.message.meta("progressToken") == token;
+                // The token of a task that is over may have gone to another request.
+                let is_free = !token.is_null() && !cx.session.in_flight().any(has_token);
+                let task = self.tasks.iter().find(|task| has_token(&task.creation.request));
+                if let Some(task) = task.filter(|_| is_free) {
                     judge_progress(task, call, cx);
                 }
             }
@@ -130,32 +151,36 @@ impl Tasks {
             task.question = Some((call.clone(), session.next_serial));
             return cx.pass(Rule::RelatedTaskMissing);
         }
+        let awaited = session.in_flight().filter(|sent| sent.method() == "tasks/result");
+        let awaited = awaited.map(|sent| sent.params().field("taskId")).next();
         // Roots may be asked for at any time, and other work that is running may be the cause.
-        let awaits_task = session.in_flight().any(|sent| sent.method() == "tasks/result");
-        if awaits_task && call.method() != ROOTS && !session.in_flight().any(|sent| sent.is_work())
+        if let Some(task) = awaited.and_then(|id| self.task(id))
+            && session.tasks.creation(named).is_none()
+            && call.method() != ROOTS
+            && !session.in_flight().any(|sent| sent.is_work())
         {
-            let violation = Violation::of_method(
-                call.method(),
-                "a request that a task needs does not name that task",
-            );
-            cx.fail(
-                Rule::RelatedTaskMissing,
-                violation.at(call, "/params/_meta", "needs related-task"),
-            );
+            let message = "a request that a task needs does not name that task";
+            let violation = Violation::of_method(call.method(), message);
+            let violation = violation.at(call, "/params/_meta", "needs related-task");
+            if task.needs_input {
+                cx.fail(Rule::RelatedTaskMissing, violation);
+            } else {
+                // Nothing but its time says that it is the task's.
+                cx.fail(Rule::RelatedTaskMissing, violation.breaking_no_row());
+            }
         }
     }
 }
 
 fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
-    // Only one pipe keeps the order of the server's messages.
-    if cx.session.config.transport == TransportKind::Stdio {
-        cx.check(Rule::TaskProgressMisrouted, task.end.is_none(), || {
-            let violation = Violation::of_method(
-                call.method(),
-                "progress was reported on a task that had ended",
-            );
-            violation.at(call, "/params/progressToken", "its task is over")
-        });
+    if task.end.is_none() {
+        cx.pass(Row::TasksProgressTokenKept);
+    } else if cx.session.config.transport == TransportKind::Stdio {
+        // Only one pipe keeps the order of the server's messages.
+        let violation =
+            Violation::of_method(call.method(), "progress was reported on a task that had ended");
+        let violation = violation.at(call, "/params/progressToken", "its task is over");
+        cx.fail(Row::TasksProgressTokenKept, violation);
     }
     cx.check(Rule::RelatedTaskMissing, call.meta(META_TASK).field("taskId") == task.id(), || {
         let violation =
@@ -171,5 +196,29 @@ fn judge_on_subscription(call: &Message, cx: &mut Context) {
         let violation =
             Violation::of_method(call.method(), "it was sent on the subscription to a task");
         cx.fail(Rule::TaskProgressMisrouted, violation.at(call, "/method", "not for a task"));
+    }
+}
+
+/// The row that a task breaks by a mismatch with its shape at `pointer`.
+pub fn row_of_mismatch(pointer: &str, revision: Revision) -> Option<Row> {
+    let steps: Vec<_> = pointer.split('/').skip(1).collect();
+    Some(match (revision.is_stateless(), &steps[..]) {
+        (false, [.., "taskId"]) => Row::TasksIdString,
+        (false, [.., "createdAt" | "lastUpdatedAt"]) => Row::TasksTimestamps,
+        (false, ["ttl"]) => Row::TasksTtlStated,
+        (true, ["taskId"]) => Row::TasksResultTypeTask,
+        (true, ["inputRequests" | "result" | "error"]) => Row::TasksStatusPayload,
+        _ => return None,
+    })
+}
+
+/// The rows that a result with a task in it breaks by its `resultType`, whichever rule reports that.
+pub fn rows_of_wrong_type(method: &str, result: &Value) -> &'static [Row] {
+    match (method, result.text("resultType")) {
+        ("tasks/get", Some("complete")) | ("tools/call", Some("task")) => &[],
+        ("tasks/get", Some("task")) => &[Row::TasksResultTypeTask, Row::TasksStatusPayload],
+        ("tasks/get", _) => &[Row::TasksStatusPayload],
+        ("tools/call", _) if result.member("taskId").is_some() => &[Row::TasksResultTypeTask],
+        _ => &[],
     }
 }

@@ -3,9 +3,9 @@
 use crate::client::META_SUBSCRIPTION;
 use crate::codes::{INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
-use crate::session::{Exchange, Id, Kind, Message, Sent, Session, TaskSupport, declares};
+use crate::session::{Exchange, Id, Kind, Message, Sent, Session, TaskSupport, Tool, declares};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -21,7 +21,7 @@ pub fn judge_capabilities(discovery: &Exchange, cx: &mut Context) {
     let session = cx.session;
     let old = discovery.result().field("capabilities").member("tasks");
     if session.revision.is_stateless() && (old.is_some() || session.declares("tasks")) {
-        cx.check(Rule::LegacyTasksKept, old.is_none(), || {
+        cx.check(Row::TasksNoLegacyCapability, old.is_none(), || {
             let violation =
                 Violation::of_server("it declares the `tasks` capability of 2025-11-25");
             violation.in_reply(discovery, "/result/capabilities/tasks", "replaced by the extension")
@@ -44,24 +44,10 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
     if as_task && support == TaskSupport::Undeclared {
         return judge_ignored_parameter(call, plain, cx);
     }
-    if stateless && is_task {
-        let (asked, declared) = (declares_extension(request, session), session.declares("tasks"));
-        cx.check(Rule::TaskNotNegotiated, asked && declared, || {
-            let side = if asked { "to a server" } else { "from a client" };
-            violation(&format!("a call {side} that does not declare the tasks extension")).in_reply(
-                call,
-                "/result/resultType",
-                "not agreed on",
-            )
-        });
-    } else if stateless && call.demands_tasks() {
-        cx.pass(Rule::TaskNotNegotiated);
-        cx.pass(Rule::TaskRequirementNotEnforced);
-    } else if stateless && session.declares("tasks") && call.error().is_some() {
-        judge_refusal_without_extension(call, cx);
+    if stateless {
+        return judge_with_extension(call, tool, cx);
     }
     match (support, as_task) {
-        _ if stateless => {}
         (TaskSupport::Required, false) => {
             let holds = matches!(call.code(), Some(METHOD_NOT_FOUND | INVALID_REQUEST));
             cx.check(Rule::TaskRequirementNotEnforced, holds, || {
@@ -80,32 +66,37 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
             });
         }
         (_, true) if call.succeeded() || call.code() == Some(METHOD_NOT_FOUND) => {
-            cx.check(
-                Rule::TasksNotServed,
-                is_task || call.result().member("task").is_some(),
-                || {
-                    violation("a task call of a tool with task support").in_reply(
-                        call,
-                        "/result",
-                        "expected `task`",
-                    )
-                },
-            );
+            let holds = call.result().member("task").is_some();
+            if cx.check(Row::TasksCreateResult, holds, || {
+                let violation = violation("a task call of a tool with task support");
+                violation.in_reply(call, "/result", "expected `task`")
+            }) {
+                cx.pass(Row::TasksCapabilityDeclared);
+            }
         }
-        (_, false) if is_task || support == TaskSupport::Optional => {
-            cx.check(
-                Rule::TaskNotNegotiated,
-                !is_task || call.result().member("content").is_some(),
-                || {
-                    violation("a call without the `task` parameter").in_reply(
-                        call,
-                        "/result/task",
-                        "not asked for",
-                    )
-                },
-            );
+        (_, false) if is_task && call.result().member("content").is_none() => {
+            let violation = violation("a call without the `task` parameter");
+            let violation = violation.in_reply(call, "/result/task", "not asked for");
+            cx.fail(Rule::TaskNotNegotiated, violation.breaking_no_row());
         }
         _ => {}
+    }
+}
+
+fn judge_with_extension(call: &Exchange, tool: &Tool, cx: &mut Context) {
+    let (session, is_task) = (cx.session, !call.task().is_null());
+    let violation = |side: &str| {
+        let message = format!("a call {side} that does not declare the tasks extension got a task");
+        Violation::of(call, session, message).in_reply(call, "/result/resultType", "not agreed on")
+    };
+    if !(is_task || call.demands_tasks() || session.tasks.has_made_task(tool)) {
+        // Nothing shows that the tool has to do with tasks.
+    } else if !declares_extension(&call.request, session) {
+        cx.check(Row::TasksOnlyForDeclaringRequests, !is_task, || violation("from a client"));
+        judge_refusal_without_extension(call, cx);
+    } else if is_task && !session.declares("tasks") {
+        // A client that declares the extension has to be ready for a task.
+        cx.fail(Rule::TaskNotNegotiated, violation("to a server").breaking_no_row());
     }
 }
 
@@ -123,18 +114,26 @@ fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut C
             Violation::of_server(message).in_reply(call, "/result/task", "not declared");
         return cx.fail(Rule::TaskNotNegotiated, violation);
     }
-    cx.check(Rule::TaskParameterNotIgnored, !is_task && call.error().is_none(), || {
-        let outcome = if is_task { "a task".to_owned() } else { call.reaction() };
-        let message = format!("a `task` parameter, which means nothing here, got {outcome}");
-        let evidence = [
-            call.request.message.excerpt_at("/params/task", "must be ignored"),
-            call.reply.excerpt(),
-        ];
-        // In 2025-11-25 a client must not send it.
-        let bound =
-            if session.revision.is_stateless() { Severity::Error } else { Severity::Warning };
-        Violation::of_method("tools/call", message).showing(evidence).at_most(bound)
-    });
+    if !is_task && call.error().is_none() {
+        if comparable.is_some_and(|plain| plain.succeeded() == call.succeeded()) {
+            cx.pass(Rule::TaskParameterNotIgnored);
+        }
+        return;
+    }
+    let outcome = if is_task { "a task".to_owned() } else { call.reaction() };
+    let message = format!("a `task` parameter, which means nothing here, got {outcome}");
+    let parameter = call.request.message.excerpt_at("/params/task", "must be ignored");
+    let violation =
+        Violation::of_method("tools/call", message).showing([parameter, call.reply.excerpt()]);
+    if !session.revision.is_stateless() {
+        // A client must not send it.
+        cx.fail(Rule::TaskParameterNotIgnored, violation.at_most(Severity::Warning));
+    } else if is_task || session.declares("tasks") {
+        cx.fail(Rule::TaskParameterNotIgnored, violation);
+    } else {
+        // The extension does not bind a server that lacks it.
+        cx.fail(Rule::TaskParameterNotIgnored, violation.breaking_no_row());
+    }
 }
 
 /// A list is never a task, so the parameter has to be ignored there too.
@@ -158,14 +157,14 @@ pub fn judge_listing(listing: &Exchange, cx: &mut Context) {
 
 /// An error that speaks of tasks, to a client without them, is the refusal in the wrong form.
 fn judge_refusal_without_extension(call: &Exchange, cx: &mut Context) {
+    if call.demands_tasks() {
+        return cx.pass(Rule::TaskRequirementNotEnforced);
+    }
     let message =
         call.reply.value().field("error").text("message").unwrap_or_default().to_lowercase();
     let wants_tasks = message.contains("task")
         && ["extension", "capabilit"].iter().any(|word| message.contains(word));
-    if wants_tasks
-        && call.code() != Some(MISSING_CAPABILITY)
-        && !declares_extension(&call.request, cx.session)
-    {
+    if wants_tasks && call.code() != Some(MISSING_CAPABILITY) {
         let message = format!("a call that needs the tasks extension got {}", call.reaction());
         let violation =
             Violation::of(call, cx.session, message).expecting(call, MISSING_CAPABILITY);
@@ -174,8 +173,9 @@ fn judge_refusal_without_extension(call: &Exchange, cx: &mut Context) {
 }
 
 pub fn judge_refused_subscription(listen: &Exchange, cx: &mut Context) {
-    let undeclared =
-        is_about_tasks(&listen.request) && !declares_extension(&listen.request, cx.session);
+    let undeclared = cx.session.declares("tasks")
+        && is_about_tasks(&listen.request)
+        && !declares_extension(&listen.request, cx.session);
     // A server need not have subscriptions at all.
     if undeclared && listen.code().is_some_and(|code| code != METHOD_NOT_FOUND) {
         judge_without_extension(listen, cx);
@@ -187,7 +187,7 @@ pub fn judge_subscription(acknowledgement: &Message, cx: &mut Context) {
     let listen =
         Id::of(acknowledgement.meta(META_SUBSCRIPTION)).and_then(|id| session.request(&id));
     let Some(listen) = listen.filter(|listen| is_about_tasks(listen)) else { return };
-    if !declares_extension(listen, session) {
+    if session.declares("tasks") && !declares_extension(listen, session) {
         let message = "a client without the tasks extension got a subscription to a task";
         let violation =
             Violation::of_method(listen.method(), message).showing([listen.message.excerpt()]);

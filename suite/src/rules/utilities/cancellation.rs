@@ -6,8 +6,9 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::has_one_stream;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::Row;
 use crate::recent::Recent;
 use crate::session::{Exchange, Id, Legality, Message, Observation, Sent};
 use crate::verdict::{Context, Violation};
@@ -30,8 +31,12 @@ struct Stopped {
 #[derive(Default)]
 pub struct Cancellation {
     stopped: VecDeque<Stopped>,
-    /// The latest cancellation that matched no running request, until a later one is answered.
+    /// The latest cancellation that matched no running request, until the server has lived through it.
     stray: Option<Rc<Sent>>,
+    /// A later request has been answered. A server may die a little after that.
+    is_read: bool,
+    /// Whether it has lived through one for an unknown request, and through a malformed one.
+    ignored: [bool; 2],
     /// The server's own requests, each with whether it asks for a task.
     server_requests: VecDeque<(Id, bool)>,
 }
@@ -48,10 +53,8 @@ impl Cancellation {
             {
                 let violation =
                     Violation::of_server("a cancellation that matches no request got a reply");
-                cx.fail(
-                    Rule::CancellationMishandled,
-                    violation.in_reply(exchange, "", "must not be sent"),
-                );
+                let violation = violation.in_reply(exchange, "", "must not be sent");
+                not_ignored(&exchange.request, violation, cx);
             }
             Observation::ServerInitiated(call) => self.call(call, cx),
             _ => {}
@@ -61,7 +64,7 @@ impl Cancellation {
     fn sent(&mut self, cancellation: &Rc<Sent>, cx: &Context) {
         let id = Id::of(cancellation.params().field("requestId"));
         let Some(request) = id.and_then(|id| cx.session.request(&id)) else {
-            return self.stray = Some(cancellation.clone());
+            return (self.stray, self.is_read) = (Some(cancellation.clone()), false);
         };
         let (request, cancellation) = (request.clone(), cancellation.clone());
         let stopped = Stopped { request, cancellation, reports: 0, latest: None };
@@ -83,10 +86,9 @@ impl Cancellation {
                 let violation = Violation::of_server(message);
                 let violation =
                     violation.showing([request.message.excerpt(), cancellation.message.excerpt()]);
-                cx.fail(
-                    Rule::MessageAfterCancellation,
-                    violation.at(&exchange.reply, "/id", "cancelled"),
-                );
+                let rows =
+                    [Row::CancellationNoReplyRecommended, Row::CancellationNoFurtherMessages];
+                cx.fail(rows, violation.at(&exchange.reply, "/id", "cancelled"));
             }
             return;
         }
@@ -95,16 +97,25 @@ impl Cancellation {
             return;
         }
         if request.serial < stray.serial && !request.cancelled.get() {
-            cx.check(Rule::CancellationMishandled, !says_cancelled(exchange), || {
-                Violation::of_method(
-                    CANCELLED,
-                    "a cancellation stopped a request that it does not name",
-                )
-                .at(&stray.message, "/params/requestId", "matches no running request")
-                .in_reply(exchange, "/id", "not cancelled")
-            });
-        } else if !session.in_flight().any(|sent| sent.is_awaited() && sent.serial < stray.serial) {
-            cx.pass(Rule::CancellationMishandled);
+            if says_cancelled(exchange) {
+                let message = "a cancellation stopped a request that it does not name";
+                let violation = Violation::of_method(CANCELLED, message)
+                    .at(&stray.message, "/params/requestId", "matches no running request")
+                    .in_reply(exchange, "/id", "not cancelled");
+                not_ignored(stray, violation, cx);
+            }
+        } else if !session.in_flight().any(|sent| sent.is_awaited() && sent.serial < stray.serial)
+            && std::mem::replace(&mut self.is_read, true)
+        {
+            match stray.legality() {
+                Legality::Legal => cx.pass(Row::CancellationRacesHandled),
+                Legality::BadValue => self.ignored[0] = true,
+                Legality::BadParams => self.ignored[1] = true,
+                _ => {}
+            }
+            if self.ignored == [true; 2] {
+                cx.pass(Row::CancellationIgnoreInvalid);
+            }
             self.stray = None;
         }
     }
@@ -118,9 +129,14 @@ impl Cancellation {
         if !cx.session.has_read_past(stopped.cancellation.serial) {
             return;
         }
+        // Silence shows something only once the reply would have come, and only if we still listen.
+        let now = cx.session.now;
+        let is_overdue = now > request.message.at + usual * 2;
+        if is_overdue && (has_one_stream(cx.session) || !cx.session.revision.is_stateless()) {
+            cx.pass(Row::CancellationNoReplyRecommended);
+        }
         // The work ran to its end and the reply was withheld, so the cancellation was known. One
         // report may have been on its way by then.
-        let now = cx.session.now;
         let is_final = |report: &Rc<Message>| {
             let params = report.params();
             params.member("total") == params.member("progress") && now > report.at + usual
@@ -133,9 +149,11 @@ impl Cancellation {
                     Violation::of_server(message).showing([stopped.cancellation.message.excerpt()]);
                 let violation =
                     violation.at(&report, "/params/progressToken", "of the cancelled request");
-                cx.fail(Rule::MessageAfterCancellation, violation);
+                cx.fail(Row::CancellationNoFurtherMessages, violation);
             }
-            None if stopped.reports == 0 => cx.pass(Rule::MessageAfterCancellation),
+            None if stopped.reports == 0 && is_overdue => {
+                cx.pass(Row::CancellationNoFurtherMessages)
+            }
             None => {}
         }
     }
@@ -154,6 +172,7 @@ impl Cancellation {
                     stopped.latest = Some(call.clone());
                 }
             }
+            ("tasks/cancel", Some(_)) => cx.pass(Row::CancellationNotForTasks),
             (_, Some(id)) => {
                 let is_task = call.params().member("task").is_some();
                 self.server_requests.remember((id, is_task), REMEMBERED);
@@ -167,22 +186,28 @@ impl Cancellation {
         let named = call.params().field("requestId");
         let id = Id::of(named);
         let own = self.server_requests.iter().rfind(|(known, _)| Some(known) == id.as_ref());
-        let problem = match own {
+        let (row, holds, problem) = match own {
             _ if cx.session.revision.is_stateless() => {
-                cx.session.subscriptions.get(named).is_none().then_some("is no subscription")
+                let holds = cx.session.subscriptions.get(named).is_some();
+                (Row::CancellationOnlySubscriptions, holds, "is no subscription")
             }
-            Some((_, true)) => Some("is a task"),
-            None if self.server_requests.len() < REMEMBERED => Some("is no request of its own"),
-            _ => None,
+            Some((_, true)) => (Row::CancellationNotForTasks, false, "is a task"),
+            None if self.server_requests.len() == REMEMBERED => return,
+            own => (Row::CancellationOwnOpenRequests, own.is_some(), "is no request of its own"),
         };
-        cx.check(Rule::ServerCancellationInvalid, problem.is_none(), || {
-            let problem = problem.unwrap_or_default();
-            Violation::of_method(
-                CANCELLED,
-                format!("the server cancelled {}, which {problem}", named.brief()),
-            )
-            .at(call, "/params/requestId", problem)
+        cx.check(row, holds, || {
+            let message = format!("the server cancelled {}, which {problem}", named.brief());
+            Violation::of_method(CANCELLED, message).at(call, "/params/requestId", problem)
         });
+    }
+}
+
+/// Only a cancellation that a client may send can have crossed with the reply.
+fn not_ignored(cancellation: &Sent, violation: Violation, cx: &mut Context) {
+    if cancellation.is_legal() {
+        cx.fail([Row::CancellationRacesHandled, Row::CancellationIgnoreInvalid], violation);
+    } else {
+        cx.fail(Row::CancellationIgnoreInvalid, violation);
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use super::expect_invalid_params;
-use crate::codes::METHOD_NOT_FOUND;
+use super::{expect_invalid_params, not_refused};
+use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Legality, Observation};
 use crate::verdict::{Context, Violation};
 
 const METHOD: &str = "completion/complete";
+const MOST_VALUES: i128 = 100;
 
 /// One reference may have no completions where another has, so a refusal counts only if no
 /// request at all was served.
@@ -45,26 +46,32 @@ impl Completion {
         };
         let is_served = (self.served || cx.session.declares("completions"))
             && exchange.code() != Some(METHOD_NOT_FOUND);
-        let rule = Rule::CompletionErrorMishandled;
+        let row = Row::CompletionInvalidParamsCode;
         match exchange.request.legality() {
             Legality::Undeclared => self.undeclared(exchange, is_listed, cx),
-            Legality::Legal if is_listed => self.declared(exchange, cx),
+            Legality::Legal if is_listed => self.declared(exchange, Severity::Error, cx),
             Legality::Legal
                 if is_served && prompt.is_some_and(|name| catalog.lacks(Kind::Prompts, name)) =>
             {
-                expect_invalid_params(rule, exchange, "an unknown prompt", cx);
+                expect_invalid_params(row, exchange, "an unknown prompt", self.served, cx);
             }
             Legality::Legal if exchange.code() == Some(METHOD_NOT_FOUND) => {
-                self.declared(exchange, cx);
+                // The server may have completions only for what it lists.
+                self.declared(exchange, Severity::Warning, cx);
             }
             Legality::BadParams if is_served && params.member("argument").is_none() => {
-                expect_invalid_params(rule, exchange, "no argument", cx);
+                expect_invalid_params(row, exchange, "no argument", self.served, cx);
+                if exchange.error().is_none() {
+                    cx.fail(Row::CompletionValidateInputs, not_refused(exchange, "no argument"));
+                } else if self.served && exchange.code() != Some(INTERNAL_ERROR) {
+                    cx.pass(Row::CompletionValidateInputs);
+                }
             }
             _ => {}
         }
     }
 
-    fn declared(&mut self, exchange: &Exchange, cx: &mut Context) {
+    fn declared(&mut self, exchange: &Exchange, bound: Severity, cx: &mut Context) {
         if exchange.code() == Some(METHOD_NOT_FOUND) {
             self.refusal.get_or_insert_with(|| {
                 let message = "`completions` is declared, but the method is not found";
@@ -73,7 +80,7 @@ impl Completion {
                     "/error/code",
                     "unknown",
                 );
-                (Rule::CompletionsNotServed, violation)
+                (Rule::CompletionsNotServed, violation.at_most(bound))
             });
         }
         if exchange.error().is_some() {
@@ -84,6 +91,11 @@ impl Completion {
         cx.pass(Rule::CompletionsUndeclared);
         let completion = exchange.result().field("completion");
         let count = completion.list("values").len() as i128;
+        let has_more = completion.field("hasMore") == true
+            || completion.field("total").integer() > Some(MOST_VALUES);
+        if count == MOST_VALUES || (count < MOST_VALUES && has_more) {
+            cx.pass(Rule::CompletionResultInvalid);
+        }
         if let Some(total) = completion.field("total").integer().filter(|total| *total < count) {
             let violation = Violation::of_method(
                 METHOD,
@@ -91,7 +103,7 @@ impl Completion {
             )
             .in_reply(exchange, "/result/completion/total", "less than was sent")
             .fix("Set total to the number of all matches, or leave it out.");
-            cx.fail(Rule::CompletionResultInvalid, violation.at_most(Severity::Warning));
+            cx.fail(Rule::CompletionResultInvalid, violation.breaking_no_row());
         }
     }
 
@@ -99,7 +111,9 @@ impl Completion {
         if exchange.code() == Some(METHOD_NOT_FOUND) {
             cx.record_reaction("undeclared completion", || exchange.reaction());
             cx.pass(Rule::UnsupportedCompletionCode);
-            cx.pass(Rule::CompletionsUndeclared);
+            if is_listed {
+                cx.pass(Rule::CompletionsUndeclared);
+            }
         } else if !exchange.result().field("completion").list("values").is_empty() {
             self.served = true;
             let message = "the server suggested values, though it does not declare `completions`";

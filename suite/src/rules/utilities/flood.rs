@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use super::work_in_flight;
 use crate::client::ping_method;
-use crate::ledger::Rule;
+use crate::ledger::Row;
 use crate::session::Observation;
 use crate::verdict::{Context, Violation};
 
 const METHODS: [&str; 2] = ["notifications/message", "notifications/progress"];
+const ROWS: [Row; 2] = [Row::LoggingRateLimit, Row::ProgressRateLimit];
 /// The specification names no rate, so only one that nobody could follow counts.
 const MANY: u32 = 2_000;
 const SHORT: Duration = Duration::from_secs(10);
+/// A server that sends fewer has had nothing to hold back.
+const ENOUGH: u32 = 100;
 
 /// For each method, how many have come with no request finishing, and since when.
 #[derive(Default)]
@@ -35,15 +38,16 @@ impl Flood {
                     let running =
                         work_in_flight(cx.session).next().map(|sent| sent.message.excerpt());
                     let violation = Violation::of_method(call.method(), message).showing(running);
-                    cx.fail(Rule::NotificationFlood, violation.showing([call.excerpt()]));
+                    cx.fail(ROWS[kind], violation.showing([call.excerpt()]));
                 }
             }
             Observation::Exchange(exchange)
                 if exchange.method() != ping_method(cx.session.revision) =>
             {
-                let counts = std::mem::take(&mut self.0);
-                if counts.iter().any(|(count, _)| (1..MANY).contains(count)) {
-                    cx.pass(Rule::NotificationFlood);
+                for (row, (count, since)) in ROWS.into_iter().zip(std::mem::take(&mut self.0)) {
+                    if count >= ENOUGH && cx.session.now > since + SHORT / MANY * count {
+                        cx.pass(row);
+                    }
                 }
             }
             _ => {}

@@ -8,7 +8,7 @@ use super::{has_one_stream, is_working_since};
 use crate::client::{META_SUBSCRIPTION, SERVER_LAG};
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Observation, Sent, Subscription};
 use crate::subject::Subject;
@@ -65,7 +65,8 @@ impl Listen {
         let subscriptions = &cx.session.subscriptions;
         let is_change = method == UPDATED || Kind::announced_by(method).is_some();
         if method == "notifications/cancelled" {
-            if subscriptions.get(call.params().field("requestId")).is_some() {
+            let ended = subscriptions.get(call.params().field("requestId"));
+            if ended.is_some_and(|one| !one.request.cancelled.get()) {
                 cx.pass(Rule::SubscriptionEndedSilently);
             }
         } else if let Some(subscription) = subscriptions.get(tag) {
@@ -78,10 +79,8 @@ impl Listen {
         } else if is_change && !subscriptions.iter().any(|one| asks_for(one, call, cx)) {
             let violation =
                 Violation::of_server(format!("`{method}` came, which no subscription asked for"));
-            cx.fail(
-                Rule::SubscriptionFilterIgnored,
-                violation.at(call, "/method", "not asked for"),
-            );
+            let is_of_wanted_kind = subscriptions.iter().any(|one| wants_kind(one, method));
+            unwanted(violation.at(call, "/method", "not asked for"), is_of_wanted_kind, cx);
         } else if is_change || method == ACKNOWLEDGED || !tag.is_null() {
             let message = match tag {
                 Value::Null => format!("`{method}` names no subscription"),
@@ -111,10 +110,17 @@ impl Listen {
         if matches!(method, UPDATED | "notifications/progress")
             || Kind::announced_by(method).is_some()
         {
-            cx.check(Rule::SubscriptionFilterIgnored, asks_for(subscription, call, cx), || {
+            // Only beside a subscription that has not asked for it could it have gone astray.
+            let is_bystander = |other: &Subscription| {
+                other.is_live() && other.acknowledged.is_some() && !wants_kind(other, method)
+            };
+            if !asks_for(subscription, call, cx) {
                 let message = format!("`{method}` came on a subscription that did not ask for it");
-                violation(message, "not in the filter")
-            });
+                let violation = violation(message, "not in the filter");
+                unwanted(violation, wants_kind(subscription, method), cx);
+            } else if cx.session.subscriptions.iter().any(is_bystander) {
+                cx.pass(Rule::SubscriptionFilterIgnored);
+            }
         }
         if let Some((_, Some(since))) = self.cancelled.get(&request.serial)
             && has_one_stream(cx.session)
@@ -126,24 +132,32 @@ impl Listen {
                 subject: Subject::method(LISTEN),
                 ..violation(message, "after the cancellation")
             };
-            cx.fail(Rule::MessageAfterCancellation, violation);
+            cx.fail(Row::CancellationNoFurtherMessages, violation);
         }
     }
+}
+
+/// The text forbids only kinds that were not asked for, and not news of another resource.
+fn unwanted(violation: Violation, is_of_wanted_kind: bool, cx: &mut Context) {
+    let violation = if is_of_wanted_kind { violation.breaking_no_row() } else { violation };
+    cx.fail(Rule::SubscriptionFilterIgnored, violation);
 }
 
 fn uris(filter: &Value) -> Vec<&str> {
     filter.list(URIS).iter().filter_map(Value::as_str).collect()
 }
 
-fn asks_for(subscription: &Subscription, call: &Message, cx: &Context) -> bool {
-    let filter = subscription.filter();
-    match Kind::announced_by(call.method()) {
-        Some(kind) => filter.field(kind.change_filter()) == true,
-        None => {
-            let uri = call.params().text("uri").unwrap_or_default();
-            call.method() == UPDATED && may_cover(&uris(filter), uri, cx)
-        }
+fn wants_kind(subscription: &Subscription, method: &str) -> bool {
+    match Kind::announced_by(method) {
+        Some(kind) => subscription.filter().field(kind.change_filter()) == true,
+        None => method == UPDATED && !uris(subscription.filter()).is_empty(),
     }
+}
+
+fn asks_for(subscription: &Subscription, call: &Message, cx: &Context) -> bool {
+    let uri = call.params().text("uri").unwrap_or_default();
+    wants_kind(subscription, call.method())
+        && (call.method() != UPDATED || may_cover(&uris(subscription.filter()), uri, cx))
 }
 
 fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
@@ -156,14 +170,14 @@ fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
     let extra = lists.find(|key| agreed.field(key) == true && asked.field(key) != true);
     // A server may write a URI in another way, but cannot have more than it was given.
     let extra = extra.or((uris(agreed).len() > uris(asked).len()).then_some(URIS));
-    cx.check(Rule::SubscriptionFilterIgnored, extra.is_none(), || {
-        let key = extra.unwrap_or_default();
-        Violation::of_server(format!(
-            "the acknowledgement grants `{key}` beyond what was asked for"
-        ))
-        .showing([subscription.request.message.excerpt()])
-        .at(call, &format!("/params/notifications/{key}"), "not asked for")
-    });
+    if let Some(key) = extra {
+        let message = format!("the acknowledgement grants `{key}` beyond what was asked for");
+        let violation = Violation::of_server(message)
+            .showing([subscription.request.message.excerpt()])
+            .at(call, &format!("/params/notifications/{key}"), "not asked for");
+        // Granting a kind is not yet sending it.
+        cx.fail(Rule::SubscriptionFilterIgnored, violation.breaking_no_row());
+    }
 }
 
 fn answered(exchange: &Exchange, cx: &mut Context) {
@@ -176,7 +190,9 @@ fn answered(exchange: &Exchange, cx: &mut Context) {
     if exchange.error().is_some() {
         return refused(subscription, exchange, cx);
     }
-    cx.pass(Rule::SubscriptionEndedSilently);
+    if !request.cancelled.get() {
+        cx.pass(Rule::SubscriptionEndedSilently);
+    }
     let violation = |message: &str, pointer, label| {
         Violation::of_server(message).in_reply(exchange, pointer, label)
     };
@@ -184,9 +200,8 @@ fn answered(exchange: &Exchange, cx: &mut Context) {
         let violation =
             violation("a subscription that the client cancelled got a reply", "/id", "cancelled");
         // The server may have been ending it anyway.
-        let violation =
-            Violation { subject: Subject::method(LISTEN), ..violation.at_most(Severity::Warning) };
-        cx.fail(Rule::MessageAfterCancellation, violation);
+        let violation = Violation { subject: Subject::method(LISTEN), ..violation };
+        cx.fail(Row::CancellationNoReplyRecommended, violation);
     } else if subscription.acknowledged.is_none() {
         let message = "a subscription got a result, and no acknowledgement before it";
         return cx

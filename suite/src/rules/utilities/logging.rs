@@ -6,11 +6,10 @@ use serde_json::Value;
 
 use super::{expect_invalid_params, is_working_since, work_in_flight};
 use crate::client::{META_LOG_LEVEL, META_SUBSCRIPTION, log_rank};
-use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
+use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
-use crate::report::Severity;
-use crate::session::{Exchange, Legality, Message, Observation, Sent};
+use crate::ledger::{Row, Rule};
+use crate::session::{Exchange, HttpObservation, Legality, Message, Observation, Sent};
 use crate::verdict::{Context, Violation};
 
 const SET_LEVEL: &str = "logging/setLevel";
@@ -26,6 +25,10 @@ pub struct Logging {
     asked: bool,
     /// We gave up on one that had, so it may log at any time.
     abandoned: bool,
+    /// A valid level has been set.
+    has_taken_level: bool,
+    /// The request in whose HTTP response the latest message came.
+    stream: Option<Rc<Sent>>,
 }
 
 impl Logging {
@@ -35,6 +38,9 @@ impl Logging {
             Observation::Sent(sent) if stateless => self.asked |= asks_for_logs(sent),
             Observation::Sent(sent) if sent.method() == SET_LEVEL => self.level = None,
             Observation::Unanswered(sent, _) => self.abandoned |= asks_for_logs(sent),
+            Observation::Http(request, HttpObservation::Message(_)) if stateless => {
+                self.stream = Some(Rc::clone(request))
+            }
             Observation::ServerInitiated(log) if log.method() == LOG => self.log(log, cx),
             Observation::Exchange(exchange) if cx.session.is_open() => {
                 if !exchange.request.legality().is_permitted() && !cx.session.declares("logging") {
@@ -60,21 +66,16 @@ impl Logging {
                 let (level, reaction) = (level.brief(), exchange.reaction());
                 let message =
                     format!("`logging` is declared, but the level {level} got {reaction}");
-                let violation = Violation::of_method(SET_LEVEL, message)
-                    .in_reply(exchange, "/error", "refused");
-                // The specification lets a server report that it could not configure its logging.
-                match exchange.code() {
-                    Some(INTERNAL_ERROR) => violation.at_most(Severity::Warning),
-                    _ => violation,
-                }
+                Violation::of_method(SET_LEVEL, message).in_reply(exchange, "/error", "refused")
             });
+            self.has_taken_level |= served;
             let is_last = cx.session.history.iter().rfind(|sent| sent.method() == SET_LEVEL);
             let is_alone = !cx.session.in_flight().any(|sent| sent.method() == SET_LEVEL);
             if served && is_alone && is_last.is_some_and(|last| last.serial == request.serial) {
                 self.level = Some((request.clone(), cx.session.next_serial));
             }
         } else if exchange.code() != Some(METHOD_NOT_FOUND) {
-            judge_unknown_level(level, exchange, cx);
+            judge_unknown_level(level, exchange, self.has_taken_level, cx);
         }
     }
 
@@ -86,13 +87,13 @@ impl Logging {
             Some((set, since)) if request.serial >= *since => set.params().field("level"),
             _ => return,
         };
-        judge_unknown_level(level, exchange, cx);
+        judge_unknown_level(level, exchange, true, cx);
         if exchange.succeeded()
             && request.tool.as_ref().is_some_and(|tool| tool.observed.logs.get())
         {
             match log_rank(level) {
-                None => cx.pass(Rule::LogNotRequested),
-                Some(0) => {}
+                None if level.is_null() => cx.pass(Row::LoggingOnlyWhenRequested),
+                None | Some(0) => {}
                 Some(_) => cx.pass(Rule::LogLevelIgnored),
             }
         }
@@ -115,31 +116,51 @@ impl Logging {
             }
             return;
         }
-        if !log.meta(META_SUBSCRIPTION).is_null() {
+        let stream = self.stream.as_deref();
+        let is_on_subscription = !log.meta(META_SUBSCRIPTION).is_null()
+            || stream.is_some_and(|request| request.method() == "subscriptions/listen");
+        if is_on_subscription {
             let violation = Violation::of_server("a log message was sent on a subscription");
             let violation = violation.at(log, "/params/_meta", "logs belong to a request");
-            return cx.fail(Rule::LogNotRequested, violation);
+            return cx.fail(Row::LoggingOnlyOnRequestStream, violation);
         }
         let asking = session.in_flight().filter(|sent| asks_for_logs(sent));
         match asking.min_by_key(|sent| log_rank(sent.message.meta(META_LOG_LEVEL))) {
             _ if self.abandoned => {}
-            Some(request) => judge_level(log, request, request.message.meta(META_LOG_LEVEL), cx),
+            Some(_) if stream.is_some_and(|request| !asks_for_logs(request)) => {
+                let message = "a log message came in the response to a request with no log level";
+                let violation = Violation::of_server(message)
+                    .showing(stream.map(|request| request.message.excerpt()));
+                let violation = violation.at(log, "/method", "not asked for here");
+                cx.fail(Row::LoggingOnlyOnRequestStream, violation);
+            }
+            Some(request) => {
+                if stream.is_some() || session.subscriptions.iter().any(|one| one.is_live()) {
+                    cx.pass(Row::LoggingOnlyOnRequestStream);
+                }
+                judge_level(log, request, request.message.meta(META_LOG_LEVEL), cx)
+            }
             None => self.unrequested(log, cx),
         }
     }
 
     fn unrequested(&self, log: &Message, cx: &mut Context) {
         let running = work_in_flight(cx.session).next();
-        let violation = if running.is_some() || !self.asked {
-            Violation::of_server("a log message came, though no running request has a log level")
+        if running.is_none() && cx.has_failed(Rule::LogNotRequested) {
+            return;
+        }
+        let shown = |violation: Violation| {
+            let violation = violation.showing(running.map(|request| request.message.excerpt()));
+            violation.at(log, "/method", "not asked for")
+        };
+        if running.is_some() || !self.asked {
+            let message = "a log message came, though no running request has a log level";
+            cx.fail(Row::LoggingOnlyWhenRequested, shown(Violation::of_server(message)));
         } else {
             // It may be the tail of a request that did ask.
-            Violation::of_method(LOG, "a log message came after its request had been answered")
-                .at_most(Severity::Warning)
-        };
-        if !cx.has_failed(Rule::LogNotRequested) || running.is_some() {
-            let violation = violation.showing(running.map(|request| request.message.excerpt()));
-            cx.fail(Rule::LogNotRequested, violation.at(log, "/method", "not asked for"));
+            let message = "a log message came after its request had been answered";
+            let violation = Violation::of_method(LOG, message).breaking_no_row();
+            cx.fail(Rule::LogNotRequested, shown(violation));
         }
     }
 }
@@ -148,18 +169,14 @@ fn asks_for_logs(request: &Sent) -> bool {
     !request.message.meta(META_LOG_LEVEL).is_null() && request.method() != "subscriptions/listen"
 }
 
-fn judge_unknown_level(level: &Value, exchange: &Exchange, cx: &mut Context) {
+fn judge_unknown_level(level: &Value, exchange: &Exchange, is_served: bool, cx: &mut Context) {
     if exchange.request.legality() == Legality::BadParams
         && level.is_string()
         && log_rank(level).is_none()
         && cx.session.declares("logging")
     {
-        expect_invalid_params(
-            Rule::InvalidLogLevelMishandled,
-            exchange,
-            "an unknown log level",
-            cx,
-        );
+        let row = Row::LoggingInvalidLevelCode;
+        expect_invalid_params(row, exchange, "an unknown log level", is_served, cx);
     }
 }
 

@@ -12,7 +12,7 @@ mod resource_updates;
 
 use super::{Watcher, with_memory};
 use crate::codes::INVALID_PARAMS;
-use crate::ledger::Rule;
+use crate::ledger::Row;
 use crate::report::TransportKind;
 use crate::session::{Exchange, Sent, Session};
 use crate::verdict::{Context, Violation};
@@ -47,11 +47,24 @@ fn is_working_since(session: &Session, serial: u64) -> bool {
     work_in_flight(session).next().is_some_and(|oldest| oldest.serial >= serial)
 }
 
-/// Checks that a request with `what` was refused as having invalid params.
-fn expect_invalid_params(rule: Rule, exchange: &Exchange, what: &str, cx: &mut Context) {
+/// Checks that a request with `what` was refused as having invalid params. That shows nothing of a
+/// server that refuses good requests too, so it passes only where one `is_served`.
+fn expect_invalid_params(
+    row: Row,
+    exchange: &Exchange,
+    what: &str,
+    is_served: bool,
+    cx: &mut Context,
+) {
     cx.record_reaction(&format!("{} with {what}", exchange.method()), || exchange.reaction());
-    cx.check(rule, exchange.code() == Some(INVALID_PARAMS), || {
-        let message = format!("`{}` with {what} got {}", exchange.method(), exchange.reaction());
-        Violation::of_server(message).expecting(exchange, INVALID_PARAMS)
-    });
+    if exchange.code() != Some(INVALID_PARAMS) {
+        cx.fail(row, not_refused(exchange, what));
+    } else if is_served {
+        cx.pass(row);
+    }
+}
+
+fn not_refused(exchange: &Exchange, what: &str) -> Violation {
+    let message = format!("`{}` with {what} got {}", exchange.method(), exchange.reaction());
+    Violation::of_server(message).expecting(exchange, INVALID_PARAMS)
 }

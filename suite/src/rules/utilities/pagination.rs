@@ -4,20 +4,16 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::expect_invalid_params;
-use crate::codes::METHOD_NOT_FOUND;
+use super::{expect_invalid_params, not_refused};
+use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
-use crate::ledger::Rule;
-use crate::session::{Exchange, Kind, ListEnd, Listing, Observation};
+use crate::ledger::{Row, Rule};
+use crate::rules::rate_limit;
+use crate::session::{Exchange, Kind, Legality, ListEnd, Listing, Observation};
 use crate::verdict::{Context, Violation};
-
-/// Past this many bytes of cursors, we no longer know which were issued.
-const CURSOR_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Pagination {
-    issued: HashSet<String>,
-    issued_bytes: usize,
     /// For each list, a cursor that gave another page. It is a violation if the list has not changed.
     suspects: [Option<Violation>; 4],
 }
@@ -25,27 +21,16 @@ pub struct Pagination {
 impl Pagination {
     pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         match observation {
-            Observation::Exchange(page) if page.request.is_legal() => {
-                if let Some(kind) = Kind::listed_by(page.method()) {
-                    self.page(kind, page, cx);
+            Observation::Exchange(page) => {
+                let Some(kind) = Kind::listed_by(page.method()) else { return };
+                match (page.request.params().text("cursor"), page.request.legality()) {
+                    (Some(cursor), Legality::Legal) => self.repeated(kind, cursor, page, cx),
+                    (Some(cursor), Legality::BadValue) => invented(kind, cursor, page, cx),
+                    _ => {}
                 }
             }
             Observation::Listed(listing) => self.listed(listing, cx),
             _ => {}
-        }
-    }
-
-    fn page(&mut self, kind: Kind, page: &Exchange, cx: &mut Context) {
-        match page.request.params().text("cursor") {
-            Some(cursor) if self.issued.contains(cursor) => self.repeated(kind, cursor, page, cx),
-            Some(cursor) if self.issued_bytes < CURSOR_BYTES => invented(kind, cursor, page, cx),
-            _ => {}
-        }
-        if let Some(next) = page.result().text("nextCursor")
-            && self.issued_bytes < CURSOR_BYTES
-            && self.issued.insert(next.to_owned())
-        {
-            self.issued_bytes += next.len() + size_of::<String>();
         }
     }
 
@@ -108,7 +93,9 @@ impl Pagination {
             }
             ListEnd::Refused => {
                 cx.note_gap(cut_short("a later page was refused"));
-                if !cx.session.subscriptions.announced(kind, listing.began()) {
+                if !cx.session.subscriptions.announced(kind, listing.began())
+                    && !rate_limit::is_hit(last)
+                {
                     let message = format!(
                         "the cursor that the server had just issued got {}",
                         last.reaction()
@@ -134,6 +121,9 @@ fn invented(kind: Kind, cursor: &str, page: &Exchange, cx: &mut Context) {
     // A list of one page has no cursors to check, and loses nothing by ignoring one.
     let ignores_cursors = page.error().is_none() && listing.pages.len() == 1;
     if is_nonsense && !ignores_cursors && page.code() != Some(METHOD_NOT_FOUND) {
-        expect_invalid_params(Rule::InvalidCursorMishandled, page, "an invalid cursor", cx);
+        const WHAT: &str = "an invalid cursor";
+        expect_invalid_params(Row::PaginationInvalidCursorCode, page, WHAT, true, cx);
+        let is_handled = page.code() != Some(INTERNAL_ERROR);
+        cx.check(Row::PaginationInvalidCursorGraceful, is_handled, || not_refused(page, WHAT));
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{has_one_stream, work_in_flight};
 use crate::json::{JsonExt, SAFE_INTEGER};
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::session::{Exchange, HttpObservation, Id, Message, Observation, Sent};
 use crate::verdict::{Context, Violation};
 
@@ -92,7 +92,7 @@ impl Progress {
         let Some(track) = token.as_ref().and_then(|token| self.tracks.get_mut(token)) else {
             return self.unknown(token.as_ref(), report, cx);
         };
-        cx.pass(Rule::ProgressTokenUnknown);
+        cx.pass([Row::ProgressTokenFromRequest, Row::ProgressTokenType]);
         if track.shared {
             return;
         }
@@ -147,6 +147,9 @@ impl Progress {
         };
         let violation =
             violation.at(report, "/params/progressToken", "must be the request's own token");
-        cx.fail(Rule::ProgressTokenUnknown, violation);
+        match token {
+            Some(_) => cx.fail(Row::ProgressTokenFromRequest, violation),
+            None => cx.fail([Row::ProgressTokenFromRequest, Row::ProgressTokenType], violation),
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::is_working_since;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
+use crate::report::Severity;
 use crate::session::{Exchange, Kind, Message, Observation};
 use crate::verdict::{Context, Violation};
 
@@ -55,7 +56,9 @@ impl ResourceUpdates {
                     "/error/code",
                     "unknown",
                 );
-                cx.fail(Rule::SubscribeNotServed, violation);
+                // The capability promises only that a client can subscribe.
+                let bound = if method == SUBSCRIBE { Severity::Error } else { Severity::Warning };
+                cx.fail(Rule::SubscribeNotServed, violation.at_most(bound));
             }
         } else if exchange.error().is_none() {
             cx.pass(Rule::SubscribeNotServed);
