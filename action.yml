@@ -15,7 +15,7 @@ inputs:
   fail-on:
     description: The least severity that fails the step, `error`, `warning` or `advice`.
   baseline:
-    description: An earlier JSON report, whose findings don't fail the step.
+    description: A file of known findings, which don't fail the step.
   report:
     description: Reports to write, one path on each line, each in the format of its extension.
   config:

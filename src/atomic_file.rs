@@ -1,15 +1,41 @@
-//! Writing a file so that nobody sees half of it.
+//! Writing a file so that nobody sees half of it, and nothing of the user's is lost.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
+const LARGEST_OF_OURS: u64 = 512 << 20;
+
 /// Fails unless [`write_atomically`] could write to `path` now. It leaves nothing behind.
 pub fn check_writable(path: &Path) -> Result<()> {
     stage(path).map(drop).with_context(|| cannot_write(path))
+}
+
+/// Whether writing to `path` loses nothing: it is missing, empty or no regular file, or `is_ours`
+/// says so of its text.
+pub fn is_replaceable(path: &Path, is_ours: impl FnOnce(&str) -> bool) -> bool {
+    let mut bytes = Vec::new();
+    let read = |file: File| file.take(LARGEST_OF_OURS).read_to_end(&mut bytes);
+    if path.is_file() && File::open(path).and_then(read).is_err() {
+        return false;
+    }
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    text.trim().is_empty() || is_ours(&text)
+}
+
+/// Whether two paths lead to one regular file, or would once it is written.
+pub fn is_same(one: &Path, other: &Path) -> bool {
+    let place = |path: &Path| match path.canonicalize() {
+        Ok(path) => path.is_file().then_some(path),
+        Err(_) => {
+            let path = std::path::absolute(path).ok()?;
+            Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+        }
+    };
+    place(one).is_some_and(|one| Some(one) == place(other))
 }
 
 /// Replaces the file in one step: a reader, or a crash, sees all of the old or all of the new.

@@ -6,6 +6,7 @@ pub mod escape;
 mod memory;
 mod monitor;
 pub mod render;
+mod repository;
 mod reproducers;
 pub mod run;
 pub mod server;

@@ -1,21 +1,25 @@
 //! Writes a script for each finding, and the command that replays it.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::hash::Hasher;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use fnv::FnvHasher;
 use mcp_conform_suite::blame::Identity;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::{Finding, Severity};
 use mcp_conform_suite::script::{Reproduces, Script};
 use mcp_conform_suite::secrets::Secrets;
 
-use crate::atomic_file::write_atomically;
+use crate::atomic_file::{is_replaceable, write_atomically};
 use crate::escape;
-use crate::server::{Access, Target};
+use crate::server::{Access, Launch, Target};
 
 /// The most characters of a file's name that come from the server.
 const LONGEST_NAME: usize = 100;
+/// The start of the last line of a file, which ends in a checksum of all before it.
+const SEAL: &str = "# mcp-conform replaces this file only while it is unchanged: ";
 
 #[derive(Default)]
 pub struct Reproducers(BTreeMap<(Rule, String), Script>);
@@ -44,11 +48,11 @@ impl Reproducers {
             let subject = finding.subject.clone();
             let Some(mut script) = self.0.remove(&(rule, subject.clone())) else { continue };
             script.reproduces.get_or_insert(Reproduces { rule, subject, whole_check: false });
-            script.about = finding.message.clone();
+            script.about = secrets.mask(&finding.message).into_owned();
             script.transport = rule.info().scope;
-            let path = folder.join(file_name(target, secrets, finding, &mut taken));
+            let path = free_path(folder, &file_stem(target, secrets, finding), &mut taken);
             let text = inert_text(&script, secrets);
-            match text.and_then(|text| write_atomically(&path, &text)) {
+            match text.and_then(|text| write_atomically(&path, &sealed(&text))) {
                 Ok(()) => {
                     let replay = replay_command(target, secrets, &path, finding.severity);
                     let earlier = finding.repeat.replace(replay);
@@ -74,13 +78,34 @@ fn inert_text(script: &Script, secrets: &Secrets) -> Result<String> {
     Ok(escape::json(format!("{:#}\n", script.to_json(secrets)?)))
 }
 
+fn sealed(text: &str) -> String {
+    let mut hasher = FnvHasher::default();
+    hasher.write(text.as_bytes());
+    format!("{text}{SEAL}{:016x}\n", hasher.finish())
+}
+
+/// Whether it is a reproducer just as we wrote it. One that the user has edited is theirs.
+fn is_ours(text: &str) -> bool {
+    if let Some((script, _)) = text.rsplit_once(SEAL) {
+        return sealed(script) == text;
+    }
+    // Earlier releases wrote no checksum.
+    let script = Script::parse(text).ok().filter(|script| script.reproduces.is_some());
+    script.is_some_and(|it| inert_text(&it, &Secrets::default()).is_ok_and(|again| again == text))
+}
+
+/// The first name with this stem that neither another finding nor a file of the user's has.
+fn free_path(folder: &Path, stem: &str, taken: &mut HashSet<PathBuf>) -> PathBuf {
+    let numbered = (2..).map(|number| format!("{stem}--{number}.yaml"));
+    let mut paths =
+        std::iter::once(format!("{stem}.yaml")).chain(numbered).map(|it| folder.join(it));
+    paths
+        .find(|path| taken.insert(path.clone()) && is_replaceable(path, is_ours))
+        .unwrap_or_default()
+}
+
 /// Lower-case ASCII, so that it means the same on every file system and in every shell.
-fn file_name(
-    target: &Target,
-    secrets: &Secrets,
-    finding: &Finding,
-    taken: &mut HashSet<String>,
-) -> String {
+fn file_stem(target: &Target, secrets: &Secrets, finding: &Finding) -> String {
     let slug = |text: &str| {
         let text = secrets.mask(text).to_ascii_lowercase();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
@@ -95,9 +120,7 @@ fn file_name(
             label.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
         stem = if exact { format!("{stem}--{label}") } else { format!("{stem}--{sum:x}") };
     }
-    let numbered = (2..).map(|number| format!("{stem}--{number}.yaml"));
-    let mut names = std::iter::once(format!("{stem}.yaml")).chain(numbered);
-    names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+    stem
 }
 
 /// Values that may be secret are left to the shell's variables.
@@ -118,7 +141,7 @@ fn replay_command(target: &Target, secrets: &Secrets, path: &Path, severity: Sev
         return words.join(" ");
     }
     if let Some(launch) = target.launch() {
-        words.push(format!("--cmd {}", quote(&launch.to_string())));
+        words.push(format!("--cmd {}", command_word(launch, secrets)));
         words.extend(
             launch.cwd.iter().map(|cwd| format!("--cwd {}", quote(&cwd.to_string_lossy()))),
         );
@@ -127,12 +150,33 @@ fn replay_command(target: &Target, secrets: &Secrets, path: &Path, severity: Sev
         }
     }
     if let Access::Http { endpoint, .. } = &target.access {
-        words.push(format!("--url {}", quote(endpoint.url.as_str())));
+        let (url, stored) = (endpoint.url.as_str(), endpoint.without_values());
+        words.push(format!(
+            "--url {}",
+            if url == stored { quote(url) } else { r#""${MCP_URL:?}""#.into() }
+        ));
         for (name, value) in &endpoint.headers {
             words.push(format!("--header {}", with_value(format!("{name}: "), name, value)));
         }
     }
     words.join(" ")
+}
+
+/// The command in double quotes. The shell refuses it until each variable in it has been set.
+fn command_word(launch: &Launch, secrets: &Secrets) -> String {
+    let escaped = |text: &str| {
+        let escape = |c: char| if "\"\\$`".contains(c) { format!("\\{c}") } else { c.to_string() };
+        text.chars().map(escape).collect::<String>()
+    };
+    let words = launch.arguments().into_iter().map(|it| {
+        let whole = format!("{}{}", it.start, it.value);
+        if it.may_be_stored() && secrets.mask(&whole) == whole {
+            return escaped(&shell_words::quote(&whole));
+        }
+        let quote = if it.value.contains(char::is_whitespace) { "'" } else { "" };
+        format!("{}{quote}${{{}:?}}{quote}", it.start, it.variable)
+    });
+    format!("\"{}\"", words.collect::<Vec<_>>().join(" "))
 }
 
 #[cfg(test)]

@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueHint};
-use mcp_conform_suite::report::{Report, Verdict, baseline, waiver};
+use mcp_conform_suite::report::Verdict;
 use mcp_conform_suite::script::Script;
 
+use super::baseline::BaselineFile;
 use super::config::Tables;
 use super::options::{Options, ReportOptions, duration};
 use super::runner::{Finished, Runner};
 use super::signals::{INTERRUPTED, Interruption};
 use crate::atomic_file;
-use crate::render::{self, Format, Outputs};
+use crate::render::Outputs;
 use crate::run::Job;
 use crate::stderr;
 use crate::text_file;
@@ -84,8 +85,11 @@ fn script_files(path: &Path) -> Result<Vec<PathBuf>> {
 async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     let CheckArgs { options, result } = args;
     let runner = Runner::new(&options, tables)?;
-    let outputs = Outputs::prepare(result.format, &result.report)?;
-    let known = read_baseline(&result)?;
+    let baseline = BaselineFile::open(result.baseline.as_deref(), result.update_baseline)?;
+    let mut outputs = Outputs::prepare(result.format, &result.report)?;
+    if let Some(path) = &result.baseline {
+        outputs = outputs.sparing(path, "the baseline")?;
+    }
     for folder in runner.selection.servers.iter().flatten().filter_map(|t| runner.reproducers(t)) {
         std::fs::create_dir_all(&folder)
             .map_err(Into::into)
@@ -101,14 +105,7 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     let Finished { mut report, lost_reproducer } = runner.run(&job, &mut interruption).await;
     interruption.delay();
     report.fail_on = result.fail_on;
-    waiver::apply(&mut report, &tables.overrides);
-    if let Some(known) = &known {
-        baseline::apply(&mut report, known);
-    }
-    let updated = match &result.baseline {
-        Some(path) if result.update_baseline => update_baseline(path, &mut report),
-        _ => Ok(()),
-    };
+    let updated = baseline.apply(&mut report, &tables.overrides);
     let lost = lost_reproducer.map(|cause| anyhow!("a reproducer is missing: {cause}"));
     let failures = [updated.err(), lost];
     failures.iter().flatten().for_each(stderr::complain);
@@ -116,45 +113,9 @@ async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
 
     Ok(if failures.iter().any(Option::is_some) {
         ExitCode::from(super::TROUBLE)
-    } else if report.run.interrupted && !matches!(job, Job::Fuzz { .. }) {
+    } else if report.run.interrupted && report.verdict == Verdict::Untested {
         ExitCode::from(INTERRUPTED)
     } else {
         super::exit_code(report.verdict)
     })
-}
-
-fn read_baseline(options: &ReportOptions) -> Result<Option<Report>> {
-    let Some(path) = &options.baseline else {
-        ensure!(!options.update_baseline, "--update-baseline needs --baseline FILE");
-        return Ok(None);
-    };
-    if options.update_baseline {
-        atomic_file::check_writable(path)?;
-    }
-    if !path.exists() {
-        let path = path.display();
-        ensure!(
-            options.update_baseline,
-            "there is no baseline {path}; --update-baseline creates it"
-        );
-        return Ok(None);
-    }
-    render::load(path).map(Some)
-}
-
-/// Stores `report` as the baseline, after which all its findings are known.
-fn update_baseline(path: &Path, report: &mut Report) -> Result<()> {
-    if report.verdict == Verdict::Untested || report.run.interrupted || report.run.shard.is_some() {
-        stderr::note(&format!("{} was not updated, since the run was not whole", path.display()));
-        return Ok(());
-    }
-    let mut stored = Report { fixed: Vec::new(), ..report.clone() };
-    stored.findings.iter_mut().for_each(|finding| finding.known = false);
-    stored.conclude();
-    atomic_file::write_atomically(path, &Format::Json.render(&stored)?)?;
-    let count = render::words::count(stored.findings.len(), "known finding");
-    stderr::note(&format!("{} now holds {count}", path.display()));
-    report.findings.iter_mut().for_each(|finding| finding.known = true);
-    report.conclude();
-    Ok(())
 }

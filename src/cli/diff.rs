@@ -37,7 +37,16 @@ enum Format {
 }
 
 pub fn run(args: &DiffArgs) -> Result<ExitCode> {
-    let (old, mut new) = (render::load(&args.old)?, render::load(&args.new)?);
+    let load = |path: &PathBuf| {
+        let report = render::load(path)?;
+        let name = path.display();
+        ensure!(
+            !report.run.interrupted,
+            "{name} is untested, since its run was interrupted; run it again"
+        );
+        Ok(report)
+    };
+    let (old, mut new) = (load(&args.old)?, load(&args.new)?);
     let tested = |report: &Report| report.servers.iter().any(|server| server.untested.is_none());
     ensure!(
         tested(&old) || tested(&new),

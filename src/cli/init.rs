@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Args};
 use mcp_conform_suite::report::{Report, Tool};
 use mcp_conform_suite::script::Script;
+use mcp_conform_suite::secrets::Secrets;
 use mcp_conform_suite::{policy, safety};
 use toml::Value;
 
@@ -69,14 +70,7 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
         call = choose(&others)?;
     }
 
-    let text = file_text(&args.options, given, &path, &call, &others)?;
-    let text = match runner.secrets.mask(&text) {
-        masked if masked == text => text,
-        masked => {
-            stderr::note("a secret was left out of the file; pass it in a variable instead");
-            masked.into_owned()
-        }
-    };
+    let text = file_text(&args.options, given, &path, &call, &others, &runner.secrets)?;
     atomic_file::write_atomically(&path, &text)?;
     let option = args.options.run.config.map(|path| format!(" --config {}", path.display()));
     let next = format!("Run `mcp-conform{}` to check the server.", option.unwrap_or_default());
@@ -155,6 +149,7 @@ fn file_text(
     path: &Path,
     call: &[String],
     others: &[&Tool],
+    secrets: &Secrets,
 ) -> Result<String> {
     let target = &options.target;
     let mut text = String::from(
@@ -193,8 +188,22 @@ fn file_text(
             secret.join(" and ")
         ));
     }
-    for (key, value) in keys {
+    let mut variables = Vec::new();
+    for (key, mut value) in keys {
+        if let (Value::String(text), true) =
+            (&mut value, super::variables::OPTIONS.contains(&&*key))
+        {
+            *text = with_variables(text, secrets, &mut variables);
+        }
         text += &format!("{key} = {value}\n");
+    }
+    if !variables.is_empty() {
+        let names: Vec<_> = variables.into_iter().map(|(name, _)| name).collect();
+        stderr::note(&format!(
+            "what may be a secret is not saved. Set {} to what the file leaves out, or write it \
+             there if it is no secret.",
+            names.join(" and ")
+        ));
     }
     text += "\n# Tools marked read-only are called by default. Add others by name or glob, or \"all\".\n";
     text += &match call {
@@ -207,6 +216,23 @@ fn file_text(
         _ => format!("call = {}\n", Value::from(call.to_vec())),
     };
     Ok(text + MORE)
+}
+
+/// `text` with a variable for each secret. `variables` gathers their names and values.
+fn with_variables(text: &str, secrets: &Secrets, variables: &mut Vec<(String, String)>) -> String {
+    let (mut written, mut copied) = (String::new(), 0);
+    for (name, place) in secrets.places(text) {
+        let value = &text[place.clone()];
+        let at = variables.iter().position(|(_, known)| known == value).unwrap_or_else(|| {
+            let is_exported = std::env::var(name).is_ok_and(|exported| exported == value);
+            let numbered = format!("MCP_SECRET_{}", variables.len() + 1);
+            variables.push((if is_exported { name.into() } else { numbered }, value.into()));
+            variables.len() - 1
+        });
+        written += &format!("{}${{env:{}}}", &text[copied..place.start], variables[at].0);
+        copied = place.end;
+    }
+    written + &text[copied..]
 }
 
 const MORE: &str = r#"

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod baseline;
 mod bisect;
 mod check;
 pub mod config;
@@ -15,6 +16,7 @@ pub mod runner;
 pub mod signals;
 pub mod target;
 mod trials;
+mod variables;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -108,7 +108,7 @@ pub struct ReportOptions {
     #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
     pub report: Vec<PathBuf>,
 
-    /// An earlier JSON report, whose findings don't fail the run
+    /// A file of known findings, which don't fail the run
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, hide_short_help = true)]
     pub baseline: Option<PathBuf>,
 

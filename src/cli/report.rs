@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, ValueHint};
-use mcp_conform_suite::report::{Severity, baseline, merge};
+use mcp_conform_suite::report::{Severity, merge};
 
+use super::baseline::BaselineFile;
 use super::options::severity;
 use super::signals::Interruption;
+use crate::atomic_file;
 use crate::render::{self, Format, Outputs};
 
 #[derive(Args, Debug)]
@@ -29,21 +31,34 @@ pub struct ReportArgs {
     #[arg(long, value_name = "SEVERITY", value_parser = severity())]
     fail_on: Option<Severity>,
 
-    /// An earlier JSON report, whose findings don't fail
+    /// A file of known findings, which don't fail
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     baseline: Option<PathBuf>,
+
+    /// Write the findings to the baseline, so that they count as known
+    #[arg(long)]
+    update_baseline: bool,
 }
 
 pub fn run(args: &ReportArgs) -> Result<ExitCode> {
-    let outputs = Outputs::prepare(args.format, &args.report)?;
+    let baseline = BaselineFile::open(args.baseline.as_deref(), args.update_baseline)?;
+    let mut outputs = Outputs::prepare(args.format, &args.report)?;
+    for path in args.files.iter().chain(&args.baseline) {
+        outputs = outputs.sparing(path, "read by this command")?;
+    }
+    for path in args.files.iter().filter(|_| args.update_baseline) {
+        let is_baseline = args.baseline.as_ref().is_some_and(|it| atomic_file::is_same(it, path));
+        ensure!(
+            !is_baseline,
+            "{} is the report, so --baseline must name another file",
+            path.display()
+        );
+    }
     let part = |path: &PathBuf| Ok((path.display().to_string(), render::load(path)?));
     let mut report = merge::merge(args.files.iter().map(part).collect::<Result<_>>()?)?;
     report.fail_on = args.fail_on.unwrap_or(report.fail_on);
-    if let Some(path) = &args.baseline {
-        baseline::apply(&mut report, &render::load(path)?);
-    }
-    report.conclude();
     Interruption::listen()?.delay();
-    outputs.write(&report)?;
+    let updated = baseline.apply(&mut report, &[]);
+    outputs.write(&report).and(updated)?;
     Ok(super::exit_code(report.verdict))
 }

@@ -6,16 +6,17 @@ use std::time::{Instant, SystemTime};
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use mcp_conform_suite::report::{FORMAT, Finding, Report, Run, Severity, Verdict};
+use mcp_conform_suite::report::{FORMAT, Report, Run, Severity, Verdict};
 use mcp_conform_suite::secrets::Secrets;
 
 use super::config::Tables;
 use super::options::Options;
 use super::signals::Interruption;
 use crate::monitor::Monitor;
+use crate::repository;
 use crate::run::settings::Settings;
 use crate::run::{self, Job, Tested};
-use crate::server::{Selection, Target, Unusable, host};
+use crate::server::{Launch, Selection, Target, Unusable, host};
 use crate::stderr;
 
 /// More servers side by side would not fit the limit on memory, which they share.
@@ -35,9 +36,12 @@ pub struct Finished {
 
 impl Runner {
     pub fn new(options: &Options, tables: &Tables) -> Result<Self> {
-        let selection = options.target.select()?;
-        let secrets = Secrets::new(selection.secrets.clone(), selection.possible_secrets());
-        Ok(Self { selection, settings: options.settings(tables)?, secrets })
+        let (options, variables) = super::variables::fill_in(options)?;
+        let mut selection = options.target.select()?;
+        selection.secrets.extend(variables);
+        let settings = options.settings(tables)?;
+        let secrets = selection.find_secrets(settings.reset.as_ref());
+        Ok(Self { selection, settings, secrets })
     }
 
     /// Where the reproducers of `target` go. Each of several servers has a folder of its own.
@@ -77,11 +81,13 @@ impl Runner {
                 version: env!("CARGO_PKG_VERSION").into(),
                 command: command_name(job).into(),
                 target: self.selection.description.clone(),
+                directory: self.directory(),
                 started: humantime::format_rfc3339_seconds(started).to_string(),
                 seconds: clock.elapsed().as_millis() as f64 / 1000.0,
                 seed: self.settings.seed,
                 shard: self.settings.shard,
                 interrupted,
+                strict_success: true,
                 ..Run::default()
             },
         };
@@ -89,7 +95,7 @@ impl Runner {
         let lost_reproducer = lost.map(|cause| self.secrets.mask(cause).into_owned());
         for tested in all {
             let label = tested.server.label.as_deref();
-            report.findings.extend(tested.findings.into_iter().map(|f| labelled(f, label)));
+            report.findings.extend(tested.findings.into_iter().map(|f| f.labelled(label)));
             report.servers.push(tested.server);
             report.run.observations.push(tested.observations);
             report.run.sessions += tested.sessions;
@@ -99,6 +105,14 @@ impl Runner {
         self.secrets.mask_report(&mut report);
         report.conclude();
         Finished { report, lost_reproducer }
+    }
+
+    /// Where the files that the target names are.
+    fn directory(&self) -> Option<String> {
+        let named = self.selection.only().ok().filter(|target| target.label.is_none());
+        let directory = named.and_then(Target::launch).map_or(".".into(), Launch::directory);
+        let relative = repository::relative(&directory, &repository::root())?;
+        Some(if relative.is_empty() { ".".into() } else { relative })
     }
 
     async fn test_all(&self, job: &Job, monitor: &Monitor) -> Vec<Tested> {
@@ -141,10 +155,4 @@ fn command_name(job: &Job) -> &'static str {
         Job::Fuzz { .. } => "fuzz",
         Job::Replay(_) => "replay",
     }
-}
-
-fn labelled(finding: Finding, label: Option<&str>) -> Finding {
-    let Some(label) = label else { return finding };
-    let subject = format!("{label}: {}", finding.subject);
-    Finding { subject, server: Some(label.into()), ..finding }
 }

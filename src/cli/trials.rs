@@ -122,7 +122,7 @@ impl<'a> Trials<'a> {
             }
             (Ok(report), Some(folder)) => {
                 let path = folder.join(format!("{version}.json"));
-                atomic_file::write_atomically(&path, &render::json(report)?)?;
+                render::write_report(&path, &render::json(report)?)?;
             }
             (Ok(_), None) => {}
         }

@@ -79,5 +79,5 @@ impl Monitor {
 }
 
 pub fn interruption() -> CannotTest {
-    CannotTest::new("the run was interrupted")
+    CannotTest::interruption()
 }

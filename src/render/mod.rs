@@ -7,6 +7,7 @@ mod html;
 mod junit;
 pub mod markdown;
 mod origin;
+mod ours;
 mod outputs;
 mod sarif;
 mod summary;
@@ -20,7 +21,7 @@ use anyhow::{Result, bail};
 use mcp_conform_suite::report::Report;
 use serde::{Deserialize, Serialize};
 
-pub use outputs::{Outputs, load, print};
+pub use outputs::{Outputs, load, print, write_report};
 
 use crate::escape;
 

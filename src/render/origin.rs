@@ -5,11 +5,13 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use mcp_conform_suite::kind::Kind;
 use mcp_conform_suite::report::{Finding, Report};
 use mcp_conform_suite::subject::Subject;
+
+use crate::repository;
 
 const STAND_INS: [&str; 6] =
     ["mcp-conform.toml", "pyproject.toml", "package.json", "Cargo.toml", "go.mod", "README.md"];
@@ -18,7 +20,7 @@ const UNTRACKED: [&str; 6] = ["node_modules", ".venv", "venv", "target", "dist",
 const LARGEST_FILE: u64 = 1 << 20;
 
 pub struct Origin {
-    /// Relative to the working directory, with `/` between its parts.
+    /// From the root of the repository, with `/` between its parts.
     pub file: String,
     /// For each tool or prompt that a word of the file may name, by the text of its subject: the
     /// line that is likeliest to define it.
@@ -27,12 +29,23 @@ pub struct Origin {
 
 impl Origin {
     pub fn of(report: &Report) -> Self {
+        let ours = repository::root();
+        let directory = report.run.directory.as_ref().map_or(".".into(), |it| ours.join(it));
+        let directory = repository::resolved(&directory);
+        let root = repository::root_of(&ours).or(repository::root_of(&directory)).unwrap_or(ours);
         let words = shell_words::split(&report.run.target).unwrap_or_default();
-        if let Some((file, text)) = words.iter().find_map(|word| source_file(word)) {
+        // A command may change its own directory, as `uv --directory` does.
+        let mut folders = vec![directory.clone()];
+        folders.extend(words.iter().map(|word| directory.join(word)).filter(|path| path.is_dir()));
+        let mut paths = words.iter().flat_map(|word| folders.iter().map(move |it| it.join(word)));
+        if let Some((file, text)) = paths.find_map(|path| source_file(&path, &root)) {
             return Self { file, lines: index(&text) };
         }
-        let file = STAND_INS.into_iter().find(|file| Path::new(file).is_file());
-        Self { file: file.unwrap_or(STAND_INS[0]).to_owned(), lines: HashMap::new() }
+        let here = repository::resolved(Path::new("."));
+        let folders = directory.ancestors().chain(here.ancestors());
+        let paths = folders.flat_map(|folder| STAND_INS.map(|name| folder.join(name)));
+        let file = paths.filter(|it| it.is_file()).find_map(|it| repository::relative(&it, &root));
+        Self { file: file.unwrap_or(STAND_INS[0].to_owned()), lines: HashMap::new() }
     }
 
     pub fn line(&self, finding: &Finding) -> usize {
@@ -40,16 +53,11 @@ impl Origin {
     }
 }
 
-fn source_file(word: &str) -> Option<(String, String)> {
-    let path = std::path::absolute(word).ok()?;
-    let relative = path.strip_prefix(std::env::current_dir().ok()?).ok()?;
-    let name = |part| match part {
-        Component::Normal(name) => name.to_str().filter(|name| !UNTRACKED.contains(name)),
-        _ => None,
-    };
-    let names: Vec<_> = relative.components().map(name).collect::<Option<_>>()?;
-    fs::metadata(&path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
-    Some((names.join("/"), fs::read_to_string(&path).ok()?))
+fn source_file(path: &Path, root: &Path) -> Option<(String, String)> {
+    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
+    let file = repository::relative(path, root)?;
+    let is_tracked = !file.split('/').any(|name| UNTRACKED.contains(&name));
+    Some((is_tracked.then_some(file)?, fs::read_to_string(path).ok()?))
 }
 
 /// Prefers a definition to a string that holds just the word, and that to any other mention.

@@ -4,12 +4,12 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use mcp_conform_suite::report::{Report, stored};
 
 use super::text::{self, Page};
-use super::{Format, github};
-use crate::atomic_file::{check_writable, write_atomically};
+use super::{Format, github, ours};
+use crate::atomic_file::{self, check_writable, write_atomically};
 
 /// The outputs that the user asked for, known to be writable.
 #[derive(Debug)]
@@ -23,9 +23,17 @@ impl Outputs {
     pub fn prepare(stdout: Format, paths: &[PathBuf]) -> Result<Self> {
         let file = |path: &PathBuf| {
             check_writable(path)?;
-            Ok((path.clone(), Format::of_path(path)?))
+            let format = Format::of_path(path)?;
+            check_replaceable(path).map(|()| (path.clone(), format))
         };
         Ok(Self { stdout, files: paths.iter().map(file).collect::<Result<_>>()? })
+    }
+
+    /// Refuses to write over a file that the command reads, even a report of ours.
+    pub fn sparing(self, input: &Path, role: &str) -> Result<Self> {
+        let is_input = self.files.iter().any(|(path, _)| atomic_file::is_same(path, input));
+        ensure!(!is_input, "{} is {role}, so --report must name another file", input.display());
+        Ok(self)
     }
 
     pub fn write(&self, report: &Report) -> Result<()> {
@@ -45,12 +53,27 @@ impl Outputs {
         let files = self
             .files
             .iter()
-            .map(|(path, format)| write_atomically(path, &render(*format, Page::for_file())?));
+            .map(|(path, format)| write_report(path, &render(*format, Page::for_file())?));
         let stdout = std::iter::once_with(|| print(&render(self.stdout, Page::for_stdout())?));
         let failures = files.chain(stdout).filter_map(Result::err);
         let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
         if failures.is_empty() { Ok(()) } else { bail!(failures.join("; ")) }
     }
+}
+
+fn check_replaceable(path: &Path) -> Result<()> {
+    ensure!(
+        atomic_file::is_replaceable(path, ours::is_report),
+        "cannot write {}: it holds something other than a report of mcp-conform; name another \
+         file, or delete it",
+        path.display()
+    );
+    Ok(())
+}
+
+/// Writes a report, but not over a file of the user's, such as one that came up during the run.
+pub fn write_report(path: &Path, rendered: &str) -> Result<()> {
+    check_replaceable(path).and_then(|()| write_atomically(path, rendered))
 }
 
 /// Reads a stored report.

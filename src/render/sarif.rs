@@ -17,7 +17,9 @@ const SCHEMA: &str =
 
 pub fn report(report: &Report) -> Value {
     let origin = Origin::of(report);
-    let worst_of_each = report.findings.iter().rev().map(|finding| (&finding.rule, finding));
+    // GitHub ignores `suppressions`, and would raise an alert for each excused finding.
+    let open = || report.findings.iter().filter(|finding| !finding.is_excused());
+    let worst_of_each = open().rev().map(|finding| (&finding.rule, finding));
     let rules: BTreeMap<_, _> = worst_of_each.collect();
     let untested = report.servers.iter().filter_map(|server| {
         let cause = summary::qualified(server, &server.untested.as_ref()?.cause);
@@ -36,7 +38,7 @@ pub fn report(report: &Report) -> Value {
                 "executionSuccessful": report.verdict != Verdict::Untested,
                 "toolExecutionNotifications": untested.collect::<Value>(),
             }],
-            "results": report.findings.iter().map(|finding| result(finding, &origin)).collect::<Value>(),
+            "results": open().map(|finding| result(finding, &origin)).collect::<Value>(),
         }],
     })
 }
@@ -66,7 +68,7 @@ fn result(finding: &Finding, origin: &Origin) -> Value {
         words::notes(finding).iter().for_each(|note| text::remark(page, "note", note));
         text::repeat(page, finding);
     });
-    let mut result = json!({
+    json!({
         "ruleId": finding.rule,
         "level": level(finding.severity),
         "message": message(body.trim_end()),
@@ -79,12 +81,7 @@ fn result(finding: &Finding, origin: &Origin) -> Value {
         }],
         // Left to itself GitHub hashes the line, and many findings share one.
         "partialFingerprints": { "primaryLocationLineHash": fingerprint(finding) },
-    });
-    if let Some(excuse) = words::excuse(finding) {
-        result["suppressions"] =
-            json!([{ "kind": "external", "justification": escape::line(&excuse) }]);
-    }
-    result
+    })
 }
 
 fn level(severity: Severity) -> &'static str {

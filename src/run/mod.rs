@@ -22,7 +22,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::judge::{Conclusion, Results};
-use mcp_conform_suite::report::{CannotTest, Finding, Server, Severity};
+use mcp_conform_suite::report::{CannotTest, Finding, Server};
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
 
@@ -94,8 +94,7 @@ pub async fn test(
     let sdk = results.sdk(&|package| installed::version(target.launch()?, package, ""));
     let Conclusion { mut server, mut findings, observations } =
         results.conclude(config.session.transport, &config.policy);
-    let has_failed = findings.iter().any(|finding| finding.severity == Severity::Error);
-    let outcome = outcome.and(tools_were_tested(&results, job, settings, has_failed));
+    server.unusable = unusable_tools(&results, job, settings);
     drop(results);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
     config.scratch.mask_name(&mut findings);
@@ -112,19 +111,14 @@ pub async fn test(
     Tested { server, findings, observations, sessions, requests, lost_reproducer }
 }
 
-/// A server whose tools do not work must not pass. Where it has failed, its errors say more.
-fn tools_were_tested(
-    results: &Results,
-    job: &Job,
-    settings: &Settings,
-    has_failed: bool,
-) -> Result<(), CannotTest> {
-    if has_failed || matches!(job, Job::Replay(_)) {
-        return Ok(());
+/// A server whose tools do not work must not pass.
+fn unusable_tools(results: &Results, job: &Job, settings: &Settings) -> Option<CannotTest> {
+    if matches!(job, Job::Replay(_)) {
+        return None;
     }
     // The tools of another shard may work.
     let unusable = if settings.shard.is_none() { results.unusable_tools() } else { None };
-    results.unlisted_tools().or(unusable).map_or(Ok(()), Err)
+    results.unlisted_tools().or(unusable)
 }
 
 fn write_transcript(results: &mut Results, settings: &Settings) -> Result<(), CannotTest> {

@@ -85,6 +85,7 @@ impl Tally {
                 .coverage
                 .insert(tool.clone(), continued.map_or(coverage, |it| it.1.max(coverage)));
         }
+        results.unfinished.extend(self.skipped_as_overdue.union(&self.out_of_time).cloned());
         if !self.skipped_as_overdue.is_empty() {
             let items = list_of(&self.skipped_as_overdue);
             results

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use hyper::header::{HeaderName, HeaderValue};
-use url::Url;
+use mcp_conform_suite::secrets::looks::is_plain;
+use url::{Position, Url};
 
 use super::Endpoint;
 
@@ -14,6 +15,17 @@ impl Endpoint {
             bail!("only http and https can be tested, not {}", url.scheme());
         }
         Ok(Self { url, headers: Vec::new(), ca_file: None, client_credentials: None })
+    }
+
+    /// The URL with `…` for each part that may be private.
+    pub fn without_values(&self) -> String {
+        let url = &self.url;
+        let login = if url.username().is_empty() && url.password().is_none() { "" } else { "…@" };
+        let path =
+            url.path().split('/').map(|segment| if is_plain(segment) { segment } else { "…" });
+        let (host, path) = (&url[Position::BeforeHost..Position::AfterPort], Vec::from_iter(path));
+        let query = if url.query().is_some() { "?…" } else { "" };
+        format!("{}://{login}{host}{}{query}", url.scheme(), path.join("/"))
     }
 
     /// Replaces any header of the same name.

@@ -69,7 +69,7 @@ impl Matrix {
         };
         let steps: Vec<_> = trials.iter().enumerate().map(step).collect();
         let versions: Vec<_> = trials.iter().zip(&steps).map(column).collect();
-        let verdict = if reports.iter().all(Option::is_none) {
+        let verdict = if interrupted || reports.iter().all(Option::is_none) {
             Verdict::Untested
         } else if versions.iter().any(|each| each.regression || each.verdict == Verdict::Fail) {
             Verdict::Fail

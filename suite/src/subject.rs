@@ -176,7 +176,7 @@ pub fn list_of<'s>(subjects: impl IntoIterator<Item = &'s Subject>) -> String {
     }
 }
 
-fn noun(kind: Kind) -> &'static str {
+pub(crate) fn noun(kind: Kind) -> &'static str {
     match kind {
         Kind::Tools => "tool ",
         Kind::Prompts => "prompt ",

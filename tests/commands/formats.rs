@@ -104,8 +104,8 @@ fn each_sarif_result_has_a_rule_a_location_and_its_own_fingerprint() {
             .filter(|other| other["partialFingerprints"] == result["partialFingerprints"]);
         assert_eq!(twins.count(), 1);
     }
-    let suppressed = results.iter().filter(|result| result["suppressions"].is_array());
-    assert_eq!((results.len(), suppressed.count()), (8, 2));
+    let excused = stored().findings.iter().filter(|finding| finding.is_excused()).count();
+    assert_eq!((results.len(), excused), (6, 2));
 }
 
 #[test]

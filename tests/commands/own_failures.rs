@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::json;
 
 use crate::support::*;
 use tempfile::TempDir;
@@ -31,14 +32,20 @@ fn names(folder: &TempDir) -> Vec<String> {
 fn a_write_that_fails_halfway_keeps_the_earlier_report_and_baseline() {
     let options = "--report r.json --report r.md --baseline known.json --update-baseline";
     let (mut command, folder) = check("ulimit -f 32", options);
-    let earlier = r#"{"format":1,"verdict":"pass","fail_on":"error","findings":[],"servers":[]}"#;
+    // The baseline keeps what the run did not look for, and so grows past the limit.
+    let finding = |number| {
+        json!({"rule": format!("r{number}"), "severity": "advice", "subject": "server",
+               "message": "", "revisions": [], "why": "", "fix": ""})
+    };
+    let findings = Vec::from_iter((0..1000).map(finding));
+    let earlier = &json!({"format": 1, "verdict": "pass", "fail_on": "error", "findings": findings, "servers": []}).to_string();
     let kept = ["known.json", "r.json"].map(|name| folder.path().join(name));
     kept.iter().for_each(|path| fs::write(path, earlier).unwrap());
     let output = command.output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!(output.status.code(), Some(2), "{stderr}");
     assert!(stderr.contains("cannot write known.json") && stderr.contains("cannot write r.json"));
-    assert!(kept.iter().all(|path| fs::read_to_string(path).unwrap() == earlier));
+    assert!(kept.iter().all(|path| fs::read_to_string(path).unwrap() == *earlier));
     assert_eq!(names(&folder), ["known.json", "r.json", "r.md"]);
     assert!(String::from_utf8_lossy(&output.stdout).contains("stdout-not-protocol"));
 }

@@ -141,6 +141,45 @@ fn on_github_actions_stdout_keeps_its_format() {
 }
 
 #[test]
+fn an_interrupted_run_is_no_pass_in_any_format() {
+    let folder = Folder::new();
+    let write = |name: &str, command: &str, interrupted: bool, shard: Value| {
+        folder.write_changed(name, |report| {
+            (report["verdict"], report["findings"]) = ("pass".into(), json!([]));
+            let run = &mut report["run"];
+            (run["command"], run["interrupted"], run["shard"]) =
+                (command.into(), interrupted.into(), shard);
+        });
+    };
+    write("whole.json", "check", false, Value::Null);
+    write("cut.json", "check", true, Value::Null);
+    write("fuzz.json", "fuzz", true, Value::Null);
+    write("1.json", "check", false, json!({ "index": 1, "count": 2 }));
+    write("2.json", "check", true, json!({ "index": 2, "count": 2 }));
+    assert_eq!(folder.run("report whole.json").code, 0);
+    for (format, sign) in [
+        ("text", "\nuntested: "),
+        ("json", r#""verdict": "untested""#),
+        ("junit", r#"<error message="the run was interrupted">"#),
+        ("sarif", r#""executionSuccessful": false"#),
+        ("markdown", "**untested**"),
+        ("html", "<title>untested: "),
+        ("github", "::error "),
+    ] {
+        for files in ["cut.json", "fuzz.json", "1.json 2.json"] {
+            let ran = folder.run(&format!("report {files} --format {format}"));
+            assert!(ran.code == 2 && ran.stdout.contains(sign), "{files}: {}", ran.stdout);
+        }
+    }
+    for line in ["diff whole.json cut.json", "diff cut.json whole.json"] {
+        let ran = folder.run(line);
+        assert!(ran.code == 2 && ran.stderr.contains("cut.json is untested"), "{}", ran.stderr);
+    }
+    assert_eq!(folder.run("report cut.json --baseline new.json --update-baseline").code, 2);
+    assert!(!folder.0.path().join("new.json").exists());
+}
+
+#[test]
 fn a_file_that_cannot_be_used_is_named() {
     let folder = Folder::new();
     folder.write("cut.json", &STORED[..100]);

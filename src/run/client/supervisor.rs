@@ -6,6 +6,7 @@ use std::rc::Rc;
 use mcp_conform_suite::judge::Judge;
 use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::session::{Ending, Kind, ListEnd, Session, Tool, ToolObservations};
+use mcp_conform_suite::subject::Subject;
 
 use crate::monitor::interruption;
 use crate::run::budget::relaunch_cost;
@@ -145,7 +146,7 @@ impl Supervisor {
             if opened.connection.session().catalog.listing(kind).is_none() {
                 let method = kind.method();
                 let gap = format!("`{method}` failed on a new launch, so some checks did not run.");
-                self.launcher.note_gap(gap);
+                self.note_cut_short(gap);
             }
         }
         self.opened = Some(opened);
@@ -154,8 +155,14 @@ impl Supervisor {
     fn note_given_up(&self) {
         if self.relaunches.is_some() && !self.launcher.config.monitor.is_interrupted() {
             let gap = "The server went down again and again, or did not come back, so some checks did not run.";
-            self.launcher.note_gap(gap.to_owned());
+            self.note_cut_short(gap.to_owned());
         }
+    }
+
+    /// Notes why some probes did not run.
+    pub fn note_cut_short(&self, gap: String) {
+        self.launcher.note_gap(gap);
+        self.launcher.results.borrow_mut().unfinished.insert(Subject::Server);
     }
 
     pub async fn close(self) {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mcp_conform_suite::report::CannotTest;
-use mcp_conform_suite::secrets::Secrets;
+use mcp_conform_suite::secrets::{Collector, Secrets};
 use serde_json::Value;
 
 use super::variables::Variables;
 use super::{Host, home};
-use crate::server::selection::values_in_command;
+use crate::server::launch::env_file;
+use crate::server::selection::secrets;
 use crate::server::{Access, Endpoint, Launch};
 use crate::text_file;
 
@@ -113,7 +114,7 @@ fn set_environment(
         let file = variables.file.workspace.join(variables.expand(file)?);
         let text = text_file::read(&file)
             .map_err(|error| CannotTest::new(format!("envFile: {error:#}")))?;
-        for (name, value) in text.lines().filter_map(assignment) {
+        for (name, value) in env_file::assignments(&text) {
             launch.set_variable(&name, Some(value.clone()));
             variables.secrets.push((name, value));
         }
@@ -148,7 +149,9 @@ fn whole_command_line(command: &str, args: &[String], launch: &Launch) -> Result
     split.args.extend_from_slice(args);
     let args: Vec<_> =
         split.args.iter().map(|word| Value::from(word.as_str()).to_string()).collect();
-    let secrets = Secrets::new([], values_in_command(&split));
+    let mut found = Collector::default();
+    secrets::in_command(&mut found, &split);
+    let secrets = Secrets::from(found);
     let cause = format!(
         "\"command\" is a whole command line, but hosts run no shell: they look for a program \
          named `{command}`"
@@ -167,20 +170,6 @@ fn path(word: &str, variables: &mut Variables) -> Result<String, CannotTest> {
         }
         _ => word,
     })
-}
-
-/// A line of a `.env` file.
-fn assignment(line: &str) -> Option<(String, String)> {
-    let line = line.trim();
-    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-    let (name, value) = (name.trim(), value.trim());
-    let quoted = |quote| Some(value.strip_prefix(quote)?.rsplit_once(quote)?.0);
-    let value = match (quoted('"'), quoted('\'')) {
-        (Some(inner), _) => inner.replace("\\n", "\n").replace("\\\"", "\""),
-        (_, Some(inner)) => inner.to_owned(),
-        _ => value.split(" #").next()?.trim_end().to_owned(),
-    };
-    (!name.is_empty() && !name.starts_with('#')).then(|| (name.to_owned(), value))
 }
 
 fn text<'a>(entry: &'a Value, key: &str) -> Result<Option<&'a str>, CannotTest> {

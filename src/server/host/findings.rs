@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::report::{Finding, Server, Severity};
-use mcp_conform_suite::revision::Revision;
+use mcp_conform_suite::report::{Finding, Server};
 use mcp_conform_suite::subject::Subject;
 
 pub fn not_json(path: &Path, why: &str) -> Finding {
     let name = path.file_name().unwrap_or_default().display();
     let message = format!("{name} is not strict JSON: {why}");
-    finding(Rule::HostFileNotJson, Subject::HostFile, message)
+    Finding::without_evidence(Rule::HostFileNotJson.id(), Subject::HostFile.to_string(), message)
 }
 
 /// One finding for each tool name that several of `servers` have.
@@ -27,27 +26,11 @@ pub fn collisions(servers: &[Server]) -> Vec<Finding> {
         .map(|(name, labels)| {
             let labels = Vec::from_iter(labels).join(", ");
             let message = format!("several servers have a tool named {name}: {labels}");
-            finding(Rule::ToolNameCollision, Subject::tool(name), message)
+            Finding::without_evidence(
+                Rule::ToolNameCollision.id(),
+                Subject::tool(name).to_string(),
+                message,
+            )
         })
         .collect()
-}
-
-fn finding(rule: Rule, subject: Subject, message: String) -> Finding {
-    Finding {
-        rule: rule.id().into(),
-        severity: rule.severity(Revision::NEWEST).unwrap_or(Severity::Advice),
-        subject: subject.to_string(),
-        message,
-        server: None,
-        revisions: Vec::new(),
-        evidence: Vec::new(),
-        why: rule.info().why.into(),
-        fix: rule.info().fix.into(),
-        link: rule.link(&[], Revision::NEWEST),
-        sdk: None,
-        notes: Vec::new(),
-        repeat: None,
-        known: false,
-        waiver: None,
-    }
 }

@@ -79,6 +79,7 @@ pub fn diff(old: &Report, new: &Report) -> Diff {
         before.get(&finding.identity()).is_none_or(|&was| was < finding.severity)
     };
     let gone = baseline::gone(old, new);
+    let is_comparable = old.run.strict_success && old.run.command == new.run.command;
     let mut diff = Diff {
         new: new.findings.iter().filter(is_new).cloned().collect(),
         fixed: gone.fixed.into_iter().cloned().collect(),
@@ -95,7 +96,7 @@ pub fn diff(old: &Report, new: &Report) -> Diff {
             Sides::Old(_) => vec![Change::new(Kind::Server, "server", "is gone").breaking(true)],
             Sides::New(_) => vec![Change::new(Kind::Server, "server", "is new")],
             Sides::Both(old, new) => {
-                let changes = between(old, new, whole);
+                let changes = between(old, new, whole, is_comparable);
                 let breaks = |change: &Change| change.breaking && change.kind != Kind::Server;
                 let note = unannounced(old, new).filter(|_| changes.iter().any(breaks));
                 diff.notes.extend(note.map(|note| format!("{prefix}{note}")));
@@ -112,7 +113,8 @@ pub fn diff(old: &Report, new: &Report) -> Diff {
     diff
 }
 
-fn between(old: &Server, new: &Server, whole: bool) -> Vec<Change> {
+/// With `is_comparable`, a tool that succeeded in the older run should do so in the newer.
+fn between(old: &Server, new: &Server, whole: bool, is_comparable: bool) -> Vec<Change> {
     let change = |message: String| Change::new(Kind::Server, "server", message);
     match (&old.untested, &new.untested) {
         (None, None) => {}
@@ -130,26 +132,31 @@ fn between(old: &Server, new: &Server, whole: bool) -> Vec<Change> {
     if whole {
         changes.extend(protocol::revisions(old, new));
         changes.extend(listings::changes(old, new));
-        changes.extend(lost_coverage(old, new));
+        changes.extend(lost_coverage(old, new, is_comparable));
     }
     changes
 }
 
-fn lost_coverage(old: &Server, new: &Server) -> Vec<Change> {
+fn lost_coverage(old: &Server, new: &Server, is_comparable: bool) -> Vec<Change> {
     let mut changes = Vec::new();
     for (name, sides) in paired(&old.tools, &new.tools, |tool| &tool.name) {
         let Sides::Both(then, now) = sides else { continue };
+        let subject = format!("tool {name}");
         let message = match (then.coverage, now.coverage) {
             _ if then.status.was_called() && !now.status.was_called() => "no longer called".into(),
             _ if then.status.was_called() && now.status < then.status => {
-                "no call succeeds any more".into()
+                let kind = if is_comparable { Kind::Tool } else { Kind::Coverage };
+                changes.push(
+                    Change::new(kind, subject, "no call succeeds any more").breaking(is_comparable),
+                );
+                continue;
             }
             (Some(then), Some(now)) if then.total == now.total && now.covered < then.covered => {
                 format!("{} → {} of {} schema cases sent", then.covered, now.covered, now.total)
             }
             _ => continue,
         };
-        changes.push(Change::new(Kind::Coverage, format!("tool {name}"), message));
+        changes.push(Change::new(Kind::Coverage, subject, message));
     }
     for (id, sides) in paired(&old.requirements, &new.requirements, |row| &row.id) {
         let Sides::Both(then, now) = sides else { continue };

@@ -1,6 +1,6 @@
 //! Gathers the sessions of one server into its part of the report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::report::{CannotTest, Coverage, Finding, Server, Tool, ToolStatus, Tra
 use crate::revision::Revision;
 use crate::rules;
 use crate::sdk::Sdk;
-use crate::session::{self, Kind, Session};
+use crate::session::{self, Kind, ListEnd, Session};
 use crate::subject::Subject;
 use crate::transcript::SessionLog;
 use crate::verdict::Violation;
@@ -32,6 +32,8 @@ pub struct Results {
     /// The sessions that were recorded.
     pub(super) logs: Vec<SessionLog>,
     pub coverage: BTreeMap<String, Coverage>,
+    /// What got fewer requests than planned, for want of time or because the server went down.
+    pub unfinished: BTreeSet<Subject>,
 }
 
 pub struct Conclusion {
@@ -203,6 +205,14 @@ impl Results {
             ..Server::default()
         };
         server.gaps.extend(quota.gap());
+        let is_partly_used = |kind: &Kind| {
+            let most =
+                if *kind == Kind::Tools { usize::MAX } else { limits.unwrap_or_default().sample };
+            let listing = fullest(*kind).and_then(|session| session.catalog.listing(*kind));
+            listing.is_some_and(|it| it.end == ListEnd::Limit || it.keys().len() > most)
+        };
+        let lists = Kind::ALL.into_iter().filter(is_partly_used).map(|it| it.method().to_owned());
+        server.unfinished = self.unfinished.iter().map(Subject::to_string).chain(lists).collect();
         let mut observations = BTreeMap::new();
         for (revision, verdicts) in &self.verdicts {
             for (probe, reaction) in &verdicts.behaviour {

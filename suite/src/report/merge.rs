@@ -136,6 +136,7 @@ fn add_server(whole: &mut Server, part: Server) {
     whole.version = whole.version.take().or(part.version);
     whole.sdk = whole.sdk.take().or(part.sdk);
     whole.untested = whole.untested.take().or(part.untested);
+    whole.unusable = whole.unusable.take().or(part.unusable);
     // Definitions are kept as the newest revision lists them.
     let newer = part.revisions.keys().last() > whole.revisions.keys().last();
     whole.revisions.extend(part.revisions);
@@ -160,6 +161,7 @@ fn add_server(whole: &mut Server, part: Server) {
         whole.behaviour.entry(probe).or_default().extend(reactions);
     }
     unite(&mut whole.gaps, part.gaps, String::clone, |_, _| {});
+    whole.unfinished.extend(part.unfinished);
     unite(&mut whole.requirements, part.requirements, |row| row.id.clone(), add_requirement);
 }
 
@@ -180,6 +182,7 @@ fn add_requirement(row: &mut RequirementOutcome, other: RequirementOutcome) {
 fn add_run(whole: &mut Run, part: Run) {
     whole.seconds += part.seconds;
     whole.interrupted |= part.interrupted;
+    whole.strict_success &= part.strict_success;
     whole.sessions = whole.sessions.saturating_add(part.sessions);
     whole.requests = whole.requests.saturating_add(part.requests);
     whole

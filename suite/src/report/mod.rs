@@ -9,15 +9,15 @@ pub mod quota;
 pub mod stored;
 pub mod waiver;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use crate::evidence::{Excerpt, Source};
-use crate::ledger::Level;
 pub use crate::ledger::Severity;
+use crate::ledger::{Level, Rule};
 use crate::revision::Revision;
 pub use crate::wire::TransportKind;
 
@@ -118,6 +118,10 @@ pub struct Server {
     /// Why the server could not be tested, or not to the end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub untested: Option<CannotTest>,
+    /// Why none of its tools could be tested. That makes it untested, unless an error fails it and so
+    /// says more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unusable: Option<CannotTest>,
     /// The revisions that it spoke, oldest first, each with the capabilities declared in it.
     pub revisions: BTreeMap<Revision, Value>,
     pub tools: Vec<Tool>,
@@ -129,6 +133,10 @@ pub struct Server {
     pub behaviour: BTreeMap<String, BTreeMap<Revision, String>>,
     /// What the run left out or went easy on, and why.
     pub gaps: Vec<String>,
+    /// The subjects that got fewer requests than a run is meant to send. `server` stands for all, and
+    /// the method of a list for all of its items.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unfinished: BTreeSet<String>,
     pub requirements: Vec<RequirementOutcome>,
 }
 
@@ -209,8 +217,11 @@ pub struct Run {
     pub version: String,
     /// `check`, `fuzz` or `replay`.
     pub command: String,
-    /// The command line, URL or host's file that was tested.
+    /// The command line, URL or host's file that was tested, with `…` for what may be private.
     pub target: String,
+    /// Where the command ran, from the root of the repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<String>,
     /// RFC 3339.
     pub started: String,
     pub seconds: f64,
@@ -220,6 +231,8 @@ pub struct Run {
     /// The user ended the run early.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
+    /// A failure in plain text was no success. Without this, `succeeded` proves nothing.
+    pub strict_success: bool,
     /// Processes launched, or HTTP sessions opened.
     pub sessions: u64,
     pub requests: u64,
@@ -246,9 +259,21 @@ impl Report {
             let rank = |finding: &Finding| (!finding.is_excused(), finding.severity);
             rank(b).cmp(&rank(a)).then_with(|| a.identity().cmp(&b.identity()))
         });
-        self.verdict = if self.servers.iter().any(|server| server.untested.is_some()) {
+        for server in &mut self.servers {
+            let mut own = self.findings.iter().filter(|finding| finding.server == server.label);
+            let has_failed = own.any(|finding| finding.fails(Severity::Error));
+            let other = server.untested.take().filter(|why| Some(why) != server.unusable.as_ref());
+            server.untested = other
+                .or_else(|| self.run.interrupted.then(CannotTest::interruption))
+                .or_else(|| server.unusable.clone().filter(|_| !has_failed));
+        }
+        let fails = self.findings.iter().any(|finding| finding.fails(self.fail_on));
+        // Ctrl-C is a usual end of `fuzz`, and what it had found by then stands.
+        let is_decided = fails && self.run.interrupted && self.run.command == "fuzz";
+        let is_untested = self.servers.iter().any(|server| server.untested.is_some());
+        self.verdict = if is_untested && !is_decided {
             Verdict::Untested
-        } else if self.findings.iter().any(|finding| finding.fails(self.fail_on)) {
+        } else if fails {
             Verdict::Fail
         } else {
             Verdict::Pass
@@ -257,6 +282,34 @@ impl Report {
 }
 
 impl Finding {
+    /// One that no message shows, in the words of its rule if this release has that rule.
+    pub fn without_evidence(id: &str, subject: String, message: String) -> Self {
+        let rule = Rule::from_id(id);
+        Self {
+            rule: id.into(),
+            severity: rule.and_then(|it| it.severity(Revision::NEWEST)).unwrap_or(Severity::Advice),
+            subject,
+            message,
+            server: None,
+            revisions: Vec::new(),
+            evidence: Vec::new(),
+            why: rule.map_or("", |rule| rule.info().why).into(),
+            fix: rule.map_or("", |rule| rule.info().fix).into(),
+            link: rule.and_then(|rule| rule.link(&[], Revision::NEWEST)),
+            sdk: None,
+            notes: Vec::new(),
+            repeat: None,
+            known: false,
+            waiver: None,
+        }
+    }
+
+    /// The same, of the server that has this label in a host's file.
+    pub fn labelled(self, label: Option<&str>) -> Self {
+        let Some(label) = label else { return self };
+        Self { subject: format!("{label}: {}", self.subject), server: Some(label.into()), ..self }
+    }
+
     pub fn identity(&self) -> (&str, &str) {
         (&self.rule, &self.subject)
     }
@@ -304,6 +357,10 @@ impl Run {
 impl CannotTest {
     pub fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..Self::default() }
+    }
+
+    pub fn interruption() -> Self {
+        Self::new("the run was interrupted")
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::error::Category;
 
-use super::{FORMAT, Report};
+use super::{FORMAT, Report, baseline};
 
 /// Why some bytes are not a report that this release can use. Each reads on from a file's name.
 #[derive(Debug, thiserror::Error)]
@@ -15,8 +15,13 @@ pub enum Unreadable {
     #[error("is not a report of mcp-conform: {0}; `--report FILE.json` writes one")]
     Foreign(&'static str),
     #[error(
-        "comes from a newer mcp-conform: it has report format {0}, and this release reads format \
-         {FORMAT}; upgrade mcp-conform"
+        "is a baseline, which holds only the names of findings; this needs a whole report, which \
+         `--report FILE.json` writes"
+    )]
+    Baseline,
+    #[error(
+        "comes from a newer mcp-conform: it has format {0}, and this release reads format {FORMAT}; \
+         upgrade mcp-conform"
     )]
     Newer(u64),
     #[error(
@@ -49,6 +54,7 @@ pub fn parse(bytes: &[u8]) -> Result<Report, Unreadable> {
         Err(error) => error.to_string(),
     };
     Err(match serde_json::from_str::<Head>(&text) {
+        _ if baseline::format_of(&text).is_some() => Unreadable::Baseline,
         Ok(Head { format, .. }) if format > FORMAT.into() => Unreadable::Newer(format),
         Ok(Head { verdict: None, findings: None, .. }) => {
             Unreadable::Foreign("it has neither a verdict nor findings")

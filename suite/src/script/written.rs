@@ -248,7 +248,7 @@ impl Script {
     /// The script as it is written: each secret is a variable, and each long run a repetition.
     pub fn to_json(&self, secrets: &Secrets) -> Result<Value, ScriptError> {
         let tree = serde_json::to_value(self).map_err(|error| ScriptError(error.to_string()))?;
-        let mut tree = map_texts(&tree, &|text| compact(&secrets.mask(text)));
+        let mut tree = map_texts(&tree, &|text| compact(&secrets.mask_known(text)));
         mask_numbers(&mut tree, secrets);
         Ok(tree)
     }
@@ -268,7 +268,7 @@ fn mask_numbers(value: &mut Value, secrets: &Secrets) {
         Value::Array(items) => items.iter_mut().for_each(|item| mask_numbers(item, secrets)),
         Value::Object(members) => members.values_mut().for_each(|item| mask_numbers(item, secrets)),
         Value::Number(number) => {
-            if let std::borrow::Cow::Owned(masked) = secrets.mask(&number.to_string()) {
+            if let std::borrow::Cow::Owned(masked) = secrets.mask_known(&number.to_string()) {
                 *value = masked.into();
             }
         }

@@ -1,21 +1,12 @@
 //! Which values are secrets. Masking a harmless one, such as `DEBUG=1`, would ruin a report.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use url::Url;
+
+use super::labelled;
+use super::looks::*;
 
 const SHORTEST_UNDER_SECRET_NAME: usize = 3;
-const SHORTEST_UNDER_OTHER_NAME: usize = 8;
-/// From this length on, even a value without a digit is no ordinary word.
-const LONGER_THAN_WORDS: usize = 16;
-
-/// A name looks secret when one of its words ends so, as in `PGPASSWORD` and `apiKey`.
-const SECRET_ENDINGS: &str =
-    "KEY TOKEN SECRET SECRETS PASSWORD PASSWD PASSPHRASE CREDENTIAL CREDENTIALS COOKIE";
-const SECRET_WORDS: &str = "AUTH AUTHORIZATION BEARER DSN JWT KEYS PASS PAT PWD SIGNATURE WEBHOOK";
-/// A name that ends in one of these words holds a setting, even one that is about a secret.
-const SETTINGS: &str = "ACCEPT AGENT DIR ENABLED ENCODING FILE FORMAT HOME LANG LANGUAGE LEVEL \
-    LIMIT METHOD MODE PATH PORT PYTHONIOENCODING PYTHONPATH SOCK TIMEOUT TYPE TZ VERSION";
-/// And one of these, something that may be private but is no credential.
-const ADDRESSES: &str = "ENDPOINT HOST ID NAME URI URL USER USERNAME";
 const PLAIN_VALUES: &str =
     "true false yes off none null enabled disabled default development production";
 
@@ -26,68 +17,135 @@ pub struct Secret {
     pub confident: bool,
 }
 
-/// The secrets in one variable or header, which the user has `given` or we have inherited.
-pub fn within(name: &str, value: &str, given: bool) -> Vec<Secret> {
-    let value = value.trim();
-    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).collect();
-    let last_word = words.last().copied().unwrap_or_default();
-    let is_setting = listed(SETTINGS, last_word);
-    let secret_name = !is_setting && name != "PWD" && words.iter().any(|word| is_secret(word));
+/// Gathers the secrets in all that a server gets. Of two names for one value, the first is shown.
+#[derive(Default)]
+pub struct Collector(pub(super) Vec<Secret>);
 
-    let mut secrets = Vec::new();
-    let mut add = |value: &str, credential: bool| {
-        if value.len() >= SHORTEST_UNDER_SECRET_NAME && !listed(PLAIN_VALUES, value) {
-            let confident = credential && is_unusual(value);
-            secrets.push(Secret { name: name.to_owned(), value: value.to_owned(), confident });
+impl Collector {
+    /// A variable or header that the user passed for the server. Only a short or plainly harmless
+    /// value is spared.
+    pub fn given(&mut self, name: &str, value: &str) {
+        self.meant_for_server(name, value.trim(), value.trim().len() >= SHORTEST_UNUSUAL);
+    }
+
+    /// A line of a `.env` file, where names of the project's own things stand among the secrets.
+    pub fn in_env_file(&mut self, name: &str, value: &str) {
+        let is_suspect = is_random(value) || is_unusual(value) && !names_address(name);
+        self.meant_for_server(name, value.trim(), is_suspect);
+    }
+
+    /// A variable of our own environment, most of which has nothing to do with the server.
+    pub fn inherited(&mut self, name: &str, value: &str) {
+        let value = value.trim();
+        if names_secret(name) {
+            self.meant_for_server(name, value, true);
+        } else {
+            self.in_document(name, value);
         }
+    }
+
+    /// A value on a command line. With `is_suspect`, being long is enough to make it a secret.
+    pub fn argument(&mut self, name: &str, value: &str, is_suspect: bool) {
+        let has_parts = value.contains("://") || value.contains([' ', ';', '{']);
+        let is_key = !has_parts && (is_like_key(value) || is_suspect && is_unusual(value));
+        self.meant_for_server(name, value, is_key);
+        let parts = value.split([' ', ';', '=', ',', '"', '\'']).filter(|_| has_parts);
+        for part in parts.filter(|part| !is_path(part) && !part.contains("://") && is_random(part))
+        {
+            self.add(name, part, false);
+        }
+    }
+
+    /// The address of the server. Reports have no need of its query, or of a path that is no usual one.
+    pub fn address(&mut self, url: &Url) {
+        self.add("URL_QUERY", url.query().unwrap_or_default(), false);
+        let segments = || url.path().split('/').filter(|segment| !segment.is_empty());
+        if segments().count() > 1 && !segments().all(is_plain) {
+            self.add("URL_PATH", url.path(), false);
+        }
+        self.in_parts("URL_KEY", url.as_str());
+    }
+
+    /// A file of settings, or other text in which only its label shows a secret.
+    pub fn in_document(&mut self, name: &str, text: &str) {
+        for (label, place) in labelled::evident(text) {
+            self.add(name, &text[place.clone()], is_credential(label, &text[place]));
+        }
+    }
+
+    fn meant_for_server(&mut self, name: &str, value: &str, is_suspect: bool) {
+        if names_secret(name) {
+            self.add(name, value, is_credential(name, value));
+        } else if is_suspect && !names_setting(name) && !is_path(value) {
+            self.add(name, value, false);
+        }
+        if let Some((scheme, token)) = value.split_once(' ')
+            && listed("Bearer Basic Token", scheme)
+        {
+            self.add(name, token.trim(), is_unusual(token));
+            let login = BASE64_STANDARD.decode(token).unwrap_or_default();
+            if let Ok(Some((_, password))) = str::from_utf8(&login).map(|it| it.split_once(':')) {
+                self.add(name, password, is_unusual(password));
+            }
+        }
+        // Output is quoted line by line, and a private key has many.
+        for line in value.lines().filter(|line| *line != value && is_random(line)) {
+            self.add(name, line.trim(), false);
+        }
+        if last_word(name).eq_ignore_ascii_case("cookie") {
+            let values = value.split(';').filter_map(|pair| Some(pair.split_once('=')?.1));
+            values.filter(|value| is_unusual(value)).for_each(|value| self.add(name, value, true));
+        }
+        self.in_parts(name, value);
+    }
+
+    /// The secrets inside a URL or a connection string, which a server may repeat by themselves.
+    fn in_parts(&mut self, name: &str, value: &str) {
+        for password in labelled::passwords(value).map(|place| &value[place]) {
+            self.add(name, password, is_unusual(password));
+        }
+        for (label, place) in labelled::values(value) {
+            let part = &value[place];
+            if !is_plain(part) && !listed("Bearer Basic", part) {
+                self.add(name, part, is_credential(label, part));
+            }
+        }
+        let urls = value.split(' ').filter(|word| word.contains("://"));
+        for url in urls.filter_map(|word| Url::parse(word).ok()).filter(Url::has_host) {
+            if url.password().is_none()
+                && !is_plain(url.username())
+                && url.scheme().starts_with("http")
+            {
+                self.add(name, url.username(), false);
+            }
+            let query = url.query().unwrap_or_default().split('&');
+            let query = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+            let parts =
+                url.path().split('/').chain(query).chain([url.username()]).chain(url.fragment());
+            for part in parts.filter(|part| is_like_key(part) || is_unusual(part)) {
+                self.add(name, part, false);
+            }
+        }
+    }
+
+    fn add(&mut self, name: &str, value: &str, confident: bool) {
+        if value.len() < SHORTEST_UNDER_SECRET_NAME || listed(PLAIN_VALUES, value) {
+            return;
+        }
+        match self.0.iter_mut().find(|known| known.value == value) {
+            Some(known) => known.confident |= confident,
+            None => self.0.push(Secret { name: name.into(), value: value.into(), confident }),
+        }
+    }
+}
+
+/// A name alone does not prove it: `SORT_KEY=created_at` and `TOKEN_MODEL=cl100k_base` hold none.
+fn is_credential(name: &str, value: &str) -> bool {
+    let is_opaque = if is_secret_word(last_word(name)) {
+        is_unusual(value) && !is_words(value)
+    } else {
+        is_random(value)
     };
-    if secret_name {
-        add(value, !is_path(value) && !value.contains("://") && !listed(ADDRESSES, last_word));
-    } else if given && !is_setting && value.len() >= SHORTEST_UNDER_OTHER_NAME && !is_path(value) {
-        add(value, false);
-    }
-    if let Some(password) = url_password(value) {
-        add(password, true);
-    }
-    if let Some((scheme, token)) = value.split_once(' ')
-        && (given || secret_name)
-        && listed("Bearer Basic Token", scheme)
-    {
-        add(token.trim(), true);
-        let login = BASE64_STANDARD.decode(token).unwrap_or_default();
-        if let Ok(Some((_, password))) = str::from_utf8(&login).map(|login| login.split_once(':')) {
-            add(password, true);
-        }
-    }
-    if last_word.eq_ignore_ascii_case("cookie") {
-        let values = value.split(';').filter_map(|pair| Some(pair.split_once('=')?.1));
-        values.filter(|value| is_unusual(value)).for_each(|value| add(value, true));
-    }
-    secrets
-}
-
-fn listed(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
-}
-
-fn is_secret(word: &str) -> bool {
-    let word = word.trim_end_matches(|c: char| c.is_ascii_digit()).to_ascii_uppercase();
-    listed(SECRET_WORDS, &word) || SECRET_ENDINGS.split(' ').any(|ending| word.ends_with(ending))
-}
-
-fn is_unusual(value: &str) -> bool {
-    let has = |class: fn(&u8) -> bool| value.as_bytes().iter().any(class);
-    let mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic);
-    value.len() >= if mixed { SHORTEST_UNDER_OTHER_NAME } else { LONGER_THAN_WORDS }
-}
-
-/// Base64 can start with a slash too, but then mostly has a sign that paths lack.
-fn is_path(value: &str) -> bool {
-    let rooted = ["/", "./", "../", "~/"].iter().any(|root| value.starts_with(root));
-    (rooted || value.get(1..3) == Some(":\\")) && !value.contains(['+', '='])
-}
-
-fn url_password(value: &str) -> Option<&str> {
-    let authority = value.split_once("://")?.1.split(['/', ' ']).next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    let is_public = pieces(name).any(|word| listed("PUBLIC PUBLISHABLE", word));
+    is_opaque && !is_public && !names_address(name) && !is_path(value) && !value.contains("://")
 }

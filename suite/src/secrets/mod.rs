@@ -1,6 +1,8 @@
 //! Keeps the user's secrets out of everything that we write.
 
 mod choose;
+mod labelled;
+pub mod looks;
 mod report;
 mod spelling;
 mod transcript;
@@ -12,7 +14,7 @@ use aho_corasick::AhoCorasick;
 use memchr::memmem;
 
 use crate::report::{Finding, Report, Server};
-use choose::Secret;
+pub use choose::Collector;
 
 /// A shorter secret is masked only where it stands as a word of its own.
 const SHORTEST_INSIDE_WORDS: usize = 6;
@@ -22,6 +24,8 @@ const SHORTEST_PIECE: usize = 4;
 /// A cut through an escape leaves a stump of it, at most of a surrogate pair, beside the piece.
 const LONGEST_STUMP: usize = 11;
 const CUT: &str = "…";
+/// What stands for a credential that nobody told us of.
+const UNNAMED: &str = "SECRET";
 
 #[derive(Clone, Default)]
 pub struct Secrets {
@@ -35,20 +39,28 @@ impl std::fmt::Debug for Secrets {
     }
 }
 
+impl From<Collector> for Secrets {
+    fn from(Collector(secrets): Collector) -> Self {
+        let (mut all, mut confident) = (Vec::new(), Vec::new());
+        for secret in &secrets {
+            let forms = Form::all_of(&secret.name, &secret.value);
+            confident.extend(forms.iter().filter(|_| secret.confident).cloned());
+            all.extend(forms.into_iter().chain(Form::encodings_of(&secret.name, &secret.value)));
+        }
+        Self { all: Matcher::of(all), confident: Matcher::of(confident) }
+    }
+}
+
 impl Secrets {
-    /// `given` are the names and values that the user passed for the server, of which only short
-    /// or plainly harmless ones are spared. `inherited` is our own environment, where a value
-    /// counts if its name looks secret. A password in a URL counts under any name.
+    /// See [`Collector::given`] and [`Collector::inherited`].
     pub fn new(
         given: impl IntoIterator<Item = (String, String)>,
         inherited: impl IntoIterator<Item = (String, String)>,
     ) -> Self {
-        let given = given.into_iter().flat_map(|(name, value)| choose::within(&name, &value, true));
-        let inherited =
-            inherited.into_iter().flat_map(|(name, value)| choose::within(&name, &value, false));
-        let secrets: Vec<Secret> = given.chain(inherited).collect();
-        let confident = Matcher::new(secrets.iter().filter(|secret| secret.confident));
-        Self { all: Matcher::new(secrets.iter()), confident }
+        let mut found = Collector::default();
+        given.into_iter().for_each(|(name, value)| found.given(&name, &value));
+        inherited.into_iter().for_each(|(name, value)| found.inherited(&name, &value));
+        found.into()
     }
 
     /// Whether there is any secret that [`Self::find`] looks for.
@@ -58,11 +70,13 @@ impl Secrets {
 
     /// These, and a credential that was obtained later.
     pub fn with(&self, name: &str, value: &str) -> Self {
-        let added =
-            spelling::forms(value).into_iter().map(|bytes| Form { name: name.to_owned(), bytes });
-        let added: Vec<Form> = added.collect();
-        let grown = |matcher: &Matcher| Matcher::of([&matcher.forms[..], &added].concat());
-        Self { all: grown(&self.all), confident: grown(&self.confident) }
+        let added = Form::all_of(name, value);
+        Self {
+            all: Matcher::of(
+                [&self.all.forms[..], &added, &Form::encodings_of(name, value)].concat(),
+            ),
+            confident: Matcher::of([&self.confident.forms[..], &added].concat()),
+        }
     }
 
     /// Masks one server's part of a report.
@@ -76,9 +90,24 @@ impl Secrets {
         self.confident.places(text, false).into_iter().next()
     }
 
-    /// Writes `${NAME}` for each secret, and for each piece of one that borders on `…`.
+    /// The name and place of each whole secret, in order.
+    pub fn places(&self, text: &str) -> Vec<(&str, Range<usize>)> {
+        self.all.places(text, false)
+    }
+
+    /// Writes `${NAME}` for each secret, for each piece of one that borders on `…`, and for what the
+    /// text itself shows to be a credential.
     pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.mask_marked(text, &mut (0..0))
+    }
+
+    /// For what is to be sent again, where a token that we made up has to stay.
+    pub fn mask_known<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.mask_known_marked(text, &mut (0..0))
+    }
+
+    fn mask_known_marked<'t>(&self, text: &'t str, mark: &mut Range<usize>) -> Cow<'t, str> {
+        replace(text, self.all.places(text, true), mark)
     }
 
     /// Masks all text that the user or a server can have put into the report.
@@ -86,28 +115,52 @@ impl Secrets {
         report::Mask::mask(report, self);
     }
 
-    /// Moves the mark with the text. A mark on part of a secret grows to its whole stand-in.
     fn mask_marked<'t>(&self, text: &'t str, mark: &mut Range<usize>) -> Cow<'t, str> {
-        let places = self.all.places(text, true);
-        if places.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        let (mut masked, mut copied, original) = (String::new(), 0, mark.clone());
-        for (name, place) in places {
-            masked.push_str(&text[copied..place.start]);
-            let start = masked.len();
-            masked.extend(["${", name, "}"]);
-            copied = place.end;
-            let after = |offset: usize| offset.checked_sub(copied).map(|gap| masked.len() + gap);
-            if original.start >= place.start {
-                mark.start = after(original.start).unwrap_or(start);
-            }
-            if original.end > place.start {
-                mark.end = after(original.end).unwrap_or(masked.len());
-            }
-        }
-        Cow::Owned(masked + &text[copied..])
+        let known = self.all.places(text, true);
+        // The name of a known secret says more.
+        let is_unknown = |place: &Range<usize>| {
+            let next = known.get(known.partition_point(|(_, known)| known.end <= place.start));
+            next.is_none_or(|(_, known)| place.end <= known.start)
+        };
+        let evident = labelled::evident(text).filter(|(_, place)| is_unknown(place));
+        let evident = evident.map(|(_, place)| (UNNAMED, place));
+        replace(text, joined(known.iter().cloned().chain(evident).collect()), mark)
     }
+}
+
+/// Moves the mark with the text. A mark on part of a secret grows to its whole stand-in.
+fn replace<'t>(text: &'t str, places: Vec<Place>, mark: &mut Range<usize>) -> Cow<'t, str> {
+    if places.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    let (mut masked, mut copied, original) = (String::new(), 0, mark.clone());
+    for (name, place) in places {
+        masked.push_str(&text[copied..place.start]);
+        let start = masked.len();
+        masked.extend(["${", name, "}"]);
+        copied = place.end;
+        let after = |offset: usize| offset.checked_sub(copied).map(|gap| masked.len() + gap);
+        if original.start >= place.start {
+            mark.start = after(original.start).unwrap_or(start);
+        }
+        if original.end > place.start {
+            mark.end = after(original.end).unwrap_or(masked.len());
+        }
+    }
+    Cow::Owned(masked + &text[copied..])
+}
+
+/// In order, and with overlapping places joined.
+fn joined(mut places: Vec<Place>) -> Vec<Place> {
+    places.sort_by_key(|(_, place)| (place.start, usize::MAX - place.end));
+    places.dedup_by(|(_, next), (_, kept)| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    places
 }
 
 /// One way in which a secret can look once some layers of escaping are off.
@@ -115,6 +168,20 @@ impl Secrets {
 struct Form {
     name: String,
     bytes: Vec<u8>,
+}
+
+impl Form {
+    fn all_of(name: &str, value: &str) -> Vec<Self> {
+        spelling::forms(value).into_iter().map(|bytes| Self { name: name.into(), bytes }).collect()
+    }
+
+    /// They have a name of their own, since the variable's value cannot stand for them in a script.
+    fn encodings_of(name: &str, value: &str) -> Vec<Self> {
+        let form = |bytes| Self { name: format!("{name}_ENCODED"), bytes };
+        let forms = spelling::forms(value).into_iter();
+        let long = forms.filter(|form| form.len() >= SHORTEST_INSIDE_WORDS);
+        long.flat_map(|form| spelling::encodings(&form)).map(form).collect()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -126,25 +193,16 @@ struct Matcher {
 type Place<'a> = (&'a str, Range<usize>);
 
 impl Matcher {
-    fn new<'a>(secrets: impl Iterator<Item = &'a Secret>) -> Self {
-        let forms = secrets.flat_map(|secret| {
-            let forms = spelling::forms(&secret.value).into_iter();
-            forms.map(|bytes| Form { name: secret.name.clone(), bytes })
-        });
-        Self::of(forms.collect())
-    }
-
     fn of(forms: Vec<Form>) -> Self {
         let searcher = (!forms.is_empty()).then(|| {
             AhoCorasick::builder()
                 .ascii_case_insensitive(true)
                 .build(forms.iter().map(|form| &form.bytes))
-                .expect("an environment is far smaller than the searcher's limit of 2 GiB")
+                .expect("what a server is given is far smaller than the searcher's limit of 2 GiB")
         });
         Self { forms, searcher }
     }
 
-    /// In order, and with overlapping places joined.
     fn places(&self, text: &str, with_pieces: bool) -> Vec<Place<'_>> {
         let Some(searcher) = &self.searcher else { return Vec::new() };
         let mut places = spelling::search(text.as_bytes(), &|view| {
@@ -157,15 +215,7 @@ impl Matcher {
         for (_, place) in &mut places {
             *place = text.floor_char_boundary(place.start)..text.ceil_char_boundary(place.end);
         }
-        places.sort_by_key(|(_, place)| (place.start, usize::MAX - place.end));
-        places.dedup_by(|(_, next), (_, kept)| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
-        places
+        joined(places)
     }
 
     fn whole(&self, searcher: &AhoCorasick, text: &[u8]) -> Vec<Place<'_>> {

@@ -1,7 +1,7 @@
 //! Masks a report, field by field. A new field does not compile until it is listed here.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
 use serde_json::Value;
@@ -14,13 +14,14 @@ pub trait Mask {
     fn mask(&mut self, secrets: &Secrets);
 }
 
-/// The fields after `;` hold no text, or only our own fixed text.
+/// The fields after `;` hold no text, or only our own fixed text. Those after a second hold commands.
 macro_rules! mask_fields {
-    ($($name:ident { $($masked:ident)* ; $($kept:ident)* })*) => {$(
+    ($($name:ident { $($masked:ident)* ; $($kept:ident)* $(; $command:ident)? })*) => {$(
         impl Mask for $name {
             fn mask(&mut self, secrets: &Secrets) {
-                let Self { $($masked,)* $($kept: _,)* } = self;
+                let Self { $($masked,)* $($kept: _,)* $($command)? } = self;
                 $($masked.mask(secrets);)*
+                $(*$command = $command.as_ref().map(|it| secrets.mask_known(it).into_owned());)?
             }
         }
     )*};
@@ -29,26 +30,32 @@ macro_rules! mask_fields {
 mask_fields! {
     Report { findings fixed servers run; format verdict fail_on }
     Finding {
-        subject message server evidence why fix notes repeat waiver;
-        rule severity revisions link sdk known
+        subject message server evidence why fix notes waiver;
+        rule severity revisions link sdk known;
+        repeat
     }
     Waiver { reason; off original_severity }
     Server {
-        label name version sdk untested revisions tools prompts resources resource_templates
-        behaviour gaps requirements;
+        label name version sdk untested unusable revisions tools prompts resources resource_templates
+        behaviour gaps unfinished requirements;
         transport
     }
     CannotTest { cause evidence fix; }
     Tool { name definition; status coverage }
     RequirementOutcome { reason; id level summary rule outcomes }
-    Run { target; version command started seconds seed shard interrupted sessions requests observations }
+    Run {
+        target directory;
+        version command started seconds seed shard interrupted strict_success sessions requests
+        observations
+    }
 }
 
 impl Mask for Excerpt {
     fn mask(&mut self, secrets: &Secrets) {
-        let Self { text, mark, label, source: _ } = self;
-        if let Cow::Owned(masked) = secrets.mask_marked(text, mark.as_mut().unwrap_or(&mut (0..0)))
-        {
+        let Self { text, mark, label, source } = self;
+        let mask =
+            if *source == Source::Sent { Secrets::mask_known_marked } else { Secrets::mask_marked };
+        if let Cow::Owned(masked) = mask(secrets, text, mark.as_mut().unwrap_or(&mut (0..0))) {
             *text = masked;
         }
         label.mask(secrets);
@@ -88,6 +95,12 @@ impl<T: Mask> Mask for Option<T> {
 impl<T: Mask> Mask for Vec<T> {
     fn mask(&mut self, secrets: &Secrets) {
         self.iter_mut().for_each(|item| item.mask(secrets));
+    }
+}
+
+impl Mask for BTreeSet<String> {
+    fn mask(&mut self, secrets: &Secrets) {
+        *self = self.iter().map(|text| secrets.mask(text).into_owned()).collect();
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
+
 use crate::wire::scan::{hex, unescape};
 
 /// Enough for a line break within JSON within JSON within a URL.
@@ -20,6 +22,28 @@ pub fn forms(secret: &str) -> Vec<Vec<u8>> {
     forms.sort();
     forms.dedup();
     forms
+}
+
+/// What stands for a secret in Base64, in hexadecimal and in HTML.
+pub fn encodings(secret: &[u8]) -> Vec<Vec<u8>> {
+    let mut all = vec![secret.iter().map(|byte| format!("{byte:02x}")).collect::<String>()];
+    // Base64 takes bytes in threes, so it depends on how many come before, as in `user:password`.
+    for before in 0..3_usize {
+        let padded = [&[0; 2][..before], secret].concat();
+        // A character at either end may hold bits of a neighbour.
+        let own = (before * 8).div_ceil(6)..padded.len() * 8 / 6;
+        let alphabets = [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD];
+        all.extend(alphabets.map(|alphabet| alphabet.encode(&padded)[own.clone()].to_owned()));
+    }
+    let text = String::from_utf8_lossy(secret);
+    let html = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    for quotes in [["\"", "'"], ["&quot;", "&#39;"], ["&quot;", "&#x27;"], ["&#34;", "&#39;"]] {
+        all.push(html.replace('"', quotes[0]).replace('\'', quotes[1]));
+    }
+    all.retain(|encoded| *encoded != text);
+    all.sort();
+    all.dedup();
+    all.into_iter().map(String::into_bytes).collect()
 }
 
 /// Searches the text and each layer beneath it. Every range is one of the text itself.

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
 
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use mcp_conform_suite::report::Report;
 use mcp_conform_suite::secrets::Secrets;
 use serde_json::json;
@@ -55,6 +56,65 @@ fn masks_what_a_cut_leaves_of_a_secret() {
     }
     assert_eq!(secrets.mask("…-01234…"), "…${API_KEY}…");
     assert_eq!(secrets.find("s3/cr\"et…"), None);
+}
+
+#[test]
+fn sees_a_secret_in_an_encoding_whatever_comes_before_it() {
+    let key = "p?ss>>w0rd&<?'~~9f3k";
+    let secrets = secrets(&[("KEY", key)], &[]);
+    for user in ["", "a:", "me:", "bob:"] {
+        let login = format!("{user}{key}");
+        for encoded in [BASE64_STANDARD.encode(&login), BASE64_URL_SAFE_NO_PAD.encode(&login)] {
+            for text in [percent_encoded(&encoded), encoded] {
+                let masked = secrets.mask(&text);
+                let left = masked.replace("${KEY_ENCODED}", "").len();
+                assert!(masked != text && left < text.len() / 3, "{masked}");
+            }
+        }
+    }
+    let hex = percent_encoded(key).replace('%', "");
+    for text in [&hex, &hex.to_uppercase(), "p?ss&gt;&gt;w0rd&amp;&lt;?&#x27;~~9f3k"] {
+        assert_eq!(secrets.mask(text), "${KEY_ENCODED}");
+    }
+}
+
+#[test]
+fn masks_a_credential_that_only_its_label_shows() {
+    let none = Secrets::default();
+    for text in [
+        "401 for https://api.invalid/v1?q=a&api_key=K&x=1",
+        "Authorization: Bearer K",
+        r#"{"text":"{\"accessToken\": \"K\"}"}"#,
+        "Error: password=K",
+        "cannot reach redis://:K@cache.invalid",
+    ] {
+        let leak = text.replace('K', "9f3kq81xw2m7");
+        assert_eq!(none.mask(&leak), text.replace('K', "${SECRET}"));
+        assert_eq!(none.mask_known(&leak), leak);
+    }
+    let harmless =
+        r#"token = self.oauth2_client, "progressToken":5242880000000, Bearer realm="notes""#;
+    assert_eq!(none.mask(harmless), harmless);
+}
+
+#[test]
+fn a_setting_whose_name_looks_secret_is_no_credential() {
+    for (name, value) in [
+        ("X_TOKEN_CREDENTIALS", "EnvironmentCredential"),
+        ("AZURE_AUTH", "MANAGED_IDENTITY_CREDENTIAL"),
+        ("AUTH_PROVIDER", "google-oauth2"),
+        ("TOKEN_MODEL", "cl100k_base"),
+        ("JIRA_PROJECT_KEY", "PROJ2024"),
+        ("SORT_KEY", "last_modified_time"),
+        ("STRIPE_PUBLISHABLE_KEY", "pk_9f3kq81xw2m7"),
+    ] {
+        assert!(!secrets(&[(name, value)], &[]).can_find(), "{name}");
+        assert!(!secrets(&[], &[(name, value)]).can_find(), "{name}");
+    }
+    for (name, value) in [("API_KEY_PROD", "9f3kq81xw2m7"), ("TOKEN", "ghp_xQwErTyUiOpAsDfGhJkLzX")]
+    {
+        assert!(secrets(&[], &[(name, value)]).can_find(), "{name}");
+    }
 }
 
 #[test]

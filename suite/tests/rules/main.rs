@@ -15,9 +15,9 @@ use mcp_conform_suite::transcript::Transcript;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules");
 
-/// Rules that no server can trip by itself. They have tests with a host's file or a script.
-const TRIPPED_ELSEWHERE: [&str; 3] =
-    ["tool-name-collision", "host-file-not-json", "expectation-failed"];
+/// Rules that no server can trip by itself. They have tests with a baseline, a host's file or a script.
+const TRIPPED_ELSEWHERE: [&str; 4] =
+    ["tool-stopped-working", "tool-name-collision", "host-file-not-json", "expectation-failed"];
 
 macro_rules! areas {
     ($($area:ident)*) => {

@@ -172,14 +172,14 @@ fn octal(bytes: &[u8]) -> String {
 }
 
 /// One word in which nothing expands but the variables that stand for secrets.
-fn shell_word(mut text: &str, secrets: &Secrets) -> String {
+fn shell_word(text: &str, secrets: &Secrets) -> String {
     let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-    let mut word = String::new();
-    while let Some((name, place)) = secrets.find(text) {
-        word += &format!("{}\"${}\"", quoted(&text[..place.start]), variable(name));
-        text = &text[place.end..];
+    let (mut word, mut copied) = (String::new(), 0);
+    for (name, place) in secrets.places(text) {
+        word += &format!("{}\"${}\"", quoted(&text[copied..place.start]), variable(name));
+        copied = place.end;
     }
-    word + &quoted(text)
+    word + &quoted(&text[copied..])
 }
 
 #[cfg(test)]

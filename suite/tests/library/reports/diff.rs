@@ -35,6 +35,14 @@ fn a_finding_of_a_tool_that_was_not_called_is_lost_coverage_and_no_fix() {
 }
 
 #[test]
+fn a_tool_that_no_longer_succeeds_is_a_regression_if_its_success_was_sure() {
+    let new = changed(report(&[]), |new| new.servers[0].tools[0] = tool("a", "never-succeeded"));
+    assert!(diff(&report(&[]), &new).regression);
+    let released = diff(&changed(report(&[]), |old| old.run.strict_success = false), &new);
+    assert_eq!((released.regression, released.changes.len()), (false, 1));
+}
+
+#[test]
 fn a_server_that_no_longer_starts_is_one_regression() {
     let dead = Server { untested: Some(CannotTest::new("it exited")), ..Server::default() };
     let [alive, dead] = [json!(report(&[]).servers[0]), json!(dead)];
@@ -47,8 +55,9 @@ fn a_server_that_no_longer_starts_is_one_regression() {
 
 #[test]
 fn a_partial_run_loses_nothing() {
-    let new =
-        changed(report(&[]), |new| (new.run.interrupted, new.servers[0].tools) = (true, vec![]));
+    let new = changed(report(&[]), |new| {
+        (new.run.command, new.servers[0].tools) = ("replay".into(), vec![])
+    });
     let found = diff(&report(&[]), &new);
     assert!(found.is_empty() && found.notes.len() == 1);
 }

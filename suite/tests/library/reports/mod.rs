@@ -36,7 +36,7 @@ fn report(findings: &[Finding]) -> Report {
             "revisions": { OLD: { "tools": {} }, NEW: { "tools": {} } },
             "tools": [tool("a", "succeeded"), tool("b", "succeeded")],
         }],
-        "run": { "command": "check", "target": "./server", "observations": [{ "r": 3 }] },
+        "run": { "command": "check", "target": "./server", "strict_success": true, "observations": [{ "r": 3 }] },
     }));
     report.conclude();
     report

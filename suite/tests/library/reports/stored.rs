@@ -20,6 +20,7 @@ fn what_powershell_redirects_opens() {
 fn a_snapshot_without_its_run_serves_as_the_older_report() {
     let mut snapshot: Value = serde_json::from_str(&text()).unwrap();
     snapshot.as_object_mut().unwrap().remove("run");
+    snapshot["findings"][0]["subject"] = "tool a".into();
     snapshot["findings"][0].as_object_mut().unwrap().remove("evidence");
     let old = parse(snapshot.to_string().as_bytes()).unwrap();
     assert_eq!(mcp_conform_suite::diff::diff(&old, &report(&[])).fixed.len(), 1);

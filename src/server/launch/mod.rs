@@ -1,5 +1,8 @@
 //! Reading a command line, and what it refers to on this machine.
 
+mod arguments;
+pub(super) mod env_file;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
