@@ -12,6 +12,7 @@ use super::trials::{TrialOptions, Trials};
 use crate::render::Outputs;
 use crate::render::explain;
 use crate::versions::bisect::{Ask, Bisection};
+use crate::versions::environment::Recipe;
 use crate::versions::releases::{self, Choice};
 use crate::versions::{Package, cache};
 
@@ -46,8 +47,8 @@ pub async fn run(args: BisectArgs, tables: &Tables) -> Result<ExitCode> {
         anyhow::bail!("unknown rule `{id}`; {suggestion}");
     }
     let outputs = Outputs::prepare_for_versions(given.format, &given.report)?;
-    let versions = span(given.sdk.as_ref(), &versions, good, bad).await?;
     let mut trials = Trials::new(&given, tables)?;
+    let versions = span(given.sdk.as_ref(), trials.recipe.as_ref(), &versions, good, bad).await?;
     let ours = tempfile::Builder::new().prefix("run-").tempdir_in(cache::folder("reproducers")?)?;
     let chosen = given.options.run.reproducers.as_deref();
     let test = async |Ask { version, rules, reproduce }: Ask<'_>| {
@@ -68,6 +69,7 @@ pub async fn run(args: BisectArgs, tables: &Tables) -> Result<ExitCode> {
 /// The versions from `good` to `bad`, both included.
 async fn span(
     sdk: Option<&Package>,
+    recipe: Option<&Recipe>,
     chosen: &[Choice],
     good: String,
     bad: String,
@@ -78,14 +80,14 @@ async fn span(
             let (low, high) = (sdk.number(&good)?, sdk.number(&bad)?);
             ensure!(low < high, ORDER);
             let chosen = if chosen.is_empty() { &[Choice::Range(None, None)] } else { chosen };
-            let all = releases::resolve(chosen, Some(sdk)).await?.into_iter();
+            let all = releases::resolve(chosen, Some(sdk), recipe).await?.into_iter();
             let all = all.filter_map(|version| Some((sdk.number(&version).ok()?, version)));
             let within = all.filter(|(number, _)| low < *number && *number < high);
             std::collections::BTreeMap::from_iter(within).into_values().collect()
         }
         None => {
             ensure!(!chosen.is_empty(), "name the package with --sdk, or list --versions in order");
-            let all = releases::resolve(chosen, None).await?;
+            let all = releases::resolve(chosen, None, None).await?;
             let place = |end: &String| all.iter().position(|version| version == end);
             let (from, to) =
                 (place(&good).map_or(0, |at| at + 1), place(&bad).unwrap_or(all.len()));

@@ -26,8 +26,8 @@ pub async fn run(args: MatrixArgs, tables: &Tables) -> Result<ExitCode> {
     let MatrixArgs { versions, given } = args;
     ensure!(!versions.is_empty(), "name the versions, as in --versions 1.20.0,1.30.0 or latest:3");
     let outputs = Outputs::prepare_for_versions(given.format, &given.report)?;
-    let versions = releases::resolve(&versions, given.sdk.as_ref()).await?;
     let mut trials = Trials::new(&given, tables)?;
+    let versions = releases::resolve(&versions, given.sdk.as_ref(), trials.recipe.as_ref()).await?;
     let mut done = Vec::new();
     for version in &versions {
         match trials.test(version, &[], given.options.run.reproducers.as_deref()).await {

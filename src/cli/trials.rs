@@ -57,7 +57,7 @@ pub struct Trials<'a> {
     given: &'a TrialOptions,
     tables: &'a Tables,
     /// There is none where the command itself chooses the version.
-    recipe: Option<Recipe>,
+    pub recipe: Option<Recipe>,
     interruption: Interruption,
     pub is_interrupted: bool,
 }
@@ -160,6 +160,9 @@ impl<'a> Trials<'a> {
         report.conclude();
         let verified = self.verify(&report, version, environment.as_ref());
         let outcome = verified.map_err(|reason| Untested { stage: Stage::Verify, reason });
+        if runner.settings.reproducers.is_some() {
+            environment.iter_mut().for_each(Environment::keep);
+        }
         let notes = environment.map(|built| built.notes).unwrap_or_default();
         if self.is_interrupted { None } else { trial(outcome.map(|()| report), notes) }
     }

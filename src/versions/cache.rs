@@ -19,6 +19,16 @@ const STAMP: &str = "ready.json";
 pub struct Slot {
     pub path: PathBuf,
     lock: File,
+    /// Copies of the user's files, which may hold secrets and do not stay.
+    temporary: Vec<PathBuf>,
+}
+
+/// What came of filling a slot.
+#[derive(Default)]
+pub struct Filled {
+    pub notes: Vec<String>,
+    /// They may have changed by the next run, which therefore starts afresh.
+    pub has_local_packages: bool,
 }
 
 /// Only its owner can read it, since the copy of a project may hold a `.env` file.
@@ -63,15 +73,34 @@ impl Slot {
             }
         }
         fs::create_dir_all(&path)?;
-        Ok(Self { path, lock })
+        Ok(Self { path, lock, temporary: Vec::new() })
+    }
+
+    /// The path of a file or folder that is removed when the slot is given up.
+    pub fn temporary(&mut self, name: &str) -> PathBuf {
+        self.temporary.push(self.path.join(name));
+        self.path.join(name)
+    }
+
+    /// Lets a temporary folder stay, without the files in which secrets are kept by custom.
+    pub fn keep(&mut self, name: &str) {
+        let mut pending =
+            Vec::from_iter(self.temporary.extract_if(.., |path| path.ends_with(name)));
+        while let Some(folder) = pending.pop() {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    pending.push(entry.path());
+                } else if name.starts_with('.') || name.ends_with(".env") {
+                    self.temporary.push(entry.path());
+                }
+            }
+        }
     }
 
     /// Runs `fill` in the emptied folder, unless an earlier run got to its end. Either way the
     /// result is its notes.
-    pub async fn provide(
-        &self,
-        fill: impl AsyncFnOnce() -> Result<Vec<String>>,
-    ) -> Result<Vec<String>> {
+    pub async fn provide(&self, fill: impl AsyncFnOnce() -> Result<Filled>) -> Result<Vec<String>> {
         let stamp = self.path.join(STAMP);
         if let Some(notes) =
             fs::read(&stamp).ok().and_then(|json| serde_json::from_slice(&json).ok())
@@ -79,8 +108,10 @@ impl Slot {
             return Ok(notes);
         }
         fs::remove_dir_all(&self.path).and_then(|()| fs::create_dir(&self.path))?;
-        let notes = fill().await?;
-        write_atomically(&stamp, &serde_json::to_string(&notes)?)?;
+        let Filled { notes, has_local_packages } = fill().await?;
+        if !has_local_packages {
+            write_atomically(&stamp, &serde_json::to_string(&notes)?)?;
+        }
         Ok(notes)
     }
 
@@ -92,6 +123,9 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        for path in &self.temporary {
+            _ = fs::remove_dir_all(path).or_else(|_| fs::remove_file(path));
+        }
         // Closing is not enough while a forked child has the descriptor.
         _ = self.lock.unlock();
     }

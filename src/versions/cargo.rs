@@ -91,7 +91,7 @@ pub async fn build(order: &Order<'_>) -> Result<Environment> {
     _ = fs::remove_file(&kept);
     fs::copy(program, &kept)?;
     let launch = Launch { program: text(kept), args, ..launch };
-    Ok(Environment { launch, notes: Vec::new(), witness: None, _slot: slot })
+    Ok(Environment { launch, notes: Vec::new(), witness: None, slot })
 }
 
 /// The options that build the server, and its own arguments.

@@ -11,12 +11,14 @@ use super::tool::text;
 use super::{PLACEHOLDER, Package, Registry, cargo, node, python};
 use crate::server::Launch;
 
+const COPY: &str = "project";
+
 /// What all environments of one command have in common.
 pub struct Recipe {
     sdk: Package,
     with: Vec<String>,
-    launch: Launch,
-    project: Project,
+    pub(super) launch: Launch,
+    pub(super) project: Project,
 }
 
 /// One environment to build.
@@ -33,7 +35,7 @@ pub struct Environment {
     pub notes: Vec<String>,
     pub(super) witness: Option<python::Witness>,
     /// Held while the server runs, so that another run does not replace its files.
-    pub(super) _slot: Slot,
+    pub(super) slot: Slot,
 }
 
 impl Recipe {
@@ -59,6 +61,11 @@ impl Recipe {
 }
 
 impl Environment {
+    /// Lets the copy of the project stay, for a reproducer to be played on.
+    pub fn keep(&mut self) {
+        self.slot.keep(COPY);
+    }
+
     /// Once the server has run: fails unless it loaded the SDK from here.
     pub fn verify(&self) -> Result<(), CannotTest> {
         self.witness.as_ref().map_or(Ok(()), python::Witness::verify)
@@ -70,8 +77,8 @@ impl Order<'_> {
     /// project asks to have installed.
     pub async fn slot(&self, needs: impl std::hash::Hash) -> Result<(Slot, PathBuf)> {
         let key = (env!("CARGO_PKG_VERSION"), self.sdk, &self.with, &self.project.home, needs);
-        let slot = Slot::take(&format!("{}-{}", self.sdk.name, self.version), key).await?;
-        let copy = slot.path.join("project");
+        let mut slot = Slot::take(&format!("{}-{}", self.sdk.name, self.version), key).await?;
+        let copy = slot.temporary(COPY);
         Ok((slot, copy))
     }
 

@@ -10,6 +10,7 @@ mod project;
 mod python;
 pub mod releases;
 mod tool;
+mod workspace;
 
 use std::fmt;
 use std::str::FromStr;

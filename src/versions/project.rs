@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 // The standard one gives `\\?\C:\…` on Windows, which npm cannot use and no other path starts with.
 use dunce::canonicalize;
 
 use super::tool::text;
-use super::{Registry, cache};
+use super::{Registry, cache, workspace};
 use crate::server::Launch;
 
 /// How much of a folder may be copied.
@@ -28,6 +28,8 @@ pub struct Project {
     root: PathBuf,
     /// The folder with the manifest, or else with the script.
     pub home: PathBuf,
+    /// The root of the workspace that `home` belongs to, which may be `home` itself.
+    pub workspace: Option<PathBuf>,
     /// The source file that the command names. It may not be built yet.
     pub script: Option<PathBuf>,
     /// Files, folders and links below the root, parents first.
@@ -69,28 +71,38 @@ impl Project {
         let nearest = around.iter().copied().chain([near.as_path()]).find(has_manifest);
         let home = nearest.unwrap_or(&near);
 
+        let mut above = around.iter().copied().filter(|folder| home.starts_with(folder));
+        let is_root = |folder: &&Path| workspace::is_root(folder, registry);
+        // A member of a uv workspace may have settings of its own too.
+        let workspace = above.rfind(is_root).or(Some(home).filter(is_root)).map(Path::to_owned);
+        // Without its workspace, a project would get strangers' packages in place of its own.
+        let least = workspace.as_deref().unwrap_or(home);
+
         // The widest first: a repository, a workspace, the working directory.
         let wider = around.iter().enumerate().rev().filter(|&(at, folder)| {
-            home.starts_with(folder)
+            least.starts_with(folder)
                 && (Some(at) == repository || has_manifest(folder) || *folder == directory)
         });
-        let own = match nearest {
+        let own = match nearest.or(workspace.as_deref()) {
             Some(_) => vec![GENEROUS],
             None if around.is_empty() => vec![Limit { nested: false, ..GENEROUS }],
             None => vec![MODEST, Limit { nested: false, ..GENEROUS }],
         };
         let candidates = wider.map(|(_, folder)| (*folder, MODEST));
-        for (root, limit) in candidates.chain(own.into_iter().map(|limit| (home, limit))) {
+        for (root, limit) in candidates.chain(own.into_iter().map(|limit| (least, limit))) {
             if let Some(entries) = list(root, limit) {
-                return Ok(Self { root: root.into(), home: home.into(), script, entries });
+                let (root, home) = (root.into(), home.into());
+                return Ok(Self { root, home, workspace: workspace.clone(), script, entries });
             }
         }
-        bail!(
-            "the server runs in a copy of {}, which is over the limit of 100,000 files or 1 GiB; \
-             move its data elsewhere, or build the environments yourself and use {}",
-            home.display(),
-            super::PLACEHOLDER
-        )
+        Err(too_large(least))
+    }
+
+    /// A folder that a project depends on.
+    pub fn of_folder(folder: &Path) -> Result<Self> {
+        let root = canonicalize(folder)?;
+        let entries = list(&root, GENEROUS).ok_or_else(|| too_large(&root))?;
+        Ok(Self { home: root.clone(), root, workspace: None, script: None, entries })
     }
 
     /// The text of a file beside the manifest, if there is one.
@@ -107,17 +119,16 @@ impl Project {
         fs::create_dir_all(self.home_in(copy))?;
         for entry in &self.entries {
             let (from, to) = (self.root.join(entry), copy.join(entry));
-            let copied = match (from.is_dir(), from.is_symlink()) {
-                // A linked file is copied too, so that nothing is written through the link.
-                (false, _) => fs::copy(&from, &to).map(drop),
-                (true, false) => fs::create_dir_all(&to),
-                (true, true) => canonicalize(&from).and_then(|target| {
-                    let target = self.place(&target, copy).unwrap_or(target);
-                    cfg_select! {
-                        unix => std::os::unix::fs::symlink(target, &to),
-                        _ => std::os::windows::fs::symlink_dir(target, &to),
-                    }
-                }),
+            let twin =
+                || self.place(&canonicalize(&from).ok()?, copy).filter(|_| from.is_symlink());
+            // What a link leads to is copied too, so that nothing is written through the link.
+            let copied = match from.is_dir().then(twin) {
+                None => fs::copy(&from, &to).map(drop),
+                Some(None) => fs::create_dir_all(&to),
+                Some(Some(twin)) => cfg_select! {
+                    unix => std::os::unix::fs::symlink(twin, &to),
+                    _ => std::os::windows::fs::symlink_dir(twin, &to),
+                },
             };
             // What is gone by now, or cannot be read, is of no use to the server either.
             if fs::File::open(&from).is_ok() {
@@ -135,6 +146,16 @@ impl Project {
     pub fn files_in(&self, copy: &Path, name: &str) -> Vec<PathBuf> {
         let named = self.entries.iter().filter(|entry| entry.ends_with(name));
         named.map(|entry| copy.join(entry)).collect()
+    }
+
+    pub fn files_named(&self, name: &str) -> Vec<PathBuf> {
+        self.files_in(&self.root, name)
+    }
+
+    /// `home` and the folders above it, up to the root of its workspace.
+    pub fn folders_with_settings(&self) -> impl Iterator<Item = &Path> {
+        let top = self.workspace.as_ref().unwrap_or(&self.home);
+        self.home.ancestors().take_while(move |folder| folder.starts_with(top))
     }
 
     /// Where a path of the project belongs in a copy. It need not exist in either.
@@ -182,6 +203,15 @@ impl Project {
     }
 }
 
+fn too_large(folder: &Path) -> anyhow::Error {
+    anyhow!(
+        "the server runs in a copy of {}, which is over the limit of 100,000 files or 1 GiB; \
+         move its data elsewhere, or build the environments yourself and use {}",
+        folder.display(),
+        super::PLACEHOLDER
+    )
+}
+
 /// The folder that a launcher such as uv, npm or cargo is sent to, or else `directory`.
 fn named_folder(launch: &Launch, directory: &Path) -> PathBuf {
     let words: Vec<_> = launch.words().flat_map(|word| word.splitn(2, '=')).collect();
@@ -206,7 +236,17 @@ fn list(root: &Path, limit: Limit) -> Option<Vec<PathBuf>> {
             if metadata.is_file() && entry.file_name() != ".git" {
                 bytes += metadata.len();
             } else if metadata.is_dir() && limit.nested && !is_generated(&path) {
-                pending.extend((!path.is_symlink()).then(|| relative.clone()));
+                let Ok(real) = canonicalize(&path) else { continue };
+                let is_around =
+                    |other: &Path| canonicalize(other).is_ok_and(|it| it.starts_with(&real));
+                match (path.is_symlink(), real.starts_with(root)) {
+                    (true, true) => {}
+                    // It leads back to a folder that holds it, so there would be no end.
+                    (true, false) if folder.ancestors().any(|up| is_around(&root.join(up))) => {
+                        continue;
+                    }
+                    _ => pending.push(relative.clone()),
+                }
             } else {
                 continue;
             }

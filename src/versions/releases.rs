@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::environment::Recipe;
 use super::{Package, Registry, cargo, is_word, node, python};
 
 /// PEP 440 and semver disagree, so each registry has its own order.
@@ -20,6 +21,14 @@ pub enum Choice {
     Latest(usize),
 }
 
+#[derive(Default)]
+struct Releases {
+    /// Oldest first, without pre-releases and yanked releases.
+    all: Vec<(Number, String)>,
+    /// The one that the registry calls the latest, which need not be the highest.
+    latest: Option<(Number, String)>,
+}
+
 impl Package {
     pub fn number(&self, version: &str) -> Result<Number> {
         let number = match self.registry {
@@ -33,18 +42,19 @@ impl Package {
         self.number(one).ok().zip(self.number(other).ok()).is_some_and(|(one, other)| one == other)
     }
 
-    /// Oldest first, without pre-releases and yanked releases.
-    pub async fn releases(&self) -> Result<Vec<(Number, String)>> {
+    /// From the index that the project uses, if there is one.
+    async fn releases(&self, recipe: Option<&Recipe>) -> Result<Releases> {
         let listed = match self.registry {
-            Registry::Pypi => python::releases(&self.name).await,
-            Registry::Npm => node::releases(&self.name).await,
-            Registry::Cargo => cargo::releases(&self.name).await,
+            Registry::Pypi => python::releases(&self.name, recipe).await.map(|all| (all, None)),
+            Registry::Npm => node::releases(&self.name, recipe).await,
+            Registry::Cargo => cargo::releases(&self.name).await.map(|all| (all, None)),
         };
-        let listed = listed.with_context(|| format!("cannot list the releases of {self}"))?;
-        let numbered = listed.into_iter().filter_map(|text| Some((self.number(&text).ok()?, text)));
-        let mut releases: Vec<_> = numbered.filter(|(number, _)| number.is_final()).collect();
-        releases.sort();
-        Ok(releases)
+        let (all, latest) =
+            listed.with_context(|| format!("cannot list the releases of {self}"))?;
+        let numbered = all.into_iter().filter_map(|text| Some((self.number(&text).ok()?, text)));
+        let mut all: Vec<_> = numbered.filter(|(number, _)| number.is_final()).collect();
+        all.sort();
+        Ok(Releases { all, latest: latest.and_then(|text| Some((self.number(&text).ok()?, text))) })
     }
 }
 
@@ -84,11 +94,15 @@ pub fn choice(text: &str) -> Result<Choice> {
 }
 
 /// The versions in the order chosen. The registry is asked only for what is not named.
-pub async fn resolve(choices: &[Choice], sdk: Option<&Package>) -> Result<Vec<String>> {
+pub async fn resolve(
+    choices: &[Choice],
+    sdk: Option<&Package>,
+    recipe: Option<&Recipe>,
+) -> Result<Vec<String>> {
     let is_named = |choice: &Choice| matches!(choice, Choice::Named(_));
     let releases = match sdk {
-        Some(sdk) if !choices.iter().all(is_named) => sdk.releases().await?,
-        _ => Vec::new(),
+        Some(sdk) if !choices.iter().all(is_named) => sdk.releases(recipe).await?,
+        _ => Releases::default(),
     };
     let each = choices.iter().map(|choice| expand(choice, sdk, &releases));
     Ok(each.collect::<Result<Vec<_>>>()?.concat())
@@ -97,7 +111,7 @@ pub async fn resolve(choices: &[Choice], sdk: Option<&Package>) -> Result<Vec<St
 fn expand(
     choice: &Choice,
     sdk: Option<&Package>,
-    releases: &[(Number, String)],
+    Releases { all, latest }: &Releases,
 ) -> Result<Vec<String>> {
     let (sdk, chosen) = match (choice, sdk) {
         (Choice::Named(version), _) => {
@@ -106,7 +120,10 @@ fn expand(
         }
         (_, None) => bail!("a range or `latest` needs --sdk, whose registry lists the releases"),
         (Choice::Latest(count), Some(sdk)) => {
-            (sdk, releases[releases.len().saturating_sub(*count)..].to_vec())
+            let older = all.iter().filter(|it| latest.as_ref().is_none_or(|latest| *it < latest));
+            let mut newest: Vec<_> = older.chain(latest).rev().take(*count).cloned().collect();
+            newest.reverse();
+            (sdk, newest)
         }
         (Choice::Range(from, to), Some(sdk)) => {
             let end = |end: &Option<String>| {
@@ -115,7 +132,7 @@ fn expand(
             let (from, to) = (end(from)?, end(to)?);
             // An end is named, so it counts even if it is a pre-release.
             let ends = [&from, &to].into_iter().flatten().filter(|(number, _)| !number.is_final());
-            let mut within: Vec<_> = releases.iter().chain(ends).cloned().collect();
+            let mut within: Vec<_> = all.iter().chain(ends).cloned().collect();
             within.retain(|(number, _)| {
                 from.as_ref().is_none_or(|(from, _)| from <= number)
                     && to.as_ref().is_none_or(|(to, _)| number <= to)
@@ -135,8 +152,9 @@ mod tests {
 
     fn chosen(text: &str) -> Result<String> {
         let sdk: Package = "pypi:mcp".parse()?;
-        let releases = ["1.9.4", "1.10.0", "1.10.1", "2.0.0"]
+        let all = ["1.9.4", "1.10.0", "1.10.1", "2.0.0"]
             .map(|text| (sdk.number(text).unwrap(), text.to_owned()));
+        let releases = Releases { all: all.into(), latest: None };
         Ok(expand(&choice(text)?, Some(&sdk), &releases)?.join(" "))
     }
 

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::versions::cache::Slot;
+use super::interpreter::{Interpreter, system_python};
+use super::requirements::Requirements;
+use crate::versions::cache::{self, Filled, Slot};
+use crate::versions::environment::Recipe;
 use crate::versions::tool::{Command, cutoff};
 
 pub enum Installer {
@@ -14,15 +17,31 @@ pub enum Installer {
 }
 
 impl Installer {
-    /// Those to try, best first. Only uv tells when a release was published, so pip fetches it
-    /// where the user has none.
-    pub async fn available() -> Vec<Self> {
-        if let Ok(uv) = which::which("uv") {
-            return vec![Self::Uv(uv)];
+    /// Those to try, best first. Neither reads the other's settings, and would take a private name
+    /// from the public index. So where there are any, they decide. Otherwise uv is better, since
+    /// only it tells when a release was published.
+    pub async fn suited_to(needs: &Requirements, own: Option<&Interpreter>) -> Result<Vec<Self>> {
+        let (uses_uv, at) = (!needs.uv_settings.is_empty(), cache::folder("environments")?);
+        let mut pip = None;
+        for python in own.map(|own| own.path.clone()).into_iter().chain(system_python()) {
+            if let Ok(settings) = self::pip(&python, &at).args(["config", "list"]).run().await {
+                let names_index = ["index", "find-links"].iter().any(|it| settings.contains(it));
+                if !uses_uv && (names_index || !needs.indexes.is_empty()) {
+                    return Ok(vec![Self::Pip(python)]);
+                }
+                pip = Some(python);
+                break;
+            }
         }
-        let Some(python) = system_python() else { return Vec::new() };
-        let fetched = fetch_uv(&python).await.map(Self::Uv);
-        fetched.into_iter().chain([Self::Pip(python)]).collect()
+        if let Ok(uv) = which::which("uv") {
+            return Ok(vec![Self::Uv(uv)]);
+        }
+        let pip = pip.context(NO_PYTHON)?;
+        let uv = fetch_uv(&pip).await.map(Self::Uv);
+        if uses_uv {
+            return Ok(vec![uv.context("the project has settings for uv, which is not on PATH")?]);
+        }
+        Ok(uv.into_iter().chain([Self::Pip(pip)]).collect())
     }
 
     pub async fn create(&self, environment: &Path, python: Option<&Path>, at: &Path) -> Result<()> {
@@ -52,11 +71,10 @@ impl Installer {
         }
     }
 
-    /// The moment as of which to choose the dependencies of `pin`, if the index has dates.
-    pub async fn cutoff(&self, python: &Path, pin: &str, at: &Path) -> Option<String> {
+    /// The moment as of which to choose the dependencies of the release in `list`, if the index has dates.
+    pub async fn cutoff(&self, python: &Path, list: &Path, at: &Path) -> Option<String> {
         let Self::Uv(uv) = self else { return None };
-        std::fs::write(at.join("sdk.in"), pin).ok()?;
-        let compile = Command::new(uv, at).args(["pip", "compile", "sdk.in", "--no-deps"]);
+        let compile = Command::new(uv, at).args(["pip", "compile", "--no-deps"]).arg(list);
         let compile = compile.args(["--format", "pylock.toml", "--python"]).arg(python);
         let lock: toml::Table = compile.run().await.ok()?.parse().ok()?;
         let package = lock.get("packages")?.get(0)?;
@@ -66,39 +84,48 @@ impl Installer {
     }
 }
 
-pub const NO_PYTHON: &str = "neither python3 nor uv is on PATH";
-
-pub fn system_python() -> Option<PathBuf> {
-    // On Windows `python3` mostly leads to the Microsoft Store, and so may `python`.
-    let names = if cfg!(windows) { ["py", "python"] } else { ["python3", "python"] };
-    names.into_iter().find_map(|name| which::which(name).ok())
-}
+pub const NO_PYTHON: &str = "neither pip nor uv was found";
 
 fn pip(python: &Path, at: &Path) -> Command {
-    Command::new(python, at).args(["-m", "pip", "--disable-pip-version-check", "--no-input"])
+    // Otherwise a module in the project could take the place of one of pip's.
+    Command::new(python, at).env("PYTHONSAFEPATH", "1").args([
+        "-m",
+        "pip",
+        "--disable-pip-version-check",
+        "--no-input",
+    ])
 }
 
 async fn fetch_uv(python: &Path) -> Result<PathBuf> {
     let slot = Slot::take("uv", ()).await?;
-    // uv would not heed these settings, and would take private names from the public index.
-    let settings = pip(python, &slot.path).args(["config", "list"]).run().await?;
-    anyhow::ensure!(!settings.contains("index"), "pip is set to another index");
     let install =
         pip(python, &slot.path).args(["install", "--quiet", "--no-user", "--target", "."]);
     let install = install.args(["--only-binary", ":all:", "uv"]);
-    slot.provide(async || install.run().await.map(|_| Vec::new())).await?;
+    slot.provide(async || install.run().await.map(|_| Filled::default())).await?;
     Ok(which::which_in("uv", Some(slot.path.join("bin")), &slot.path)?)
 }
 
-/// pip leaves out yanked releases. uv cannot list, but it can run pip.
-pub async fn releases(name: &str) -> Result<Vec<String>> {
-    let at = crate::versions::cache::folder("environments")?;
-    let own = system_python().map(|python| pip(&python, &at));
+/// Those that the server's Python can run. pip leaves out yanked ones. uv cannot list, but it can
+/// run pip.
+pub async fn releases(name: &str, recipe: Option<&Recipe>) -> Result<Vec<String>> {
+    let (mut at, mut options) = (cache::folder("environments")?, Vec::new());
+    let mut own = None;
+    if let Some(Recipe { launch, project, .. }) = recipe {
+        let indexes = Requirements::of(project, name)?.indexes;
+        options.extend(indexes.iter().flat_map(|line| line.split_whitespace()).map(str::to_owned));
+        (own, at) = (Interpreter::of(launch, &project.home).await?, project.home.clone());
+    }
+    options.push(match &own {
+        Some(own) => format!("--python-version={}", own.version),
+        None => "--ignore-requires-python".to_owned(),
+    });
+    let pythons = own.map(|own| own.path).into_iter().chain(system_python());
+    let own = pythons.map(|python| pip(&python, &at));
     let borrowed =
         which::which("uv").ok().map(|uv| Command::new(uv, &at).args(["tool", "run", "pip"]));
     let mut listing = Err(anyhow::anyhow!(NO_PYTHON));
-    for pip in own.into_iter().chain(borrowed) {
-        listing = pip.args(["index", "versions", name]).run().await;
+    for pip in own.chain(borrowed) {
+        listing = pip.args(["index", "versions", name]).args(&options).run().await;
         if listing.is_ok() {
             break;
         }
