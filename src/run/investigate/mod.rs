@@ -116,9 +116,10 @@ fn cases(config: &RunConfig, results: &mut Results) -> Vec<(Identity, Violation)
     for (revision, verdicts) in results.settled() {
         for (identity @ (rule, _), violation) in &verdicts.violations {
             let severity = violation.severity(*rule, revision);
+            // What comes of comparing sessions has had its second witness, and has no messages.
+            let has_messages = violation.history.as_ref().is_some_and(|it| !it.sent().is_empty());
             let is_wanted = config.settings.reproducers.is_some()
-                || *rule == Rule::NoReply
-                || is_crash_or_hang(*rule, violation);
+                || has_messages && (*rule == Rule::NoReply || is_crash_or_hang(*rule, violation));
             if is_wanted
                 && is_in_focus(rule)
                 && rule.info().scope.includes(config.session.transport)
