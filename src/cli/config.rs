@@ -27,9 +27,10 @@ const TABLES: [&str; 2] = ["examples", "rule"];
 /// The keys that name a server. The command line replaces them together.
 const TARGET: [&str; 4] = ["cmd", "url", "host-config", "server"];
 /// These go to the file's own server alone.
-const CREDENTIALS: [&str; 8] = [
+const CREDENTIALS: [&str; 9] = [
     "header",
     "token-env",
+    "other-token-env",
     "client-id",
     "client-secret-env",
     "token-url",

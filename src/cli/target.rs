@@ -62,6 +62,10 @@ pub struct HttpOptions {
     #[arg(long, value_name = "NAME", conflicts_with = "client_id", hide_short_help = true)]
     pub token_env: Option<String>,
 
+    /// The variable that holds a second user's bearer token, to test that users are kept apart
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
+    pub other_token_env: Option<String>,
+
     /// Also trust the certificates in this PEM file
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, hide_short_help = true)]
     pub ca_file: Option<PathBuf>,
@@ -148,6 +152,7 @@ impl HttpOptions {
     fn apply(&self, selection: &mut Selection) -> Result<()> {
         let headers = self.headers()?;
         let client_credentials = self.client_credentials()?;
+        let other_token = self.other_token(&headers, client_credentials.is_some())?;
         let mut endpoints: Vec<_> = (selection.servers.iter_mut().flatten())
             .filter_map(|target| match &mut target.access {
                 Access::Http { endpoint, .. } => Some(endpoint),
@@ -174,8 +179,10 @@ impl HttpOptions {
             }
             endpoint.ca_file.clone_from(&self.ca_file);
             endpoint.client_credentials.clone_from(&client_credentials);
+            endpoint.other_token.clone_from(&other_token);
         }
         selection.secrets.extend(headers);
+        selection.secrets.extend(other_token.map(|token| ("OTHER_TOKEN".into(), token)));
         selection.secrets.extend(client_credentials.map(|c| ("secret".into(), c.client_secret)));
         Ok(())
     }
@@ -193,11 +200,29 @@ impl HttpOptions {
                 !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")),
                 "--token-env and --header both give the Authorization header; drop one"
             );
-            let token = secret_variable("--token-env", name)?;
-            let token = token.strip_prefix("Bearer ").unwrap_or(&token).trim();
+            let token = bearer_token("--token-env", name)?;
             headers.push(("Authorization".into(), format!("Bearer {token}")));
         }
         Ok(headers)
+    }
+
+    fn other_token(
+        &self,
+        headers: &[(String, String)],
+        has_client: bool,
+    ) -> Result<Option<String>> {
+        let Some(name) = &self.other_token_env else { return Ok(None) };
+        let token = bearer_token("--other-token-env", name)?;
+        let own = headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+        ensure!(
+            own.is_some() || has_client,
+            "--other-token-env is for a second user; give the first with --token-env or --client-id"
+        );
+        ensure!(
+            own.is_none_or(|(_, value)| value.split_whitespace().last() != Some(&token)),
+            "--other-token-env gives the same token again; it needs that of another user"
+        );
+        Ok(Some(token))
     }
 
     fn client_credentials(&self) -> Result<Option<ClientCredentials>> {
@@ -215,6 +240,11 @@ impl HttpOptions {
             ),
         }
     }
+}
+
+fn bearer_token(option: &str, name: &str) -> Result<String> {
+    let token = secret_variable(option, name)?;
+    Ok(token.strip_prefix("Bearer ").unwrap_or(&token).trim().to_owned())
 }
 
 fn secret_variable(option: &str, name: &str) -> Result<String> {

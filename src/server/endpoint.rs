@@ -14,7 +14,13 @@ impl Endpoint {
         if !matches!(url.scheme(), "http" | "https") {
             bail!("only http and https can be tested, not {}", url.scheme());
         }
-        Ok(Self { url, headers: Vec::new(), ca_file: None, client_credentials: None })
+        Ok(Self {
+            url,
+            headers: Vec::new(),
+            ca_file: None,
+            client_credentials: None,
+            other_token: None,
+        })
     }
 
     /// The URL with `…` for each part that may be private.

@@ -57,6 +57,8 @@ pub struct Endpoint {
     /// PEM certificates to trust beside the system's.
     pub ca_file: Option<PathBuf>,
     pub client_credentials: Option<ClientCredentials>,
+    /// The bearer token of a second user.
+    pub other_token: Option<String>,
 }
 
 /// What the OAuth client-credentials grant needs.

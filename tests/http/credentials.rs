@@ -129,3 +129,29 @@ fn the_resource_can_be_changed_or_left_out() {
     assert_has(&sent(&["--resource", "api://notes"]), "resource=api%3A%2F%2Fnotes");
     assert!(!sent(&["--resource", "none"]).contains("resource"));
 }
+
+#[test]
+fn a_second_users_token_is_tried_on_a_task_and_shows_nowhere() {
+    const OTHER: &str = "tk-77c1e04b9a3d6f58";
+    let served = Served::fixture("--http", &["--token", TOKEN, "--fault", "token-unchecked"], &[]);
+    let relay = Relay::to(&served.url, |_| None);
+    let mut command = product();
+    command.args(["--url", &relay.url(), "--revision", "2025-11-25", "--verbose"]).args(HEADER);
+    let output = command.args(["--other-token-env", "OTHER"]).env("OTHER", OTHER).output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert_has(&said, "error[task-of-another-user]");
+    assert_has(&relay.text(), OTHER);
+    assert!(!said.contains(OTHER));
+}
+
+#[test]
+fn a_second_user_needs_a_first_and_a_token_of_its_own() {
+    let server = Relay::answering(|_| None);
+    for (options, cause) in [(&[][..], "give the first"), (&HEADER, "the same token")] {
+        let mut command = product();
+        command.args(["--url", &server.url(), "--other-token-env", "OTHER"]).args(options);
+        let run = command.env("OTHER", TOKEN).assert().code(2);
+        assert_has(&String::from_utf8_lossy(&run.get_output().stderr), cause);
+    }
+    assert_eq!(server.text(), "");
+}

@@ -176,3 +176,20 @@ fn a_server_that_conforms_passes_on_disconnects_and_leaves_no_word_of_ended_sess
     assert_eq!(outcome(server, "http.nothing-after-disconnect", "2026-07-28"), "passed");
     assert_eq!(outcome(server, "http.bind-to-loopback", "2025-11-25"), "not-observed");
 }
+
+#[test]
+fn our_first_contact_does_not_take_the_only_place_of_a_server() {
+    let served = Served::fixture("--http", &[], &[]);
+    let is_taken = AtomicBool::new(false);
+    let relay = Relay::to(&served.url, move |request| {
+        is_taken.fetch_and(!request.starts_with("DELETE"), Ordering::Relaxed);
+        if request.contains(r#""method":"initialize""#) {
+            response("503 Busy", "", "").filter(|_| is_taken.swap(true, Ordering::Relaxed))
+        } else {
+            let is_outside = request.starts_with("POST") && !request.contains("Mcp-Session-Id");
+            response("400 No", "", "").filter(|_| is_outside)
+        }
+    });
+    let report = check_briefly(&relay.url(), &[]);
+    assert_eq!(report["verdict"], "pass", "{}", report["servers"][0]["untested"]);
+}

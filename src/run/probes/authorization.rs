@@ -1,10 +1,11 @@
-//! Probes of a protected server: its ordinary requests again, with no token and with made-up ones.
+//! Probes of a protected server: its ordinary requests again, with no token, a made-up one, or
+//! that of a second user.
 
 use std::rc::Rc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use mcp_conform_suite::client::ping_method;
-use mcp_conform_suite::http::{AUTHORIZATION, Overrides, SESSION_ID, challenge};
+use mcp_conform_suite::client::{self, ping_method};
+use mcp_conform_suite::http::{AUTHORIZATION, OTHER_USER, Overrides, SESSION_ID, challenge};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::report::TransportKind;
@@ -12,8 +13,10 @@ use mcp_conform_suite::session::{Outgoing, Sent};
 use serde_json::{Value, json};
 
 use super::http::{ask, header, initialize, issued_session, status};
+use super::rounds::about_task;
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
+use crate::server::Access;
 
 /// A server may protect only some of its tools.
 const TOOLS_PROBED: usize = 8;
@@ -133,6 +136,41 @@ async fn other_verbs(client: &mut Client) {
         if client.session().http.as_ref().is_some_and(|http| http.ended) {
             return client.renew_session().await;
         }
+    }
+}
+
+/// A second user asks for a task that this session has made: in a session of its own, and in ours.
+pub async fn other_user(client: &mut Client) {
+    let Access::Http { endpoint, .. } = &client.config().target.access else { return };
+    if endpoint.other_token.is_none() || client.transport() != TransportKind::StreamableHttp {
+        return;
+    }
+    let session = client.session();
+    let mut named = session.history.iter().rev().map(|sent| sent.params().field("taskId"));
+    let Some(id) = named.find(|id| session.tasks.creation(id).is_some()) else { return };
+    let about = about_task(client, id);
+    let other = header(AUTHORIZATION, OTHER_USER);
+    let mut heads = vec![other.clone()];
+    if session.http.as_ref().is_some_and(|http| http.session_id.is_some())
+        && let Some(opened) = initialize(client, other.clone()).await
+        && let Some(id) = issued_session(&opened)
+    {
+        let apart = other.with(SESSION_ID, id);
+        let ready = client::message(None, "notifications/initialized", Value::Null);
+        client.exchange_over_http(Outgoing::json(ready).over_http(apart.clone())).await;
+        heads.insert(0, apart);
+    }
+    // It shows that the task is still there.
+    client.request("tasks/get", about.clone()).await;
+    for head in &heads {
+        ask(client, "tasks/get", &about, head.clone()).await;
+        if !client.revision().is_stateless() && client.session().declares("tasks.list") {
+            ask(client, "tasks/list", &Value::Null, head.clone()).await;
+        }
+    }
+    if let Some(apart) = heads.into_iter().find(|head| head.sets(SESSION_ID)) {
+        let end = Overrides { method: Some("DELETE".into()), ..apart };
+        client.exchange_over_http(Outgoing::bodiless(end)).await;
     }
 }
 

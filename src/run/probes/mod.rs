@@ -84,6 +84,7 @@ const PROBES: &[(Stage, Probe)] = &[
     (Features, once!("fewer capabilities", answers::offer_less)),
     (Features, once!("varied retries", answers::vary_retries)),
     (Features, once!("tasks", tasks::run_tasks)),
+    (Features, once!("tasks", authorization::other_user)),
     (Features, once!("unknown task", tasks::ask_for_unknown_task)),
     (Features, once!("reference features", reference::use_reference_features)),
     (Features, once!("header spellings", http::spellings)),

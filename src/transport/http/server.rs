@@ -35,6 +35,7 @@ pub struct HttpServer {
     pub(super) dialer: Dialer,
     pub(super) launched: Option<Launched>,
     pub(super) given: Headers,
+    pub(super) other_token: Option<String>,
     /// No request starts before this, because the server said so.
     pub(super) paused_until: Cell<Instant>,
     /// How many sessions in a row the server has left hanging.
@@ -104,6 +105,7 @@ impl HttpServer {
             dialer,
             launched,
             given,
+            other_token: endpoint.other_token.clone(),
             paused_until: Cell::new(Instant::now()),
             hangs: Cell::new(0),
             loses_sessions: Cell::new(false),
@@ -223,8 +225,14 @@ impl HttpServer {
         if let Some(launched) = &self.launched {
             return launched.stop().await;
         }
+        self.end_leftover_sessions().await;
+    }
+
+    /// Returns whether there were any.
+    pub(super) async fn end_leftover_sessions(&self) -> bool {
         let leftover_sessions = self.leftover_sessions.take();
         join_all(leftover_sessions.iter().map(|(url, id)| self.end_session(url, id))).await;
+        !leftover_sessions.is_empty()
     }
 }
 

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::http::{Overrides, Request, denies_session};
+use mcp_conform_suite::http::{AUTHORIZATION, OTHER_USER, Overrides, Request, denies_session};
+use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::session::{Sent, Transfer};
 use mcp_conform_suite::transcript::{Event, HttpEvent, ServerExit};
 use tokio::sync::mpsc::Sender;
@@ -77,6 +78,13 @@ async fn begin<'a>(
     let mut request = HttpRequest::new(&head.method, &head.url(url));
     let given = server.given.0.iter().filter(|(name, _)| head.given.contains(name));
     request.headers.0 = head.headers.0.iter().chain(given).cloned().collect();
+    if request.headers.get(AUTHORIZATION) == Some(OTHER_USER) {
+        let token = server.other_token.as_ref().ok_or_else(|| {
+            let reason = CannotTest::new("a request is to be made as a second user");
+            Failure::Unsendable(reason.fix("Pass that user's token with --other-token-env NAME."))
+        })?;
+        request.headers.set(AUTHORIZATION, Some(&format!("Bearer {token}")));
+    }
     request.body = sent.message.bytes.clone().into();
     request.alone = transfer.overrides != Overrides::default()
         || sent.tool.as_ref().is_some_and(|tool| tool.changes_state);
@@ -98,6 +106,14 @@ async fn begin<'a>(
             continue;
         }
         redirects = 0;
+        // The session of our first contact may be taking the server's only place.
+        if sent.method() == "initialize"
+            && sent.is_legal()
+            && !reply.head.is_success()
+            && server.end_leftover_sessions().await
+        {
+            continue;
+        }
         let status = reply.head.status;
         tried += 1;
         if transfer.in_session && matches!(status, 400 | 404) && tried < tries {

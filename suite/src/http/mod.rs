@@ -22,6 +22,10 @@ pub const LAST_EVENT_ID: &str = "Last-Event-Id";
 pub const SESSION_ID: &str = "Mcp-Session-Id";
 pub const VERSION: &str = "Mcp-Protocol-Version";
 
+/// In an `Authorization` header it stands for the token of a second user, which only the transport
+/// knows.
+pub const OTHER_USER: &str = "Bearer mcp-conform-other-user";
+
 /// The one encoding that we accept, as hosts do.
 pub const GZIP: &str = "gzip";
 pub const JSON: &str = "application/json";

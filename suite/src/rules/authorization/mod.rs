@@ -4,6 +4,7 @@
 //! request that it refuses without a token and, if that includes the greeting, everything.
 
 mod metadata;
+mod other_user;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -43,6 +44,7 @@ impl Authorization {
             _ if matches!(case.status(), 0 | 502..=504) || outcome.session_denied => {}
             Some(Deviation::NoToken) => self.without_token(sent, case, outcome, cx),
             Some(Deviation::OtherToken) => self.made_up_token(case, outcome, cx),
+            Some(Deviation::OtherUser) => other_user::judge(case, outcome, cx),
             None if case.transfer.purpose == Purpose::Document => {
                 if let Some(refusal) =
                     self.refusal.as_ref().and_then(|sent| Case::new(sent, cx.session))

@@ -70,8 +70,7 @@ impl<'a> Case<'a> {
         let names = |key| self.sent.params().field(key) == other.params().field(key);
         other.http.as_ref().is_some_and(|it| it.purpose == self.transfer.purpose)
             && other.method() == self.sent.method()
-            && names("name")
-            && names("uri")
+            && ["name", "uri", "taskId"].into_iter().all(names)
     }
 
     /// The latest request like this one that had a host's head, and has had its response.

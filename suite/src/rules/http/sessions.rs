@@ -57,7 +57,7 @@ impl Sessions {
                 issued(case, cx)
             }
             HttpObservation::Outcome(outcome) => match &case.transfer.deviation {
-                Some(Deviation::NoToken | Deviation::OtherToken)
+                Some(Deviation::NoToken | Deviation::OtherToken | Deviation::OtherUser)
                     if case.sent.method() == "initialize" && case.is_granted(outcome) =>
                 {
                     self.neighbour = Some(Neighbour::Came)
@@ -114,7 +114,7 @@ impl Sessions {
                          request got HTTP {}",
                         case.status()
                     );
-                    cx.fail(Rule::SessionLost, lost(message));
+                    cx.fail(Rule::SessionLost, lost(message).at_most(Severity::Warning));
                 }
             }
             _ if transfer.is_served() => {
@@ -126,10 +126,7 @@ impl Sessions {
             }
             _ => {}
         }
-        self.worked |= transfer.is_served() && outcome.messages > 0
-            || case.session.has_read_past(
-                case.session.opening.as_ref().map_or(u64::MAX, |opening| opening.request.serial),
-            );
+        self.worked |= transfer.is_served() && outcome.messages > 0 || has_worked(case.session);
         if transfer.purpose == Purpose::EndSession && turned_away::reason(case).is_none() {
             self.end(case, outcome, cx);
         }
@@ -252,8 +249,21 @@ fn issued(case: Case, cx: &mut Context) {
     }
 }
 
-/// Ids that differ in few places come from a counter or a clock.
+/// Whether anything after the greeting has been answered.
+fn has_worked(session: &Session) -> bool {
+    session.opening.as_ref().is_some_and(|opening| session.has_read_past(opening.request.serial))
+}
+
 pub fn compare(all: &[&Session], cx: &mut Context) {
+    // One session may end at once by chance, but no host can use a server on which all do.
+    if !all.iter().any(|session| !session.revision.is_stateless() && has_worked(session)) {
+        cx.revise(Rule::SessionLost, |violation| violation.at_most = None);
+    }
+    compare_ids(all, cx);
+}
+
+/// Ids that differ in few places come from a counter or a clock.
+fn compare_ids(all: &[&Session], cx: &mut Context) {
     fn id(session: &Session) -> Option<&str> {
         session.http.as_ref()?.session_id.as_deref()
     }

@@ -4,8 +4,8 @@ use url::Url;
 
 use super::{HttpSession, Purpose, Transfer};
 use crate::http::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, Headers, LAST_EVENT_ID, SESSION_ID, VERSION, is_loopback,
-    is_media_type, mirror,
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, Headers, LAST_EVENT_ID, OTHER_USER, SESSION_ID, VERSION,
+    is_loopback, is_media_type, mirror,
 };
 use crate::revision::Revision;
 use crate::session::Session;
@@ -14,6 +14,8 @@ use crate::session::Session;
 pub enum Deviation {
     NoToken,
     OtherToken,
+    /// It has the good token of a second user.
+    OtherUser,
     ForeignOrigin,
     ForeignHost,
     NoSession,
@@ -48,7 +50,11 @@ impl Deviation {
             return None;
         }
         if overrides.sets(AUTHORIZATION) {
-            return Some(headers.get(AUTHORIZATION).map_or(Self::NoToken, |_| Self::OtherToken));
+            return Some(match headers.get(AUTHORIZATION) {
+                None => Self::NoToken,
+                Some(OTHER_USER) => Self::OtherUser,
+                Some(_) => Self::OtherToken,
+            });
         }
         let is_foreign = |url: &str| {
             Url::parse(url)

@@ -108,6 +108,8 @@ impl Transfer {
             body: RefCell::default(),
         };
         transfer.deviation = Deviation::of(&transfer, &proper, session, http);
+        // A server does well not to know one user's session when another names it.
+        transfer.in_session &= transfer.deviation != Some(Deviation::OtherUser);
         transfer
     }
 
