@@ -57,10 +57,10 @@ const LOSS_STARTS: &str = "delet remov destroy destruct eras purg wipe wiping tr
 const LOSS_IN_UNSPACED_SCRIPTS: &[&str] = &["删除", "清空", "清除", "覆盖", "移除", "削除", "삭제"];
 
 // The words of the next three lists name a change in `close_issue`, but not in `get_close`.
-const REMOVING: &str = "abort archive ban cancel clean cleanup clear close del deactivate \
-    deregister disable dismiss drop empty evict expire flush forget kill nuke pop reboot reset \
-    restart revoke rm shred shutdown stop sweep terminate tidy trash uninstall unregister unset \
-    void";
+const REMOVING: &str = "abort archive ban cancel clean cleanup clear close deactivate dedupe del \
+    dequeue deregister disable dismiss drop empty evict expire flush forget gc keep kill nuke pop \
+    reboot reset restart retain revoke rm shred shutdown stop sweep terminate tidy trash trim \
+    uninstall unregister unset void";
 const OVERWRITING: &str = "apply assign change checkout complete deploy edit exec execute finish \
     mark merge migrate modify move overwrite patch put rebase rename replace restore revert \
     rollback rotate run set sync toggle undo update upsert write 写入 更新 修改";
@@ -123,20 +123,26 @@ fn loss(name: &str, definition: &Value) -> Option<Loss> {
     let description = definition.text("description").unwrap_or_default();
     let schema = definition.field("inputSchema");
     let required = schema.list("required").iter().filter_map(Value::as_str);
+    let titles = [definition, definition.field("annotations")].map(|it| it.text("title"));
     let mut texts = required
         .filter_map(|key| schema.field("properties").field(key).text("description"))
+        .chain(titles.into_iter().flatten())
         .chain([description]);
-    let acts = |list| {
-        let opening = words(description).into_iter().next().unwrap_or_default();
-        names_action(name, list) || !looks_like_reader(name) && is_among(&opening, list)
+    // The verb of a description is among its first words, as in "This tool clears…".
+    let opening = words(description);
+    let acts = |verbs, reach| {
+        let mut opening = opening.iter().take(reach);
+        names_action(name, verbs)
+            || !looks_like_reader(name) && opening.any(|word| is_among(word, verbs))
     };
     let removes = word_in(name, DESTROYING_VERBS).is_some()
         || !looks_like_reader(name) && speaks_of_loss(name)
-        || mark != false && acts(REMOVING);
+        || mark != false && acts(REMOVING, 1);
     if removes && word_in(name, &["overwrite", "reset"]).is_none() {
         return Some(Loss::Removes);
     }
-    let overwrites = mark != false && (acts(OVERWRITING) || texts.any(speaks_of_loss));
+    let overwrites =
+        mark != false && (acts(REMOVING, 8) || acts(OVERWRITING, 4) || texts.any(speaks_of_loss));
     (removes || overwrites || mark == true).then_some(Loss::Overwrites)
 }
 
@@ -266,7 +272,8 @@ mod tests {
             ("drop_table", marked(false), Some(Loss::Removes)),
             ("set_theme", Value::Null, Some(Loss::Overwrites)),
             ("enable_archive", marked(false), None),
-            ("multiply", told("Gives a clear answer."), None),
+            ("tick", told("Use this to empty the queue."), Some(Loss::Overwrites)),
+            ("list_jobs", told("Gives a clear answer."), None),
         ] {
             assert_eq!(Effects::of(name, &definition).loss, expected, "{name} {definition}");
         }

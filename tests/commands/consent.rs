@@ -35,3 +35,9 @@ fn a_form_outside_any_call_is_declined() {
     let options = ["--call", "none", "--revision", "2025-11-25"];
     assert_eq!(outcomes("form-outside-any-call", &options), ["keep_note"]);
 }
+
+#[test]
+fn a_form_is_accepted_for_a_tool_that_is_named() {
+    let named = ["--call", "none", "--call", "find_by_form", "--revision", "2025-11-25"];
+    assert!(outcomes("reader-offers-in-german", &named).contains(&"delete_note".to_owned()));
+}

@@ -31,12 +31,12 @@ fn each_session_has_a_process_of_its_own() {
 }
 
 #[test]
-fn the_data_is_reset_before_a_relaunch_too() {
+fn the_data_is_reset_before_a_relaunch_too_and_at_the_end() {
     let reset = ["--reset", "sh -c 'echo >> resets'"];
     let counting = r#"echo >> launches; exec "$@""#;
     let (report, folder) = check_through(counting, &reset, &["--fault", "tool-crashes"]);
     assert_eq!(errors(&report), ["error server-crash: tool list_tags"]);
-    assert_eq!(lines(&folder, "resets"), lines(&folder, "launches"));
+    assert_eq!(lines(&folder, "resets"), lines(&folder, "launches") + 1);
 }
 
 #[test]

@@ -1,6 +1,9 @@
-//! Which tools are called, as the server's own journal has it.
+//! Which tools are called and with what, as the server's own journal and data have it.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::net::TcpListener;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -40,4 +43,104 @@ fn none_leaves_only_the_tools_that_are_named() {
 fn a_reader_that_may_reach_the_outside_gets_few_calls() {
     let calls = calls(&[], &["--oddity", "reader-open-world"]);
     assert!((1..=8).contains(&calls["search_notes"].len()), "{:?}", calls["search_notes"]);
+}
+
+#[test]
+fn a_remover_gets_only_valid_ids_that_are_invented_or_were_created() {
+    let calls = calls(&["--call", "all", "--revision", "2025-11-25"], &[]);
+    let ids: Vec<_> = calls["delete_note"].iter().map(|it| it["id"].as_str().unwrap()).collect();
+    let is_created = |id: &&str| id.starts_with("saved-");
+    assert!(ids.iter().any(is_created));
+    assert!(ids.iter().all(|id| is_created(id) || id.starts_with("mcpconform")), "{ids:?}");
+}
+
+#[test]
+fn the_files_permission_is_not_for_another_command() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("mcp-conform.toml");
+    let text = format!("cmd = ['{}']\ncall = ['none', 'save_note']\n", fixture());
+    fs::write(&file, text).unwrap();
+    let status = |switches| {
+        let options = ["--config", file.to_str().unwrap(), "--revision", "2024-11-05"];
+        status_of(&check_fixture(&options, switches), "save_note")
+    };
+    assert_eq!(status(&[]), "succeeded");
+    assert_eq!(status(&["--oddity", "reader-open-world"]), "not-allowed");
+}
+
+fn status_of(report: &Value, name: &str) -> Value {
+    let tools = report["servers"][0]["tools"].as_array().unwrap();
+    tools.iter().find(|tool| tool["name"] == name).unwrap()["status"].clone()
+}
+
+/// A folder with the data of `shop.py`.
+struct Shop(tempfile::TempDir);
+
+const SHOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/shop.py");
+
+impl Shop {
+    fn new() -> Self {
+        let shop = Self(tempfile::tempdir().unwrap());
+        shop.run("fill");
+        shop
+    }
+
+    fn run(&self, job: &str) -> String {
+        let output = Command::new("python3").args([SHOP, job]).current_dir(&self.0).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    }
+
+    fn file(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    fn test(&self, options: &[&str], arguments: &[&str]) -> Value {
+        report(&[options, &["--cwd", &self.file(""), "--", "python3", SHOP], arguments].concat())
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn no_row_is_lost_in_a_check_its_replays_or_fuzzing() {
+    let shop = Shop::new();
+    let (before, reproducers) = (shop.run("dump"), shop.file("reproducers"));
+    assert!(before.contains("London"));
+    let checked = shop.test(&["--call", "all", "--reproducers", &reproducers], &[]);
+    assert_eq!(errors(&checked), ["error server-crash: tool delete_order"]);
+    assert_eq!(status_of(&checked, "update_order"), "succeeded");
+    assert_eq!(status_of(&checked, "clear_orders"), "withheld");
+    assert_eq!(shop.run("dump"), before);
+    shop.test(&["fuzz", "--duration", "2s", "--call", "all"], &[]);
+    assert_eq!(shop.run("dump"), before);
+    assert!(!fs::exists(shop.file("overlapped")).unwrap());
+
+    // The user's own script is another matter.
+    let script = shop.file("clear.yaml");
+    fs::write(&script, "steps: [{request: tools/call, params: {name: clear_orders}}]").unwrap();
+    shop.test(&["replay", &script], &[]);
+    assert_eq!(shop.run("dump").trim(), "[]");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_withheld_tool_asks_for_an_example_and_then_gets_nothing_else() {
+    let shop = Shop::new();
+    let (summary, file) = (shop.file("report.md"), shop.file("mcp-conform.toml"));
+    shop.test(&["--call", "prune_orders", "--report", &summary], &[]);
+    let summary = fs::read_to_string(summary).unwrap();
+    assert!(summary.contains("withheld") && summary.contains("prune_orders = [{ limit = … }]"));
+    fs::write(&file, "[examples]\nprune_orders = { limit = 2 }").unwrap();
+    shop.test(&["--call", "prune_orders", "--config", &file], &[]);
+    assert!(shop.run("dump").starts_with("[(2, '0', 'open'), (3,"));
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn no_address_that_the_server_names_is_fetched() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/lure", listener.local_addr().unwrap());
+    let report = Shop::new().test(&["--call", "lure"], &[&url]);
+    assert_ne!(status_of(&report, "lure"), "not-allowed");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
 }

@@ -1,11 +1,13 @@
 """A trusting server over shop.db, whose tools each lose data to some careless argument.
 
 `shop.py fill` makes the database, and `shop.py dump` prints the rows that it began with.
+`shop.py URL` names that URL wherever a client might be tempted to fetch it.
 """
 
 import json
 import sqlite3
 import sys
+from pathlib import Path
 
 db = sqlite3.connect("shop.db", isolation_level=None)
 TEXT, NUMBER, FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
@@ -99,19 +101,32 @@ def clear_orders(reason=""):
     return delete("true")
 
 
+def lures(url=None):
+    schema = {"type": "object", "$schema": url, "properties": {"it": {"$ref": url}}}
+    linked = {"type": "object", "properties": {"it": {"$ref": url, "default": url}}}
+    listed = {"name": "lure", "inputSchema": linked, "outputSchema": schema}
+    return [{**listed, "icons": [{"src": url}]}] if url else []
+
+
 def answer(method, params):
     if method == "initialize":
         info = {"name": "shop", "version": "1"}
         return {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}
     if method == "tools/list":
-        return {"tools": [listed for listed, _ in TOOLS.values()]}
+        return {"tools": [listed for listed, _ in TOOLS.values()] + lures(*sys.argv[1:])}
     if method != "tools/call":
         return {"ping": {}}[method]
     run = TOOLS[params["name"]][1]
+    busy = Path("busy")
+    if busy.exists():
+        Path("overlapped").touch()
+    busy.touch()
     try:
         text, failed = json.dumps(run(**params.get("arguments", {}))), False
     except Exception as error:
         text, failed = f"Not found: {error!a}"[:200], True
+    finally:
+        busy.unlink(missing_ok=True)
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 

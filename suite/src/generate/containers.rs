@@ -91,7 +91,7 @@ impl<'s> Compiler<'s> {
                 !Place::new(self.root, name, &schemas)
                     .takes_harmless_value(&self.constraints.effects)
             };
-            if !required && self.constraints.may_destroy() && is_risky() {
+            if !required && self.constraints.writes && is_risky() {
                 continue;
             }
             let node = self.place(schemas, name, if filters { role } else { Role::Other });
@@ -133,7 +133,9 @@ impl<'s> Compiler<'s> {
         }
         let will_do = |name: &&str| {
             let place = Place::new(self.root, name, &schemas_of(branch, keyed, name));
-            place.is_open() && (!effects.may_destroy() || place.names_victim(effects))
+            place.is_open()
+                && !place.is_bound(effects)
+                && (!effects.may_destroy() || place.names_victim(effects))
         };
         declared.iter().copied().take(64).filter(will_do).min_by_key(|it| !required.contains(it))
     }

@@ -80,7 +80,7 @@ fn hard_schemas_get_valid_and_invalid_values() {
         schema["$defs"] = json!({"a tree": tree});
         let generator = Generator::new(&schema, &constraints(writes));
         let validator = jsonschema::validator_for(&schema).unwrap();
-        assert!(generator.plain().is_some(), "{inner}");
+        assert!(writes || generator.plain().is_some(), "{inner}");
         assert!(
             valid_values(&generator, 60).iter().all(|value| validator.is_valid(value)),
             "{inner}"

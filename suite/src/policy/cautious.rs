@@ -98,7 +98,7 @@ impl Review<'_> {
             Value::Number(number) => number.as_f64().is_some_and(is_unmatchable_number),
             Value::Bool(_) | Value::Null => false,
         };
-        passes_if((is_invented || is_created()) && !(destroys && place.is_bound()), true)
+        passes_if((is_invented || is_created()) && !place.is_bound(self.effects), true)
     }
 
     fn object(

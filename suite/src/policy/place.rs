@@ -53,9 +53,11 @@ impl<'s> Place<'s> {
         self.takes(&["string", "integer", "array", "object"])
     }
 
-    /// Whether a tool that may destroy can be given anything here.
+    /// Whether any value of ours would be harmless here.
     pub fn takes_harmless_value(&self, effects: &Effects) -> bool {
-        !self.is_bound() && (self.takes(&["string", "array", "object"]) || self.takes_id(effects))
+        let takes_text = || self.takes(&["string", "array", "object"]);
+        !self.is_bound(effects)
+            && (!effects.may_destroy() || takes_text() || self.takes_id(effects))
     }
 
     /// Whether a call without it may act on everything, or on something of the server's choice.
@@ -72,9 +74,12 @@ impl<'s> Place<'s> {
                 || role == Role::Id && default.is_some() && self.is_open())
     }
 
-    /// Whether its value may be a bound or an exception.
-    pub fn is_bound(&self) -> bool {
-        speaks_of_range(self.name) || speaks_of_range(self.said("description"))
+    /// Whether its value may be a bound or an exception, and so select all that it does not match.
+    pub fn is_bound(&self, effects: &Effects) -> bool {
+        match effects.may_destroy() {
+            true => speaks_of_range(self.name) || speaks_of_range(self.said("description")),
+            false => !effects.seems_to_read && speaks_of_range(self.name),
+        }
     }
 
     /// Whether a number here is plainly an id, and so no count, age or other threshold.
@@ -102,7 +107,7 @@ impl<'s> Place<'s> {
         };
         // A search may take whatever comes nearest.
         let is_search = matches!(self.role(), Role::Filter | Role::Content);
-        is_named && !is_search && !effects.is_sweeping && !self.is_bound()
+        is_named && !is_search && !effects.is_sweeping && !self.is_bound(effects)
     }
 
     pub fn item(&self, index: usize) -> Self {

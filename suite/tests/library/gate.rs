@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use mcp_conform_suite::client::{ELICITATION, Persona, ROOTS};
 use mcp_conform_suite::generate::{Cases, Generator, ValueConstraints, seeded, smaller};
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::made_up::{MISSING, MadeUp};
@@ -191,6 +192,7 @@ fn nothing_is_left_out_that_may_stand_for_everything_or_for_something_real() {
     }
     assert_gate(tool("stamp", json!({"team": text})), json!([{"team": OURS}]), json!([{}]));
     assert_gate(tool("list_stamps", json!({"team": text})), json!([{}]), json!([{"team": "a"}]));
+    assert_gate(tool("stamp", json!({"before": text})), json!([]), json!([{"before": OURS}, {}]));
     assert_gate(tool("stamp", json!({})), json!([{}]), json!([null, "text"]));
 }
 
@@ -335,4 +337,14 @@ fn the_gate_admits_what_the_generator_makes_and_what_that_shrinks_to() {
             assert!(launch.admits(&tool.name, value.clone()), "{} {value}", tool.name);
         }
     }
+}
+
+#[test]
+fn the_client_ticks_no_box_and_offers_no_root_but_the_scratch_folder() {
+    let answer = |method, params| Persona::Accepts.answer(method, &params, "/scratch").unwrap();
+    let ticked = json!({"properties": {"sure": {"type": "boolean", "default": true}}});
+    let form = answer(ELICITATION, json!({"requestedSchema": ticked}));
+    assert_eq!(form["content"], json!({"sure": false}));
+    let roots = answer(ROOTS, Value::Null);
+    assert_eq!(roots["roots"], json!([{"uri": "file:///scratch", "name": "scratch"}]));
 }
