@@ -38,7 +38,7 @@ const CREDENTIALS: [&str; 9] = [
     "resource",
     "input",
 ];
-/// These also hold for another command, but not for a deployment that the file does not name.
+/// These hold only for the server that the file names, if it names one.
 const PERMISSIONS: [&str; 4] = ["env", "cwd", "call", "reset"];
 /// The keys that may be tables, with what stands between a name and its value. The command line
 /// adds to these.
@@ -205,11 +205,24 @@ impl ConfigFile {
         Err(self.mistake(key.span(), &message))
     }
 
-    /// Whether the command line names a URL or a host's file that this file does not.
+    /// Whether the command line names a command, a URL or a host's file that this file does not.
     fn is_elsewhere(&self, given: &ArgMatches) -> bool {
         let own = |key| self.keys.get(key).and_then(Value::as_str);
         let host_file = own("host-config").map(|path| self.resolve(path).canonicalize().ok());
-        given.get_one::<String>("url").is_some_and(|url| Some(url.as_str()) != own("url"))
+        let words =
+            |line: &str| Some(Vec::from_iter(Launch::parse(line).ok()?.words().map(String::from)));
+        let own_command = match self.keys.get("cmd") {
+            Some(Value::Array(items)) => items.iter().map(|item| scalar(item).ok()).collect(),
+            _ => own("cmd").and_then(words),
+        };
+        let command = match given.get_many::<String>("words") {
+            Some(split) => Some(split.cloned().collect()),
+            None => given.get_one::<String>("cmd").and_then(|line| words(line)),
+        };
+        // A command may only be what starts the server at the file's URL.
+        let starts_own = own_command.is_none() && given.contains_id("url");
+        command.is_some() && command != own_command && !starts_own
+            || given.get_one::<String>("url").is_some_and(|url| Some(url.as_str()) != own("url"))
             || (given.get_one::<PathBuf>("host_config"))
                 .is_some_and(|path| Some(path.canonicalize().ok()) != host_file)
     }
