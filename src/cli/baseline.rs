@@ -52,9 +52,11 @@ impl<'a> BaselineFile<'a> {
 
 fn update(path: &Path, old: &Baseline, report: &mut Report) -> Result<()> {
     let name = path.display();
-    let is_tested = report.servers.iter().all(|it| it.untested.is_none() && it.unusable.is_none());
-    if !is_tested || report.run.shard.is_some() {
-        stderr::note(&format!("{name} was not updated, since the run was not whole"));
+    let untested =
+        report.servers.iter().find_map(|it| it.untested.as_ref().or(it.unusable.as_ref()));
+    let shard = report.run.shard.map(|_| "a shard is only a part of a run");
+    if let Some(cause) = untested.map(|why| why.cause.as_str()).or(shard) {
+        stderr::note(&format!("{name} was not updated: {}", escape::line(cause)));
         return Ok(());
     }
     let new = old.updated(report);

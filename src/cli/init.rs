@@ -36,6 +36,8 @@ pub struct InitArgs {
 const PASSING: [&str; 7] = ["force", "config", "verbose", "shard", "cmd", "words", "call"];
 /// Options whose values are secrets, which a file under version control must not hold.
 const SECRET: [&str; 3] = ["env", "header", "input"];
+/// The start of the name of a variable that the user is to set.
+const VARIABLE: &str = "MCP_SECRET_";
 const SUMMARY_CHARACTERS: usize = 48;
 
 pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
@@ -225,7 +227,8 @@ fn with_variables(text: &str, secrets: &Secrets, variables: &mut Vec<(String, St
         let value = &text[place.clone()];
         let at = variables.iter().position(|(_, known)| known == value).unwrap_or_else(|| {
             let is_exported = std::env::var(name).is_ok_and(|exported| exported == value);
-            let numbered = format!("MCP_SECRET_{}", variables.len() + 1);
+            let earlier = variables.iter().filter(|(name, _)| name.starts_with(VARIABLE)).count();
+            let numbered = format!("{VARIABLE}{}", earlier + 1);
             variables.push((if is_exported { name.into() } else { numbered }, value.into()));
             variables.len() - 1
         });

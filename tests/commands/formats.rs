@@ -12,6 +12,8 @@ use mcp_conform_suite::report::{
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
+use crate::support::product;
+
 /// Written when format 1 was new. It has to open for as long as that format is read.
 fn stored() -> Report {
     render::load(Path::new("tests/data/report-format-1.json")).unwrap()
@@ -130,6 +132,31 @@ fn hostile_text_stays_text_in_every_format() {
         serde_json::from_str::<Report>(&Format::Json.render(&report).unwrap()).unwrap(),
         report
     );
+}
+
+#[test]
+fn hostile_text_stays_text_in_a_diff_and_a_baseline() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut report = hostile();
+    report.servers[0].untested = None;
+    (report.run.command, report.run.strict_success) = ("check".into(), true);
+    for (name, report) in [("old.json", stored()), ("new.json", report)] {
+        std::fs::write(folder.path().join(name), Format::Json.render(&report).unwrap()).unwrap();
+    }
+    let run = |line: &str| {
+        let output = product().current_dir(&folder).args(line.split(' ')).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    for output in [
+        run("diff old.json new.json"),
+        run("diff new.json old.json --format json"),
+        run("report new.json --baseline known.json --update-baseline"),
+        run("report old.json --baseline known.json"),
+        std::fs::read_to_string(folder.path().join("known.json")).unwrap(),
+    ] {
+        assert!(output.contains("<script>d"), "the text was not shown: {output}");
+        assert_eq!(escape::lines(&output).trim_end(), output.trim_end());
+    }
 }
 
 #[test]

@@ -82,6 +82,19 @@ fn a_secret_in_the_command() {
 }
 
 #[test]
+fn a_secret_in_a_command_that_cannot_start() {
+    for command in [
+        ["--cmd", "API_KEY=swordfish absent"],
+        ["--", "absent --token swordfish -k q81xw2m7aa"],
+        ["--cmd", "sh -c 'echo --token swordfish q81xw2m7aa >&2'"],
+    ] {
+        let all = outputs(TempDir::new().unwrap().path(), &command);
+        assert_lacks(&all, &["swordfish", "q81xw2m7aa"]);
+        assert!(all.contains("untested: "), "{all}");
+    }
+}
+
+#[test]
 fn a_secret_in_the_url() {
     let served = Served::fixture("--http", &["--fault", "origin-unchecked"], &[]);
     let with_login = served.url.replace("://", "://tokenasuser@");
@@ -114,8 +127,8 @@ fn init_stores_a_variable_in_place_of_a_secret() {
         .assert()
         .success();
     let text = fs::read_to_string(here.join("mcp-conform.toml")).unwrap();
-    assert!(text.contains("-k ${env:MAPS_KEY} db://me:${env:MCP_SECRET_2}@db"), "{text}");
+    assert!(text.contains("-k ${env:MAPS_KEY} db://me:${env:MCP_SECRET_1}@db"), "{text}");
     let unset = command().assert().code(2).get_output().stderr.clone();
-    assert!(String::from_utf8_lossy(&unset).contains("MCP_SECRET_2"));
-    command().args(["--revision", "2025-11-25"]).env("MCP_SECRET_2", "s3same").assert().success();
+    assert!(String::from_utf8_lossy(&unset).contains("MCP_SECRET_1"));
+    command().args(["--revision", "2025-11-25"]).env("MCP_SECRET_1", "s3same").assert().success();
 }

@@ -41,7 +41,7 @@ impl Launch {
         let (mut folders, mut is_for_server) = (vec![self.directory()], false);
         let (mut all, mut option) = (Vec::new(), None);
         for (position, word) in self.words().enumerate() {
-            let (start, value) = if position == 0 { ("", word) } else { split(word) };
+            let (start, value) = split(word);
             let earlier = std::mem::replace(&mut option, Some(start).filter(|_| value.is_empty()));
             let label = if start.is_empty() { earlier.unwrap_or_default() } else { start };
             let mut places = folders.iter().map(|folder| folder.join(value));
@@ -52,7 +52,8 @@ impl Launch {
                 && !value.contains("://")
                 && !is_random(value)
                 && !names_secret(label);
-            let is_harmless = position == 0
+            // A shell's `KEY=value`, or a whole command line, may stand in the place of the program.
+            let is_harmless = position == 0 && !word.contains(['=', ' '])
                 || value.is_empty()
                 || path.is_some()
                 || is_package
@@ -124,6 +125,8 @@ mod tests {
                 "s --transport streamable-http --db new.sqlite",
                 "s --transport streamable-http --db new.sqlite",
             ),
+            ("KEY=swordfish s", "KEY=… s"),
+            ("'s -k swordfish'", "…"),
             ("s -pHunter2 --key=swordfish A=swordfish", "s -p… --key=… A=…"),
             ("s postgres://me:pw@db/app.main c2VjcmV0== 'a b'", "s … … …"),
         ] {

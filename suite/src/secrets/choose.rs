@@ -49,10 +49,16 @@ impl Collector {
         let has_parts = value.contains("://") || value.contains([' ', ';', '{']);
         let is_key = !has_parts && (is_like_key(value) || is_suspect && is_unusual(value));
         self.meant_for_server(name, value, is_key);
-        let parts = value.split([' ', ';', '=', ',', '"', '\'']).filter(|_| has_parts);
-        for part in parts.filter(|part| !is_path(part) && !part.contains("://") && is_random(part))
-        {
-            self.add(name, part, false);
+        let mut before = "";
+        for part in value.split([' ', ';', '=', ',', '"', '\'']).filter(|_| has_parts) {
+            let is_named =
+                before.starts_with('-') && names_secret(before) && !part.starts_with(['-', '$']);
+            let is_odd =
+                is_unusual(part) && !is_words(part) && !is_path(part) && !part.contains("://");
+            if is_named || is_odd {
+                self.add(name, part, false);
+            }
+            before = part;
         }
     }
 
@@ -61,7 +67,7 @@ impl Collector {
         self.add("URL_QUERY", url.query().unwrap_or_default(), false);
         let segments = || url.path().split('/').filter(|segment| !segment.is_empty());
         if segments().count() > 1 && !segments().all(is_plain) {
-            self.add("URL_PATH", url.path(), false);
+            self.add("URL_PATH", url.path().trim_matches('/'), false);
         }
         self.in_parts("URL_KEY", url.as_str());
     }

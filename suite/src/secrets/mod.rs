@@ -16,7 +16,7 @@ use memchr::memmem;
 use crate::report::{Finding, Report, Server};
 pub use choose::Collector;
 
-/// A shorter secret is masked only where it stands as a word of its own.
+/// A shorter secret may be a part of any word.
 const SHORTEST_INSIDE_WORDS: usize = 6;
 const SHORTEST_IN_ANY_CASE: usize = 12;
 /// The least of a secret that is masked next to a cut.
@@ -168,16 +168,22 @@ fn joined(mut places: Vec<Place>) -> Vec<Place> {
 struct Form {
     name: String,
     bytes: Vec<u8>,
+    /// It is masked only where it stands alone. Otherwise the password `postgres` would rename the tool
+    /// `postgres_query`, and a baseline would hold on one machine only.
+    is_ordinary: bool,
 }
 
 impl Form {
     fn all_of(name: &str, value: &str) -> Vec<Self> {
-        spelling::forms(value).into_iter().map(|bytes| Self { name: name.into(), bytes }).collect()
+        let is_ordinary = value.len() < SHORTEST_INSIDE_WORDS
+            || looks::is_words(value) && !value.contains(|c: char| c.is_ascii_digit());
+        let form = |bytes| Self { name: name.into(), bytes, is_ordinary };
+        spelling::forms(value).into_iter().map(form).collect()
     }
 
     /// They have a name of their own, since the variable's value cannot stand for them in a script.
     fn encodings_of(name: &str, value: &str) -> Vec<Self> {
-        let form = |bytes| Self { name: format!("{name}_ENCODED"), bytes };
+        let form = |bytes| Self { name: format!("{name}_ENCODED"), bytes, is_ordinary: false };
         let forms = spelling::forms(value).into_iter();
         let long = forms.filter(|form| form.len() >= SHORTEST_INSIDE_WORDS);
         long.flat_map(|form| spelling::encodings(&form)).map(form).collect()
@@ -219,11 +225,13 @@ impl Matcher {
     }
 
     fn whole(&self, searcher: &AhoCorasick, text: &[u8]) -> Vec<Place<'_>> {
-        let in_word = |at: usize| text.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        let in_word = |at: usize| {
+            text.get(at).is_some_and(|it| it.is_ascii_alphanumeric() || b"_-".contains(it))
+        };
         let matches = searcher.find_overlapping_iter(text).filter(|found| {
             let alone = !in_word(found.start().wrapping_sub(1)) && !in_word(found.end());
-            (alone || found.len() >= SHORTEST_INSIDE_WORDS)
-                && is_same(&text[found.range()], &self.forms[found.pattern()].bytes)
+            let form = &self.forms[found.pattern()];
+            (alone || !form.is_ordinary) && is_same(&text[found.range()], &form.bytes)
         });
         matches.map(|found| (&*self.forms[found.pattern()].name, found.range())).collect()
     }
@@ -235,7 +243,7 @@ impl Matcher {
             let end = cut + CUT.len();
             let stump_before = longest_stump(text[..cut].iter().rev());
             let stump_after = longest_stump(text[end..].iter());
-            for Form { name, bytes } in &self.forms {
+            for Form { name, bytes, .. } in &self.forms {
                 let before = longest_piece(bytes.len(), stump_before, |stump, length| {
                     (cut - stump)
                         .checked_sub(length)

@@ -158,6 +158,7 @@ fn finds_secrets_within_values_and_is_confident_only_of_unusual_credentials() {
         ("p@ss-w0rd", "${DATABASE_URL}", true),
         ("acme-internal", "${WORKSPACE}", false),
         ("postgres", "${PGPASSWORD}", false),
+        ("postgres_query as :postgres@", "postgres_query as :${PGPASSWORD}@", false),
         ("locate the cat", "locate the ${DB_PASS}", false),
     ] {
         assert_eq!((&*secrets.mask(text), secrets.find(text).is_some()), (masked, confident));

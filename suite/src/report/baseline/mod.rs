@@ -95,10 +95,7 @@ impl Baseline {
         report.findings.extend(stopped);
         for server in &mut report.servers {
             let Some(tools) = uncalled.get(&server.label) else { continue };
-            let gap = format!(
-                "The baseline knows {} to work, but this run made no call to tell.",
-                list_of(tools)
-            );
+            let gap = format!("What worked in the baseline was not called: {}.", list_of(tools));
             server.gaps.retain(|earlier| *earlier != gap);
             server.gaps.push(gap);
         }
