@@ -233,6 +233,20 @@ fn a_tool_that_is_slow_only_as_pings_are_is_not_cancelled() {
 }
 
 #[test]
+fn a_task_is_polled_no_more_often_than_it_asks() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("journal");
+    let switches = ["--oddity", "task-polls-rationed", "--journal", journal.to_str().unwrap()];
+    let report = check_fixture(&["--call", "none", "--call", "analyze_tag"], &switches);
+    let rows = report["servers"][0]["requirements"].as_array().unwrap();
+    for id in ["tasks.final-status-stays", "tasks.outcome-inlined"] {
+        let outcomes = &rows.iter().find(|row| row["id"] == id).unwrap()["outcomes"];
+        assert!(outcomes.as_object().unwrap().values().all(|it| it == "passed"), "{id}");
+    }
+    assert!(!std::fs::read_to_string(journal).unwrap().contains("early poll"));
+}
+
+#[test]
 fn each_fault_has_a_line() {
     let (lines, switches) = (lines(), switches());
     let faults = switches.iter().filter(|switch| switch["kind"] != "oddity");

@@ -52,8 +52,10 @@ async fn await_last_replies(connection: &mut Connection) {
     connection.wait_out(|_| false).await;
     let may_be_refused = |sent: &Rc<Sent>| {
         use Legality::*;
-        matches!(sent.legality(), BadParams | MissingMeta | UnsupportedVersion | Undeclared)
-            && !sent.cancelled.get()
+        matches!(
+            sent.legality(),
+            BadParams | BadValue | MissingMeta | UnsupportedVersion | Undeclared
+        ) && !sent.cancelled.get()
     };
     let done = |this: &Connection| !this.session().in_flight().any(may_be_refused);
     connection.wait_for(timing::LATE_REFUSAL, done).await;

@@ -164,12 +164,15 @@ impl Script {
         })
     }
 
-    /// The same script with only the `chosen` steps, and those that capture what they use.
+    /// The same script with only the `chosen` steps, those that capture what they use, and those
+    /// that they refer to.
     pub fn keeping(&self, chosen: impl IntoIterator<Item = usize>) -> Self {
-        let chosen: BTreeSet<usize> = chosen.into_iter().collect();
+        let mut chosen: BTreeSet<usize> = chosen.into_iter().collect();
         let (mut wanted, mut steps) = (BTreeSet::new(), Vec::new());
         for (index, step) in self.steps.iter().enumerate().rev() {
             if chosen.contains(&index) || step.capture.keys().any(|name| wanted.contains(name)) {
+                let earlier = &self.steps[..index];
+                chosen.extend(earlier.iter().rposition(|other| step.body.refers_to(&other.body)));
                 let mut step = step.clone();
                 step.capture.retain(|name, _| wanted.contains(name));
                 wanted.extend(step.body.variables());
@@ -231,6 +234,23 @@ impl Body {
             Self::Message(message) => message.field("params"),
             _ => &Value::Null,
         }
+    }
+
+    /// Whether it cancels `earlier`, or answers its questions. That decides if a client may send it.
+    fn refers_to(&self, earlier: &Self) -> bool {
+        let id = match earlier {
+            Self::Request { id, .. } => id.as_ref(),
+            Self::Message(message) => message.member("id"),
+            _ => None,
+        };
+        let is_retry = |body: &Self| {
+            ["inputResponses", "requestState"].iter().any(|key| body.params().member(key).is_some())
+        };
+        let has_same = |key: &&str| self.params().member(key) == earlier.params().member(key);
+        id.is_some() && self.params().member("requestId") == id
+            || is_retry(self)
+                && !is_retry(earlier)
+                && ["name", "uri", "arguments"].iter().all(has_same)
     }
 
     /// The names that its texts refer to.

@@ -102,3 +102,19 @@ fn a_kept_step_keeps_the_one_that_captures_for_it() {
     );
     assert_eq!(script.unwrap().keeping([2]), kept.unwrap());
 }
+
+#[test]
+fn a_step_is_kept_with_the_request_that_it_cancels_or_continues() {
+    let script = Script::parse(
+        "steps:
+          - { request: ping, id: 7 }
+          - { request: tools/call, params: { name: book } }
+          - { request: tools/call, params: { name: look } }
+          - { notify: notifications/cancelled, params: { requestId: 7 } }
+          - { request: tools/call, params: { name: book, requestState: altered } }",
+    )
+    .unwrap();
+    for (chosen, kept) in [(3, [0, 3]), (4, [1, 4])] {
+        assert_eq!(script.keeping([chosen]).steps, kept.map(|index| script.steps[index].clone()));
+    }
+}

@@ -2,6 +2,7 @@
 
 mod gate;
 mod json;
+mod passes;
 mod properties;
 mod reports;
 mod schema;
