@@ -6,6 +6,7 @@ use super::Question;
 use crate::client::SAMPLING;
 use crate::json::JsonExt;
 use crate::ledger::Row;
+use crate::schema::Validity;
 use crate::subject::Subject;
 use crate::verdict::Context;
 
@@ -17,6 +18,7 @@ impl Question<'_> {
         }
         self.judge_context(params.field("includeContext"), cx);
         self.judge_tool_results(params.list("messages"), cx);
+        self.judge_structured_results(params, cx);
     }
 
     fn judge_context(&self, context: &Value, cx: &mut Context) {
@@ -31,6 +33,26 @@ impl Question<'_> {
                 let message = format!("`includeContext` is {}", context.brief());
                 self.violation(message, "/params/includeContext", "deprecated")
             });
+        }
+    }
+
+    fn judge_structured_results(&self, params: &Value, cx: &mut Context) {
+        for (index, pair) in params.list("messages").windows(2).enumerate() {
+            for result in blocks(&pair[1]).iter().filter(|it| it.field("isError") != true) {
+                let Some(content) = result.member("structuredContent") else { continue };
+                let Some(schema) = output_schema(result, &pair[0], params) else { continue };
+                let schema = cx.session.config.schemas.compile(schema, cx.session.revision);
+                let (row, subject) = (Row::SamplingStructuredResultFits, Subject::method(SAMPLING));
+                match schema.as_ref().as_ref().map(|schema| schema.check(content)) {
+                    Ok(Validity::Valid) => cx.pass(row),
+                    Ok(Validity::Invalid(mismatch)) => cx.check_part(&subject, row, false, || {
+                        let message = format!("in the result of a tool use, {}", mismatch.message);
+                        let place = format!("/params/messages/{}", index + 1);
+                        self.violation(message, &place, "breaks the tool's `outputSchema`")
+                    }),
+                    _ => {}
+                }
+            }
         }
     }
 
@@ -57,6 +79,13 @@ impl Question<'_> {
             uses = ids(message, "tool_use", "id");
         }
     }
+}
+
+/// That of the tool whose use, in the message `before`, brought the result.
+fn output_schema<'a>(result: &Value, before: &Value, params: &'a Value) -> Option<&'a Value> {
+    let id = result.member("toolUseId")?;
+    let name = blocks(before).iter().find(|block| block.field("id") == id)?.field("name");
+    params.list("tools").iter().find(|tool| tool.field("name") == name)?.member("outputSchema")
 }
 
 fn blocks(message: &Value) -> &[Value] {
