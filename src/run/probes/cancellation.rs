@@ -108,4 +108,3 @@ pub async fn unknown_and_malformed(client: &mut Client) {
         cancel_in_vain(client, params).await;
     }
 }
-pub use self::{late as late_and_unknown, unknown_and_malformed as malformed};

@@ -93,7 +93,7 @@ const PROBES: &[(Stage, Probe)] = &[
     (Features, per_tool!(logging::raise_level)),
     (Features, per_tool!(progress::vary_tokens)),
     (Features, per_tool!(changes::provoke)),
-    (Features, once!("late cancellation", cancellation::late_and_unknown)),
+    (Features, once!("late cancellation", cancellation::late)),
     (Features, once!("missing resources", refusals::missing_resources)),
     (Features, once!("missing prompt arguments", refusals::missing_prompt_arguments)),
     (Features, once!("respelled tool", refusals::respelled_tool)),
@@ -126,11 +126,13 @@ const PROBES: &[(Stage, Probe)] = &[
     (Invalid, once!("unknown log level", logging::unknown_level)),
     (Invalid, per_tool!(tool_cases::invalid_cases)),
     (Invalid, once!("odd cursors", item_cases::cursors)),
-    (Invalid, once!("malformed cancellation", cancellation::malformed)),
+    (Invalid, once!("malformed cancellation", cancellation::unknown_and_malformed)),
     (Invalid, once!("undeclared lists", refusals::undeclared_lists)),
     (Invalid, once!("illegal framing", framing::illegal)),
     (Invalid, once!("second client", http::second_client)),
     (Invalid, always!(play_invalid_scripts)),
+    // It is valid, but ends the launch.
+    (Invalid, once!("another process", answers::change_process)),
 ];
 
 static SCRIPTS: LazyLock<Vec<(&str, Script)>> = LazyLock::new(|| Script::embedded().collect());
