@@ -197,6 +197,14 @@ impl Launcher {
         }
     }
 
+    /// A second process beside a session that keeps its place, if the server can run twice at once.
+    pub async fn open_beside(&self, spec: LaunchSpec) -> Option<Connection> {
+        if !self.has_room_in_background() {
+            return None;
+        }
+        self.attempt(spec, self.start_up.get()).await.ok()
+    }
+
     /// Waits until one more session may run or, if `alone`, until no other does.
     pub async fn permit(&self, alone: bool) -> OwnedSemaphorePermit {
         loop {

@@ -94,6 +94,7 @@ fn event(over_http: bool) -> impl Strategy<Value = Event> {
         2 => select(plain.to_vec()),
         1 => bytes().prop_map(Event::Stderr),
         1 => time().prop_map(Event::CpuWait),
+        1 => time().prop_map(Event::Began),
         1 => any::<usize>().prop_map(Event::Memory),
         1 => select(&[Persona::Declines, Persona::OffersNothing]).prop_map(Event::Persona),
         1 => exit.prop_map(Event::Gone),

@@ -90,6 +90,10 @@ impl Client {
         &self.server.launcher.config
     }
 
+    pub fn launcher(&self) -> &Rc<Launcher> {
+        &self.server.launcher
+    }
+
     pub fn budget(&self) -> &Budget {
         &self.budget
     }

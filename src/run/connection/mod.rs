@@ -5,7 +5,7 @@ mod inbox;
 pub mod opening;
 mod watchdog;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -47,6 +47,8 @@ pub struct Behaviour {
 pub struct Counts {
     pub sessions: Cell<u64>,
     pub requests: Cell<u64>,
+    /// When its first session began.
+    began: OnceCell<Instant>,
 }
 
 pub struct Connection {
@@ -96,6 +98,7 @@ impl Connection {
             last_output: started,
             cpu_wait_before_silence: None,
         };
+        connection.judge_event(Event::Began(started - *counts.began.get_or_init(|| started)));
         if config.session.transport == TransportKind::Sse {
             connection.open_event_stream();
         }

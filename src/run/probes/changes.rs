@@ -1,10 +1,8 @@
 //! Makes lists change, and looks at them again.
 
-use mcp_conform_suite::client::{META_CLIENT, SERVER_LAG};
-use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::client::SERVER_LAG;
 use mcp_conform_suite::names::words;
-use mcp_conform_suite::session::{Kind, Outgoing, Session, Tool, ToolObservations};
-use serde_json::{Value, json};
+use mcp_conform_suite::session::{Kind, Session, Tool, ToolObservations};
 
 use super::pagination::short_lists;
 use super::rounds::complete;
@@ -36,48 +34,6 @@ pub async fn list_again(client: &mut Client) {
             };
             client.wait_for(SERVER_LAG, |this| told(this.session())).await;
         }
-    }
-}
-
-/// Uses a resource, a prompt and a tool that only reads, none of which may change a stateless list.
-/// After the survey, any change could be put down to another call.
-pub async fn provoke_side_effects(client: &mut Client) {
-    if !client.revision().is_stateless() {
-        return;
-    }
-    let catalog = client.session().catalog.clone();
-    if let Some(uri) = catalog.usable(Kind::Resources).find_map(|item| item.key()) {
-        complete(client, "resources/read", json!({"uri": uri})).await;
-    }
-    let is_plain =
-        |prompt: &Value| prompt.list("arguments").iter().all(|one| one.field("required") != true);
-    if let Some(prompt) = catalog.usable(Kind::Prompts).find(|item| is_plain(item.value)) {
-        complete(client, "prompts/get", json!({"name": prompt.key()})).await;
-    }
-    list_again(client).await;
-    if !short_lists(client).contains(&Kind::Tools) {
-        return;
-    }
-    let tools = client.tools();
-    let mut readers =
-        tools.iter().filter_map(|tool| call_if_sampled(client, tool, |it, _| !it.changes_state));
-    if tools.iter().any(|tool| tool.changes_state)
-        && let Some(params) = readers.next()
-    {
-        complete(client, "tools/call", params).await;
-    }
-    list_tools_anonymously(client).await;
-    client.list(Kind::Tools).await;
-}
-
-async fn list_tools_anonymously(client: &mut Client) -> Option<()> {
-    let mut params = Value::Null;
-    loop {
-        let mut request = client.build(None, Kind::Tools.method(), params).await?;
-        request["params"]["_meta"].as_object_mut()?.shift_remove(META_CLIENT);
-        let ticket = client.write(Outgoing::json(request)).await?;
-        client.wait(&ticket).await?;
-        params = json!({"cursor": client.session().next_cursor(Kind::Tools)?});
     }
 }
 

@@ -24,6 +24,7 @@ mod rate_limit;
 mod reference;
 mod refusals;
 mod resources;
+mod same_lists;
 mod shapes;
 mod stateless;
 mod stdout;
@@ -80,6 +81,7 @@ pub fn watchers(transport: TransportKind) -> Vec<Watcher> {
         Box::new(shapes::watch),
         Box::new(content::watch),
         Box::new(definitions::watch),
+        with_memory(same_lists::SameLists::watch),
         with_memory(advice::replies::Replies::watch),
         Box::new(crate::sdk::watch),
         with_memory(advice::timing::Timing::watch),
@@ -97,6 +99,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     handshake::compare(all, cx);
     stateless::compare(all, cx);
     batches::compare(all, cx);
+    same_lists::compare(cx);
     http::compare(all, cx);
     questions::compare(all, cx);
     answers::compare(all, cx);

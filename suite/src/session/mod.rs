@@ -104,6 +104,8 @@ pub struct Session {
     pub ending: Option<Ending>,
     /// The message that had begun, but not ended, when the session hung.
     pub unfinished: Option<Excerpt>,
+    /// When it began, on a clock that all sessions of the run share.
+    pub began: Option<Duration>,
     /// The time of the latest event.
     pub now: Duration,
     /// How much of the time so far the server spent waiting for a processor, as far as is known.
@@ -143,6 +145,7 @@ impl Session {
             input_closed: false,
             ending: None,
             unfinished: None,
+            began: None,
             now: Duration::ZERO,
             cpu_wait: Duration::ZERO,
             next_serial: 0,
@@ -236,6 +239,7 @@ impl Session {
                 self.give_up(serial, Silence::TimedOut, watch);
             }
             Event::Deadline(_) => self.time_out(watch),
+            Event::Began(time) => self.began = Some(time),
             Event::CpuWait(total) => self.cpu_wait = total,
             Event::Http(serial, event) => self.read_http(serial, event, watch),
             Event::Memory(bytes) => {

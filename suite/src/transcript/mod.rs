@@ -62,6 +62,8 @@ pub enum Event {
     Deadline(u64),
     /// How long the server has by now been kept waiting for a processor.
     CpuWait(Duration),
+    /// How long after the first session of the run this one began.
+    Began(Duration),
     /// How many bytes of memory the client now takes.
     Memory(usize),
     /// How the client answers the server's requests from now on.

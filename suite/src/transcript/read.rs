@@ -168,6 +168,7 @@ impl<'t> Reader<'t> {
             }
             "<" => Event::Stdout(self.chunk(rest)?),
             "!" => Event::Stderr(self.chunk(rest)?),
+            "began" => Event::Began(seconds(rest)?),
             "cpu-wait" => Event::CpuWait(seconds(rest)?),
             "memory" => Event::Memory(number(rest)?),
             "persona" => Event::Persona(variant(rest)?),

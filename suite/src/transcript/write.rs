@@ -85,6 +85,7 @@ fn write_event(f: &mut Formatter, event: &Event, serial: u64, is_named: bool) ->
         Event::Stderr(bytes) => write_chunk(f, "!", bytes),
         Event::Http(serial, event) => write_http(f, *serial, event),
         Event::Deadline(serial) => writeln!(f, "{serial}: deadline"),
+        Event::Began(time) => writeln!(f, "began {}", seconds(*time)),
         Event::CpuWait(time) => writeln!(f, "cpu-wait {}", seconds(*time)),
         Event::Memory(bytes) => writeln!(f, "memory {bytes}"),
         Event::Persona(persona) => writeln!(f, "persona {}", name_of(persona)),

@@ -1,6 +1,7 @@
 //! What rules say about one session.
 
 mod print;
+mod sighting;
 mod violation;
 
 use std::collections::btree_map::Entry;
@@ -8,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 pub use print::{Phase, Print};
+pub use sighting::Sighting;
 pub use violation::Violation;
 
 use crate::ledger::{Checked, Row, Rule};
@@ -20,6 +22,7 @@ use crate::subject::Subject;
 /// Distinct violations that one session keeps, and how many of them keep a long history.
 const MAX_VIOLATIONS: usize = 10_000;
 const VIOLATIONS_WITH_HISTORY: usize = 64;
+const MAX_SIGHTINGS: usize = 256;
 
 /// What the rules made of one session.
 pub struct Verdicts {
@@ -28,6 +31,7 @@ pub struct Verdicts {
     pub violations: BTreeMap<(Rule, Subject), Violation>,
     /// Stray output on stdout, in order.
     pub prints: Vec<Print>,
+    pub(crate) sightings: Vec<Sighting>,
     pub(crate) behaviour: BTreeMap<String, String>,
     pub(crate) tools: BTreeMap<String, ToolStatus>,
     /// For each tool that has answered, why its first call was turned away, if it was.
@@ -54,6 +58,7 @@ impl Default for Verdicts {
             rows_passed: vec![false; Row::ALL.len()],
             violations: BTreeMap::new(),
             prints: Vec::new(),
+            sightings: Vec::new(),
             behaviour: BTreeMap::new(),
             tools: BTreeMap::new(),
             turned_away: BTreeMap::new(),
@@ -75,6 +80,9 @@ impl Verdicts {
         }
         self.prints.extend(
             other.prints.into_iter().take(MAX_VIOLATIONS.saturating_sub(self.prints.len())),
+        );
+        self.sightings.extend(
+            other.sightings.into_iter().take(MAX_SIGHTINGS.saturating_sub(self.sightings.len())),
         );
         for (probe, reaction) in other.behaviour {
             self.behaviour.entry(probe).or_insert(reaction);

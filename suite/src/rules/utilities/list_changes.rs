@@ -1,4 +1,4 @@
-//! A list changes only for a reason, and the change is announced if and only if that was declared.
+//! A change of a list is announced if and only if that was declared.
 
 use std::time::Duration;
 
@@ -6,7 +6,6 @@ use super::has_one_stream;
 use crate::client::SERVER_LAG;
 use crate::evidence::shorten;
 use crate::ledger::Rule;
-use crate::report::Severity;
 use crate::session::{Kind, ListEnd, Listing, Message, Observation};
 use crate::verdict::{Context, Violation};
 
@@ -26,8 +25,6 @@ struct Change {
     since: Duration,
     found: Duration,
     violation: Violation,
-    /// No request can be meant to have caused it.
-    unexplained: bool,
 }
 
 impl ListChanges {
@@ -69,10 +66,7 @@ impl ListChanges {
             return;
         }
         let since = before.began();
-        let Some(violation) = difference(before, after) else {
-            cx.pass(varies(kind));
-            return judge_order(before, after, cx);
-        };
+        let Some(violation) = difference(before, after) else { return };
         // A tool that only reads may still leave its output as a resource.
         let cause = match kind {
             Kind::Tools | Kind::Prompts => self.last_write,
@@ -89,24 +83,15 @@ impl ListChanges {
             return;
         }
         self.settle(kind, cx);
-        let unexplained = unexplained && before.keys() != after.keys();
-        self.pending[kind as usize] =
-            Some(Change { since, found: cx.session.now, violation, unexplained });
+        self.pending[kind as usize] = Some(Change { since, found: cx.session.now, violation });
     }
 
     fn settle(&mut self, kind: Kind, cx: &mut Context) {
-        let Some(Change { since, mut violation, unexplained, .. }) =
-            self.pending[kind as usize].take()
-        else {
+        let Some(Change { since, mut violation, .. }) = self.pending[kind as usize].take() else {
             return;
         };
         let session = cx.session;
         let announced = session.subscriptions.announced(kind, since);
-        if session.revision.is_stateless() && unexplained && !announced {
-            // A list may also change over time, which cannot be told apart from outside.
-            violation.message.push_str(", with no notification and no call that writes");
-            return cx.fail(varies(kind), violation.at_most(Severity::Warning));
-        }
         if !session.declares(kind.change_capability()) {
             return;
         }
@@ -124,14 +109,6 @@ impl ListChanges {
     }
 }
 
-fn varies(kind: Kind) -> Rule {
-    match kind {
-        Kind::Tools => Rule::ToolListVaries,
-        Kind::Prompts => Rule::PromptListVaries,
-        Kind::Resources | Kind::Templates => Rule::ResourceListVaries,
-    }
-}
-
 fn unannounced(kind: Kind) -> Rule {
     match kind {
         Kind::Tools => Rule::ToolListChangeUnannounced,
@@ -144,23 +121,6 @@ fn difference(before: &Listing, after: &Listing) -> Option<Violation> {
     let (item, what) = after.change_from(before)?;
     let message = format!("`{}` {what}", shorten(item.key()?, 100));
     Some(Violation::of_method(after.kind.method(), message).showing([item.excerpt_at("", what)]))
-}
-
-fn judge_order(before: &Listing, after: &Listing, cx: &mut Context) {
-    // A tool that was removed and added again may take another place.
-    let has_changed = cx.session.subscriptions.announced(Kind::Tools, before.began());
-    if after.kind != Kind::Tools || after.keys().len() < 2 || has_changed {
-        return;
-    }
-    match before.items().zip(after.items()).find(|(old, new)| old.key() != new.key()) {
-        None => cx.pass(Rule::ToolOrderUnstable),
-        Some((old, new)) => {
-            let violation =
-                Violation::of_method(after.kind.method(), "the same tools came in another order");
-            let places = [old.excerpt_at("/name", "at first"), new.excerpt_at("/name", "then")];
-            cx.fail(Rule::ToolOrderUnstable, violation.showing(places));
-        }
-    }
 }
 
 fn judge_declaration(call: &Message, cx: &mut Context) {

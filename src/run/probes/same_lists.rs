@@ -1,0 +1,103 @@
+//! Asks two processes for their stateless lists at the same moment.
+
+use std::time::Duration;
+
+use mcp_conform_suite::client::{META_CLIENT, SERVER_LAG};
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::session::{Kind, Outgoing, Session};
+use serde_json::{Value, json};
+
+use super::pagination::short_lists;
+use super::rounds::complete;
+use super::sample::call_if_sampled;
+use crate::run::client::Client;
+use crate::run::connection::Connection;
+use crate::run::connection::opening::Greeting;
+use crate::run::launcher::LaunchSpec;
+
+/// Only the first process is used: for a resource, a prompt and a tool that only reads, none of
+/// which may change a list. After the survey, any change could be put down to another call.
+pub async fn compare_processes(client: &mut Client) {
+    let catalog = client.session().catalog.clone();
+    let mut kinds = short_lists(client);
+    kinds.retain(|kind| catalog.items(*kind).next().is_some());
+    if !client.revision().is_stateless() || client.launches() > 1 || kinds.is_empty() {
+        return;
+    }
+    let launcher = client.launcher().clone();
+    let spec = LaunchSpec::new(Greeting::Stateless(client.revision()));
+    let spec = LaunchSpec { persona: client.persona(), ..spec };
+    if let Some(mut second) = launcher.open_beside(spec).await {
+        use_resource_and_prompt(client).await;
+        compare(client, &mut second, &kinds).await;
+        let tools = client.tools();
+        let mut readers =
+            tools.iter().filter_map(|tool| call_if_sampled(client, tool, |it, _| !it.changes_state));
+        if let Some(params) = readers.next().filter(|_| kinds.contains(&Kind::Tools)) {
+            complete(client, "tools/call", params).await;
+            compare(client, &mut second, &[Kind::Tools]).await;
+        }
+        launcher.retire(second, usize::MAX).await;
+    }
+    if kinds.contains(&Kind::Tools) {
+        list_tools_anonymously(client).await;
+        client.list(Kind::Tools).await;
+    }
+}
+
+async fn use_resource_and_prompt(client: &mut Client) {
+    let catalog = client.session().catalog.clone();
+    if let Some(uri) = catalog.usable(Kind::Resources).find_map(|item| item.key()) {
+        complete(client, "resources/read", json!({"uri": uri})).await;
+    }
+    let is_plain =
+        |prompt: &Value| prompt.list("arguments").iter().all(|one| one.field("required") != true);
+    if let Some(prompt) = catalog.usable(Kind::Prompts).find(|item| is_plain(item.value)) {
+        complete(client, "prompts/get", json!({"name": prompt.key()})).await;
+    }
+}
+
+/// Where the two differ, they are asked again once the second is old enough to have caught up.
+async fn compare(client: &mut Client, second: &mut Connection, kinds: &[Kind]) {
+    let mut differing = Vec::new();
+    for &kind in kinds {
+        if list_both(client, second, kind).await {
+            differing.push(kind);
+        }
+    }
+    let head_start = age(client.session()).saturating_sub(age(second.session()));
+    if differing.is_empty() || head_start > client.config().settings.timeout {
+        return;
+    }
+    second.wait_for(head_start + SERVER_LAG, |_| false).await;
+    for kind in differing {
+        list_both(client, second, kind).await;
+    }
+}
+
+/// Returns whether the second process differs from a first that stayed the same.
+async fn list_both(client: &mut Client, second: &mut Connection, kind: Kind) -> bool {
+    let keys = |session: &Session| {
+        Vec::from_iter(session.catalog.items(kind).filter_map(|item| item.key().map(str::to_owned)))
+    };
+    client.list(kind).await;
+    let before = keys(client.session());
+    second.list(kind).await;
+    client.list(kind).await;
+    before == keys(client.session()) && before != keys(second.session())
+}
+
+fn age(session: &Session) -> Duration {
+    session.opening.as_ref().map_or(Duration::ZERO, |it| session.now.saturating_sub(it.reply.at))
+}
+
+async fn list_tools_anonymously(client: &mut Client) -> Option<()> {
+    let mut params = Value::Null;
+    loop {
+        let mut request = client.build(None, Kind::Tools.method(), params).await?;
+        request["params"]["_meta"].as_object_mut()?.shift_remove(META_CLIENT);
+        let ticket = client.write(Outgoing::json(request)).await?;
+        client.wait(&ticket).await?;
+        params = json!({"cursor": client.session().next_cursor(Kind::Tools)?});
+    }
+}
