@@ -18,7 +18,7 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
     let is_read = exchange.method() == "resources/read";
     if let Some((row, why)) = misuse(code, exchange, cx.session.config.transport) {
         // That is the missing resource's finding.
-        if !(is_read && code == RESOURCE_NOT_FOUND && exchange.request.is_legal()) {
+        if !(is_read && code == RESOURCE_NOT_FOUND) {
             let message = format!("the error code {code} {why}");
             let violation = Violation::new(Subject::error_code(code), message);
             cx.fail(row, violation.in_reply(exchange, "/error/code", ""));
