@@ -18,6 +18,7 @@ mod progress;
 mod reference;
 mod refusals;
 mod rounds;
+mod same_lists;
 mod sample;
 pub mod sequences;
 mod subscriptions;
@@ -70,7 +71,7 @@ macro_rules! per_tool {
 const PROBES: &[(Stage, Probe)] = &[
     (Setup, always!(subscriptions::open)),
     (Setup, always!(pagination::repeat)),
-    (Setup, always!(changes::provoke_side_effects)),
+    (Setup, always!(same_lists::compare_processes)),
     (Setup, always!(logging::ask_for_everything)),
     (Survey, always!(survey::note_limit_on_tools)),
     (Survey, per_tool!(survey::call_tool)),

@@ -31,8 +31,9 @@ pub async fn compare_processes(client: &mut Client) {
         use_resource_and_prompt(client).await;
         compare(client, &mut second, &kinds).await;
         let tools = client.tools();
-        let mut readers =
-            tools.iter().filter_map(|tool| call_if_sampled(client, tool, |it, _| !it.changes_state));
+        let mut readers = tools
+            .iter()
+            .filter_map(|tool| call_if_sampled(client, tool, |it, _| !it.changes_state));
         if let Some(params) = readers.next().filter(|_| kinds.contains(&Kind::Tools)) {
             complete(client, "tools/call", params).await;
             compare(client, &mut second, &[Kind::Tools]).await;
