@@ -99,12 +99,11 @@ fn a_step_that_closes_its_stream_loses_no_reply() {
 fn a_cancellation_that_breaks_the_server_for_good_hides_no_other_fault() {
     let faults = ["--fault", "session-survives-delete", "--fault", "origin-unchecked"];
     let served = Served::fixture("--http", &faults, &[]);
-    // This one is sent only while a call is running.
-    let beside_running_call = r#""requestId":"never-sent"}"#;
+    // Only a call that is to be cancelled while it runs has such a token.
+    let to_be_cancelled = regex::Regex::new(r#""progressToken":8\d{3}\}"#).unwrap();
     let is_broken = AtomicBool::new(false);
     let relay = Relay::to(&served.url, move |request| {
-        let was_broken =
-            is_broken.fetch_or(request.contains(beside_running_call), Ordering::Relaxed);
+        let was_broken = is_broken.fetch_or(to_be_cancelled.is_match(request), Ordering::Relaxed);
         response("500 Internal Server Error", "", "").filter(|_| was_broken)
     });
     let found = findings(&report(&["--url", &relay.url(), "--revision", "2025-11-25"])).join("\n");
@@ -186,10 +185,11 @@ fn our_first_contact_does_not_take_the_only_place_of_a_server() {
         if request.contains(r#""method":"initialize""#) {
             response("503 Busy", "", "").filter(|_| is_taken.swap(true, Ordering::Relaxed))
         } else {
-            let is_outside = request.starts_with("POST") && !request.contains("Mcp-Session-Id");
+            let is_outside =
+                request.starts_with("POST") && !request.to_lowercase().contains("mcp-session-id");
             response("400 No", "", "").filter(|_| is_outside)
         }
     });
     let report = check_briefly(&relay.url(), &[]);
-    assert_eq!(report["verdict"], "pass", "{}", report["servers"][0]["untested"]);
+    assert_eq!(report["verdict"], "pass", "{:?}", findings(&report));
 }

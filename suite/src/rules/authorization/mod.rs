@@ -67,7 +67,10 @@ impl Authorization {
             && !is_greeting(case)
             && [INVALID_PARAMS, METHOD_NOT_FOUND].map(Some).contains(&outcome.code);
         if case.is_granted(outcome) || was_read {
-            if self.is_behind_greeting(case) {
+            // A DELETE has only its status to show, and some servers refuse with 200.
+            let refuses_with_200 = self.refusal.as_deref().is_some_and(is_served);
+            let is_unclear = refuses_with_200 && case.transfer.purpose == Purpose::EndSession;
+            if self.is_behind_greeting(case) && !is_unclear {
                 let message = format!(
                     "{} without a token was served, though the greeting needs one",
                     name(case)
@@ -148,9 +151,12 @@ fn is_greeting(case: Case) -> bool {
     }
 }
 
+fn is_served(sent: &Sent) -> bool {
+    sent.http.as_ref().is_some_and(|transfer| transfer.is_served())
+}
+
 /// Whether the user's token gets this request served.
 fn is_allowed(case: Case) -> bool {
-    let is_served = |sent: &Sent| sent.http.as_ref().is_some_and(|transfer| transfer.is_served());
     if is_greeting(case) { case.session.is_open() } else { case.ordinary().is_some_and(is_served) }
 }
 
