@@ -5,6 +5,7 @@ use std::hash::Hasher;
 
 use fnv::FnvHasher;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::kind::Kind;
 use crate::report::stored::{self, Unreadable};
@@ -87,11 +88,12 @@ pub(super) fn without_data(subject: &str) -> String {
     }
 }
 
-/// The number of its format, if the text is that of a baseline.
-pub fn format_of(text: &str) -> Option<u64> {
+/// What it gives as its format, if the text is that of a baseline.
+pub fn format_of(text: &str) -> Option<Value> {
     #[derive(Deserialize)]
     struct Head {
-        mcp_conform_baseline: u64,
+        #[serde(deserialize_with = "Value::deserialize")]
+        mcp_conform_baseline: Value,
     }
     serde_json::from_str::<Head>(text).ok().map(|head| head.mcp_conform_baseline)
 }
@@ -100,9 +102,12 @@ impl Baseline {
     /// Reads a baseline, or a whole report to serve as one.
     pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
         let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
-        match format_of(&text) {
+        match format_of(&text).map(|format| format.as_u64()) {
             None => stored::parse(bytes).map(|report: Report| Self::of(&report)),
-            Some(format) if format > FORMAT => Err(Unreadable::Newer(format)),
+            Some(Some(format)) if format > FORMAT => Err(Unreadable::Newer(format)),
+            Some(None) => {
+                Err(Unreadable::Damaged("`mcp_conform_baseline` is no whole number".into()))
+            }
             Some(_) => {
                 let Written { mut findings, working_tools } = serde_json::from_str(&text)
                     .map_err(|error| Unreadable::Damaged(error.to_string()))?;

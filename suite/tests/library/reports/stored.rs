@@ -1,4 +1,5 @@
 use mcp_conform_suite::limits::Limits;
+use mcp_conform_suite::report::baseline::Baseline;
 use mcp_conform_suite::report::quota::Quota;
 use mcp_conform_suite::report::stored::parse;
 
@@ -57,6 +58,24 @@ fn a_bad_file_is_called_damaged_foreign_or_newer() {
         ),
     ] {
         let message = parse(file.as_bytes()).unwrap_err().to_string();
+        assert!(message.starts_with(expected), "{file}: {message}");
+    }
+}
+
+#[test]
+fn a_baseline_opens_as_windows_saves_it_and_a_bad_one_gets_its_cause() {
+    let baseline = Baseline::parse(text().as_bytes()).unwrap();
+    let file = baseline.to_json();
+    let windows = format!("\u{feff}{}", file.replace('\n', "\r\n"));
+    let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(Baseline::parse(&utf16).unwrap(), baseline);
+    for (file, expected) in [
+        (file.replacen(": 1", ": 2", 1), "comes from a newer"),
+        (file.replacen(": 1", ": null", 1), "is damaged: `mcp_conform_baseline`"),
+        (file.replacen("[\n", "[\n<<<<<<< HEAD\n", 1), "is damaged: expected value at line 4"),
+        (file.replace("\"severity\"", "\"level\""), "is damaged: missing field `severity`"),
+    ] {
+        let message = Baseline::parse(file.as_bytes()).unwrap_err().to_string();
         assert!(message.starts_with(expected), "{file}: {message}");
     }
 }
