@@ -109,7 +109,8 @@ impl Effects {
             seems_to_read: looks_like_reader(name),
             is_sweeping: has(EVERYTHING) || has(RANGES) || speaks_of_range(description),
             makes: has(MAKING) && !has("or"),
-            object: object_of(name),
+            // The path of `set_log_file` or `sync_folder` is not that of what is replaced.
+            object: object_of(name).filter(|it| it != "path" || !has("set change sync restore")),
         }
     }
 

@@ -63,17 +63,14 @@ pub(super) fn filler(length: usize) -> &'static str {
 /// Values of a format: an ordinary one, then its corners. Empty for a format that we don't know.
 pub(super) fn of_format(format: &str) -> &'static [&'static str] {
     match format {
-        "date" => {
-            &["2025-01-15", "2024-02-29", "1969-12-31", "9999-12-31", "0001-01-01", "1902-01-15"]
-        }
+        "date" => &["2025-01-15", "2024-02-29", "1902-12-31", "9999-12-31", "0001-01-01"],
         "date-time" => &[
             "2025-01-15T12:30:00Z",
             "2024-02-29T23:59:59.999999+05:45",
             "1970-01-01T00:00:00Z",
-            "1969-12-31T23:59:59-08:00",
+            "1902-12-31T23:59:59-08:00",
             "9999-12-31T23:59:59Z",
             "0001-01-01T00:00:00Z",
-            "1902-01-15T12:30:00Z",
         ],
         "time" => &["12:30:00Z", "00:00:00Z", "23:59:59.999+05:45"],
         "duration" => &["PT1S", "PT0S"],

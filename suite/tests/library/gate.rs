@@ -219,6 +219,7 @@ fn a_tool_that_may_destroy_needs_a_victim_that_is_ours() {
         ("clear_cache", "reason", &text, json!(OURS)),
         ("forget", "query", &text, json!(OURS)),
         ("update_profile", "name", &text, json!(OURS)),
+        ("set_log_file", "path", &text, json!("/scratch/a.txt")),
         ("restore_database", "path", &text, json!("/scratch/a.txt")),
     ] {
         assert_gate(tool(name, json!({property: schema})), json!([]), json!([{property: value}]));
