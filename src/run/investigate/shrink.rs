@@ -59,7 +59,11 @@ impl<'a> Search<'a> {
 
     fn shown_in(&self, replay: &Replay, script: &Script) -> Option<(Rule, Violation)> {
         if is_crash_or_hang(self.rule, &self.violation) {
-            return replay.crash_or_hang(script);
+            // Once valid input has been enough, a smaller script that is invalid shows something else.
+            let is_of_valid_input = |rule| matches!(rule, Rule::ServerCrash | Rule::NoReply);
+            let was_valid = self.best.as_ref().is_some_and(|best| is_of_valid_input(best.rule));
+            let shown = replay.crash_or_hang(script);
+            return shown.filter(|(rule, _)| is_of_valid_input(*rule) || !was_valid);
         }
         let again =
             replay.judge.verdicts.violations.get(&(self.rule, self.violation.subject.clone()))?;
