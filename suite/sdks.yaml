@@ -22,7 +22,13 @@
     - { rules: [ended-session-status], fixed: 1.10.0 }
     - { rules: [completions-undeclared], fixed: 1.11.0 }
     - { rules: [reply-id-mismatch], since: 1.9.4, fixed: 1.12.1 }
-    - { rules: [foreign-origin-accepted], fixed: 1.23.0 }
+    - rules: [foreign-origin-accepted]
+      since: 1.10.0
+      remedy: >-
+        Give the server `transport_security=TransportSecuritySettings(allowed_hosts=…, allowed_origins=…)`.
+        From 1.23.0 on that is the default, but only where `host` is 127.0.0.1, localhost or ::1.
+    - rules: [foreign-origin-accepted]
+      remedy: Upgrade to 1.23.0 or later, and set `transport_security` unless `host` is a loopback address.
     - rules: [crash-on-invalid-input, unresponsive-after-invalid-input]
       subject: input that is not UTF-8
       since: 1.3.0

@@ -13,6 +13,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::waiver::Override;
 use serde::Deserialize;
+use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Value};
 
 use crate::render::explain;
@@ -24,6 +25,9 @@ use crate::versions::PLACEHOLDER;
 pub const FILE_NAME: &str = "mcp-conform.toml";
 
 const TABLES: [&str; 2] = ["examples", "rule"];
+/// A number is an amount here. Anywhere else it is a text without its quotes.
+const AMOUNTS: [&str; 7] =
+    ["seed", "jobs", "timeout", "duration", "limit", "max-message-size", "max-list-items"];
 /// The keys that name a server. The command line replaces them together.
 const TARGET: [&str; 4] = ["cmd", "url", "host-config", "server"];
 /// These go to the file's own server alone.
@@ -68,6 +72,14 @@ impl ConfigFile {
         };
         let mut file = Self { text: text_file::read(&path)?, path, keys: BTreeMap::new() };
         file.keys = file.parse()?;
+        for (key, written) in DeTable::parse(&file.text)?.get_ref() {
+            let name: &str = key.get_ref();
+            if let Some(value) = file.keys.get_mut(name)
+                && !TABLES.iter().chain(&AMOUNTS).any(|other| *other == name)
+            {
+                keep_spelling(value, written, &file.text);
+            }
+        }
         Ok(Some(file))
     }
 
@@ -328,10 +340,31 @@ fn option_word(key: &str, value: &OsStr) -> OsString {
     [OsStr::new(&format!("--{key}=")), value].into_iter().collect()
 }
 
+/// Turns numbers and dates into the text that they were written as, so that 3.10 is not 3.1.
+fn keep_spelling(value: &mut Value, written: &Spanned<DeValue>, text: &str) {
+    match (value, written.get_ref()) {
+        (Value::Array(items), DeValue::Array(written)) => {
+            items
+                .iter_mut()
+                .zip(written.iter())
+                .for_each(|(item, it)| keep_spelling(item, it, text));
+        }
+        (Value::Table(table), DeValue::Table(written)) => {
+            for (key, written) in written {
+                table
+                    .get_mut(&**key.get_ref())
+                    .into_iter()
+                    .for_each(|it| keep_spelling(it, written, text));
+            }
+        }
+        (Value::String(_) | Value::Boolean(_), _) => {}
+        (value, _) => *value = text[written.span()].into(),
+    }
+}
+
 fn scalar(value: &Value) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text.clone()),
-        Value::Datetime(date) => Ok(date.to_string()),
         Value::Array(_) | Value::Table(_) => {
             Err(format!("it does not take this {}", value.type_str()))
         }
@@ -353,7 +386,7 @@ fn to_json(value: Value) -> serde_json::Value {
     }
 }
 
-fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
     let word: String = word.chars().take(100).collect::<String>().to_lowercase();
     let likeness = |known: &str| strsim::jaro_winkler(&word, known);
     known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()

@@ -16,6 +16,7 @@ pub mod runner;
 pub mod signals;
 pub mod target;
 mod trials;
+mod unmatched;
 mod variables;
 
 use std::ffi::OsString;

@@ -12,6 +12,7 @@ use mcp_conform_suite::secrets::Secrets;
 use super::config::Tables;
 use super::options::Options;
 use super::signals::Interruption;
+use super::unmatched;
 use crate::monitor::Monitor;
 use crate::repository;
 use crate::run::settings::Settings;
@@ -101,6 +102,7 @@ impl Runner {
             report.run.sessions += tested.sessions;
             report.run.requests += tested.requests;
         }
+        unmatched::note(&mut report.servers, &self.settings);
         report.findings.extend(host::collisions(&report.servers));
         self.secrets.mask_report(&mut report);
         report.conclude();

@@ -190,15 +190,17 @@ impl<'s> Player<'s, '_> {
             self.captured.extend(script::find(reply.value(), pointer).map(|it| (name.clone(), it)));
         }
         for (pointer, expected) in &step.expect {
-            let expected = match self.fill(|variables| variables.value(expected)) {
-                Ok(expected) => expected,
+            let found = script::find(reply.value(), pointer);
+            let filled = self.fill(|variables| variables.value(expected));
+            let compared = filled.and_then(|it| Ok((script::meets(found.as_ref(), &it)?, it)));
+            let (is_met, expected) = match compared {
+                Ok(compared) => compared,
                 Err(problem) => {
                     self.played.problem.get_or_insert(format!("in step {number}, {problem}"));
                     continue;
                 }
             };
-            let found = script::find(reply.value(), pointer);
-            if script::meets(found.as_ref(), &expected) {
+            if is_met {
                 self.client
                     .context()
                     .into_iter()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use mcp_conform_suite::judge::Results;
+use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::Coverage;
 use mcp_conform_suite::subject::{Subject, list_of};
 
@@ -18,6 +19,8 @@ pub struct Tally {
     skipped_as_overdue: BTreeSet<Subject>,
     out_of_time: BTreeSet<Subject>,
     cases: BTreeMap<String, SentCases>,
+    /// For each of the user's examples that was answered, whether it ever worked.
+    examples: BTreeMap<Subject, BTreeMap<usize, bool>>,
 }
 
 /// The generated cases of one tool.
@@ -63,6 +66,13 @@ impl Tally {
         self.out_of_time.insert(item);
     }
 
+    /// Returns whether the example has worked, now or before.
+    pub fn note_example(&mut self, tool: Subject, index: usize, has_worked: bool) -> bool {
+        let ever = self.examples.entry(tool).or_default().entry(index).or_default();
+        *ever |= has_worked;
+        *ever
+    }
+
     /// Of a tool's cases, `sent` were sent after the first `skipped`.
     pub fn note_cases(&mut self, tool: &str, skipped: usize, sent: usize, coverage: Coverage) {
         let cases = self.cases.entry(tool.to_owned()).or_default();
@@ -78,6 +88,14 @@ impl Tally {
 
     /// Adds what was covered, and what was not sent.
     pub fn report_to(&self, results: &mut Results) {
+        let all_worked = |tool: &Subject| {
+            self.examples.get(tool).is_some_and(|examples| examples.values().all(|it| *it))
+        };
+        for verdicts in results.verdicts.values_mut() {
+            verdicts
+                .violations
+                .retain(|(rule, tool), _| *rule != Rule::ExampleFailed || !all_worked(tool));
+        }
         for (tool, cases) in &self.cases {
             let Some((sent, coverage)) = cases.from_start else { continue };
             let continued = cases.continued.filter(|(skipped, _)| *skipped <= sent);

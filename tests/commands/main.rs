@@ -3,6 +3,7 @@
 mod baselines;
 mod command_line;
 mod consent;
+mod examples;
 mod formats;
 mod host_files;
 mod launches;

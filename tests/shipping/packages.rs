@@ -93,3 +93,19 @@ fn behaves_as_the_program(here: &Path, program: impl Fn() -> Command) {
         }
     }
 }
+
+#[test]
+#[ignore = "needs python3"]
+fn a_pre_release_is_spelled_as_pypi_wants_it() {
+    let code = "import runpy, sys\n\
+                spell = runpy.run_path(sys.argv[1])['python_version']\n\
+                print(*map(spell, sys.argv[2:]))";
+    let mut python = std::process::Command::new("python3");
+    python.args(["-c", code, concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/build")]);
+    let printed =
+        python.args(["1.2.0", "1.2.0-rc.1", "1.2.0-alpha", "1.2.0-dev.3"]).output().unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&printed.stdout).trim(),
+        "1.2.0 1.2.0rc1 1.2.0a0 1.2.0.dev3"
+    );
+}

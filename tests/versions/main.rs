@@ -1,6 +1,7 @@
 //! `matrix` and `bisect`, on packages and servers that need no network.
 #![cfg(unix)]
 
+mod own_sources;
 mod registries;
 #[path = "../support/mod.rs"]
 mod support;
@@ -191,9 +192,17 @@ fn python_desk() -> Desk {
     ]);
     registries::wheels(&desk.path("wheels"));
     let wheels = desk.path("wheels").display().to_string();
-    desk.env = vec![("PIP_FIND_LINKS", wheels.clone()), ("UV_FIND_LINKS", wheels)];
-    desk.env.extend(["PIP_NO_INDEX", "UV_OFFLINE"].map(|name| (name, "1".into())));
+    desk.env = vec![("PIP_FIND_LINKS", wheels), ("PIP_NO_INDEX", "1".into())];
     desk
+}
+
+/// Puts uv on the PATH, with this folder of wheels in place of the public index.
+fn give_uv(desk: &mut Desk, wheels: &str) {
+    let uv = support::sdks().join("uv/bin");
+    desk.env.push(("PATH", format!("{}:{}", uv.display(), std::env::var("PATH").unwrap())));
+    let (wheels, cache) = (desk.path(wheels), desk.path("uv"));
+    desk.env.push(("UV_FIND_LINKS", wheels.display().to_string()));
+    desk.env.extend([("UV_OFFLINE", "1".into()), ("UV_CACHE_DIR", cache.display().to_string())]);
 }
 
 #[test]
@@ -209,10 +218,9 @@ fn python_releases_are_bisected_without_pre_releases() {
 #[test]
 #[ignore = "needs MCP_CONFORM_SDKS"]
 fn python_environments_are_kept_and_what_ran_is_verified() {
-    let sdks = support::sdks();
     let mut desk = python_desk();
-    let path = format!("{}:{}", sdks.join("uv/bin").display(), std::env::var("PATH").unwrap());
-    desk.env.push(("PATH", path));
+    desk.env = vec![("PIP_CONFIG_FILE", "/dev/null".into())];
+    give_uv(&mut desk, "wheels");
     let matrix = "matrix --sdk pypi:demo-sdk --with 'helper<2' --versions 1.0.0,1.1.0";
     let ran = desk.run(&format!("{matrix},9.0 -- python3 server.py")).ends(1, "9.0 won't install");
     assert_eq!(ran.row(RULE), &json!(["not found", "error", null]));

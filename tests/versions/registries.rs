@@ -79,7 +79,7 @@ pub fn npm_registry(folder: &Path) -> String {
             versions.insert(version.into(), manifest);
             time.insert(version.into(), format!("2025-0{month}-01T00:00:00.000Z").into());
         }
-        let listing = json!({"name": name, "versions": versions, "time": time, "dist-tags": {"latest": "1.2.0"}});
+        let listing = json!({"name": name, "versions": versions, "time": time, "dist-tags": {"latest": "1.1.0"}});
         write(&folder.join(name), &listing.to_string());
     }
     let folder = folder.to_owned();

@@ -1,6 +1,7 @@
 //! All that a probe sees of a server. A client keeps to its budget, and when the server goes down
 //! or a reply is overdue it goes on with a new launch.
 
+mod examples;
 mod supervisor;
 
 use std::cell::{RefCell, RefMut};
@@ -363,6 +364,7 @@ impl Client {
             self.sync().await;
         }
         let reply = ticket.reply();
+        reply.iter().for_each(|exchange| examples::judge(self, exchange));
         if let Some(tool) = &sent.tool
             && sent.is_awaited()
             && ticket.is_settled()

@@ -6,15 +6,12 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::codes::INVALID_PARAMS;
-use crate::evidence::shorten;
 use crate::failure;
 use crate::json::JsonExt;
 use crate::report::{CannotTest, ToolStatus};
 use crate::schema::Validity;
 use crate::session::{Exchange, Kind, Observation, Sent, Tool};
 use crate::verdict::Context;
-
-const LONGEST_QUOTE: usize = 300;
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
     match observation {
@@ -48,22 +45,21 @@ fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     note_result(request, if exchange.is_final() { exchange.result() } else { &Value::Null }, cx);
     // The first call has the plainest arguments.
     if !cx.verdicts.turned_away.contains_key(&tool.name) {
-        let reason =
-            complaint(exchange).filter(|text| is_turned_away(exchange, text)).map(|text| {
-                let cause = format!("no tool did its job, and {} said: {text}", tool.subject());
-                quoting(exchange, cause).fix(
+        let reason = exchange.failure().filter(|text| is_turned_away(exchange, text)).map(|text| {
+            let cause = format!("no tool did its job, and {} said: {text}", tool.subject());
+            quoting(exchange, cause).fix(
                 "Give the server what it needs, such as its key, its database or the network, or \
                  give arguments that work under [examples] in mcp-conform.toml. --call none checks \
                  the protocol alone.",
             )
-            });
+        });
         cx.verdicts.turned_away.insert(tool.name.clone(), reason);
     }
 }
 
 fn note_failed_list(exchange: &Exchange, cx: &mut Context) {
     if cx.session.declares(Kind::Tools.capability()) && cx.verdicts.failed_list.is_none() {
-        let (revision, text) = (cx.session.revision, complaint(exchange).unwrap_or_default());
+        let (revision, text) = (cx.session.revision, exchange.failure().unwrap_or_default());
         let cause = format!("the tools could not be listed in {revision}: {text}");
         let fix = "A host would show no tools. Mend that error, or give the server what it needs.";
         cx.verdicts.failed_list = Some(quoting(exchange, cause).fix(fix));
@@ -73,17 +69,6 @@ fn note_failed_list(exchange: &Exchange, cx: &mut Context) {
 fn quoting(exchange: &Exchange, cause: String) -> CannotTest {
     let evidence = vec![exchange.request.message.excerpt(), exchange.reply.excerpt()];
     CannotTest { evidence, ..CannotTest::new(cause) }
-}
-
-/// What a failure says, if it is plainly one.
-fn complaint(exchange: &Exchange) -> Option<String> {
-    let text = if exchange.succeeded() {
-        let stated = failure::stated(exchange.result(), exchange.request.params())?;
-        stated.as_str().map_or_else(|| stated.to_string(), str::to_owned)
-    } else {
-        exchange.complaint().map_or_else(|| exchange.reaction(), str::to_owned)
-    };
-    Some(shorten(&text, LONGEST_QUOTE))
 }
 
 /// Whether a call failed for a reason other than our arguments or our answers.
@@ -105,8 +90,5 @@ fn is_turned_away(exchange: &Exchange, complaint: &str) -> bool {
             || exchange.code() == Some(INVALID_PARAMS)
             || NOT_THERE.is_match(complaint)
     });
-    let is_about_answers = exchange.depends_on_client()
-        || request.asked.get()
-        || request.params().member("inputResponses").is_some();
-    !is_about_arguments && !is_about_answers && !request.cancelled.get()
+    !is_about_arguments && !exchange.may_be_our_doing()
 }

@@ -82,7 +82,7 @@ fn a_pointer_goes_on_into_text() {
 #[test]
 fn an_expectation_names_only_what_matters() {
     let found = json!({"n": 1.0, "text": "not found", "items": [{"a": 1, "b": 2}]});
-    let holds = |expected: Value| meets(Some(&found), &expected);
+    let holds = |expected: Value| meets(Some(&found), &expected).unwrap();
     assert!(holds(json!({"n": 1, "gone": null, "items": [{"a": 1}]})));
     assert!(holds(json!({"text": {"$contains": "found"}, "items": {"$contains": {"b": 2}}})));
     assert!(holds(json!({"n": {"$present": true}, "gone": {"$not": true}})));

@@ -7,8 +7,12 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{Id, Legality, Message, Sent};
+use crate::evidence::shorten;
+use crate::failure;
 use crate::json::JsonExt;
 use crate::recent::Recent;
+
+const LONGEST_QUOTE: usize = 300;
 
 /// How many settled requests are remembered, to know a second reply when it comes.
 const REMEMBERED: usize = 256;
@@ -65,6 +69,26 @@ impl Exchange {
             None if self.succeeded() => None,
             None => self.result().list("content").first()?.text("text"),
         }
+    }
+
+    /// The start of what a failure says, even one in plain text. `None` unless it is plainly one.
+    pub fn failure(&self) -> Option<String> {
+        let text = if self.succeeded() {
+            let stated = failure::stated(self.result(), self.request.params())?;
+            stated.as_str().map_or_else(|| stated.to_string(), str::to_owned)
+        } else {
+            self.complaint().map_or_else(|| self.reaction(), str::to_owned)
+        };
+        Some(shorten(&text, LONGEST_QUOTE))
+    }
+
+    /// Whether a failure may come of what the client offered, answered or cancelled.
+    pub fn may_be_our_doing(&self) -> bool {
+        let request = &self.request;
+        self.depends_on_client()
+            || request.asked.get()
+            || request.cancelled.get()
+            || request.params().member("inputResponses").is_some()
     }
 
     /// The kind of reply in a few words, such as `error -32602`.

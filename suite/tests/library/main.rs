@@ -9,6 +9,7 @@ mod schema;
 mod secrets;
 mod shape;
 mod shape_oracle;
+mod tool_status;
 
 use std::path::PathBuf;
 

@@ -16,8 +16,13 @@ use mcp_conform_suite::transcript::Transcript;
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules");
 
 /// Rules that no server can trip by itself. They have tests with a baseline, a host's file or a script.
-const TRIPPED_ELSEWHERE: [&str; 4] =
-    ["tool-stopped-working", "tool-name-collision", "host-file-not-json", "expectation-failed"];
+const TRIPPED_ELSEWHERE: [&str; 5] = [
+    "example-failed",
+    "tool-stopped-working",
+    "tool-name-collision",
+    "host-file-not-json",
+    "expectation-failed",
+];
 
 macro_rules! areas {
     ($($area:ident)*) => {

@@ -1,0 +1,32 @@
+//! The user's examples are known to work, so one that never does is a finding.
+
+use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::judge::Violation;
+use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::session::Exchange;
+
+use super::Client;
+
+pub fn judge(client: &mut Client, exchange: &Exchange) {
+    let (request, params) = (&exchange.request, exchange.request.params());
+    let Some(tool) = &request.tool else { return };
+    let is_sent = |example| example == params.field("arguments");
+    let Some(index) = client.config().examples(tool).iter().position(is_sent) else { return };
+    let failure = exchange.failure();
+    let is_telling = match failure {
+        Some(_) => !exchange.may_be_our_doing() && params.member("task").is_none(),
+        None => exchange.is_final(),
+    };
+    if !is_telling || !request.is_legal() {
+        return;
+    }
+    // One that makes something may work only the first time.
+    let has_worked = client.tally().note_example(tool.subject(), index, failure.is_none());
+    if let Some(mut cx) = client.context() {
+        cx.check(Rule::ExampleFailed, has_worked, || {
+            let message = format!("example {} failed: {}", index + 1, failure.unwrap_or_default());
+            Violation::new(tool.subject(), message)
+                .showing([request.message.excerpt(), exchange.reply.excerpt()])
+        });
+    }
+}
