@@ -234,3 +234,13 @@ fn the_manual_s_example_is_a_valid_file() {
     let ran = run(folder.path(), &["--cmd", "no-such-program"]);
     assert!(folder.path().join("conform.html").exists(), "{}", ran.stderr);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_number_in_the_file_reaches_the_server_as_it_was_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "cmd = ['sh', '-c', 'echo $0 $MODE > seen', 3.10]\nseed = 1_000\nenv.MODE = 0o755";
+    std::fs::write(folder.path().join("mcp-conform.toml"), text).unwrap();
+    product().current_dir(&folder).assert().code(2);
+    assert_eq!(std::fs::read_to_string(folder.path().join("seen")).unwrap(), "3.10 0o755\n");
+}

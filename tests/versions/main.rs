@@ -201,6 +201,8 @@ fn give_uv(desk: &mut Desk, wheels: &str) {
     let uv = support::sdks().join("uv/bin");
     desk.env.push(("PATH", format!("{}:{}", uv.display(), std::env::var("PATH").unwrap())));
     let (wheels, cache) = (desk.path(wheels), desk.path("uv"));
+    desk.env
+        .splice(..0, [("PIP_CONFIG_FILE", "/dev/null".into()), ("PIP_FIND_LINKS", String::new())]);
     desk.env.push(("UV_FIND_LINKS", wheels.display().to_string()));
     desk.env.extend([("UV_OFFLINE", "1".into()), ("UV_CACHE_DIR", cache.display().to_string())]);
 }
@@ -219,7 +221,7 @@ fn python_releases_are_bisected_without_pre_releases() {
 #[ignore = "needs MCP_CONFORM_SDKS"]
 fn python_environments_are_kept_and_what_ran_is_verified() {
     let mut desk = python_desk();
-    desk.env = vec![("PIP_CONFIG_FILE", "/dev/null".into())];
+    desk.env.clear();
     give_uv(&mut desk, "wheels");
     let matrix = "matrix --sdk pypi:demo-sdk --with 'helper<2' --versions 1.0.0,1.1.0";
     let ran = desk.run(&format!("{matrix},9.0 -- python3 server.py")).ends(1, "9.0 won't install");

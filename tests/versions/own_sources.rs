@@ -36,7 +36,6 @@ fn with_library(manifest: &str, library: &str) -> Desk {
         write(&desk.path(library).join(name), text);
     }
     registries::wheels(&desk.path("wheels"));
-    desk.env.push(("PIP_CONFIG_FILE", "/dev/null".into()));
     give_uv(&mut desk, "wheels");
     desk
 }

@@ -16,32 +16,61 @@ pub enum Installer {
     Pip(PathBuf),
 }
 
-impl Installer {
-    /// Those to try, best first. Neither reads the other's settings, and would take a private name
-    /// from the public index. So where there are any, they decide. Otherwise uv is better, since
-    /// only it tells when a release was published.
-    pub async fn suited_to(needs: &Requirements, own: Option<&Interpreter>) -> Result<Vec<Self>> {
-        let (uses_uv, at) = (!needs.uv_settings.is_empty(), cache::folder("environments")?);
-        let mut pip = None;
+/// The pip that the user would install with.
+pub struct Pip {
+    python: PathBuf,
+    /// What `pip config list` prints.
+    settings: String,
+}
+
+impl Pip {
+    pub async fn find(own: Option<&Interpreter>) -> Result<Option<Self>> {
+        let at = cache::folder("environments")?;
         for python in own.map(|own| own.path.clone()).into_iter().chain(system_python()) {
-            if let Ok(settings) = self::pip(&python, &at).args(["config", "list"]).run().await {
-                let names_index = ["index", "find-links"].iter().any(|it| settings.contains(it));
-                if !uses_uv && (names_index || !needs.indexes.is_empty()) {
-                    return Ok(vec![Self::Pip(python)]);
-                }
-                pip = Some(python);
-                break;
+            if let Ok(settings) = pip(&python, &at).args(["config", "list"]).run().await {
+                return Ok(Some(Self { python, settings }));
             }
         }
-        if let Ok(uv) = which::which("uv") {
-            return Ok(vec![Self::Uv(uv)]);
-        }
-        let pip = pip.context(NO_PYTHON)?;
-        let uv = fetch_uv(&pip).await.map(Self::Uv);
-        if uses_uv {
-            return Ok(vec![uv.context("the project has settings for uv, which is not on PATH")?]);
-        }
-        Ok(uv.into_iter().chain([Self::Pip(pip)]).collect())
+        Ok(None)
+    }
+
+    /// Where it looks for packages, as lines of a requirements file. uv reads those, but not pip's
+    /// settings, and would take a private name from the public index.
+    pub fn indexes(&self) -> Vec<String> {
+        let values = |option: &str| {
+            let lines = || self.settings.lines();
+            let of = |section| {
+                lines().rev().find_map(|it| it.strip_prefix(&format!("{section}.{option}=")))
+            };
+            let quoted =
+                [":env:", "install", "global"].into_iter().find_map(of).unwrap_or_default();
+            let words = quoted.trim_matches(['\'', '"']).replace("\\\\", "/").replace("\\n", " ");
+            Vec::from_iter(words.split_whitespace().map(str::to_owned))
+        };
+        let options = ["index-url", "extra-index-url", "find-links"].into_iter();
+        let lines = options
+            .flat_map(|it| values(it).into_iter().map(move |value| format!("--{it} {value}")));
+        let is_on =
+            |value: &String| ["y", "yes", "t", "true", "on", "1"].contains(&&*value.to_lowercase());
+        lines.chain(values("no-index").iter().any(is_on).then(|| "--no-index".to_owned())).collect()
+    }
+}
+
+impl Installer {
+    /// Those to try, best first. Only uv tells when a release was published, so pip fetches it
+    /// where the user has none. pip is never left with a project whose sources only uv knows.
+    pub async fn suited_to(needs: &Requirements, pip: Option<&Pip>) -> Result<Vec<Self>> {
+        let (own_uv, pip) = (which::which("uv").ok(), pip.map(|pip| pip.python.clone()));
+        let is_pip_enough =
+            needs.uv_settings.is_empty() && (own_uv.is_none() || !needs.indexes.is_empty());
+        let uv = match own_uv {
+            Some(uv) => Ok(Self::Uv(uv)),
+            None => fetch_uv(pip.as_ref().context(NO_PYTHON)?).await.map(Self::Uv),
+        };
+        Ok(match pip {
+            Some(pip) if is_pip_enough => uv.into_iter().chain([Self::Pip(pip)]).collect(),
+            _ => vec![uv.context("the project has settings for uv, which is not on PATH")?],
+        })
     }
 
     pub async fn create(&self, environment: &Path, python: Option<&Path>, at: &Path) -> Result<()> {
@@ -57,10 +86,16 @@ impl Installer {
     }
 
     /// The command that installs for `python`, but for its requirements.
-    pub fn install(&self, python: &Path, at: &Path) -> Command {
+    pub fn install(&self, python: &Path, at: &Path, needs: &Requirements) -> Command {
         match self {
             Self::Uv(uv) => {
-                Command::new(uv, at).args(["pip", "install", "-q", "--python"]).arg(python)
+                // uv would otherwise prefer an extra index, which may be the public one.
+                let is_like_pip = needs.uv_settings.is_empty()
+                    && needs.indexes.iter().any(|it| it.starts_with("--extra"));
+                let install = Command::new(uv, at).args(["pip", "install", "-q", "--python"]);
+                install
+                    .arg(python)
+                    .args(is_like_pip.then_some("--index-strategy=unsafe-best-match"))
             }
             Self::Pip(base) => pip(base, at)
                 .arg("--python")
@@ -133,4 +168,20 @@ pub async fn releases(name: &str, recipe: Option<&Recipe>) -> Result<Vec<String>
     let listing = listing?;
     let line = listing.lines().find_map(|line| line.strip_prefix("Available versions: "));
     Ok(line.context("pip named no version")?.split(", ").map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Pip;
+
+    #[test]
+    fn the_most_particular_setting_of_pip_holds() {
+        let settings = ":env:.index-url='https://a.invalid'\nglobal.index-url='https://b.invalid'\n\
+                        global.no-index='false'\ninstall.find-links='\\n/one\\n/two'";
+        let lines = Pip { python: "python".into(), settings: settings.into() }.indexes();
+        assert_eq!(
+            lines,
+            ["--index-url https://a.invalid", "--find-links /one", "--find-links /two"]
+        );
+    }
 }

@@ -12,7 +12,6 @@ use crate::server::Launch;
 use crate::versions::tool::{Command, text};
 
 pub const PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
-pub const PIP_SETTINGS: &str = if cfg!(windows) { "pip.ini" } else { "pip.conf" };
 
 #[derive(Hash)]
 pub struct Interpreter {
@@ -61,11 +60,6 @@ impl Interpreter {
             serde_json::from_str(&printed).context("cannot tell what is installed")?;
         let origins = origins.into_iter().map(|(name, it)| (name, it.origin())).collect();
         Ok(Some(Self { path, version, origins }))
-    }
-
-    /// The settings of pip that hold in its virtual environment alone.
-    pub fn pip_settings(&self) -> Option<PathBuf> {
-        Some(self.path.parent()?.with_file_name(PIP_SETTINGS)).filter(|file| file.is_file())
     }
 }
 

@@ -14,9 +14,9 @@ use mcp_conform_suite::report::CannotTest;
 use serde::Deserialize;
 use url::Url;
 
-use self::installer::Installer;
 pub use self::installer::releases;
-use self::interpreter::{Interpreter, PIP_SETTINGS, PROGRAMS, is_python, python_in};
+use self::installer::{Installer, Pip};
+use self::interpreter::{Interpreter, PROGRAMS, is_python, python_in};
 use self::requirements::{Origin, Requirements, manifest_in, name, without};
 use super::cache::Filled;
 use super::environment::{Environment, Order, UNDATED, prefer};
@@ -54,10 +54,11 @@ struct Venv<'a> {
 pub async fn build(order: &Order<'_>) -> Result<Environment> {
     let is_python = is_python(&order.launch.program);
     let own = Interpreter::of(order.launch, &order.project.home).await?;
-    let needs = Requirements::of(order.project, &order.sdk.name)?;
+    let mut needs = Requirements::of(order.project, &order.sdk.name)?;
+    let pip = Pip::find(own.as_ref()).await?;
+    needs.add_indexes(pip.iter().flat_map(Pip::indexes).collect());
     let (mut slot, copy) = order.slot((&needs, &own)).await?;
     let (folder, scratch) = (slot.path.join("venv"), slot.temporary("scratch"));
-    slot.temporary(&format!("venv/{PIP_SETTINGS}"));
     let (programs, python) = (folder.join(PROGRAMS), python_in(&folder));
     let home = order.project.home_in(&copy);
     let venv = Venv { order, needs, folder, python, home, copy: &copy, scratch, own };
@@ -68,7 +69,7 @@ pub async fn build(order: &Order<'_>) -> Result<Environment> {
     let fill = async || {
         order.project.copy_to(&copy)?;
         let mut outcome = Err(anyhow::anyhow!(installer::NO_PYTHON));
-        for installer in Installer::suited_to(&venv.needs, venv.own.as_ref()).await? {
+        for installer in Installer::suited_to(&venv.needs, pip.as_ref()).await? {
             outcome = venv.fill(&installer).await;
             if outcome.is_ok() {
                 break;
@@ -105,12 +106,10 @@ impl Venv<'_> {
         fs::create_dir_all(&self.scratch)?;
         let base = self.own.as_ref().map(|own| &*own.path);
         installer.create(&self.folder, base, &self.scratch).await?;
-        if let Some(settings) = self.own.as_ref().and_then(Interpreter::pip_settings) {
-            fs::copy(settings, self.folder.join(PIP_SETTINGS))?;
-        }
         let pin = format!("{}{}=={version}", sdk.name, self.needs.extras(&sdk.name));
         let pinned = self.write_list("sdk.txt", &[&self.needs.indexes[..], &[pin]].concat())?;
-        let install = installer.install(&self.python, &self.home).arg("-r").arg(&pinned);
+        let install =
+            installer.install(&self.python, &self.home, &self.needs).arg("-r").arg(&pinned);
         let is_dated = match installer.cutoff(&self.python, &pinned, &self.home).await {
             Some(cutoff) => install.clone().args(["--exclude-newer", &cutoff]).run().await.is_ok(),
             None => false,

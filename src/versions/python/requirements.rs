@@ -130,6 +130,17 @@ impl Requirements {
         Ok(())
     }
 
+    /// Adds the indexes of pip's settings, unless the project is uv's or names its own main one.
+    pub fn add_indexes(&mut self, mut of_pip: Vec<String>) {
+        let is_main = |line: &String| line.starts_with("--index-url") || line.starts_with("-i");
+        if self.indexes.iter().any(is_main) {
+            of_pip.retain(|line| !is_main(line));
+        }
+        if self.uv_settings.is_empty() {
+            self.indexes.extend(of_pip);
+        }
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &String> {
         self.declared.iter().chain(&self.lines)
     }
