@@ -70,14 +70,10 @@ impl Monitor {
     }
 
     pub fn fail_if_interrupted(&self) -> Result<(), CannotTest> {
-        if self.is_interrupted() { Err(interruption()) } else { Ok(()) }
+        if self.is_interrupted() { Err(CannotTest::interruption()) } else { Ok(()) }
     }
 
     pub async fn interrupted(&self) {
         self.interrupted.wait().await;
     }
-}
-
-pub fn interruption() -> CannotTest {
-    CannotTest::interruption()
 }

@@ -16,7 +16,6 @@ use tokio::time::Instant;
 use super::config::RunConfig;
 use super::connection::opening::{self, Failure, Greeting, Unopened};
 use super::connection::{Connection, Counts, closing};
-use crate::monitor::interruption;
 use crate::server::Access;
 use crate::timing;
 use crate::transport::{HttpServer, Transport};
@@ -95,7 +94,7 @@ impl Launcher {
             };
             let server = tokio::select! {
                 server = contact => server?,
-                () = config.monitor.interrupted() => return Err(interruption()),
+                () = config.monitor.interrupted() => return Err(CannotTest::interruption()),
             };
             config.learn_from(&server);
             http = Some(Rc::new(server));

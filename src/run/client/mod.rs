@@ -208,6 +208,11 @@ impl Client {
         self.server.launcher.note_gap(what.into());
     }
 
+    /// Notes why some probes did not run, so that no finding counts as fixed.
+    pub fn note_cut_short(&self, why: &str) {
+        self.server.note_cut_short(why.to_owned());
+    }
+
     pub fn tally(&self) -> RefMut<'_, Tally> {
         self.tally.borrow_mut()
     }

@@ -8,7 +8,6 @@ use mcp_conform_suite::report::CannotTest;
 use mcp_conform_suite::session::{Ending, Kind, ListEnd, Session, Tool, ToolObservations};
 use mcp_conform_suite::subject::Subject;
 
-use crate::monitor::interruption;
 use crate::run::budget::relaunch_cost;
 use crate::run::connection::{Behaviour, Connection, Loss, closing, opening};
 use crate::run::launcher::{LaunchSpec, Launcher, Opened};
@@ -174,7 +173,7 @@ impl Supervisor {
 
     /// If the server went down before it answered anything, that is explained instead.
     pub async fn into_judge(self) -> Result<Judge, CannotTest> {
-        let Opened { connection, permit, .. } = self.opened.ok_or_else(interruption)?;
+        let Opened { connection, permit, .. } = self.opened.ok_or_else(CannotTest::interruption)?;
         let failure = (connection.is_over() && !connection.session().has_answered())
             .then(|| opening::explain(&connection, None).reason);
         let judge = closing::close(connection).await;

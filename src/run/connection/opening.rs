@@ -10,7 +10,6 @@ use mcp_conform_suite::session::{Ending, Outgoing, Sent};
 use serde_json::{Value, json};
 
 use super::{Behaviour, Connection, Ticket};
-use crate::monitor::interruption;
 use crate::timing;
 
 /// How many times in a row a silent server must look as if it served HTTP. A stdio server may well
@@ -250,7 +249,7 @@ pub fn explain(connection: &Connection, greeting: Option<&Ticket>) -> Unopened {
         (_, None) => {
             Unreachable.because(CannotTest::new("the server's first reply is not valid JSON"))
         }
-        (_, Some(Ending::Abandoned)) => Unreachable.because(interruption()),
+        (_, Some(Ending::Abandoned)) => Unreachable.because(CannotTest::interruption()),
         (_, Some(Ending::Crashed(_))) => Exited.because(reason),
         (_, Some(_)) => Unreachable.because(reason),
     }

@@ -159,7 +159,7 @@ pub async fn run_stage(client: &mut Client, stage: Stage, began: Instant) {
     client.begin(Some(stage));
     for probe in probes_of(stage) {
         if began.elapsed() > client.budget().total_time() {
-            return client.note_gap(
+            return client.note_cut_short(
                 "The server was too slow for --limit call-time, so some checks did not run.",
             );
         }
