@@ -161,13 +161,25 @@ impl Results {
         })
     }
 
-    /// The same if none did its job, and our arguments do not explain that.
+    /// The same if none did its job and our arguments do not explain that, or if one lifecycle
+    /// turned them all away.
     pub fn unusable_tools(&self) -> Option<CannotTest> {
-        let all = || self.verdicts.values().rev();
-        if all().flat_map(|it| it.tools.values()).any(|status| *status == ToolStatus::Succeeded) {
-            return None;
+        let has_success = |verdicts: &[&Verdicts]| {
+            verdicts.iter().flat_map(|it| it.tools.values()).any(|it| *it == ToolStatus::Succeeded)
+        };
+        let reasons = |verdicts: &[&Verdicts]| {
+            Vec::from_iter(verdicts.iter().flat_map(|it| it.turned_away.values()).cloned())
+        };
+        let all = Vec::from_iter(self.verdicts.values().rev());
+        if !has_success(&all) {
+            return reasons(&all).into_iter().flatten().next();
         }
-        all().flat_map(|verdicts| verdicts.turned_away.values()).flatten().next().cloned()
+        [true, false].into_iter().find_map(|is_stateless| {
+            let own = self.verdicts.iter().rev().filter(|it| it.0.is_stateless() == is_stateless);
+            let own = Vec::from_iter(own.map(|(_, verdicts)| verdicts));
+            let reasons: Vec<_> = reasons(&own).into_iter().collect::<Option<_>>()?;
+            reasons.into_iter().next().filter(|_| !has_success(&own))
+        })
     }
 
     /// `installed` gives the version of a package that the server could import.

@@ -46,7 +46,11 @@ fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     // The first call has the plainest arguments.
     if !cx.verdicts.turned_away.contains_key(&tool.name) {
         let reason = exchange.failure().filter(|text| is_turned_away(exchange, text)).map(|text| {
-            let cause = format!("no tool did its job, and {} said: {text}", tool.subject());
+            let cause = format!(
+                "no tool did its job in {}, and {} said: {text}",
+                cx.session.revision,
+                tool.subject()
+            );
             quoting(exchange, cause).fix(
                 "Give the server what it needs, such as its key, its database or the network, or \
                  give arguments that work under [examples] in mcp-conform.toml. --call none checks \

@@ -57,3 +57,23 @@ fn an_error_in_place_of_the_list_is_quoted() {
     let reason = Results::of(&text.parse().unwrap(), &mut |_| {}).unlisted_tools().unwrap();
     assert_eq!(reason.cause, "the tools could not be listed in 2025-11-25: no store");
 }
+
+#[test]
+fn tools_that_work_only_after_a_handshake_are_not_tested_without_one() {
+    let tools = r#""tools":[{"name":"t","inputSchema":{"type":"object"}}]"#;
+    let meta = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}"#;
+    let text = format!(
+        r#"{OPENING}< {{"jsonrpc":"2.0","id":2,"result":{{{tools}}}}}
+> {{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{{"name":"t"}}}}
+< {{"jsonrpc":"2.0","id":3,"result":{{"content":[]}}}}
+session
+> {{"jsonrpc":"2.0","id":1,"method":"server/discover","params":{{{meta}}}}}
+< {{"jsonrpc":"2.0","id":1,"result":{{"supportedVersions":["2026-07-28"],"capabilities":{{"tools":{{}}}}}}}}
+> {{"jsonrpc":"2.0","id":2,"method":"tools/list","params":{{{meta}}}}}
+< {{"jsonrpc":"2.0","id":2,"result":{{{tools}}}}}
+> {{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{{"name":"t",{meta}}}}}
+< {{"jsonrpc":"2.0","id":3,"error":{{"code":-32600,"message":"shake hands first"}}}}"#
+    );
+    let reason = Results::of(&text.parse().unwrap(), &mut |_| {}).unusable_tools().unwrap();
+    assert!(reason.cause.ends_with("in 2026-07-28, and tool t said: shake hands first"));
+}
