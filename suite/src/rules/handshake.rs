@@ -1,5 +1,6 @@
 //! `initialize`, the choice of a version, and `ping`.
 
+use super::rate_limit;
 use crate::codes::INVALID_PARAMS;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
@@ -75,8 +76,17 @@ impl Handshake {
             )
             .in_reply(exchange, "/error", "expected an empty result")
             .at_most(Severity::Warning),
-            Some(_) => Violation::of_method("ping", format!("a ping got {}", exchange.reaction()))
-                .in_reply(exchange, "/error", "expected an empty result"),
+            Some(_) => {
+                let violation =
+                    Violation::of_method("ping", format!("a ping got {}", exchange.reaction()))
+                        .in_reply(exchange, "/error", "expected an empty result");
+                // A code of the server's own may be that of a limit.
+                if exchange.code().is_none_or(rate_limit::is_defined) {
+                    violation
+                } else {
+                    violation.breaking_no_row()
+                }
+            }
             None => Violation::of_method("ping", "the result of a ping is not empty").in_reply(
                 exchange,
                 "/result",

@@ -13,7 +13,7 @@ use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::Session;
-use crate::session::{Exchange, Kind, Legality, Observation};
+use crate::session::{Exchange, Kind, Legality, ListEnd, Listing, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -35,8 +35,11 @@ impl Offerings {
     pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
         match observation {
             Observation::Exchange(exchange) => self.exchange(exchange, cx),
-            Observation::Listed(listing) if !self.current.contains(&listing.kind) => {
-                self.current.push(listing.kind)
+            Observation::Listed(listing) => {
+                if !self.current.contains(&listing.kind) {
+                    self.current.push(listing.kind);
+                }
+                forget_withdrawn(listing, cx);
             }
             Observation::ServerInitiated(call) if call.method().ends_with("/list_changed") => {
                 self.current.clear()
@@ -91,7 +94,7 @@ impl Offerings {
         let unknown = says_unknown(exchange, key)
             || kind == Kind::Resources
                 && matches!(exchange.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS));
-        if unknown && self.current.contains(&kind) {
+        if unknown && self.current.contains(&kind) && cx.session.catalog.has(kind, key) {
             let violation = Violation::of(
                 exchange,
                 cx.session,
@@ -130,6 +133,18 @@ impl Offerings {
             return self.refused = Some(list.clone());
         }
         declared(kind, list, cx);
+    }
+}
+
+/// An item that is no longer listed may have been gone when it was not found.
+fn forget_withdrawn(listing: &Listing, cx: &mut Context) {
+    if listing.end == ListEnd::Complete && cx.has_failed(Rule::ListedItemUnavailable) {
+        let before = cx.session.catalog.items(listing.kind);
+        for item in
+            before.filter(|item| item.key().is_some_and(|key| !listing.keys().contains(key)))
+        {
+            cx.verdicts.violations.remove(&(Rule::ListedItemUnavailable, item.subject()));
+        }
     }
 }
 
