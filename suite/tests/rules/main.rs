@@ -10,7 +10,7 @@ use std::path::Path;
 use mcp_conform_suite::evidence::shorten;
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::ledger::{Checked, Row, Rule};
-use mcp_conform_suite::report::Finding;
+use mcp_conform_suite::report::{Finding, Severity};
 use mcp_conform_suite::transcript::Transcript;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules");
@@ -118,6 +118,34 @@ fn each_row_has_a_case_that_tells_it_from_the_others_of_its_rule() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn the_ledger_tells_when_a_broken_must_is_no_error() {
+    let mut untold = BTreeSet::new();
+    for case in cases::of_folder(Path::new(FOLDER)) {
+        let mut results = Results::of(&case.transcript.parse().unwrap(), &mut |_| {});
+        for (revision, verdicts) in results.settled() {
+            let is_error =
+                |row: Row| row.rule().severity_of(&[row], revision) == Some(Severity::Error);
+            for row in
+                Row::ALL.into_iter().filter(|it| is_error(*it) && it.info().warning_if.is_none())
+            {
+                let breaking =
+                    verdicts.violations.iter().filter(|((rule, _), it)| it.breaks(*rule, row));
+                let worst =
+                    breaking.filter_map(|((rule, _), it)| it.severity(*rule, revision)).max();
+                if worst.is_some_and(|worst| worst < Severity::Error) {
+                    untold.insert(format!(
+                        "{} needs `warning_if`, for {}",
+                        row.info().id,
+                        case.name
+                    ));
+                }
+            }
+        }
+    }
+    assert!(untold.is_empty(), "{}", Vec::from_iter(untold).join("\n"));
 }
 
 #[test]
