@@ -124,7 +124,10 @@ impl History {
     fn step(&self, sent: &Sent, next: Option<&Rc<Sent>>, scratch: &str) -> Step {
         let is_synced = next.is_some_and(|next| is_sync_request(next));
         let is_owed_reply = sent.legality().is_permitted() && !sent.is_notification();
-        let wait = was_waited_for(sent, next) || (is_synced && !is_owed_reply);
+        // A status alone may answer a faulty head, and later steps are judged in its light.
+        let wait = was_waited_for(sent, next)
+            || (is_synced && !is_owed_reply)
+            || sent.legality() == Legality::BadHead;
         let body = self.short_form(sent, scratch).unwrap_or_else(|| verbatim(sent, scratch));
         let body = match (Kind::listed_by(sent.method()), body) {
             (Some(kind), Body::Request { params: Value::Null, id: None, .. })
