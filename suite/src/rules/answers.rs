@@ -400,7 +400,7 @@ fn has_shared_state(retry: &Sent, session: &Session) -> bool {
 /// answers must have worked in the process that asked.
 pub fn compare(all: &[&Session], cx: &mut Context) {
     let session = cx.session;
-    if session.config.transport != TransportKind::Stdio {
+    if session.config.transport != TransportKind::Stdio || session.rounds.has_forgotten() {
         return;
     }
     let is_moved = |retry: &&Rc<Exchange>| Answer::in_retry(&retry.request, session).is_none();

@@ -23,6 +23,11 @@ pub struct Rounds {
 }
 
 impl Rounds {
+    /// Whether the session may have had rounds that are no longer kept.
+    pub fn has_forgotten(&self) -> bool {
+        self.asked.len() == ROUNDS_KEPT
+    }
+
     pub(super) fn note_reply(&mut self, exchange: &Rc<Exchange>) {
         if exchange.asks_for_input() {
             self.asked.remember(exchange.clone(), ROUNDS_KEPT);
