@@ -23,12 +23,12 @@ fn fuzz_finds_nothing_in_either_lifecycle_of_a_conforming_server() {
 
 #[cfg(unix)]
 #[test]
-fn the_reset_command_runs_before_each_session() {
+fn the_reset_command_runs_before_each_session_and_at_the_end() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let reset = format!("sh -c 'echo >> {}'", log.path().display());
     let report = check_fixture(&["--reset", &reset], &["--plain"]);
     let resets = std::fs::read_to_string(log.path()).unwrap().lines().count();
-    assert_eq!(report["run"]["sessions"], resets);
+    assert_eq!(report["run"]["sessions"], resets - 1);
 }
 
 #[cfg(unix)]
