@@ -35,7 +35,7 @@ impl Generator {
             })
             .collect();
         changes.sort_by_key(|&(rank, ..)| rank);
-        changes.into_iter().filter_map(move |(_, at, (keyword, swap))| {
+        let single = changes.into_iter().filter_map(move |(_, at, (keyword, swap))| {
             // The rest of the value must be sound, or it would break a second constraint.
             let value = (0..12).find_map(|attempt: usize| {
                 let plan = slots.plan(&[(at, attempt % slots.0[at].choices.len())])?;
@@ -50,7 +50,41 @@ impl Generator {
             let value = value.filter(|value| !self.checker.accepts(value))?;
             let property = self.model.nodes[slots.0[at].node].name.clone();
             Some(Invalid { value, keyword, property })
+        });
+        self.without_dependent().into_iter().chain(single)
+    }
+
+    /// A value that has a property, and lacks another that this one requires.
+    fn without_dependent(&self) -> Option<Invalid> {
+        let (slots, dependents) =
+            (self.slots(), self.dependents.as_object().filter(|_| self.may_lack())?);
+        slots.0.iter().enumerate().find_map(|(at, slot)| {
+            let needs = dependents.get(&self.model.nodes[slot.node].name)?;
+            let property = needs.get(0)?.as_str()?.to_owned();
+            let (plan, mut rng) = (slots.plan(&[(at, 0)])?, seeded(0));
+            let sound = slots.render(&mut Builder::new(&self.model, &mut rng, 0), &plan, None);
+            let mut value = sound.filter(|sound| self.checker.accepts(sound))?;
+            value.as_object_mut()?.shift_remove(&property);
+            (!self.checker.accepts(&value)).then_some(Invalid {
+                value,
+                keyword: "dependentRequired",
+                property,
+            })
         })
+    }
+
+    /// A server that does not validate would take a missing id or filter to mean everything.
+    fn may_lack(&self) -> bool {
+        !self.constraints.writes || self.constraints.effects.seems_to_read
+    }
+
+    /// Whether the slot is an item that has a schema for its own position.
+    fn is_in_tuple(&self, slot: &Slot) -> bool {
+        let holder = slot.parent.map(|parent| &self.model.nodes[self.slots().0[parent.slot].node]);
+        let mut shapes = holder.into_iter().flat_map(|node| &node.shapes);
+        shapes.any(
+            |shape| matches!(shape, ValueKind::List(list) if list.leading.contains(&slot.node)),
+        )
     }
 
     fn changes(&self, slot: &Slot) -> Vec<Change> {
@@ -59,8 +93,7 @@ impl Generator {
         if node.is_forced {
             return changes;
         }
-        // A server that does not validate would take a missing id or filter to mean everything.
-        let may_lack = !self.constraints.writes || self.constraints.effects.seems_to_read;
+        let may_lack = self.may_lack();
         if slot.declared && !slot.optional && may_lack {
             changes.push(("required", None));
         }
@@ -74,7 +107,9 @@ impl Generator {
                 if node.role.is_path() { json!(self.constraints.path(STEM)) } else { json!(STEM) };
             let is_text = matches!(node.shapes.first(), Some(ValueKind::Text(_)));
             let object = json!({STEM: word});
-            values.insert(0, ("type", if is_text { object.clone() } else { word.clone() }));
+            // A validator of draft-07 passes over the whole of a tuple.
+            let keyword = if self.is_in_tuple(slot) { "prefixItems" } else { "type" };
+            values.insert(0, (keyword, if is_text { object.clone() } else { word.clone() }));
             values.extend(may_lack.then_some(("type", Value::Null)));
             values
                 .extend([("type", if is_text { number } else { object }), ("type", json!([word]))]);

@@ -51,6 +51,8 @@ pub struct Generator {
     refusal: Option<&'static str>,
     constraints: Arc<ValueConstraints>,
     slots: OnceLock<Slots>,
+    /// The `dependentRequired` of the schema's root.
+    dependents: Value,
 }
 
 impl Generator {
@@ -59,7 +61,8 @@ impl Generator {
         let refusal = Cost::of(schema).bars_generation(&constraints.limits);
         let schema = if refusal.is_some() { &Value::Bool(false) } else { schema };
         let model = compile::compile(schema, &constraints);
-        Self { model, checker: Checker::new(schema), refusal, constraints, slots: OnceLock::new() }
+        let (checker, dependents) = (Checker::new(schema), schema["dependentRequired"].clone());
+        Self { model, checker, refusal, constraints, slots: OnceLock::new(), dependents }
     }
 
     /// What it is about the schema that leaves no value to give, where that is known.
@@ -158,8 +161,9 @@ struct Checker(Option<Arc<Schema>>);
 
 impl Checker {
     fn new(schema: &Value) -> Self {
-        // The oldest revision leaves the dialect open, so both drafts are understood.
-        Self(Schema::compile(schema, Revision::V20241105).ok().map(Arc::new))
+        // What is no 2020-12 may be draft-07, which the oldest revision allows.
+        let compile = |revision| Schema::compile(schema, revision).ok();
+        Self(compile(Revision::NEWEST).or_else(|| compile(Revision::V20241105)).map(Arc::new))
     }
 
     fn is_blind(&self) -> bool {

@@ -286,6 +286,21 @@ fn numbers_are_soon_awkward_and_huge_with_each_member() {
 }
 
 #[test]
+fn keywords_that_draft_7_lacks_are_broken_too() {
+    let schema = json!({"type": "object", "dependentRequired": {"from": ["until"]}, "properties": {
+        "range": {"type": "array", "prefixItems": [{"type": "integer"}, {"type": "boolean"}]},
+        "from": {"type": "string"},
+        "until": {"type": "string"},
+    }});
+    let compiled = Schema::compile(&schema, Revision::NEWEST).unwrap();
+    let generator = Generator::new(&schema, &constraints(false));
+    for keyword in ["prefixItems", "dependentRequired"] {
+        let invalid = generator.invalid().find(|it| it.keyword == keyword).expect(keyword);
+        assert!(compiled.fits_draft_7(&invalid.value), "{invalid:?}");
+    }
+}
+
+#[test]
 fn each_invalid_value_breaks_one_keyword() {
     let mut schema = object(json!({
         "word": {"type": "string", "minLength": 2, "maxLength": 9, "pattern": "^[a-z]*$"},

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashSet;
 
-use crate::client::{META_CLIENT, SERVER_LAG};
+use crate::client::SERVER_LAG;
 use crate::evidence::shorten;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
@@ -67,7 +67,7 @@ fn note(listing: &Listing, cx: &mut Context) {
         asked: began + listing.began(),
         answered: began + session.now,
         age: listing.began().saturating_sub(opening.reply.at),
-        names_client: !first.request.message.meta(META_CLIENT).is_null(),
+        names_client: listing.names_client(),
         reply: first.reply.excerpt(),
     });
 }

@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::{Exchange, Kind};
+use crate::client::META_CLIENT;
 use crate::json::JsonExt;
 use crate::limits::Limits;
 use crate::report::Excerpt;
@@ -92,6 +93,11 @@ impl Listing {
     /// When its first page was asked for.
     pub fn began(&self) -> Duration {
         self.pages.first().map_or(Duration::ZERO, |page| page.request.message.at)
+    }
+
+    /// Whether it was asked for with `clientInfo`.
+    pub fn names_client(&self) -> bool {
+        self.pages.first().is_some_and(|page| !page.request.message.meta(META_CLIENT).is_null())
     }
 
     /// An entry that differs from an earlier walk, and how. Only of tools do the details count:

@@ -33,13 +33,14 @@ const DEFINED_NAMES: [&str; 10] = [
 /// Judges the `_meta` of `holder`. One line of code puts a key everywhere, so the server is blamed.
 pub fn judge(inspection: Inspection, holder: &Value, cx: &mut Context) {
     let Some(meta) = holder.field("_meta").as_object() else { return };
-    let is_echo =
-        |key: &str| inspection.request.is_some_and(|sent| !sent.message.meta(key).is_null());
+    let request = inspection.request;
     let inspection = inspection.of_server();
     for (key, value) in meta {
         // The protocol's own keys are not of the server's making.
         let is_defined = key.strip_prefix(PROTOCOL).is_some_and(|it| DEFINED_NAMES.contains(&it));
-        if is_defined || is_echo(key) {
+        if is_defined
+            || request.is_some_and(|sent| sent.params().field("_meta").member(key) == Some(value))
+        {
             continue;
         }
         if let Some(format) = trace_format(key) {

@@ -62,7 +62,8 @@ impl ListChanges {
         }
         let before = cx.session.catalog.listing(kind);
         let Some(before) = before.filter(|before| before.end == ListEnd::Complete) else { return };
-        if after.end != ListEnd::Complete {
+        // A list that depends on who asks has not changed, and has a rule of its own.
+        if after.end != ListEnd::Complete || after.names_client() != before.names_client() {
             return;
         }
         let since = before.began();
