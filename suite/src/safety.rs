@@ -56,14 +56,16 @@ const LOSS_STARTS: &str = "delet remov destroy destruct eras purg wipe wiping tr
     cancell apag exclui verwijder удал";
 const LOSS_IN_UNSPACED_SCRIPTS: &[&str] = &["删除", "清空", "清除", "覆盖", "移除", "削除", "삭제"];
 
-// The words of the next three lists name a change in `close_issue`, but not in `get_close`.
+// The words of the next four lists name a change in `close_issue`, but not in `get_close`.
 const REMOVING: &str = "abort archive ban cancel clean cleanup clear close deactivate dedupe del \
     dequeue deregister disable dismiss drop empty evict expire flush forget gc keep kill nuke pop \
     reboot reset restart retain revoke rm shred shutdown stop sweep terminate tidy trash trim \
     uninstall unregister unset void";
 const OVERWRITING: &str = "apply assign change checkout complete deploy edit exec execute finish \
     mark merge migrate modify move overwrite patch put rebase rename replace restore revert \
-    rollback rotate run set sync toggle undo update upsert write 写入 更新 修改";
+    rollback rotate run set sync toggle undo update upsert 更新 修改";
+/// These replace something in a name such as `write_file`, but in prose they mostly add to it.
+const WRITING_OVER: &str = "write 写入";
 const ADDING: &str = "add append commit install make new pay post push transfer";
 
 /// A tool with one of these in its name makes something, and may tell its id.
@@ -142,8 +144,11 @@ fn loss(name: &str, definition: &Value) -> Option<Loss> {
     if removes && word_in(name, &["overwrite", "reset"]).is_none() {
         return Some(Loss::Removes);
     }
-    let overwrites =
-        mark != false && (acts(REMOVING, 8) || acts(OVERWRITING, 4) || texts.any(speaks_of_loss));
+    let overwrites = mark != false
+        && (acts(REMOVING, 8)
+            || acts(OVERWRITING, 4)
+            || names_action(name, WRITING_OVER)
+            || texts.any(speaks_of_loss));
     (removes || overwrites || mark == true).then_some(Loss::Overwrites)
 }
 
@@ -220,7 +225,9 @@ pub fn object_of(name: &str) -> Option<String> {
     own.truncate(own.iter().position(|word| is_among(word, LINKS)).unwrap_or(usize::MAX));
     let is_verb = |word: &str| {
         DESTROYING_VERBS.contains(&word)
-            || [REMOVING, OVERWRITING, MAKING, READING].iter().any(|verbs| is_among(word, verbs))
+            || [REMOVING, OVERWRITING, WRITING_OVER, MAKING, READING]
+                .iter()
+                .any(|verbs| is_among(word, verbs))
     };
     // The verb is the first that can be one: `create_list` makes a list.
     own.iter().position(|word| is_verb(word)).map(|verb| own.remove(verb));
@@ -272,6 +279,8 @@ mod tests {
             ("tick", told("Clears the queue."), Some(Loss::Removes)),
             ("drop_table", marked(false), Some(Loss::Removes)),
             ("set_theme", Value::Null, Some(Loss::Overwrites)),
+            ("write_config", Value::Null, Some(Loss::Overwrites)),
+            ("trace", told("Write a line to the log."), None),
             ("enable_archive", marked(false), None),
             ("tick", told("Use this to empty the queue."), Some(Loss::Overwrites)),
             ("list_jobs", told("Gives a clear answer."), None),
