@@ -34,8 +34,8 @@ const CASES: &str = "
 --fault endless-pages | fuzz --duration 1ms --call none --limit list-pages=3 | pass | --limit list-pages
 --tools 5 | fuzz --duration 1ms --limit tools=2 | pass | Only the first 2 tools were called
 --fault endless-slow-pages | replay tags.yaml --limit list-time=2s | pass | --limit list-time
---fault endless-progress | replay scan.yaml --timeout 3s | pass | still at work when the time-out passed
---fault endless-progress | --call none --call scan_links --timeout 4s --revision 2025-11-25 | pass | still at work when the time-out passed
+--fault endless-progress --oddity progress-without-total | replay scan.yaml --timeout 3s | pass | still at work when the time-out passed
+--fault endless-progress --oddity progress-without-total | --call none --call scan_links --timeout 4s | pass | still at work when the time-out passed
 --fault reply-lost-after-progress | replay scan.yaml --timeout 2s | fail | no reply came within the time-out
 --http --fault endless-body | replay prompts.yaml | untested | a response body passed
 --http --fault endless-gzip | replay prompts.yaml --limit message-size=1MiB | untested | a response body passed

@@ -12,7 +12,12 @@ fn no_ordinary_server_has_an_error() {
         let revisions = tested["revisions"].as_object().unwrap().len();
         let one_worked =
             tested["tools"].as_array().unwrap().iter().any(|tool| tool["status"] == "succeeded");
-        if report["verdict"] == "pass" && revisions >= 4 && one_worked && tested["sdk"].is_string()
+        // That one's only tool is unmarked, so it gets no id that exists.
+        let should_work = server["name"] != "user-lookup";
+        if report["verdict"] == "pass"
+            && revisions >= 4
+            && one_worked == should_work
+            && tested["sdk"].is_string()
         {
             return Ok(());
         }

@@ -96,20 +96,16 @@ fn a_step_that_closes_its_stream_loses_no_reply() {
 }
 
 #[test]
-fn a_cancellation_that_breaks_the_server_for_good_hides_no_other_fault() {
-    let faults = ["--fault", "session-survives-delete", "--fault", "origin-unchecked"];
-    let served = Served::fixture("--http", &faults, &[]);
-    // Only a call that is to be cancelled while it runs has such a token.
-    let to_be_cancelled = regex::Regex::new(r#""progressToken":8\d{3}\}"#).unwrap();
-    let is_broken = AtomicBool::new(false);
-    let relay = Relay::to(&served.url, move |request| {
-        let was_broken = is_broken.fetch_or(to_be_cancelled.is_match(request), Ordering::Relaxed);
-        response("500 Internal Server Error", "", "").filter(|_| was_broken)
-    });
-    let found = findings(&report(&["--url", &relay.url(), "--revision", "2025-11-25"])).join("\n");
-    for rule in ["ended-session-status", "foreign-origin-accepted", "valid-post-refused"] {
-        assert!(found.contains(rule), "{rule} is not in:\n{found}");
-    }
+fn running_calls_are_cancelled_last_since_that_may_break_the_server_for_good() {
+    let served = Served::fixture("--http", &[], &[]);
+    let relay = Relay::to(&served.url, |_| None);
+    let options = ["--revision", "2025-11-25", "--call", "none", "--call", "scan_links"];
+    report(&[&["--url", &relay.url()], &options[..]].concat());
+    let traffic = relay.text();
+    // That probe begins with a cancellation that has no reason.
+    let (before, after) = traffic.split_once(r#"{"requestid":"never-sent"}"#).unwrap();
+    assert!(before.contains("\norigin: http://mcp-conform.invalid") && before.contains("delete /"));
+    assert!(!after.contains("\norigin: http://mcp-conform.invalid"));
 }
 
 #[test]

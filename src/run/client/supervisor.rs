@@ -153,7 +153,7 @@ impl Supervisor {
 
     fn note_given_up(&self) {
         if self.relaunches.is_some() && !self.launcher.config.monitor.is_interrupted() {
-            let gap = "The server went down again and again, or did not come back, so some checks did not run.";
+            let gap = "The server went down or ended its session again and again, or did not come back, so some checks did not run.";
             self.note_cut_short(gap.to_owned());
         }
     }

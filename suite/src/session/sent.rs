@@ -141,13 +141,18 @@ impl Sent {
         }
     }
 
-    /// Work that is reported as complete may take as long again to be wrapped up.
+    /// Work that is reported as complete may take as long again to be wrapped up. Work that would
+    /// not end within a day at its pace is as good as stuck.
     pub(super) fn note_progress(&self, report: &Message) {
+        const DAY: f64 = 24.0 * 60.0 * 60.0;
         let [done, total] = ["progress", "total"].map(|key| report.params().field(key).as_f64());
-        self.at_work_until.set(if total.is_some() && done == total {
-            report.at + report.at.saturating_sub(self.message.at)
-        } else {
-            Duration::MAX
+        let spent = report.at.saturating_sub(self.message.at);
+        self.at_work_until.set(match done.zip(total) {
+            Some((done, total)) if done == total => report.at + spent,
+            Some((done, total)) if done > 0.0 && spent.as_secs_f64() * total > DAY * done => {
+                Duration::ZERO
+            }
+            _ => Duration::MAX,
         });
     }
 
