@@ -67,6 +67,8 @@ async fn send_retry(client: &mut Client, asker: &Sent, retry: Value) {
 
 pub async fn refuse(client: &mut Client) {
     for asker in askers(client) {
+        // A different reply to a refusal means something only if the usual one stays the same.
+        play_as(client, client.persona(), &asker).await;
         play_as(client, Persona::Declines, &asker).await;
         play_as(client, Persona::Cancels, &asker).await;
         // A stateless client that fails just never comes back.

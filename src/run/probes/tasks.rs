@@ -88,24 +88,32 @@ pub async fn run_tasks(client: &mut Client) {
     }
 }
 
-async fn get(client: &mut Client, params: Value) {
+async fn get(client: &mut Client, params: Value) -> Option<Rc<Exchange>> {
     if client.session().tasks.pace(params.field("taskId")).interval > timing::PATIENCE {
         client.note_gap("Tasks ask for long pauses between polls, so some polls were left out.");
     }
-    get_task(client, params, timing::PATIENCE).await;
+    get_task(client, params, timing::PATIENCE).await
 }
 
 /// In 2025-11-25, neither cancelling nor the end of its work may change a task that is over.
 async fn revisit(client: &mut Client, finished: &[Rc<Exchange>], others: &[Rc<Exchange>]) {
     let named = |creation: &Exchange| json!({"taskId": creation.task().field("taskId")});
     for creation in finished.iter().chain(others) {
-        get(client, named(creation)).await;
+        let poll = get(client, named(creation)).await;
+        // The same result once more shows that the first had waited for the end.
+        if poll.is_some_and(|poll| poll.result().field("status") == "completed")
+            && let Some(result) = client.send("tasks/result", named(creation)).await
+            && !client.wait_for(timing::PATIENCE, |_| result.is_settled()).await
+        {
+            client.cancel(&result);
+        }
     }
     list_tasks(client).await;
     for creation in finished {
         cancel_task(client, creation).await;
         let mut params = named(creation);
-        params["_meta"] = json!({META_TASK: {"taskId": MISSING}});
+        let other = finished.iter().chain(others).map(|it| named(it)).find(|it| *it != params);
+        params["_meta"] = json!({META_TASK: other.unwrap_or_else(|| json!({"taskId": MISSING}))});
         get(client, params).await;
     }
     for creation in others {

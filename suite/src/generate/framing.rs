@@ -187,11 +187,7 @@ impl Corruption {
                 let text = carrying(request, "\"\0\"");
                 text.split('\0').map(str::as_bytes).collect::<Vec<_>>().join(extra)
             }
-            // As a notification, so that only survival is asked of the server.
-            Self::Ambiguous(json) => {
-                let notification = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "never-sent", "reason": "a test"}});
-                carrying(&notification, json).into()
-            }
+            Self::Ambiguous(json) => carrying(request, json).into(),
             Self::Nested(depth) => {
                 carrying(request, &("[".repeat(depth) + &"]".repeat(depth))).into()
             }

@@ -13,7 +13,7 @@ use super::rate_limit;
 use crate::client::QUESTIONS;
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY};
 use crate::json::JsonExt;
-use crate::ledger::{Row, Rule};
+use crate::ledger::{Checked, Row, Rule};
 use crate::report::{Excerpt, Severity, TransportKind};
 use crate::session::{Answer, Exchange, Message, Observation, Sent, ServerExchange, Session};
 use crate::verdict::{Context, Violation};
@@ -58,8 +58,10 @@ struct Work {
     accepted: Option<Rc<Exchange>>,
     is_steady: bool,
     declined: Option<Rc<Exchange>>,
-    /// It refused a `requestState` that it had not issued.
-    checks_state: bool,
+    /// Whether it has heeded a user who declined, and one who dismissed the form.
+    heeded: [bool; 2],
+    /// How it refused a `requestState` that it had not issued.
+    refused_state: Option<Rc<Exchange>>,
     /// Its latest start from a client that offered nothing.
     deprived: Option<Rc<Exchange>>,
 }
@@ -112,7 +114,8 @@ impl Answers {
                 accepted: None,
                 is_steady: false,
                 declined: None,
-                checks_state: false,
+                heeded: [false; 2],
+                refused_state: None,
                 deprived: None,
             });
         }
@@ -155,6 +158,30 @@ impl Outcome<'_> {
 
     fn broke(&self) -> bool {
         self.threw() || self.exchange.code() == Some(INTERNAL_ERROR)
+    }
+
+    /// Whether it asks once more for all that the retry left out or got wrong.
+    fn asks_again(&self, session: &Session) -> bool {
+        let retry = &self.exchange.request;
+        let is_its_round = |round: &&Rc<Exchange>| {
+            round.request.serial < retry.serial
+                && round.request.repeats(retry)
+                && round.result().field("requestState") == retry.params().field("requestState")
+        };
+        let Some(round) = session.rounds.asked.iter().rfind(is_its_round) else { return false };
+        // The message of a form may now say what was wrong.
+        fn gist(request: &Value) -> (&Value, &Value) {
+            let params = request.field("params");
+            (request.field("method"), params.member("requestedSchema").unwrap_or(params))
+        }
+        let mut open = round.input_requests().filter(|(key, request)| {
+            let answer = retry.params().field("inputResponses").field(key);
+            !answer.is_object() || !Answer::to(request, Some(answer), session).is_permitted()
+        });
+        self.exchange.asks_for_input()
+            && open.all(|(_, old)| {
+                self.exchange.input_requests().any(|(_, new)| gist(new) == gist(old))
+            })
     }
 
     fn equals(&self, other: &Option<Rc<Exchange>>) -> bool {
@@ -206,6 +233,8 @@ impl Work {
         if kind == Answer::Declined {
             self.declined = Some(exchange.clone());
         }
+        // A server that asks the same after a proper answer has not looked at this one.
+        let asks_again = || outcome.asks_again(session) && !outcome.equals(&self.accepted);
         match kind {
             Answer::Proper => self.judge_proper(outcome, cx),
             Answer::AlteredState => self.judge_altered_state(outcome, cx),
@@ -213,18 +242,37 @@ impl Work {
             _ if self.accepted.is_none() => {}
             Answer::Padded => {
                 let violation = after("a retry with one answer too many");
-                cx.check(Row::RoundsIgnoreExtraResponses, outcome.went_on(), violation);
+                let is_served =
+                    outcome.equals(&self.accepted) || (outcome.finished() && !self.is_steady);
+                weigh(
+                    Row::RoundsIgnoreExtraResponses,
+                    is_served,
+                    !outcome.went_on(),
+                    violation,
+                    cx,
+                );
             }
             Answer::NoRoots => {
                 let violation = after("an empty list of roots");
-                cx.check(Rule::RootsFailureMishandled, !outcome.broke(), violation);
+                weigh(
+                    Row::RootsHandleUnavailable,
+                    outcome.finished(),
+                    outcome.broke(),
+                    violation,
+                    cx,
+                );
             }
             Answer::RootsError => {
                 let violation = after("an error for `roots/list`");
-                cx.check(Rule::RootsFailureMishandled, !outcome.threw(), violation);
+                weigh(
+                    Row::RootsHandleUnavailable,
+                    outcome.finished(),
+                    outcome.threw(),
+                    violation,
+                    cx,
+                );
             }
-            Answer::Declined => self.judge_refusal("the user declined", outcome, cx),
-            Answer::Cancelled => self.judge_refusal("the user dismissed the form", outcome, cx),
+            Answer::Declined | Answer::Cancelled => self.judge_refusal(kind, outcome, cx),
             // Only a handshake has errors for answers, and its text does not speak of them.
             Answer::SamplingError | Answer::ElicitationError if outcome.threw() => {
                 let violation = after("the client answered with an error");
@@ -233,12 +281,14 @@ impl Work {
             // It may not have needed the answer that is missing.
             Answer::Incomplete if !outcome.finished() => {
                 let violation = after("a retry that lacks an answer");
-                cx.check(Rule::MissingInputNotRequestedAgain, outcome.went_on(), violation);
+                weigh(Row::RoundsAskAgain, asks_again(), !outcome.went_on(), violation, cx);
             }
-            Answer::WrongData => self.judge_wrong_data(outcome, cx),
-            Answer::Malformed if !outcome.broke() => {
+            Answer::WrongData => self.judge_wrong_data(outcome, asks_again(), cx),
+            Answer::Malformed => {
                 let violation = after("malformed `inputResponses`");
-                cx.check(Row::RoundsValidateResponses, !outcome.finished(), violation);
+                // A tool's report of failure may be an exception that the SDK has caught.
+                let is_noticed = (exchange.error().is_some() && !outcome.broke()) || asks_again();
+                weigh(Row::RoundsValidateResponses, is_noticed, outcome.finished(), violation, cx);
             }
             _ => {}
         }
@@ -260,14 +310,20 @@ impl Work {
 
     /// A tool that replies as if the user had agreed may have gone on without them, or may have
     /// no need of the answer.
-    fn judge_refusal(&self, after: &str, outcome: &Outcome, cx: &mut Context) {
-        let session = cx.session;
+    fn judge_refusal(&mut self, kind: Answer, outcome: &Outcome, cx: &mut Context) {
+        let (session, is_dismissed) = (cx.session, kind == Answer::Cancelled);
+        let after = if is_dismissed { "the user dismissed the form" } else { "the user declined" };
         if outcome.broke() {
             return cx.fail(Rule::RefusalMishandled, outcome.violation(after, session));
         }
         if !outcome.equals(&self.accepted) {
-            cx.pass(Rule::RefusalMishandled);
+            cx.pass_no_row(Rule::RefusalMishandled);
             cx.pass(Rule::RefusalIgnored);
+            // A reply that is never the same differs after a refusal too.
+            self.heeded[usize::from(is_dismissed)] = self.is_steady;
+            if self.heeded == [true; 2] {
+                cx.pass(Rule::RefusalMishandled);
+            }
         } else if let Some(accepted) = self.accepted.as_ref().filter(|it| it.is_final())
             && self.requires_input(session)
         {
@@ -279,6 +335,7 @@ impl Work {
             ];
             let violation = Violation::of(outcome.exchange, session, message).showing(evidence);
             cx.fail(Rule::RefusalIgnored, violation);
+            cx.doubt(Rule::RefusalMishandled);
         }
     }
 
@@ -298,16 +355,16 @@ impl Work {
         })
     }
 
-    fn judge_wrong_data(&self, outcome: &Outcome, cx: &mut Context) {
+    fn judge_wrong_data(&self, outcome: &Outcome, asks_again: bool, cx: &mut Context) {
         // Finishing as it does without an answer shows that the answer was not used.
         let is_refused =
             !outcome.finished() || outcome.equals(&self.declined) || outcome.says(COMPLAINTS);
-        if !is_refused {
-            let violation = outcome.violation("form data that breaks its schema", cx.session);
-            cx.fail(Row::ElicitationValidateAnswers, violation);
-        } else if !outcome.broke() && !outcome.equals(&self.accepted) {
-            cx.pass(Row::ElicitationValidateAnswers);
-        }
+        let is_dropped =
+            outcome.finished() && outcome.equals(&self.declined) && !outcome.equals(&self.accepted);
+        let is_noticed = asks_again || is_dropped || !(outcome.went_on() || outcome.broke());
+        let session = cx.session;
+        let violation = || outcome.violation("form data that breaks its schema", session);
+        weigh(Row::ElicitationValidateAnswers, is_noticed, !is_refused, violation, cx);
     }
 
     /// A state needs protection only if it decides something, which shows when the result changes
@@ -323,8 +380,9 @@ impl Work {
         }
         let violation = outcome.violation("a `requestState` that it never issued", cx.session);
         if !outcome.went_on() {
-            self.checks_state = true;
-            cx.pass(Rule::AlteredRequestStateAccepted);
+            self.refused_state = Some(outcome.exchange.clone());
+            // A state with no seal is refused too, once it no longer decodes.
+            cx.pass_no_row(Rule::AlteredRequestStateAccepted);
         } else if !outcome.finished() {
             // It has begun anew, or is at a later round.
         } else if is_accepted && self.is_steady && !outcome.equals(&self.accepted) {
@@ -338,13 +396,18 @@ impl Work {
 
     /// Only a server that checks its state can be seen to accept that of another request.
     fn judge_foreign_state(&self, exchange: &Exchange, cx: &mut Context) {
-        if self.checks_state && !exchange.asks_for_input() {
-            cx.check(Rule::RequestStateUnbound, !exchange.succeeded(), || {
+        if let Some(refusal) = self.refused_state.as_ref().filter(|_| !exchange.asks_for_input()) {
+            // Any other failure may come of acting on the state.
+            let is_refused = exchange.code() == Some(INVALID_PARAMS)
+                || (exchange.code() != Some(INTERNAL_ERROR)
+                    && exchange.complaint() == refusal.complaint());
+            let violation = || {
                 let message = "it accepted a `requestState` that it gave out for another request";
                 let retry = &exchange.request.message;
                 let state = retry.excerpt_at("/params/requestState", "of another request");
                 Violation::of_server(message).showing([state, exchange.reply.excerpt()])
-            });
+            };
+            weigh(Row::RoundsStateReplayBounds, is_refused, exchange.succeeded(), violation, cx);
         }
     }
 
@@ -360,7 +423,7 @@ impl Work {
             return;
         };
         let (missing, oversteps) = (capability.name(), lacking(exchange).is_some());
-        if !oversteps {
+        if !oversteps && exchange.code().is_none_or(|code| code == MISSING_CAPABILITY) {
             capability.judge(None, cx);
         }
         if offer.as_object().is_some_and(|offer| offer.is_empty())
@@ -386,6 +449,22 @@ impl Work {
                 if exchange.error().is_some() { Severity::Error } else { Severity::Warning };
             cx.fail(Rule::MissingCapabilityErrorInvalid, violation.at_most(bound));
         }
+    }
+}
+
+/// For an outcome that may show neither that the row is kept nor that it is broken.
+fn weigh(
+    row: Row,
+    is_kept: bool,
+    is_broken: bool,
+    violation: impl FnOnce() -> Violation,
+    cx: &mut Context,
+) {
+    if is_kept || is_broken {
+        cx.check(row, !is_broken, violation);
+    } else {
+        cx.pass_no_row(row.rule());
+        cx.doubt(row);
     }
 }
 
@@ -425,7 +504,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
         else {
             continue;
         };
-        cx.check(Rule::RetryNeedsSameProcess, retry.succeeded(), || {
+        let violation = || {
             let message = format!(
                 "a retry that works in the process that asked got {} from the next one",
                 retry.reaction()
@@ -433,7 +512,9 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             Violation::of_server(message)
                 .showing([round.reply.excerpt()])
                 .in_reply(retry, "", "refused")
-        });
+        };
+        let is_served = retry.failure().is_none();
+        weigh(Row::LifecycleNoConnectionAffinity, is_served, !retry.succeeded(), violation, cx);
     }
 }
 

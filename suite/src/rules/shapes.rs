@@ -99,12 +99,12 @@ fn fail(rule: Rule, mismatch: &Mismatch, violation: Violation, cx: &mut Context)
         _ => violation.also_breaking(Row::JsonrpcMessageSchema),
     };
     let (pointer, revision) = (&mismatch.pointer, cx.session.revision);
-    let row = match rule {
-        Rule::TaskObjectInvalid => tasks::row_of_mismatch(pointer, revision),
-        _ => questions::row_of_mismatch(rule, pointer, revision),
+    let rows = match rule {
+        Rule::TaskObjectInvalid => tasks::rows_of_mismatch(pointer, revision),
+        _ => questions::rows_of_mismatch(rule, pointer, revision),
     };
-    if let Some(row) = row {
-        return cx.fail(row, violation);
+    if let [row, others @ ..] = rows {
+        return cx.fail(*row, others.iter().copied().fold(violation, Violation::also_breaking));
     }
     match rule {
         Rule::ResultTypeInvalid => cx.fail(Row::JsonrpcResultTypePresent, violation),

@@ -28,6 +28,7 @@ const MAX_SIGHTINGS: usize = 256;
 pub struct Verdicts {
     pub(crate) passed: Vec<u64>,
     rows_passed: Vec<bool>,
+    rows_in_doubt: Vec<bool>,
     pub violations: BTreeMap<(Rule, Subject), Violation>,
     /// Stray output on stdout, in order.
     pub prints: Vec<Print>,
@@ -56,6 +57,7 @@ impl Default for Verdicts {
         Self {
             passed: vec![0; Rule::ALL.len()],
             rows_passed: vec![false; Row::ALL.len()],
+            rows_in_doubt: vec![false; Row::ALL.len()],
             violations: BTreeMap::new(),
             prints: Vec::new(),
             sightings: Vec::new(),
@@ -105,7 +107,7 @@ impl Verdicts {
     }
 
     pub fn has_passed(&self, row: Row) -> bool {
-        self.rows_passed[row as usize]
+        self.rows_passed[row as usize] && !self.rows_in_doubt[row as usize]
     }
 
     pub fn has_broken(&self, row: Row) -> bool {
@@ -128,6 +130,7 @@ impl Verdicts {
     pub(crate) fn add_passes(&mut self, other: &Self) {
         self.passed.iter_mut().zip(&other.passed).for_each(|(sum, count)| *sum += count);
         self.rows_passed.iter_mut().zip(&other.rows_passed).for_each(|(any, one)| *any |= one);
+        self.rows_in_doubt.iter_mut().zip(&other.rows_in_doubt).for_each(|(any, one)| *any |= one);
     }
 
     /// Forgets the violations that are not `kept`. Their rules then count as not observed.
@@ -162,6 +165,17 @@ impl Context<'_> {
     pub fn pass(&mut self, checked: impl Checked) {
         self.verdicts.passed[checked.rule() as usize] += 1;
         checked.rows().iter().for_each(|row| self.verdicts.rows_passed[*row as usize] = true);
+    }
+
+    /// For a search that found nothing, which cannot show that there is nothing to find.
+    pub fn pass_no_row(&mut self, rule: Rule) {
+        self.verdicts.passed[rule as usize] += 1;
+    }
+
+    /// For an observation that may have broken the rows, though it proves nothing. They stay not
+    /// observed, whatever else passes them.
+    pub fn doubt(&mut self, checked: impl Checked) {
+        checked.rows().iter().for_each(|row| self.verdicts.rows_in_doubt[*row as usize] = true);
     }
 
     pub fn fail(&mut self, checked: impl Checked, mut violation: Violation) {

@@ -57,7 +57,7 @@ fn secret(message: &Message, request: Option<&Sent>, cx: &mut Context) {
     let is_log = message.method() == "notifications/message";
     let rule = if is_log { Rule::SecretInLog } else { Rule::SecretInReply };
     let find = |message: &Message| secrets.find(str::from_utf8(&message.bytes).ok()?);
-    let Some((name, place)) = find(message) else { return cx.pass(rule) };
+    let Some((name, place)) = find(message) else { return cx.pass_no_row(rule) };
     if request.is_some_and(|request| find(&request.message).is_some()) {
         return;
     }

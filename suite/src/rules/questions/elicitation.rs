@@ -44,10 +44,10 @@ const PHRASE_ENDS: &[&str] = &[
 
 impl Question<'_> {
     pub(super) fn judge_form(&self, params: &Value, cx: &mut Context) {
-        cx.pass(Row::ElicitationCommonParams);
-        cx.pass(Row::ElicitationFormParams);
+        self.pass(Row::ElicitationCommonParams, cx);
+        self.pass(Row::ElicitationFormParams, cx);
         if params.field("requestedSchema").member("properties").is_some() {
-            cx.pass(Row::ElicitationFlatSchema);
+            self.pass(Row::ElicitationFlatSchema, cx);
             self.judge_secrets(params, cx);
         }
         self.judge_links(params, cx);
@@ -60,16 +60,13 @@ impl Question<'_> {
         };
         let fields = params.field("requestedSchema").entries("properties");
         let free: Vec<_> = fields.filter(|(_, field)| is_free_text(field)).collect();
-        // Words can show that a field is for a secret, but never that it is not.
-        if free.is_empty() {
-            return cx.pass(Rule::ElicitationAsksForSecret);
-        }
         let message = params.text("message").filter(|text| free.len() == 1 && is_one_clause(text));
         let secret = free.iter().find(|(name, field)| {
             let labels = [Some(&***name), field.text("title"), field.text("description"), message];
             labels.into_iter().flatten().any(names_secret)
         });
-        let Some((name, _)) = secret else { return };
+        // Words can show that a field is for a secret, but never that it is not.
+        let Some((name, _)) = secret else { return cx.pass_no_row(Rule::ElicitationAsksForSecret) };
         cx.check_part(&Subject::method(ELICITATION), Rule::ElicitationAsksForSecret, false, || {
             let message = format!("a form has the field {}", Value::from(&***name).brief());
             let place = format!("/params/requestedSchema/properties/{}", pointer_step(name));
@@ -117,7 +114,6 @@ fn names_secret(text: &str) -> bool {
 }
 
 pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut Context) {
-    cx.pass(Row::ElicitationUrlParams);
     let Some(text) = elicitation.text("url") else { return };
     let subject = Subject::method(ELICITATION);
     let violation = |what: &str, label| {
@@ -129,13 +125,18 @@ pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut
     cx.check_part(&subject, Row::ElicitationUrlValid, is_url, || {
         violation("is not a URL", "must be absolute")
     });
-    let Ok(url) = Url::parse(text) else { return };
+    let Ok(url) = Url::parse(text) else { return cx.doubt(Row::ElicitationUrlValid) };
+    if IriStr::new(text).is_err() {
+        cx.doubt(Row::ElicitationUrlValid);
+    }
     let mut pairs = text.split(['?', '#', '&']).skip(1).filter_map(|pair| pair.split_once('='));
     let has_secret = url.password().is_some()
         || pairs.any(|(name, value)| !value.is_empty() && names_secret(name));
-    // Nobody can say what a parameter with another name holds.
-    if has_secret || !text.contains(['?', '#', '@']) {
-        cx.check_part(&subject, Rule::ElicitationUrlHasSecret, !has_secret, || {
+    if !has_secret {
+        // Nobody can say what the path holds, or a parameter with another name.
+        cx.pass_no_row(Rule::ElicitationUrlHasSecret);
+    } else {
+        cx.check_part(&subject, Rule::ElicitationUrlHasSecret, false, || {
             let what = "the elicitation's URL has a credential among its parameters";
             Violation::of_method(ELICITATION, what).at(message, pointer, "shown to the client")
         });

@@ -35,6 +35,8 @@ struct Question<'a> {
     message: &'a Message,
     pointer: String,
     offered: &'a Value,
+    /// Whether it has the right shape. If not, it earns no pass.
+    is_whole: bool,
 }
 
 impl Questions {
@@ -48,7 +50,8 @@ impl Questions {
                         self.remember(call.params());
                         let offered = session.client_capabilities(None);
                         let (request, pointer) = (call.value(), String::new());
-                        Question { request, message: call, pointer, offered }.judge(cx);
+                        let is_whole = is_whole(call.method(), request.member("params"), cx);
+                        Question { request, message: call, pointer, offered, is_whole }.judge(cx);
                     }
                     "notifications/elicitation/complete" => self.judge_completion(call, cx),
                     _ => {}
@@ -77,7 +80,9 @@ impl Questions {
     }
 
     fn judge_completion(&self, call: &Message, cx: &mut Context) {
-        let Some(id) = call.params().member("elicitationId") else { return };
+        let Some(id) = call.params().member("elicitationId") else {
+            return cx.doubt(Rule::ElicitationCompleteUnknown);
+        };
         let is_known = self.elicitation_ids.contains(id);
         if !is_known && self.elicitation_ids.len() == IDS_KEPT {
             return;
@@ -120,30 +125,43 @@ impl Questions {
         for (index, elicitation) in listed.iter().enumerate() {
             let pointer = format!("/error/data/elicitations/{index}/url");
             judge_url(elicitation, &exchange.reply, &pointer, cx);
+            if is_flawed(elicitation) {
+                cx.doubt([Row::ElicitationUrlParams, Row::ElicitationCommonParams]);
+            } else {
+                cx.pass(Row::ElicitationUrlParams);
+            }
         }
     }
+}
+
+fn is_whole(method: &str, params: Option<&Value>, cx: &Context) -> bool {
+    shape::server_call(method, cx.session.revision, params).is_some_and(|found| found.is_empty())
 }
 
 fn judge_round(exchange: &Exchange, cx: &mut Context) {
     let session = cx.session;
     if !exchange.request.is_work() && exchange.method() != "tasks/get" {
         // A server that never asks for input has no occasion to do so in the wrong place.
-        if !exchange.asks_for_input() && !session.rounds.asked.is_empty() {
+        if exchange.is_final() && !session.rounds.asked.is_empty() {
             cx.pass(Rule::InputRequiredOnWrongMethod);
         }
         return;
     }
+    if !exchange.asks_for_input() && exchange.input_requests().next().is_none() {
+        return;
+    }
+    let is_whole = shape::result(exchange.method(), session.revision, exchange.result()).is_empty();
     if exchange.asks_for_input() {
-        judge_request_for_input(exchange, cx);
+        judge_request_for_input(exchange, is_whole, cx);
     }
     for (key, request) in exchange.input_requests() {
         let pointer = format!("/result/inputRequests/{}", pointer_step(key));
         let offered = session.client_capabilities(Some(&exchange.request));
-        Question { request, message: &exchange.reply, pointer, offered }.judge(cx);
+        Question { request, message: &exchange.reply, pointer, offered, is_whole }.judge(cx);
     }
 }
 
-fn judge_request_for_input(round: &Exchange, cx: &mut Context) {
+fn judge_request_for_input(round: &Exchange, is_whole: bool, cx: &mut Context) {
     const REQUESTS: &str = "/result/inputRequests";
     let (session, count) = (cx.session, round.input_requests().count());
     let nothing = || {
@@ -154,14 +172,19 @@ fn judge_request_for_input(round: &Exchange, cx: &mut Context) {
         )
     };
     if count > 0 || round.result().member("requestState").is_some() {
-        cx.pass(Row::RoundsRequestsOrState);
+        if count > 0 || is_whole {
+            cx.pass(Row::RoundsRequestsOrState);
+        } else {
+            cx.doubt(Row::RoundsRequestsOrState);
+        }
     } else if round.result().member("inputRequests").is_some() {
         // An empty map meets the letter of the text.
+        cx.doubt(Row::RoundsRequestsOrState);
         cx.fail(Rule::InputRequiredInvalid, nothing().breaking_no_row());
     } else {
         cx.fail(Row::RoundsRequestsOrState, nothing());
     }
-    if count > 0 {
+    if count > 0 && is_whole {
         cx.pass(Row::RoundsRequestKinds);
     }
     match round.reply.duplicate_key.as_deref() {
@@ -208,6 +231,24 @@ impl Question<'_> {
         Violation::of_method(self.method(), message).at(self.message, &pointer, label)
     }
 
+    fn pass(&self, row: Row, cx: &mut Context) {
+        if self.is_whole {
+            cx.pass(row);
+        }
+    }
+
+    fn check(
+        &self,
+        row: Row,
+        holds: bool,
+        cx: &mut Context,
+        violation: impl FnOnce() -> Violation,
+    ) {
+        if self.is_whole || !holds {
+            cx.check_part(&Subject::method(self.method()), row, holds, violation);
+        }
+    }
+
     fn judge(&self, cx: &mut Context) {
         let params = self.request.field("params");
         match self.method() {
@@ -215,7 +256,8 @@ impl Question<'_> {
             // The method itself is the violation there.
             ELICITATION if !cx.session.revision.has(Feature::Elicitation) => return,
             ELICITATION if params.field("mode") == "url" => {
-                cx.pass(Row::ElicitationCommonParams);
+                self.pass(Row::ElicitationCommonParams, cx);
+                self.pass(Row::ElicitationUrlParams, cx);
                 judge_url(params, self.message, &format!("{}/params/url", self.pointer), cx);
             }
             ELICITATION => self.judge_form(params, cx),
@@ -234,10 +276,10 @@ impl Question<'_> {
         }
         let kind = format!("/tasks/requests/{}", self.method());
         if self.method() != ROOTS && self.offered.pointer(&kind).is_none() {
-            cx.check_part(
-                &subject,
-                Rule::ClientTaskUndeclared,
+            self.check(
+                Row::TasksAugmentOnlyIfDeclared,
                 params.member("task").is_none(),
+                cx,
                 || {
                     let message = "it asks for a task, though the client declared no `tasks`";
                     self.violation(message.into(), "/params/task", "not offered")
@@ -247,30 +289,34 @@ impl Question<'_> {
     }
 }
 
-/// The row that a request of the server, or a result that asks for input, breaks by not having the
-/// shape that `rule` watches. `pointer` leads to the mismatch.
-pub fn row_of_mismatch(rule: Rule, pointer: &str, revision: Revision) -> Option<Row> {
+/// The rows that a request of the server, or a result that asks for input, breaks by not having the
+/// shape that `rule` watches. `pointer` leads to the mismatch. The first row is the rule's own.
+pub fn rows_of_mismatch(rule: Rule, pointer: &str, revision: Revision) -> &'static [Row] {
+    use Row::*;
     let within = pointer.split_once("/params/").filter(|_| pointer.starts_with("/inputRequests/"));
     let path = within.map_or(pointer.trim_start_matches('/'), |(_, path)| path);
-    Some(match (rule, &path.split('/').collect::<Vec<_>>()[..]) {
-        (Rule::SamplingRequestInvalid, ["messages", _, "role" | "content"])
+    match (rule, &path.split('/').collect::<Vec<_>>()[..]) {
+        (Rule::SamplingRequestInvalid, ["messages", _] | ["messages", _, "role" | "content"])
             if revision.is_stateless() =>
         {
-            Row::SamplingMessageFields
+            &[SamplingMessageFields, SamplingRequestFields]
         }
-        (Rule::SamplingRequestInvalid, _) => Row::SamplingRequestFields,
-        (Rule::UrlElicitationInvalid, _) => Row::ElicitationUrlParams,
-        (Rule::ElicitationRequestInvalid, ["requestedSchema", _, ..]) => Row::ElicitationFlatSchema,
-        (Rule::ElicitationRequestInvalid, _) if !revision.has(Feature::UrlElicitation) => {
-            return None;
+        (Rule::SamplingRequestInvalid, _) => &[SamplingRequestFields],
+        (Rule::UrlElicitationInvalid, ["message"]) => {
+            &[ElicitationUrlParams, ElicitationCommonParams]
         }
-        (Rule::ElicitationRequestInvalid, ["requestedSchema"]) => Row::ElicitationFormParams,
-        (Rule::ElicitationRequestInvalid, ["message" | "mode"] | [.., "params"] | [""]) => {
-            Row::ElicitationCommonParams
+        (Rule::UrlElicitationInvalid, ["url"]) => &[ElicitationUrlParams, ElicitationUrlValid],
+        (Rule::UrlElicitationInvalid, _) => &[ElicitationUrlParams],
+        (Rule::ElicitationRequestInvalid, ["requestedSchema", _, ..]) => &[ElicitationFlatSchema],
+        (Rule::ElicitationRequestInvalid, _) if !revision.has(Feature::UrlElicitation) => &[],
+        (Rule::ElicitationRequestInvalid, ["requestedSchema"]) => &[ElicitationFormParams],
+        (Rule::ElicitationRequestInvalid, ["message" | "mode"]) => &[ElicitationCommonParams],
+        (Rule::ElicitationRequestInvalid, [.., "params"] | [""]) => {
+            &[ElicitationCommonParams, ElicitationFormParams]
         }
         (Rule::InputRequiredInvalid, ["inputRequests", _] | ["inputRequests", _, "method"]) => {
-            Row::RoundsRequestKinds
+            &[RoundsRequestKinds]
         }
-        _ => return None,
-    })
+        _ => &[],
+    }
 }

@@ -3,18 +3,16 @@
 use serde_json::Value;
 
 use super::Question;
-use crate::client::SAMPLING;
 use crate::json::JsonExt;
 use crate::ledger::Row;
 use crate::schema::Validity;
-use crate::subject::Subject;
 use crate::verdict::Context;
 
 impl Question<'_> {
     pub(super) fn judge_sampling(&self, params: &Value, cx: &mut Context) {
-        cx.pass(Row::SamplingRequestFields);
+        self.pass(Row::SamplingRequestFields, cx);
         if !params.list("messages").is_empty() {
-            cx.pass(Row::SamplingMessageFields);
+            self.pass(Row::SamplingMessageFields, cx);
         }
         self.judge_context(params.field("includeContext"), cx);
         self.judge_tool_results(params.list("messages"), cx);
@@ -29,7 +27,7 @@ impl Question<'_> {
         ];
         let is_left_out = context != "thisServer" && context != "allServers";
         for row in rows.into_iter().flatten() {
-            cx.check_part(&Subject::method(SAMPLING), row, is_left_out, || {
+            self.check(row, is_left_out, cx, || {
                 let message = format!("`includeContext` is {}", context.brief());
                 self.violation(message, "/params/includeContext", "deprecated")
             });
@@ -42,10 +40,10 @@ impl Question<'_> {
                 let Some(content) = result.member("structuredContent") else { continue };
                 let Some(schema) = output_schema(result, &pair[0], params) else { continue };
                 let schema = cx.session.config.schemas.compile(schema, cx.session.revision);
-                let (row, subject) = (Row::SamplingStructuredResultFits, Subject::method(SAMPLING));
+                let row = Row::SamplingStructuredResultFits;
                 match schema.as_ref().as_ref().map(|schema| schema.check(content)) {
                     Ok(Validity::Valid) => cx.pass(row),
-                    Ok(Validity::Invalid(mismatch)) => cx.check_part(&subject, row, false, || {
+                    Ok(Validity::Invalid(mismatch)) => self.check(row, false, cx, || {
                         let message = format!("in the result of a tool use, {}", mismatch.message);
                         let place = format!("/params/messages/{}", index + 1);
                         self.violation(message, &place, "breaks the tool's `outputSchema`")
@@ -57,7 +55,7 @@ impl Question<'_> {
     }
 
     fn judge_tool_results(&self, messages: &[Value], cx: &mut Context) {
-        let (subject, mut uses) = (Subject::method(SAMPLING), Vec::new());
+        let mut uses = Vec::new();
         for (index, message) in messages.iter().chain([&Value::Null]).enumerate() {
             let violation = |what: &str| {
                 let place = format!("/params/messages/{}", index.min(messages.len() - 1));
@@ -66,13 +64,13 @@ impl Question<'_> {
             let results = ids(message, "tool_result", "toolUseId");
             if !uses.is_empty() || !results.is_empty() {
                 let holds = uses == results && message.field("role") == "user";
-                cx.check_part(&subject, Row::SamplingEveryUseAnswered, holds, || {
+                self.check(Row::SamplingEveryUseAnswered, holds, cx, || {
                     violation("the tool uses of one message and the tool results of the next do not match")
                 });
             }
             if !results.is_empty() {
                 let holds = blocks(message).iter().all(|it| it.field("type") == "tool_result");
-                cx.check_part(&subject, Row::SamplingResultsAlone, holds, || {
+                self.check(Row::SamplingResultsAlone, holds, cx, || {
                     violation("tool results are not alone in a message of the user")
                 });
             }

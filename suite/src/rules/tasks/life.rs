@@ -19,7 +19,9 @@ use crate::verdict::{Context, Violation};
 const QUESTIONS_KEPT: usize = 64;
 /// A date and a time of ISO 8601, in its extended or its basic form.
 static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"^\d{4}-?\d\d-?\d\d[Tt ]\d\d:?\d\d(:?\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)?$";
+    let pattern = r"(?x-u) ^\d{4} -? (0[1-9]|1[0-2]) -? (0[1-9]|[12]\d|3[01]) [Tt\x20]
+        ([01]\d|2[0-4]) :? [0-5]\d (:? ([0-5]\d|60) ([.,]\d+)?)?
+        ([Zz] | [+-] ([01]\d|2[0-3]) (:? [0-5]\d)?)?$";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -39,8 +41,12 @@ pub struct Task {
     pub questions: HashMap<String, InputRequest>,
     /// A violation only if the task turns out to have been running still.
     pub refused_update: Option<Violation>,
-    /// The reply to `tasks/result`, and the first serial number after that came.
+    /// It acknowledged an answer under a key that is not open, while it waited for another.
+    pub took_stray_answer: bool,
+    /// The first reply to `tasks/result`, and the first serial number after that came.
     outcome: Option<(Rc<Exchange>, u64)>,
+    /// That reply, once a poll has agreed with it, and whether it was asked of a running task.
+    early_outcome: Option<(Rc<Exchange>, bool)>,
     lifetime: Option<Duration>,
 }
 
@@ -75,7 +81,9 @@ impl Task {
             needs_input: false,
             questions: HashMap::default(),
             refused_update: None,
+            took_stray_answer: false,
             outcome: None,
+            early_outcome: None,
             lifetime: None,
         };
         let status = state.field("status");
@@ -88,7 +96,14 @@ impl Task {
             let violation = violation.in_reply(creation, &pointer, "must be \"working\"");
             cx.fail(Row::TasksStartsWorking, violation);
         }
-        cx.pass([Row::TasksIdString, Row::TasksResultTypeTask]);
+        if task.id() != "" {
+            cx.pass(Row::TasksIdString);
+        }
+        if creation.result().field("resultType") == "task" {
+            cx.pass(Row::TasksResultTypeTask);
+        } else {
+            cx.doubt(Row::TasksResultTypeTask);
+        }
         task.note_state(state, &creation.reply, pointer, cx);
         task
     }
@@ -175,14 +190,27 @@ impl Task {
         if self.had_ended_by(&get.request) {
             self.judge_stays(status, &get.reply, "/result/status", cx);
         }
-        if state.member("ttl").is_some() {
+        if state.member("ttl").is_some_and(|ttl| ttl.is_null() || ttl.as_u64().is_some()) {
             cx.pass(Row::TasksTtlStated);
         }
-        if matches!(status.as_str(), Some("input_required" | "completed" | "failed")) {
-            cx.pass(Row::TasksStatusPayload);
+        let payload = match status.as_str() {
+            Some("input_required") => Some("inputRequests"),
+            Some("completed") => Some("result"),
+            Some("failed") => Some("error"),
+            _ => None,
+        };
+        match payload.map(|key| state.entries(key).next()) {
+            Some(Some(_)) => cx.pass(Row::TasksStatusPayload),
+            Some(None) => cx.doubt(Row::TasksStatusPayload),
+            None => {}
+        }
+        let is_still_open =
+            |(key, _): (&String, _)| self.questions.get(key).is_some_and(|it| !it.is_answered);
+        if std::mem::take(&mut self.took_stray_answer) && get.input_requests().any(is_still_open) {
+            cx.pass(Row::TasksUpdateIgnoresUnknownKeys);
         }
         if self.question.as_ref().is_some_and(|(_, since)| *since <= serial)
-            && !is_final_status(status)
+            && (status == "working" || status == "input_required")
         {
             cx.check(Row::TasksInputRequiredStatus, status != "working", || {
                 let message = "a task that waits for the client's answer is \"working\"";
@@ -205,9 +233,14 @@ impl Task {
             self.judge_keys(get, cx);
             self.judge_inlined(get, cx);
         } else if let Some((outcome, _)) = self.outcome.take_if(|(_, since)| *since <= serial) {
-            let was_running = self.found.is_some_and(|found| found <= outcome.request.serial)
-                && !self.had_ended_by(&outcome.request);
-            judge_agreement(&outcome, was_running, get, cx);
+            if !judge_agreement(&outcome, get, cx) {
+                // There is nothing to confirm.
+            } else if self.had_ended_by(&outcome.request) {
+                cx.pass(Row::TasksResultIsUnderlying);
+            } else {
+                let was_running = self.found.is_some_and(|found| found <= outcome.request.serial);
+                self.early_outcome = Some((outcome, was_running));
+            }
         }
         self.note_state(state, &get.reply, "/result", cx);
     }
@@ -290,6 +323,16 @@ impl Task {
         if self.cancelled || outcome.request.cancelled.get() {
             return;
         }
+        if let Some((early, was_running)) = &self.early_outcome {
+            // The task may have ended between a reply that did not wait and the poll after it.
+            if early.result() != outcome.result() || early.error() != outcome.error() {
+                return cx.doubt([Row::TasksResultWaits, Row::TasksResultIsUnderlying]);
+            }
+            if *was_running {
+                cx.pass(Row::TasksResultWaits);
+            }
+            return cx.pass(Row::TasksResultIsUnderlying);
+        }
         self.outcome = Some((outcome.clone(), cx.session.next_serial));
         if outcome.error().is_none() {
             let related = outcome.result().field("_meta").field(META_TASK).field("taskId");
@@ -311,8 +354,8 @@ impl Task {
     }
 }
 
-/// The status that a task has after `tasks/result` agrees with what that gave.
-fn judge_agreement(outcome: &Exchange, was_running: bool, get: &Exchange, cx: &mut Context) {
+/// Returns whether the status that a task has after `tasks/result` agrees with what that gave.
+fn judge_agreement(outcome: &Exchange, get: &Exchange, cx: &mut Context) -> bool {
     let status = get.result().field("status");
     let violation = || {
         let (reaction, status) = (outcome.reaction(), status.brief());
@@ -321,21 +364,21 @@ fn judge_agreement(outcome: &Exchange, was_running: bool, get: &Exchange, cx: &m
             Violation::of_method("tasks/result", message).showing([outcome.reply.excerpt()]);
         violation.at(&get.reply, "/result/status", "does not go with that")
     };
-    if was_running && is_final_status(status) {
-        cx.pass(Row::TasksResultWaits);
-    }
     match (status.as_str(), outcome.succeeded()) {
         (Some("working" | "input_required"), _) => cx.fail(Row::TasksResultWaits, violation()),
         (Some("completed"), true) | (Some("failed"), false) => {
-            cx.pass(Row::TasksResultIsUnderlying)
+            cx.pass_no_row(Rule::TaskOutcomeWrong);
+            return outcome.error().is_some() || outcome.result().field("content").is_array();
         }
         (Some("completed"), _) if outcome.error().is_some() => {
             cx.fail(Row::TasksResultIsUnderlying, violation());
         }
         // The text says only that a result with `isError` "should" make a task failed.
         (Some("completed" | "failed"), _) => {
+            cx.doubt(Row::TasksResultIsUnderlying);
             cx.fail(Rule::TaskOutcomeWrong, violation().breaking_no_row());
         }
         _ => {}
     }
+    false
 }

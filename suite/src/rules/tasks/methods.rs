@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::life::Task;
-use super::{Tasks, negotiation};
+use super::{Tasks, check_refusal, negotiation};
 use crate::client::META_TASK;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
@@ -42,11 +42,12 @@ impl Tasks {
         if !request.is_legal() && !is_invented {
             return;
         }
+        let is_served = self.served.contains(method);
         if stateless && !negotiation::declares_extension(request, session) {
             // Of an unknown task from such a client, either mistake may be named.
             let is_there = self.task(task_id).is_some_and(|task| task.must_exist(session));
             if is_there || exchange.code() != Some(INVALID_PARAMS) {
-                negotiation::judge_without_extension(exchange, cx);
+                negotiation::judge_without_extension(exchange, is_served, cx);
             }
             return;
         }
@@ -66,24 +67,34 @@ impl Tasks {
             let violation = violation.in_reply(exchange, "/error/code", "not implemented");
             return cx.fail(SERVED, violation);
         }
+        let is_known = self.task(task_id).is_some();
         if !stateless && method != "tasks/result" && exchange.error().is_none() {
-            let related = exchange.result().field("_meta").member(META_TASK);
-            cx.check(Rule::RelatedTaskRedundant, related.is_none(), || {
+            if exchange.result().field("_meta").member(META_TASK).is_some() {
                 let violation =
                     Violation::of_method(method, "the result names its task in `_meta` too");
-                violation.in_reply(exchange, "/result/_meta", "should be left out")
-            });
+                let violation = violation.in_reply(exchange, "/result/_meta", "should be left out");
+                cx.fail(Rule::RelatedTaskRedundant, violation);
+            } else if is_known {
+                cx.pass(Rule::RelatedTaskRedundant);
+            }
+        }
+        if is_known || (method == "tasks/list" && !is_invented) {
+            if exchange.error().is_none() {
+                self.served.insert(method.to_owned());
+            } else if method == "tasks/list" {
+                cx.doubt(SERVED);
+            }
         }
         match (method, self.task(task_id)) {
-            ("tasks/list", _) if is_invented => judge_invented_cursor(exchange, cx),
+            ("tasks/list", _) if is_invented => judge_invented_cursor(exchange, is_served, cx),
             ("tasks/list", _) => self.judge_page(exchange, cx),
             ("tasks/get", Some(task)) => judge_get(task, exchange, cx),
             ("tasks/result", Some(task)) => task.delivered(exchange, cx),
-            ("tasks/cancel", Some(task)) => judge_cancel(task, exchange, cx),
+            ("tasks/cancel", Some(task)) => judge_cancel(task, exchange, is_served, cx),
             ("tasks/update", Some(task)) => judge_update(task, exchange, cx),
             // The id may be that of a task which we have forgotten, or which another session made.
             _ if task_id.as_str().is_some_and(|id| request.is_made_up(id)) => {
-                judge_unknown(exchange, cx)
+                judge_unknown(exchange, is_served, cx)
             }
             _ => {}
         }
@@ -122,8 +133,9 @@ impl Tasks {
     }
 }
 
-fn judge_invented_cursor(page: &Exchange, cx: &mut Context) {
-    cx.check(Row::TasksInvalidCursorCode, page.code() == Some(INVALID_PARAMS), || {
+fn judge_invented_cursor(page: &Exchange, is_served: bool, cx: &mut Context) {
+    let is_refused = page.code() == Some(INVALID_PARAMS);
+    check_refusal(Row::TasksInvalidCursorCode, is_refused, is_served, cx, || {
         let violation =
             got(page, "a cursor that the server never issued").expecting(page, INVALID_PARAMS);
         // With no tasks to page through, ignoring the cursor misleads nobody.
@@ -132,13 +144,13 @@ fn judge_invented_cursor(page: &Exchange, cx: &mut Context) {
     });
 }
 
-fn judge_unknown(exchange: &Exchange, cx: &mut Context) {
+fn judge_unknown(exchange: &Exchange, is_served: bool, cx: &mut Context) {
     let lenient = cx.session.revision.is_stateless() && exchange.method() != "tasks/get";
     let row = if lenient { Row::TasksUnknownIdOnWrite } else { Row::TasksUnknownIdCode };
     cx.record_reaction(&format!("{} of an unknown task", exchange.method()), || {
         exchange.reaction()
     });
-    cx.check(row, exchange.code() == Some(INVALID_PARAMS), || {
+    check_refusal(row, exchange.code() == Some(INVALID_PARAMS), is_served, cx, || {
         got(exchange, "a task that does not exist").expecting(exchange, INVALID_PARAMS)
     });
 }
@@ -148,6 +160,8 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
     let (is_first, stateless) = (task.found.is_none(), session.revision.is_stateless());
     let is_it = get.result().text("taskId").is_none_or(|id| task.id() == id);
     let is_found = get.error().is_none() && is_it;
+    let has_task =
+        get.result().field("taskId") == task.id() && get.result().text("status").is_some();
     let is_unknown = get.code() == Some(INVALID_PARAMS);
     // A server may turn away a poll that comes sooner than it asked.
     let is_excused = get.error().is_some()
@@ -157,16 +171,20 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
     if !task.must_exist(session) || is_excused {
         // Nothing is owed.
     } else if !related.is_null() && related != task.id() {
-        if !is_first && (is_unknown || get.error().is_none()) {
-            cx.check(Row::TasksParameterOverMeta, is_found, || {
-                let violation = got(get, "a `taskId` that `_meta` contradicts");
-                violation.in_reply(get, "", "the parameter has to count")
-            });
+        if !is_first && (is_unknown || !is_it) {
+            let violation = got(get, "a `taskId` that `_meta` contradicts");
+            let violation = violation.in_reply(get, "", "the parameter has to count");
+            cx.fail(Row::TasksParameterOverMeta, violation);
+        } else if has_task && session.tasks.creation(related).is_some() {
+            // A server may fall back on the parameter where `_meta` names no task.
+            cx.pass(Row::TasksParameterOverMeta);
         }
     } else if !is_it {
         let violation = Violation::of_method("tasks/get", "it returned another task");
         let violation = violation.in_reply(get, "/result/taskId", "not the one asked for");
         cx.fail(SERVED, violation);
+    } else if is_found && !has_task {
+        cx.doubt(SERVED);
     } else if is_found {
         cx.pass(SERVED);
         if is_first {
@@ -180,6 +198,7 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
         } else {
             // Only the extension demands that a new task is there, and neither design says MUST
             // of keeping it.
+            cx.doubt(Row::TasksTtlStated);
             cx.fail(Rule::TaskNotRetrievable, violation.breaking_no_row());
         }
     }
@@ -188,7 +207,7 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
     }
 }
 
-fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, cx: &mut Context) {
+fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, is_served: bool, cx: &mut Context) {
     let (was_over, must_exist) = (task.had_ended_by(&cancel.request), task.must_exist(cx.session));
     task.cancelled |= cancel.error().is_none();
     if task.found.is_none() && cancel.code() == Some(INVALID_PARAMS) {
@@ -198,25 +217,22 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, cx: &mut Context) {
             // The text speaks only of cancelling a task that is under way.
             cx.fail(Rule::TaskCancellationMishandled, unacknowledged(cancel).breaking_no_row());
         } else if must_exist {
-            let holds = is_acknowledgement(cancel);
-            cx.check(Row::TasksCancelAcknowledged, holds, || unacknowledged(cancel));
+            judge_acknowledgement(Row::TasksCancelAcknowledged, cancel, cx);
         }
     } else if was_over {
-        cx.check(Row::TasksCancelFinalCode, cancel.code() == Some(INVALID_PARAMS), || {
+        let is_refused = cancel.code() == Some(INVALID_PARAMS);
+        check_refusal(Row::TasksCancelFinalCode, is_refused, is_served, cx, || {
             got(cancel, "cancelling a task that had ended").expecting(cancel, INVALID_PARAMS)
         });
     } else if let Some(status) = cancel.result().member("status") {
-        let holds = cx.check(Row::TasksCancelSetsStatus, status == "cancelled", || {
-            let message = format!("the cancelled task has the status {}", status.brief());
-            Violation::of_method("tasks/cancel", message).in_reply(
-                cancel,
-                "/result/status",
-                "must be \"cancelled\"",
-            )
-        });
-        if holds {
-            task.ends(status, &cancel.reply, cx.session);
+        if status == "cancelled" {
+            // Only a poll shows that this is true.
+            return task.ends(status, &cancel.reply, cx.session);
         }
+        let message = format!("the cancelled task has the status {}", status.brief());
+        let violation = Violation::of_method("tasks/cancel", message);
+        let violation = violation.in_reply(cancel, "/result/status", "must be \"cancelled\"");
+        cx.fail(Row::TasksCancelSetsStatus, violation);
     }
 }
 
@@ -235,12 +251,8 @@ fn judge_update(task: &mut Task, update: &Exchange, cx: &mut Context) {
         }
     }
     if update.error().is_none() {
-        cx.check(Row::TasksUpdateAcknowledged, is_acknowledgement(update), || {
-            unacknowledged(update)
-        });
-        if is_unasked {
-            cx.pass(Row::TasksUpdateIgnoresUnknownKeys);
-        }
+        judge_acknowledgement(Row::TasksUpdateAcknowledged, update, cx);
+        task.took_stray_answer = is_unasked && !is_asked && task.needs_input;
     } else if is_unasked && !is_asked && task.end.is_none() {
         // An answer may be refused for its content, and an ended task takes none.
         let violation = got(update, "an answer under a key that is not open");
@@ -248,11 +260,16 @@ fn judge_update(task: &mut Task, update: &Exchange, cx: &mut Context) {
     }
 }
 
-fn is_acknowledgement(exchange: &Exchange) -> bool {
+fn judge_acknowledgement(row: Row, exchange: &Exchange, cx: &mut Context) {
     let is_task_field = |key: &&str| exchange.result().member(key).is_some();
-    exchange.error().is_none()
-        && exchange.result().field("resultType") != "task"
-        && !["taskId", "status", "task", "result", "inputRequests"].iter().any(is_task_field)
+    let kind = exchange.result().field("resultType");
+    let has_task =
+        ["taskId", "status", "task", "result", "inputRequests"].iter().any(is_task_field);
+    if exchange.error().is_some() || kind == "task" || has_task {
+        cx.fail(row, unacknowledged(exchange));
+    } else if kind == "complete" {
+        cx.pass(row);
+    }
 }
 
 fn unacknowledged(exchange: &Exchange) -> Violation {

@@ -7,11 +7,12 @@ mod negotiation;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use foldhash::HashSet;
 use serde_json::Value;
 
 use crate::client::{ELICITATION, META_SUBSCRIPTION, META_TASK, ROOTS, SAMPLING};
 use crate::json::JsonExt;
-use crate::ledger::{Row, Rule};
+use crate::ledger::{Checked, Row, Rule};
 use crate::report::{Severity, TransportKind};
 use crate::revision::Revision;
 use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Observation, Sent, is_final_status};
@@ -19,9 +20,8 @@ use crate::verdict::{Context, Violation};
 use life::Task;
 
 const TASKS_KEPT: usize = 64;
-/// In how many characters an id differs from the one before, if it counts up and if it is random.
+/// In how many characters an id differs from the one before, if it counts up.
 const COUNTED_CHANGE: usize = 3;
-const RANDOM_CHANGE: usize = 16;
 
 #[derive(Default)]
 pub struct Tasks {
@@ -31,6 +31,8 @@ pub struct Tasks {
     walk: u64,
     /// The latest tool call without a `task` parameter.
     plain_call: Option<Rc<Exchange>>,
+    /// The task methods that have worked. A refusal by any other may be all that it ever gives.
+    served: HashSet<String>,
 }
 
 impl Tasks {
@@ -61,7 +63,9 @@ impl Tasks {
     }
 
     fn judge_call(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
-        negotiation::judge_call(exchange, self.plain_call.as_deref(), cx);
+        let was_task =
+            self.tasks.iter().any(|task| task.creation.request.repeats(&exchange.request));
+        negotiation::judge_call(exchange, self.plain_call.as_deref(), was_task, cx);
         if exchange.request.params().member("task").is_none() {
             self.plain_call = Some(exchange.clone());
         }
@@ -87,6 +91,7 @@ impl Tasks {
                 // The id may be free again.
             } else if other.creation.request.repeats(&creation.request) {
                 // The server may be handing out the same task for the same work.
+                cx.doubt(Row::TasksIdUnique);
                 cx.fail(Rule::TaskIdWeak, violation.breaking_no_row());
             } else {
                 cx.fail([Row::TasksIdUnique, Row::TasksIdUnguessable], violation);
@@ -97,9 +102,7 @@ impl Tasks {
         cx.pass(Row::TasksIdUnique);
         let differing = id.chars().zip(previous.chars()).filter(|(new, old)| new != old).count()
             + id.len().abs_diff(previous.len());
-        if differing >= RANDOM_CHANGE {
-            cx.pass(Row::TasksIdUnguessable);
-        } else if differing <= COUNTED_CHANGE {
+        if differing <= COUNTED_CHANGE {
             let (shown, previous) = (shown.brief(), Value::from(previous).brief());
             let message = format!("the task {shown} follows the task {previous}");
             // The older design allows it where tasks are bound to their caller, which does not show.
@@ -118,8 +121,12 @@ impl Tasks {
             "notifications/tasks/status" | "notifications/tasks" => {
                 if let Some(task) = self.task(call.params().field("taskId")) {
                     task.notified(call, cx);
-                    let could_report =
-                        !task.creation.request.message.meta("progressToken").is_null();
+                    let request = &task.creation.request;
+                    let could_report = !request.message.meta("progressToken").is_null()
+                        && request
+                            .tool
+                            .as_ref()
+                            .is_some_and(|it| it.observed.reports_progress.get());
                     if stateless && could_report && is_final_status(call.params().field("status")) {
                         cx.pass(Row::TasksNoProgressOnSubscription);
                     }
@@ -166,6 +173,7 @@ impl Tasks {
                 cx.fail(Rule::RelatedTaskMissing, violation);
             } else {
                 // Nothing but its time says that it is the task's.
+                cx.doubt(Rule::RelatedTaskMissing);
                 cx.fail(Rule::RelatedTaskMissing, violation.breaking_no_row());
             }
         }
@@ -181,6 +189,8 @@ fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
             Violation::of_method(call.method(), "progress was reported on a task that had ended");
         let violation = violation.at(call, "/params/progressToken", "its task is over");
         cx.fail(Row::TasksProgressTokenKept, violation);
+    } else {
+        cx.doubt(Row::TasksProgressTokenKept);
     }
     cx.check(Rule::RelatedTaskMissing, call.meta(META_TASK).field("taskId") == task.id(), || {
         let violation =
@@ -199,17 +209,33 @@ fn judge_on_subscription(call: &Message, cx: &mut Context) {
     }
 }
 
-/// The row that a task breaks by a mismatch with its shape at `pointer`.
-pub fn row_of_mismatch(pointer: &str, revision: Revision) -> Option<Row> {
+/// Checks that a request got the refusal that it should. That passes the row only where the same
+/// kind of request `is_served` when nothing is wrong with it.
+fn check_refusal(
+    checked: impl Checked,
+    is_refused: bool,
+    is_served: bool,
+    cx: &mut Context,
+    violation: impl FnOnce() -> Violation,
+) {
+    if is_refused && !is_served {
+        cx.pass_no_row(checked.rule());
+    } else {
+        cx.check(checked, is_refused, violation);
+    }
+}
+
+/// The rows that a task breaks by a mismatch with its shape at `pointer`.
+pub fn rows_of_mismatch(pointer: &str, revision: Revision) -> &'static [Row] {
     let steps: Vec<_> = pointer.split('/').skip(1).collect();
-    Some(match (revision.is_stateless(), &steps[..]) {
-        (false, [.., "taskId"]) => Row::TasksIdString,
-        (false, [.., "createdAt" | "lastUpdatedAt"]) => Row::TasksTimestamps,
-        (false, ["ttl"]) => Row::TasksTtlStated,
-        (true, ["taskId"]) => Row::TasksResultTypeTask,
-        (true, ["inputRequests" | "result" | "error"]) => Row::TasksStatusPayload,
-        _ => return None,
-    })
+    match (revision.is_stateless(), &steps[..]) {
+        (false, [.., "taskId"]) => &[Row::TasksIdString],
+        (false, [.., "createdAt" | "lastUpdatedAt"]) => &[Row::TasksTimestamps],
+        (false, ["ttl"]) => &[Row::TasksTtlStated],
+        (true, ["taskId"]) => &[Row::TasksResultTypeTask],
+        (true, ["inputRequests" | "result" | "error"]) => &[Row::TasksStatusPayload],
+        _ => &[],
+    }
 }
 
 /// The rows that a result with a task in it breaks by its `resultType`, whichever rule reports that.

@@ -1,5 +1,6 @@
 //! A task comes about only where both sides agreed to it, and each misuse gets its refusal.
 
+use super::check_refusal;
 use crate::client::META_SUBSCRIPTION;
 use crate::codes::{INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY};
 use crate::json::JsonExt;
@@ -29,8 +30,9 @@ pub fn judge_capabilities(discovery: &Exchange, cx: &mut Context) {
     }
 }
 
-/// `plain` is the latest call without a `task` parameter.
-pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
+/// `plain` is the latest call without a `task` parameter. `was_task` says that the same call has
+/// been run as a task before.
+pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, was_task: bool, cx: &mut Context) {
     let (session, request) = (cx.session, &call.request);
     let Some(tool) = request.tool.as_ref() else { return };
     if !request.legality().is_permitted() {
@@ -41,16 +43,17 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
     let reaction = || if is_task { "a task".to_owned() } else { call.reaction() };
     let violation = |what: &str| Violation::of(call, session, format!("{what} got {}", reaction()));
     let stateless = session.revision.is_stateless();
+    let plain = plain.filter(|plain| plain.request.repeats(request) && plain.error().is_none());
     if as_task && support == TaskSupport::Undeclared {
-        return judge_ignored_parameter(call, plain, cx);
+        return judge_ignored_parameter(call, plain, was_task, cx);
     }
     if stateless {
-        return judge_with_extension(call, tool, cx);
+        return judge_with_extension(call, tool, was_task, cx);
     }
     match (support, as_task) {
         (TaskSupport::Required, false) => {
             let holds = matches!(call.code(), Some(METHOD_NOT_FOUND | INVALID_REQUEST));
-            cx.check(Rule::TaskRequirementNotEnforced, holds, || {
+            check_refusal(Rule::TaskRequirementNotEnforced, holds, was_task, cx, || {
                 // A client must not send this, so any refusal is nearly as good.
                 let bound = if call.succeeded() { Severity::Error } else { Severity::Warning };
                 violation("a plain call of a tool that requires a task")
@@ -59,18 +62,20 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
             });
         }
         (TaskSupport::Forbidden, true) => {
-            cx.check(Rule::TaskOnForbiddenTool, call.code() == Some(METHOD_NOT_FOUND), || {
+            let holds = call.code() == Some(METHOD_NOT_FOUND);
+            check_refusal(Rule::TaskOnForbiddenTool, holds, plain.is_some(), cx, || {
                 let violation = violation("a task call of a tool without task support");
                 Violation { subject: Subject::method("tools/call"), ..violation }
                     .expecting(call, METHOD_NOT_FOUND)
             });
         }
         (_, true) if call.succeeded() || call.code() == Some(METHOD_NOT_FOUND) => {
-            let holds = call.result().member("task").is_some();
-            if cx.check(Row::TasksCreateResult, holds, || {
+            if call.result().member("task").is_none() {
                 let violation = violation("a task call of a tool with task support");
-                violation.in_reply(call, "/result", "expected `task`")
-            }) {
+                let violation = violation.in_reply(call, "/result", "expected `task`");
+                cx.fail(Row::TasksCreateResult, violation);
+            } else if call.task().text("taskId").is_some() {
+                cx.pass(Row::TasksCreateResult);
                 cx.pass(Row::TasksCapabilityDeclared);
             }
         }
@@ -83,7 +88,7 @@ pub fn judge_call(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
     }
 }
 
-fn judge_with_extension(call: &Exchange, tool: &Tool, cx: &mut Context) {
+fn judge_with_extension(call: &Exchange, tool: &Tool, was_task: bool, cx: &mut Context) {
     let (session, is_task) = (cx.session, !call.task().is_null());
     let violation = |side: &str| {
         let message = format!("a call {side} that does not declare the tasks extension got a task");
@@ -92,7 +97,11 @@ fn judge_with_extension(call: &Exchange, tool: &Tool, cx: &mut Context) {
     if !(is_task || call.demands_tasks() || session.tasks.has_made_task(tool)) {
         // Nothing shows that the tool has to do with tasks.
     } else if !declares_extension(&call.request, session) {
-        cx.check(Row::TasksOnlyForDeclaringRequests, !is_task, || violation("from a client"));
+        if is_task {
+            cx.fail(Row::TasksOnlyForDeclaringRequests, violation("from a client"));
+        } else if call.demands_tasks() || (was_task && call.succeeded() && call.is_final()) {
+            cx.pass(Row::TasksOnlyForDeclaringRequests);
+        }
         judge_refusal_without_extension(call, cx);
     } else if is_task && !session.declares("tasks") {
         // A client that declares the extension has to be ready for a task.
@@ -100,12 +109,15 @@ fn judge_with_extension(call: &Exchange, tool: &Tool, cx: &mut Context) {
     }
 }
 
-fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
+fn judge_ignored_parameter(
+    call: &Exchange,
+    plain: Option<&Exchange>,
+    was_task: bool,
+    cx: &mut Context,
+) {
     let session = cx.session;
     let is_task = !call.task().is_null();
-    let comparable =
-        plain.filter(|plain| plain.request.repeats(&call.request) && plain.error().is_none());
-    if declares_extension(&call.request, session) || !(is_task || comparable.is_some()) {
+    if declares_extension(&call.request, session) || !(is_task || plain.is_some()) {
         return;
     }
     if is_task && !session.revision.is_stateless() {
@@ -115,8 +127,12 @@ fn judge_ignored_parameter(call: &Exchange, plain: Option<&Exchange>, cx: &mut C
         return cx.fail(Rule::TaskNotNegotiated, violation);
     }
     if !is_task && call.error().is_none() {
-        if comparable.is_some_and(|plain| plain.succeeded() == call.succeeded()) {
+        // With the extension, only work that can be a task could take the parameter as a wish for one.
+        let could_heed = was_task || !session.revision.is_stateless();
+        if could_heed && call.succeeded() && call.is_final() {
             cx.pass(Rule::TaskParameterNotIgnored);
+        } else {
+            cx.pass_no_row(Rule::TaskParameterNotIgnored);
         }
         return;
     }
@@ -141,6 +157,13 @@ pub fn judge_listing(listing: &Exchange, cx: &mut Context) {
     let session = cx.session;
     let has_task = listing.request.params().member("task").is_some();
     if has_task && listing.request.is_legal() && session.catalog.listing(Kind::Tools).is_some() {
+        // A list speaks for the server only where no call of a tool has to ignore the parameter.
+        let is_last_occasion = !session.revision.is_stateless()
+            && session.declares("tasks.requests.tools.call")
+            && listing.result().field("tools").is_array();
+        if listing.error().is_none() && !is_last_occasion {
+            return cx.pass_no_row(Rule::TaskParameterNotIgnored);
+        }
         cx.check(Rule::TaskParameterNotIgnored, listing.error().is_none(), || {
             let message =
                 format!("a `task` parameter, which means nothing here, got {}", listing.reaction());
@@ -178,7 +201,7 @@ pub fn judge_refused_subscription(listen: &Exchange, cx: &mut Context) {
         && !declares_extension(&listen.request, cx.session);
     // A server need not have subscriptions at all.
     if undeclared && listen.code().is_some_and(|code| code != METHOD_NOT_FOUND) {
-        judge_without_extension(listen, cx);
+        judge_without_extension(listen, false, cx);
     }
 }
 
@@ -196,10 +219,12 @@ pub fn judge_subscription(acknowledgement: &Message, cx: &mut Context) {
     }
 }
 
-pub fn judge_without_extension(exchange: &Exchange, cx: &mut Context) {
-    cx.check(
+pub fn judge_without_extension(exchange: &Exchange, is_served: bool, cx: &mut Context) {
+    check_refusal(
         Rule::TaskMethodWithoutCapability,
         exchange.code() == Some(MISSING_CAPABILITY),
+        is_served,
+        cx,
         || {
             let message =
                 format!("a client without the tasks extension got {}", exchange.reaction());

@@ -7,10 +7,11 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::has_one_stream;
+use crate::client::ping_method;
 use crate::json::JsonExt;
 use crate::ledger::Row;
 use crate::recent::Recent;
-use crate::session::{Exchange, Id, Legality, Message, Observation, Sent};
+use crate::session::{Ending, Exchange, Id, Legality, Message, Observation, Sent};
 use crate::verdict::{Context, Violation};
 
 const CANCELLED: &str = "notifications/cancelled";
@@ -28,6 +29,12 @@ struct Stopped {
     latest: Option<Rc<Message>>,
 }
 
+struct ServerRequest {
+    id: Id,
+    is_task: bool,
+    is_open: bool,
+}
+
 #[derive(Default)]
 pub struct Cancellation {
     stopped: VecDeque<Stopped>,
@@ -37,8 +44,7 @@ pub struct Cancellation {
     is_read: bool,
     /// Whether it has lived through one for an unknown request, and through a malformed one.
     ignored: [bool; 2],
-    /// The server's own requests, each with whether it asks for a task.
-    server_requests: VecDeque<(Id, bool)>,
+    server_requests: VecDeque<ServerRequest>,
 }
 
 impl Cancellation {
@@ -57,6 +63,13 @@ impl Cancellation {
                 not_ignored(&exchange.request, violation, cx);
             }
             Observation::ServerInitiated(call) => self.call(call, cx),
+            Observation::ServerExchange(exchange) => {
+                let id = exchange.request.id();
+                let answered =
+                    self.server_requests.iter_mut().rfind(|it| Some(&it.id) == id.as_ref());
+                answered.into_iter().for_each(|request| request.is_open = false);
+            }
+            Observation::Ending(Ending::Crashed(_) | Ending::Hung) => self.may_have_harmed(cx),
             _ => {}
         }
     }
@@ -104,6 +117,11 @@ impl Cancellation {
                     .in_reply(exchange, "/id", "not cancelled");
                 not_ignored(stray, violation, cx);
             }
+        } else if exchange.error().is_some() {
+            // Any other request may fail for reasons of its own.
+            if request.method() == ping_method(session.revision) {
+                self.may_have_harmed(cx);
+            }
         } else if !session.in_flight().any(|sent| sent.is_awaited() && sent.serial < stray.serial)
             && std::mem::replace(&mut self.is_read, true)
         {
@@ -117,6 +135,15 @@ impl Cancellation {
                 cx.pass(Row::CancellationIgnoreInvalid);
             }
             self.stray = None;
+        }
+    }
+
+    /// The server has stopped working before it was seen to live through a stray cancellation.
+    fn may_have_harmed(&self, cx: &mut Context) {
+        match &self.stray {
+            Some(stray) if stray.is_legal() => cx.doubt(Row::CancellationRacesHandled),
+            Some(_) => cx.doubt(Row::CancellationIgnoreInvalid),
+            None => {}
         }
     }
 
@@ -175,7 +202,8 @@ impl Cancellation {
             ("tasks/cancel", Some(_)) => cx.pass(Row::CancellationNotForTasks),
             (_, Some(id)) => {
                 let is_task = call.params().member("task").is_some();
-                self.server_requests.remember((id, is_task), REMEMBERED);
+                self.server_requests
+                    .remember(ServerRequest { id, is_task, is_open: true }, REMEMBERED);
             }
             _ => {}
         }
@@ -185,13 +213,14 @@ impl Cancellation {
     fn by_server(&self, call: &Message, cx: &mut Context) {
         let named = call.params().field("requestId");
         let id = Id::of(named);
-        let own = self.server_requests.iter().rfind(|(known, _)| Some(known) == id.as_ref());
+        let own = self.server_requests.iter().rfind(|known| Some(&known.id) == id.as_ref());
         let (row, holds, problem) = match own {
             _ if cx.session.revision.is_stateless() => {
                 let holds = cx.session.subscriptions.get(named).is_some();
                 (Row::CancellationOnlySubscriptions, holds, "is no subscription")
             }
-            Some((_, true)) => (Row::CancellationNotForTasks, false, "is a task"),
+            Some(own) if own.is_task => (Row::CancellationNotForTasks, false, "is a task"),
+            Some(own) if !own.is_open => return cx.doubt(Row::CancellationOwnOpenRequests),
             None if self.server_requests.len() == REMEMBERED => return,
             own => (Row::CancellationOwnOpenRequests, own.is_some(), "is no request of its own"),
         };

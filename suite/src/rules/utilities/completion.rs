@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{expect_invalid_params, not_refused};
-use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
+use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
@@ -63,7 +63,7 @@ impl Completion {
                 expect_invalid_params(row, exchange, "no argument", self.served, cx);
                 if exchange.error().is_none() {
                     cx.fail(Row::CompletionValidateInputs, not_refused(exchange, "no argument"));
-                } else if self.served && exchange.code() != Some(INTERNAL_ERROR) {
+                } else if self.served && exchange.code() == Some(INVALID_PARAMS) {
                     cx.pass(Row::CompletionValidateInputs);
                 }
             }
@@ -88,12 +88,15 @@ impl Completion {
         }
         self.served = true;
         cx.pass(Rule::CompletionsNotServed);
-        cx.pass(Rule::CompletionsUndeclared);
         let completion = exchange.result().field("completion");
+        if !completion.field("values").is_array() {
+            return;
+        }
+        cx.pass(Rule::CompletionsUndeclared);
         let count = completion.list("values").len() as i128;
         let has_more = completion.field("hasMore") == true
             || completion.field("total").integer() > Some(MOST_VALUES);
-        if count == MOST_VALUES || (count < MOST_VALUES && has_more) {
+        if count == MOST_VALUES || (0 < count && count < MOST_VALUES && has_more) {
             cx.pass(Rule::CompletionResultInvalid);
         }
         if let Some(total) = completion.field("total").integer().filter(|total| *total < count) {
@@ -112,7 +115,7 @@ impl Completion {
             cx.record_reaction("undeclared completion", || exchange.reaction());
             cx.pass(Rule::UnsupportedCompletionCode);
             if is_listed {
-                cx.pass(Rule::CompletionsUndeclared);
+                cx.pass_no_row(Rule::CompletionsUndeclared);
             }
         } else if !exchange.result().field("completion").list("values").is_empty() {
             self.served = true;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::work_in_flight;
 use crate::client::ping_method;
-use crate::ledger::Row;
+use crate::ledger::{Row, Rule};
 use crate::session::Observation;
 use crate::verdict::{Context, Violation};
 
@@ -13,8 +13,6 @@ const ROWS: [Row; 2] = [Row::LoggingRateLimit, Row::ProgressRateLimit];
 /// The specification names no rate, so only one that nobody could follow counts.
 const MANY: u32 = 2_000;
 const SHORT: Duration = Duration::from_secs(10);
-/// A server that sends fewer has had nothing to hold back.
-const ENOUGH: u32 = 100;
 
 /// For each method, how many have come with no request finishing, and since when.
 #[derive(Default)]
@@ -44,10 +42,9 @@ impl Flood {
             Observation::Exchange(exchange)
                 if exchange.method() != ping_method(cx.session.revision) =>
             {
-                for (row, (count, since)) in ROWS.into_iter().zip(std::mem::take(&mut self.0)) {
-                    if count >= ENOUGH && cx.session.now > since + SHORT / MANY * count {
-                        cx.pass(row);
-                    }
+                // A modest rate may be that of a slow tool, and shows no limit.
+                if std::mem::take(&mut self.0).iter().any(|(count, _)| *count > 0) {
+                    cx.pass_no_row(Rule::NotificationFlood);
                 }
             }
             _ => {}

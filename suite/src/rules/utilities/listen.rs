@@ -70,7 +70,11 @@ impl Listen {
                 cx.pass(Rule::SubscriptionEndedSilently);
             }
         } else if let Some(subscription) = subscriptions.get(tag) {
-            cx.pass(Rule::SubscriptionIdInvalid);
+            // An acknowledgement has the request's id at hand, which later news has to look up.
+            match method {
+                ACKNOWLEDGED => cx.pass_no_row(Rule::SubscriptionIdInvalid),
+                _ => cx.pass(Rule::SubscriptionIdInvalid),
+            }
             match method {
                 _ if !subscription.request.is_legal() => {}
                 ACKNOWLEDGED => acknowledged(subscription, call, cx),
@@ -162,7 +166,9 @@ fn asks_for(subscription: &Subscription, call: &Message, cx: &Context) -> bool {
 
 fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
     let (asked, agreed) = (subscription.filter(), call.params().field("notifications"));
-    cx.pass(Rule::SubscriptionNotAcknowledged);
+    if agreed.is_object() {
+        cx.pass(Rule::SubscriptionNotAcknowledged);
+    }
     if !uris(agreed).is_empty() {
         cx.pass(Rule::SubscribeNotServed);
     }
@@ -176,6 +182,7 @@ fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
             .showing([subscription.request.message.excerpt()])
             .at(call, &format!("/params/notifications/{key}"), "not asked for");
         // Granting a kind is not yet sending it.
+        cx.doubt(Rule::SubscriptionFilterIgnored);
         cx.fail(Rule::SubscriptionFilterIgnored, violation.breaking_no_row());
     }
 }
@@ -190,7 +197,7 @@ fn answered(exchange: &Exchange, cx: &mut Context) {
     if exchange.error().is_some() {
         return refused(subscription, exchange, cx);
     }
-    if !request.cancelled.get() {
+    if !request.cancelled.get() && subscription.acknowledged.is_some() {
         cx.pass(Rule::SubscriptionEndedSilently);
     }
     let violation = |message: &str, pointer, label| {
@@ -210,14 +217,11 @@ fn answered(exchange: &Exchange, cx: &mut Context) {
     let tag = exchange.result().field("_meta").field(META_SUBSCRIPTION);
     let is_own =
         session.subscriptions.get(tag).is_some_and(|one| one.request.serial == request.serial);
-    cx.check(Rule::SubscriptionIdInvalid, is_own, || {
+    if !is_own {
         let pointer = "/result/_meta/io.modelcontextprotocol~1subscriptionId";
-        violation(
-            "the result that ends a subscription does not name it",
-            pointer,
-            "needs the request's id",
-        )
-    });
+        let message = "the result that ends a subscription does not name it";
+        cx.fail(Rule::SubscriptionIdInvalid, violation(message, pointer, "needs the request's id"));
+    }
 }
 
 fn refused(subscription: &Subscription, exchange: &Exchange, cx: &mut Context) {

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{expect_invalid_params, is_working_since, work_in_flight};
-use crate::client::{META_LOG_LEVEL, META_SUBSCRIPTION, log_rank};
+use super::{expect_invalid_params, has_one_stream, is_working_since, work_in_flight};
+use crate::client::{META_LOG_LEVEL, META_SUBSCRIPTION, SERVER_LAG, log_rank};
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
-use crate::session::{Exchange, HttpObservation, Legality, Message, Observation, Sent};
+use crate::session::{Exchange, HttpObservation, Legality, Message, Observation, Sent, Session};
 use crate::verdict::{Context, Violation};
 
 const SET_LEVEL: &str = "logging/setLevel";
@@ -38,7 +38,7 @@ impl Logging {
             Observation::Sent(sent) if stateless => self.asked |= asks_for_logs(sent),
             Observation::Sent(sent) if sent.method() == SET_LEVEL => self.level = None,
             Observation::Unanswered(sent, _) => self.abandoned |= asks_for_logs(sent),
-            Observation::Http(request, HttpObservation::Message(_)) if stateless => {
+            Observation::Http(request, HttpObservation::Message(_)) => {
                 self.stream = Some(Rc::clone(request))
             }
             Observation::ServerInitiated(log) if log.method() == LOG => self.log(log, cx),
@@ -80,19 +80,23 @@ impl Logging {
     }
 
     /// A tool that is known to log has run where it had to hold back.
-    fn finished(&self, exchange: &Exchange, cx: &mut Context) {
+    fn finished(&mut self, exchange: &Exchange, cx: &mut Context) {
         let request = &exchange.request;
         let level = match &self.level {
             _ if cx.session.revision.is_stateless() => request.message.meta(META_LOG_LEVEL),
             Some((set, since)) if request.serial >= *since => set.params().field("level"),
             _ => return,
         };
-        judge_unknown_level(level, exchange, true, cx);
+        self.has_taken_level |= exchange.error().is_none() && log_rank(level).is_some();
+        judge_unknown_level(level, exchange, self.has_taken_level, cx);
         if exchange.succeeded()
+            && exchange.is_final()
             && request.tool.as_ref().is_some_and(|tool| tool.observed.logs.get())
         {
             match log_rank(level) {
-                None if level.is_null() => cx.pass(Row::LoggingOnlyWhenRequested),
+                None if level.is_null() && !self.abandoned => {
+                    cx.pass(Row::LoggingOnlyWhenRequested)
+                }
                 None | Some(0) => {}
                 Some(_) => cx.pass(Rule::LogLevelIgnored),
             }
@@ -111,6 +115,7 @@ impl Logging {
         if !session.revision.is_stateless() {
             if let Some((set, since)) = &self.level
                 && is_working_since(session, *since)
+                && self.is_sent_under(set, log, session)
             {
                 judge_level(log, set, set.params().field("level"), cx);
             }
@@ -144,6 +149,15 @@ impl Logging {
         }
     }
 
+    /// Whether the server must have sent `log` after it took the level. On a stream that the running
+    /// request does not own, a message of earlier work can come after the reply to `set`.
+    fn is_sent_under(&self, set: &Sent, log: &Message, session: &Session) -> bool {
+        let is_new_work = |request: &Rc<Sent>| request.is_work() && request.serial > set.serial;
+        has_one_stream(session)
+            || self.stream.as_ref().is_some_and(is_new_work)
+            || log.at >= set.message.at + SERVER_LAG
+    }
+
     fn unrequested(&self, log: &Message, cx: &mut Context) {
         let running = work_in_flight(cx.session).next();
         if running.is_none() && cx.has_failed(Rule::LogNotRequested) {
@@ -160,6 +174,7 @@ impl Logging {
             // It may be the tail of a request that did ask.
             let message = "a log message came after its request had been answered";
             let violation = Violation::of_method(LOG, message).breaking_no_row();
+            cx.doubt([Row::LoggingOnlyWhenRequested, Row::LoggingOnlyOnRequestStream]);
             cx.fail(Rule::LogNotRequested, shown(violation));
         }
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::{expect_invalid_params, not_refused};
-use crate::codes::{INTERNAL_ERROR, METHOD_NOT_FOUND};
+use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::rules::rate_limit;
@@ -122,8 +122,14 @@ fn invented(kind: Kind, cursor: &str, page: &Exchange, cx: &mut Context) {
     let ignores_cursors = page.error().is_none() && listing.pages.len() == 1;
     if is_nonsense && !ignores_cursors && page.code() != Some(METHOD_NOT_FOUND) {
         const WHAT: &str = "an invalid cursor";
-        expect_invalid_params(Row::PaginationInvalidCursorCode, page, WHAT, true, cx);
-        let is_handled = page.code() != Some(INTERNAL_ERROR);
-        cx.check(Row::PaginationInvalidCursorGraceful, is_handled, || not_refused(page, WHAT));
+        let is_served = listing.end != ListEnd::Refused;
+        expect_invalid_params(Row::PaginationInvalidCursorCode, page, WHAT, is_served, cx);
+        let graceful = Row::PaginationInvalidCursorGraceful;
+        match page.code() {
+            Some(INTERNAL_ERROR) => cx.fail(graceful, not_refused(page, WHAT)),
+            Some(INVALID_PARAMS) if is_served => cx.pass(graceful),
+            // Another code may be what the SDK makes of an exception.
+            _ => cx.doubt(graceful),
+        }
     }
 }

@@ -105,6 +105,8 @@ impl Progress {
                 let violation = violation.showing([end.excerpt()]);
                 let violation = violation.at(report, "/params/progressToken", "no longer valid");
                 cx.fail(Rule::ProgressAfterCompletion, violation);
+            } else if !is_in_order {
+                cx.doubt(Rule::ProgressAfterCompletion);
             }
             return;
         }
