@@ -17,7 +17,7 @@ use super::client::Client;
 use super::connection::opening::{Failure, Greeting, not_spoken};
 use super::launcher::{LaunchSpec, Launcher, Opened};
 use super::plan::{ClientSpec, Discovered, plan};
-use super::probes;
+use super::probes::{self, same_lists};
 use super::tally::Tally;
 
 struct Check<'a> {
@@ -105,6 +105,7 @@ impl Check<'_> {
                 _ => {}
             }
         }
+        client.tally().first_lists = Kind::ALL.map(|kind| same_lists::keys(client.session(), kind));
         let has_writers = client.tools().iter().any(|tool| tool.changes_state);
         let revision = client.revision();
         Ok((client, Discovered { revision, has_writers, endless_lists, lost_lists }))

@@ -18,7 +18,7 @@ mod progress;
 mod reference;
 mod refusals;
 mod rounds;
-mod same_lists;
+pub mod same_lists;
 mod sample;
 pub mod sequences;
 mod subscriptions;

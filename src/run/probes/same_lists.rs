@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::pagination::short_lists;
 use super::rounds::complete;
 use super::sample::call_if_sampled;
+use crate::run::budget::Depth;
 use crate::run::client::Client;
 use crate::run::connection::Connection;
 use crate::run::connection::opening::Greeting;
@@ -24,26 +25,45 @@ pub async fn compare_processes(client: &mut Client) {
     if !client.revision().is_stateless() || client.launches() > 1 || kinds.is_empty() {
         return;
     }
-    let launcher = client.launcher().clone();
-    let spec = LaunchSpec::new(Greeting::Stateless(client.revision()));
-    let spec = LaunchSpec { persona: client.persona(), ..spec };
-    if let Some(mut second) = launcher.open_beside(spec).await {
-        use_resource_and_prompt(client).await;
-        compare(client, &mut second, &kinds).await;
-        let tools = client.tools();
-        let mut readers = tools
-            .iter()
-            .filter_map(|tool| call_if_sampled(client, tool, |it, _| !it.changes_state));
-        if let Some(params) = readers.next().filter(|_| kinds.contains(&Kind::Tools)) {
-            complete(client, "tools/call", params).await;
-            compare(client, &mut second, &[Kind::Tools]).await;
-        }
-        launcher.retire(second, usize::MAX).await;
+    use_resource_and_prompt(client).await;
+    let mut second = None;
+    compare_if_in_doubt(client, &mut second, &kinds).await;
+    let tools = client.tools();
+    let mut readers =
+        tools.iter().filter_map(|tool| call_if_sampled(client, tool, |it, _| !it.changes_state));
+    if let Some(params) = readers.next().filter(|_| kinds.contains(&Kind::Tools)) {
+        complete(client, "tools/call", params).await;
+        compare_if_in_doubt(client, &mut second, &[Kind::Tools]).await;
+    }
+    if let Some(second) = second {
+        client.launcher().retire(second, usize::MAX).await;
     }
     if kinds.contains(&Kind::Tools) {
         list_tools_anonymously(client).await;
         client.list(Kind::Tools).await;
     }
+}
+
+/// A launch is dear, so a reduced client makes one only if its lists are not the first client's.
+async fn compare_if_in_doubt(client: &mut Client, second: &mut Option<Connection>, kinds: &[Kind]) {
+    let mut is_in_doubt = client.budget().depth == Depth::Full;
+    for &kind in kinds {
+        client.list(kind).await;
+        let keys = keys(client.session(), kind);
+        is_in_doubt |= client.tally().first_lists[kind as usize] != keys;
+    }
+    if is_in_doubt && second.is_none() {
+        let spec = LaunchSpec::new(Greeting::Stateless(client.revision()));
+        let spec = LaunchSpec { persona: client.persona(), ..spec };
+        *second = client.launcher().open_beside(spec).await;
+    }
+    if let Some(second) = second {
+        compare(client, second, kinds).await;
+    }
+}
+
+pub fn keys(session: &Session, kind: Kind) -> Vec<String> {
+    session.catalog.items(kind).filter_map(|item| item.key().map(str::to_owned)).collect()
 }
 
 async fn use_resource_and_prompt(client: &mut Client) {
@@ -78,9 +98,7 @@ async fn compare(client: &mut Client, second: &mut Connection, kinds: &[Kind]) {
 
 /// Returns whether the second process differs from a first that stayed the same.
 async fn list_both(client: &mut Client, second: &mut Connection, kind: Kind) -> bool {
-    let keys = |session: &Session| {
-        Vec::from_iter(session.catalog.items(kind).filter_map(|item| item.key().map(str::to_owned)))
-    };
+    let keys = |session: &Session| keys(session, kind);
     client.list(kind).await;
     let before = keys(client.session());
     second.list(kind).await;
