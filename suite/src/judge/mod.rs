@@ -60,6 +60,9 @@ fn show(
     also: &mut dyn FnMut(&Observation),
 ) {
     let mut cx = Context { session, verdicts };
+    if let Observation::Exchange(exchange) = observation {
+        cx.settle_waiting(exchange);
+    }
     for watch in watchers {
         watch(observation, &mut cx);
     }

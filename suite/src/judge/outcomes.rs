@@ -78,6 +78,9 @@ fn of_row(
             .range(own.revisions.first..=own.revisions.last)
             .any(|(_, other)| other.has_passed(row));
         let why = match own.reach.or(info.reach) {
+            _ if verdicts.is_in_doubt(row) => {
+                "Something that the server sent may break it, but that is not certain."
+            }
             _ if seen_elsewhere => {
                 "Observed in another revision; give this one the full run with --revision."
             }

@@ -11,7 +11,7 @@ use crate::evidence::shorten;
 use crate::ledger::Row;
 use crate::report::{Excerpt, Source};
 use crate::script::History;
-use crate::session::{Observation, Stray, StrayKind};
+use crate::session::{Message, Observation, Stray, StrayKind};
 use crate::subject::Subject;
 use crate::verdict::{Context, Phase, Print, Violation};
 
@@ -33,10 +33,7 @@ impl Stdout {
         match observation {
             Observation::Received(message) => {
                 cx.pass([Row::StdioStdoutOnlyMessages, Row::StdioOneLinePerMessage]);
-                let bytes = &message.bytes;
-                if !self.shown_encoding
-                    && (!bytes.is_ascii() || memmem::find(bytes, br"\u").is_some())
-                {
+                if !self.shown_encoding && shows_encoding(message) {
                     self.shown_encoding = true;
                     cx.pass(Row::StdioUtf8);
                 }
@@ -104,6 +101,11 @@ impl Stdout {
             prints.push(print);
         }
     }
+}
+
+/// Whether it holds text outside ASCII, plain or escaped.
+pub fn shows_encoding(message: &Message) -> bool {
+    !message.bytes.is_ascii() || memmem::find(&message.bytes, br"\u").is_some()
 }
 
 fn shape(text: &str) -> String {

@@ -1,34 +1,47 @@
 //! What rules say about one session.
 
+mod control;
 mod print;
 mod sighting;
 mod violation;
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
+pub use control::Control;
 pub use print::{Phase, Print};
 pub use sighting::Sighting;
 pub use violation::Violation;
 
 use crate::ledger::{Checked, Row, Rule};
-use crate::report::{CannotTest, ToolStatus};
+use crate::recent::Recent;
+use crate::report::{CannotTest, Severity, ToolStatus};
 use crate::revision::Revision;
 use crate::script::History;
-use crate::session::{Sent, Session, curl};
+use crate::session::{Exchange, Sent, Session, curl};
 use crate::subject::Subject;
 
 /// Distinct violations that one session keeps, and how many of them keep a long history.
 const MAX_VIOLATIONS: usize = 10_000;
 const VIOLATIONS_WITH_HISTORY: usize = 64;
 const MAX_SIGHTINGS: usize = 256;
+const MAX_WAITING: usize = 32;
+
+/// What speaks for a row that is not known to be broken. A later one outweighs an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Unseen,
+    Passed,
+    InDoubt,
+}
 
 /// What the rules made of one session.
 pub struct Verdicts {
     pub(crate) passed: Vec<u64>,
-    rows_passed: Vec<bool>,
-    rows_in_doubt: Vec<bool>,
+    standings: Vec<Standing>,
+    /// The rows that wait for their control, each with the serial number that it has to follow.
+    waiting: VecDeque<(Row, Control, u64)>,
     pub violations: BTreeMap<(Rule, Subject), Violation>,
     /// Stray output on stdout, in order.
     pub prints: Vec<Print>,
@@ -56,8 +69,8 @@ impl Default for Verdicts {
     fn default() -> Self {
         Self {
             passed: vec![0; Rule::ALL.len()],
-            rows_passed: vec![false; Row::ALL.len()],
-            rows_in_doubt: vec![false; Row::ALL.len()],
+            standings: vec![Standing::Unseen; Row::ALL.len()],
+waiting: VecDeque::new(),
             violations: BTreeMap::new(),
             prints: Vec::new(),
             sightings: Vec::new(),
@@ -107,7 +120,17 @@ impl Verdicts {
     }
 
     pub fn has_passed(&self, row: Row) -> bool {
-        self.rows_passed[row as usize] && !self.rows_in_doubt[row as usize]
+        self.standings[row as usize] == Standing::Passed
+    }
+
+    pub fn is_in_doubt(&self, row: Row) -> bool {
+        self.standings[row as usize] == Standing::InDoubt
+    }
+
+    fn raise(&mut self, rows: &[Row], standing: Standing) {
+        for row in rows {
+            self.standings[*row as usize] = standing.max(self.standings[*row as usize]);
+        }
     }
 
     pub fn has_broken(&self, row: Row) -> bool {
@@ -129,8 +152,7 @@ impl Verdicts {
 
     pub(crate) fn add_passes(&mut self, other: &Self) {
         self.passed.iter_mut().zip(&other.passed).for_each(|(sum, count)| *sum += count);
-        self.rows_passed.iter_mut().zip(&other.rows_passed).for_each(|(any, one)| *any |= one);
-        self.rows_in_doubt.iter_mut().zip(&other.rows_in_doubt).for_each(|(any, one)| *any |= one);
+        self.standings.iter_mut().zip(&other.standings).for_each(|(all, one)| *all = *one.max(all));
     }
 
     /// Forgets the violations that are not `kept`. Their rules then count as not observed.
@@ -138,7 +160,7 @@ impl Verdicts {
         for ((rule, _), _) in self.violations.extract_if(.., |identity, _| !kept(identity)) {
             self.passed[rule as usize] = 0;
             for row in Row::ALL.into_iter().filter(|row| row.rule() == rule) {
-                self.rows_passed[row as usize] = false;
+                self.standings[row as usize] = Standing::Unseen;
             }
         }
     }
@@ -163,24 +185,70 @@ impl Context<'_> {
     /// Counts an observation that could have broken the rule, and did not. A verdict on a rule
     /// that the session's revision or transport does not have is dropped later.
     pub fn pass(&mut self, checked: impl Checked) {
+        self.pass_no_row(checked);
+        self.verdicts.raise(checked.rows(), Standing::Passed);
+    }
+
+    /// For a test that can show a row to be broken, but not to be kept.
+    pub fn pass_no_row(&mut self, checked: impl Checked) {
         self.verdicts.passed[checked.rule() as usize] += 1;
-        checked.rows().iter().for_each(|row| self.verdicts.rows_passed[*row as usize] = true);
     }
 
-    /// For a search that found nothing, which cannot show that there is nothing to find.
-    pub fn pass_no_row(&mut self, rule: Rule) {
-        self.verdicts.passed[rule as usize] += 1;
-    }
-
-    /// For an observation that may have broken the rows, though it proves nothing. They stay not
-    /// observed, whatever else passes them.
+    /// For what may break the rows, though that cannot be proved. Nothing else passes them then.
     pub fn doubt(&mut self, checked: impl Checked) {
-        checked.rows().iter().for_each(|row| self.verdicts.rows_in_doubt[*row as usize] = true);
+        self.verdicts.raise(checked.rows(), Standing::InDoubt);
+    }
+
+    /// For a reaction that a broken server has too, such as a refusal. The rows pass once the
+    /// `control` is served after `sent`.
+    pub fn pass_once_served(&mut self, checked: impl Checked, sent: &Sent, control: Control) {
+        self.pass_no_row(checked);
+        let Verdicts { waiting, standings, .. } = self.verdicts;
+        for row in checked.rows().iter().filter(|it| standings[**it as usize] == Standing::Unseen) {
+            if !waiting.iter().any(|(other, its, _)| (other, its) == (row, &control)) {
+                waiting.remember((*row, control.clone(), sent.serial), MAX_WAITING);
+            }
+        }
+    }
+
+    /// Like `check`, with a valid request like `sent` as the control.
+    pub fn check_once_served(
+        &mut self,
+        checked: impl Checked,
+        sent: &Sent,
+        holds: bool,
+        violation: impl FnOnce() -> Violation,
+    ) -> bool {
+        if holds {
+            self.pass_once_served(checked, sent, Control::like(sent, self.session))
+        } else {
+            self.fail(checked, violation())
+        }
+        holds
+    }
+
+    /// Passes the rows for which this exchange is the control.
+    pub(crate) fn settle_waiting(&mut self, exchange: &Exchange) {
+        let (session, request) = (self.session, &exchange.request);
+        let Verdicts { waiting, standings, .. } = self.verdicts;
+        if waiting.is_empty() || !request.is_legal() || !exchange.succeeded() {
+            return;
+        }
+        waiting.retain(|(row, control, serial)| {
+            let standing = &mut standings[*row as usize];
+            if *serial < request.serial && control.is_met_by(exchange, session) {
+                *standing = Standing::Passed.max(*standing);
+            }
+            *standing == Standing::Unseen
+        });
     }
 
     pub fn fail(&mut self, checked: impl Checked, mut violation: Violation) {
         let (rule, revision) = (checked.rule(), self.session.revision);
         violation.rows = checked.rows().to_vec();
+        if violation.breaks_no_row && violation.severity(rule, revision) > Some(Severity::Advice) {
+            self.doubt(checked);
+        }
         let count = self.verdicts.violations.len();
         let known = self.verdicts.violations.get(&(rule, violation.subject.clone()));
         let is_told = known.is_none_or(|known| {

@@ -3,8 +3,8 @@
 use serde_json::Value;
 use url::Url;
 
-use super::{CHALLENGE, Case};
-use crate::http::{Response, challenge, is_loopback};
+use super::{CHALLENGE, Case, names_scopes};
+use crate::http::{JSON, Response, challenge, is_loopback};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
@@ -19,13 +19,12 @@ pub fn challenge(case: Case, cx: &mut Context) {
         return;
     };
     let scopes = challenge::parameter(response, "scope");
-    offline_access(case, scopes.iter().flat_map(|scopes| scopes.split(' ')), cx);
+    offline_access(case, scopes.iter().flat_map(|scopes| scopes.split_whitespace()), cx);
     let named = challenge::named_metadata(response);
-    if case.session.revision == Revision::V20250618 {
-        cx.check(Row::AuthorizationChallengeNamesMetadata, named.is_some(), || unnamed(case, ""));
+    if case.session.revision == Revision::V20250618 && named.is_none() {
+        cx.fail(Row::AuthorizationChallengeNamesMetadata, unnamed(case, ""));
     }
     if named.is_some_and(|named| named.origin() != http.address.url.origin()) {
-        cx.pass(Row::AuthorizationMetadataDiscoverable);
         cx.note_gap(
             "The challenge names resource metadata on another origin, where no request of ours goes.",
         );
@@ -76,13 +75,23 @@ pub fn document(case: Case, refusal: Case, outcome: &Outcome, cx: &mut Context) 
     if (300..400).contains(&case.status()) {
         cx.note_gap("The resource metadata redirects to another origin, so it was not read.");
     } else if case.transfer.is_served() && !(is_page && named.is_none()) {
-        cx.pass(rows);
+        let document: Value = serde_json::from_slice(outcome.body).unwrap_or_default();
+        // A server may answer every path with something.
+        if document.text("resource").is_some() {
+            cx.pass(Row::AuthorizationMetadataDiscoverable);
+            if named.is_some_and(|named| named.origin() == server.origin()) {
+                cx.pass(Row::AuthorizationChallengeNamesMetadata);
+            }
+            if has_bearer && document.list("authorization_servers").iter().any(is_web_url) {
+                cx.pass(Row::AuthorizationFollowFramework);
+            }
+        }
         // The well-known path is enough for the protocol, but HTTP wants a challenge on each 401.
         if !has_bearer && refusal.status() == 401 {
             let violation = unnamed(refusal, ", so only the well-known path leads to the metadata");
             cx.fail(rows, violation.at_most(Severity::Advice));
         }
-        metadata(case, refusal, challenge, server, outcome.body, cx);
+        metadata(case, refusal, challenge, server, &document, cx);
     } else if paths.last() == Some(path) && refusal.status() == 401 {
         let nowhere = || unnamed(refusal, ", and no metadata is at the well-known paths");
         match named {
@@ -104,10 +113,9 @@ fn metadata(
     refusal: Case,
     challenge: &Response,
     server: &Url,
-    body: &[u8],
+    document: &Value,
     cx: &mut Context,
 ) {
-    let document: Value = serde_json::from_slice(body).unwrap_or_default();
     let violation = |message: String| case.server_violation(message);
     let listed = document.list("authorization_servers");
     let issuers: Vec<_> =
@@ -133,6 +141,13 @@ fn metadata(
         Some(Ok(_)) => None,
     };
     cx.judge(Row::AuthorizationResourceMetadata, problem);
+    if !is_to_the_letter(case, document, server) {
+        cx.doubt(Row::AuthorizationResourceMetadata);
+    }
+    if !listed.iter().all(is_web_url) {
+        cx.doubt(Row::AuthorizationListsAuthorizationServer);
+        cx.doubt(Row::AuthorizationHttps);
+    }
     if document.is_object() {
         let is_sound = !listed.is_empty() && issuers.len() == listed.len();
         cx.check(Row::AuthorizationListsAuthorizationServer, is_sound, || match listed {
@@ -152,7 +167,7 @@ fn metadata(
     if !scopes.is_empty() && refusal.status() == 401 && challenge::bearer(challenge).is_some() {
         cx.check(
             Rule::ChallengeWithoutScope,
-            challenge::parameter(challenge, "scope").is_some(),
+            names_scopes(challenge),
             || {
                 refusal.violation(
                     Subject::Server,
@@ -164,6 +179,21 @@ fn metadata(
             },
         );
     }
+}
+
+fn is_web_url(value: &Value) -> bool {
+    let url = value.as_str().and_then(|text| Url::parse(text).ok());
+    url.is_some_and(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+/// Whether it also keeps to those demands of RFC 9728 that hosts do not insist on.
+fn is_to_the_letter(case: Case, document: &Value, server: &Url) -> bool {
+    let is_texts = |list: &Value| list.as_array().is_some_and(|it| it.iter().all(Value::is_string));
+    let lists = ["authorization_servers", "scopes_supported", "bearer_methods_supported"];
+    case.status() == 200
+        && case.transfer.response.get().is_some_and(|it| it.headers.is_of_type(JSON))
+        && document.text("resource").and_then(|it| Url::parse(it).ok()).as_ref() == Some(server)
+        && lists.into_iter().filter_map(|key| document.member(key)).all(is_texts)
 }
 
 /// Whether `resource` is the server's URL, or a part of its origin that holds it.

@@ -11,12 +11,12 @@ use std::rc::Rc;
 
 use super::http::Case;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
-use crate::http::{AUTHORIZATION, challenge};
+use crate::http::{AUTHORIZATION, Response, challenge};
 use crate::ledger::{Row, Rule};
 use crate::recent::Recent;
 use crate::session::{Deviation, HttpObservation, Observation, Outcome, Purpose, Sent};
 use crate::subject::Subject;
-use crate::verdict::Context;
+use crate::verdict::{Context, Control};
 
 const CHALLENGE: &str = "WWW-Authenticate";
 const KINDS_KEPT: usize = 64;
@@ -130,11 +130,12 @@ impl Authorization {
         let is_malformed = value.split_whitespace().count() != 2;
         // A server that refuses every token has not told a good one from a bad one.
         let is_told_apart = is_allowed(case) && !is_malformed;
+        let control = || Control::like(case.sent, case.session);
         if is_told_apart && matches!(case.status(), 401 | 403) {
-            cx.pass(Rule::InvalidTokenAccepted);
+            cx.pass_once_served(Rule::InvalidTokenAccepted, case.sent, control());
         }
         match case.status() {
-            401 if is_told_apart => cx.pass(Rule::InvalidTokenStatus),
+            401 if is_told_apart => cx.pass_once_served(Rule::InvalidTokenStatus, case.sent, control()),
             401 => {}
             400 if is_malformed => {}
             _ if cx.has_failed(Rule::MissingTokenStatus)
@@ -167,6 +168,10 @@ fn name(case: Case) -> String {
     }
 }
 
+fn names_scopes(response: &Response) -> bool {
+    challenge::parameter(response, "scope").is_some_and(|scopes| !scopes.trim().is_empty())
+}
+
 /// Only the challenge can tell that the user's token is good, and lacks a scope.
 fn too_few_scopes(case: Case, cx: &mut Context) {
     let Some(response) = case.transfer.response.get() else { return };
@@ -177,8 +182,7 @@ fn too_few_scopes(case: Case, cx: &mut Context) {
     cx.check(Row::AuthorizationInsufficientScope403, case.status() == 403, || {
         case.wrong_status(Subject::Server, "a token with too few scopes", "", "403")
     });
-    let names_scopes = challenge::parameter(response, "scope").is_some();
-    cx.check(Row::AuthorizationScopeChallenge, names_scopes, || {
+    cx.check(Row::AuthorizationScopeChallenge, names_scopes(response), || {
         let message = "a token has too few scopes, and the challenge does not say which it needs";
         case.violation(Subject::Server, message, "", CHALLENGE, "")
     });

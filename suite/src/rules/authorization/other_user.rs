@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Case;
+use crate::codes::INVALID_PARAMS;
 use crate::http::{AUTHORIZATION, SESSION_ID};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
@@ -31,7 +32,8 @@ pub fn judge(case: Case, outcome: &Outcome, cx: &mut Context) {
     // In the first user's session it may be the session that is refused, and not the task.
     let own = session.http.as_ref().and_then(|http| http.session_id.as_deref());
     let is_apart = own.is_none() || transfer.request.headers.get(SESSION_ID) != own;
-    let is_refused = outcome.code.is_some() || matches!(case.status(), 403 | 404);
+    // Any other refusal may be one of the user, whatever the task.
+    let is_refused = outcome.code == Some(INVALID_PARAMS);
     let is_there = is_ours(sent.params()) && case.ordinary().is_some_and(Sent::has_succeeded);
     if is_apart && is_refused && is_there {
         cx.pass(Rule::TaskOfAnotherUser);

@@ -77,7 +77,7 @@ fn elsewhere(case: Case, dropped: &Sent, message: &Message, cx: &mut Context) ->
     // It had something to say, and a stream to say it on.
     let reports = dropped.tool.as_ref().is_some_and(|tool| tool.observed.reports_progress.get());
     if has_ended && reports && !token.is_null() && case.has_stream() {
-        cx.pass(Row::HttpNothingAfterDisconnect);
+        cx.pass_no_row(Row::HttpNothingAfterDisconnect);
     }
     has_ended
 }

@@ -15,7 +15,7 @@ use crate::revision::Revision;
 use crate::schema::Validity;
 use crate::session::{Deviation, HttpObservation, Legality, Observation, Outcome, Purpose};
 use crate::subject::Subject;
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
 
 #[derive(Default)]
 pub struct Headers {
@@ -53,7 +53,7 @@ impl Headers {
         match &case.transfer.deviation {
             Some(_) if case.failed_anyway(outcome) => {}
             Some(Deviation::NoVersion) if case.sent.method() == "initialize" => {}
-            Some(Deviation::NoVersion) if served => cx.pass(Rule::VersionHeaderRequired),
+            Some(Deviation::NoVersion) if served => cx.pass_no_row(Rule::VersionHeaderRequired),
             Some(Deviation::NoVersion) => {
                 let what = "a request without the version header";
                 self.without_version =
@@ -87,7 +87,7 @@ impl Headers {
                 let violation = case.wrong_status(Subject::Server, what, name, "a reply");
                 cx.fail(Row::HttpCompareIntegersNumerically, violation);
             }
-            Some(Deviation::Fraction(name)) if self.compares(name) => {
+            Some(Deviation::Fraction(name)) if self.compares(name) && case.has_result(outcome) => {
                 cx.pass(Row::HttpCompareIntegersNumerically)
             }
             Some(Deviation::Legacy) if case.sent.method() == "initialize" => {
@@ -142,7 +142,7 @@ impl Headers {
         if let Some((name, _)) =
             transfer.request.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
         {
-            if !accepted || self.compares(name) {
+            if !accepted || self.compares(name) && case.has_result(outcome) {
                 cx.check(Rule::EncodedHeaderRefused, accepted, || {
                     violation(Subject::Server, "a correct header in base64", name)
                 });
@@ -155,7 +155,7 @@ impl Headers {
                 let what = "a header whose integer the body spells with `.0`";
                 let violation = case.wrong_status(Subject::Server, what, "Mcp-Param-", "a reply");
                 cx.fail(Row::HttpCompareIntegersNumerically, violation);
-            } else if values().any(Value::is_null) {
+            } else if values().any(Value::is_null) && (!accepted || case.has_result(outcome)) {
                 cx.check(Row::HttpNoHeaderForAbsentValue, accepted, violation);
             } else if !accepted {
                 cx.fail(Rule::ParameterHeaderTooStrict, violation());
@@ -172,7 +172,7 @@ impl Headers {
 
 fn unsupported_version(case: Case, cx: &mut Context) {
     cx.record_reaction("unsupported version header", || format!("HTTP {}", case.status()));
-    cx.check(Rule::VersionHeaderNotChecked, case.status() == 400, || {
+    cx.check_once_served(Rule::VersionHeaderNotChecked, case.sent, case.status() == 400, || {
         case.wrong_status(
             Subject::Server,
             "a request for a version that the server does not have",
@@ -206,7 +206,8 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
     if name == VERSION && case.status() == 400 && outcome.code == Some(UNSUPPORTED_VERSION) {
         return;
     }
-    cx.check(row, case.status() == 400 && outcome.code == Some(HEADER_MISMATCH), || {
+    let is_right = case.status() == 400 && outcome.code == Some(HEADER_MISMATCH);
+cx.check_once_served(row, case.sent, is_right, || {
         let breach = match sent.map(mirror::decode) {
             None => "is missing",
             Some(None) => "is malformed",
@@ -251,10 +252,11 @@ fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
         }
         _ => return,
     };
-    cx.check(row, case.status() == expected, || {
-        let message = format!("error {code} came with HTTP {}", case.status());
-        case.violation(subject, message, "", "HTTP", &format!("expected {expected}"))
-    });
+    if case.status() == expected {
+        return cx.pass_once_served(row, case.sent, Control::Any);
+    }
+    let message = format!("error {code} came with HTTP {}", case.status());
+    cx.fail(row, case.violation(subject, message, "", "HTTP", &format!("expected {expected}")));
 }
 
 fn legacy(case: Case, served: bool, cx: &mut Context) {

@@ -65,6 +65,11 @@ impl<'a> Case<'a> {
         self.transfer.is_served() && outcome.code.is_none() && (self.has_stream() || !wants_stream)
     }
 
+    /// Whether it was granted, with a message to show for it.
+    pub fn has_result(self, outcome: &Outcome) -> bool {
+        self.is_granted(outcome) && outcome.messages > 0 && outcome.unanswered.is_none()
+    }
+
     /// Whether both ask for the same thing, whatever their heads.
     pub fn is_like(self, other: &Sent) -> bool {
         let names = |key| self.sent.params().field(key) == other.params().field(key);

@@ -5,7 +5,7 @@ use crate::ledger::Row;
 use crate::revision::Revision;
 use crate::session::{Ending, HttpObservation, Observation, Purpose};
 use crate::subject::Subject;
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
 
 #[derive(Default)]
 pub struct OldSse {
@@ -52,7 +52,10 @@ impl OldSse {
                     }
                     Some(_) => None,
                 };
-                cx.judge(Row::HttpSseEndpointEvent, problem);
+                match problem {
+                    Some(violation) => cx.fail(Row::HttpSseEndpointEvent, violation),
+                    None => cx.pass_once_served(Row::HttpSseEndpointEvent, case.sent, Control::Any),
+                }
             }
             HttpObservation::Outcome(outcome)
                 if case.sent.method() == "initialize"
@@ -71,7 +74,7 @@ impl OldSse {
                 }
                 // An endpoint that refuses this very greeting is there all the same.
                 let is_there = case.transfer.is_served() || outcome.unanswered.is_none();
-                cx.check(Row::HttpSseTwoEndpoints, is_there, || {
+                cx.check_once_served(Row::HttpSseTwoEndpoints, case.sent, is_there, || {
                     case.wrong_status(
                         Subject::Server,
                         "a POST to the endpoint that the stream named",

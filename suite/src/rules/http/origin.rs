@@ -5,7 +5,7 @@ use crate::http::Address;
 use crate::ledger::Rule;
 use crate::session::{Deviation, HttpObservation, Observation, Purpose};
 use crate::subject::Subject;
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
     let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };
@@ -37,9 +37,15 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
                 && !transfer.overrides.sets("Host")
                 && !outcome.session_denied =>
         {
-            cx.pass(Rule::ForeignOriginAccepted);
+            // A handler may crash on the header without having looked at its value.
+            if matches!(case.status(), 0 | 500..) {
+                cx.pass_no_row(Rule::ForeignOriginAccepted);
+            } else {
+                let control = Control::like(case.sent, case.session);
+                cx.pass_once_served(Rule::ForeignOriginAccepted, case.sent, control);
+            }
             if case.status() != 0 {
-                cx.check(Rule::ForeignOriginStatus, case.status() == 403, || {
+                cx.check_once_served(Rule::ForeignOriginStatus, case.sent, case.status() == 403, || {
                     case.wrong_status(
                         Subject::Server,
                         "a request from a foreign origin",

@@ -9,6 +9,7 @@ use crate::codes::HEADER_MISMATCH;
 use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON, Response};
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
+use crate::rules::stdout::shows_encoding;
 use crate::session::{HttpObservation, Legality, Observation, Outcome, Purpose, Sent, Silence};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
@@ -39,7 +40,12 @@ impl Posts {
                 violation.evidence.pop();
                 cx.fail(Rule::HttpBodyNotProtocol, violation.showing([excerpt.clone()]));
             }
-            HttpObservation::Message(_) => cx.pass(Rule::HttpBodyNotProtocol),
+            HttpObservation::Message(message) => {
+                cx.pass(Row::HttpSseMessageEvents);
+                if !cx.verdicts.has_passed(Row::HttpUtf8Messages) && shows_encoding(message) {
+                    cx.pass(Row::HttpUtf8Messages);
+                }
+            }
             HttpObservation::Outcome(outcome) if case.transfer.deviation.is_none() => {
                 turned_away::note(case, outcome, cx);
                 match case.transfer.purpose {
@@ -200,7 +206,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
         return;
     }
     if case.status() != 0 && case.is_streamable() {
-        if outcome.code != Some(HEADER_MISMATCH) {
+        if case.has_result(outcome) && !session.was_opened_by(sent) {
             cx.pass(refusal_row(case));
         }
         unasked_encoding(case, cx);
@@ -231,7 +237,7 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
             return;
         }
     }
-    if outcome.unanswered.is_none() && case.has_stream() {
+    if outcome.unanswered.is_none() && sent.answer.get().is_some() && case.has_stream() {
         cx.pass([Row::HttpStreamHasReply, Row::HttpNoEarlyClose]);
     }
     if sent.method() != "subscriptions/listen" {

@@ -18,6 +18,8 @@ const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by ses
 pub struct Sessions {
     /// A request has been served in the session.
     worked: bool,
+    /// One has had a result.
+    has_served: bool,
     /// A request without the id was refused.
     requires_id: bool,
     /// What another client has done since this session last worked.
@@ -126,6 +128,7 @@ impl Sessions {
             }
             _ => {}
         }
+        self.has_served |= case.has_result(outcome);
         self.worked |= transfer.is_served() && outcome.messages > 0 || has_worked(case.session);
         if transfer.purpose == Purpose::EndSession && turned_away::reason(case).is_none() {
             self.end(case, outcome, cx);
@@ -188,12 +191,14 @@ impl Sessions {
                 cx.record_reaction("request without a session id", || format!("HTTP {status}"));
                 self.requires_id = !served;
                 if !served {
-                    cx.check(Rule::MissingSessionStatus, status == 400, || {
+                    cx.check_once_served(Rule::MissingSessionStatus, case.sent, status == 400, || {
                         violation(Subject::Server, "a request without the session id", "400")
                     });
                 }
             }
             Deviation::EndedSession if served && self.ends_later => {}
+            // The server may say so of every session, ended or not.
+            Deviation::EndedSession if status == 404 && !self.has_served => {}
             Deviation::EndedSession => {
                 cx.record_reaction("request in an ended session", || format!("HTTP {status}"));
                 cx.check(Rule::EndedSessionStatus, status == 404, || {
@@ -275,13 +280,15 @@ fn compare_ids(all: &[&Session], cx: &mut Context) {
     {
         let differing = own.bytes().zip(other.bytes()).filter(|(a, b)| a != b).count()
             + own.len().abs_diff(other.len());
-        cx.check(Rule::SessionIdGuessable, differing >= 8, || {
-            let message = if differing == 0 {
-                "two sessions got the same id"
-            } else {
-                "the ids of two sessions differ in only a few characters"
-            };
-            case.violation(Subject::Server, message, "", SESSION_ID, "")
-        });
+        let message = match differing {
+            0 => "two sessions got the same id",
+            1..8 => "the ids of two sessions differ in only a few characters",
+            _ => {
+                cx.pass_no_row(Rule::SessionIdGuessable);
+                continue;
+            }
+        };
+        let violation = case.violation(Subject::Server, message, "", SESSION_ID, "");
+        cx.fail(Rule::SessionIdGuessable, violation);
     }
 }

@@ -269,6 +269,10 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
     // The revision is still unsettled in the response to `initialize`.
     if first && case.transfer.purpose == Purpose::Message && case.session.is_open() {
         let primes = event.id.is_some() && !has_data;
+        // An empty id leaves the client with none to resume from.
+        if event.id.as_ref().is_some_and(|id| id.is_empty()) {
+            cx.doubt(Rule::StreamNotPrimed);
+        }
         if primes || !cx.has_failed(Rule::StreamNotPrimed) {
             cx.check(Rule::StreamNotPrimed, primes, || {
                 case.server_violation("a stream begins without an event that has an id and no data")
@@ -283,14 +287,16 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
     let listens = transfer.purpose == Purpose::Listen;
     let has_get_stream = session.http.as_ref().is_some_and(|http| http.is_listening());
     let violation = |text: &str| showing(case, text, &message.bytes);
-    if listens {
-        cx.check(Rule::ReplyOnGetStream, !message.is_reply(), || {
-            violation("a reply came on the GET stream")
-        });
+    if listens && message.is_reply() {
+        cx.fail(Rule::ReplyOnGetStream, violation("a reply came on the GET stream"));
     } else if message.is_reply() && has_get_stream {
         cx.pass(Rule::ReplyOnGetStream);
     }
-    if !message.is_reply() && has_get_stream {
+    // With one stream there is nowhere else for a message to go.
+    let is_other = |request: &Rc<Sent>| request.serial != sent.serial;
+    let has_stream = |request: &Rc<Sent>| request.http.as_ref().is_some_and(|it| it.has_stream());
+    let has_two_streams = || has_get_stream && (!listens || session.in_flight().any(has_stream));
+    if !message.is_reply() && has_two_streams() {
         cx.pass(Rule::MessageBroadcast);
     }
     let token = message.params().member("progressToken");
@@ -331,7 +337,12 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
     };
     if listens {
         cx.fail(Row::HttpGetStreamUnrelated, violation(what));
-    } else if cx.check(ON_POST, belongs, || violation(what)) && has_get_stream {
-        cx.pass(Row::HttpGetStreamUnrelated);
+    } else if !belongs {
+        cx.fail(ON_POST, violation(what));
+    } else {
+        if session.in_flight().any(is_other) { cx.pass(ON_POST) } else { cx.pass_no_row(ON_POST) }
+        if has_get_stream {
+            cx.pass(Row::HttpGetStreamUnrelated);
+        }
     }
 }
