@@ -132,6 +132,7 @@ const PROBES: &[(Stage, Probe)] = &[
     (Invalid, once!("illegal framing", framing::illegal)),
     (Invalid, once!("second client", http::second_client)),
     (Invalid, always!(play_invalid_scripts)),
+    (Invalid, always!(refusals::controls)),
     // It is valid, but ends the launch.
     (Invalid, once!("another process", answers::change_process)),
 ];

@@ -87,6 +87,26 @@ pub async fn undeclared_lists(client: &mut Client) {
     }
 }
 
+/// Valid requests after the invalid ones, which show that the server did not refuse them all.
+pub async fn controls(client: &mut Client) {
+    let catalog = client.session().catalog.clone();
+    let read = catalog.usable(Kind::Resources).map(|item| json!({"uri": item.key()}));
+    let get = catalog
+        .usable(Kind::Prompts)
+        .map(|item| json!({"name": item.key(), "arguments": prompt_arguments(item.value)}));
+    for (method, all) in [
+        ("resources/read", Vec::from_iter(read.take(SAMPLE))),
+        ("prompts/get", Vec::from_iter(get.take(SAMPLE))),
+    ] {
+        for params in all {
+            if complete(client, method, params).await.is_none_or(|it| it.succeeded()) {
+                break;
+            }
+        }
+    }
+    client.sync().await;
+}
+
 pub async fn batches(client: &mut Client) {
     if !client.revision().has(Feature::Batches) {
         return;

@@ -2,12 +2,14 @@
 
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
 use regex::Regex;
 use serde_json::{Value, json};
 
 use super::calls::has_worked;
 use super::prompts::missing_argument;
 use super::rate_limit;
+use super::refusals::wording;
 use crate::client::ping_method;
 use crate::codes::{
     INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
@@ -17,17 +19,31 @@ use crate::failure;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::schema::{Schema, Validity};
-use crate::session::{Exchange, Kind, Observation, Session, Tool};
+use crate::session::{Exchange, Kind, Observation, Sent, Session, Tool};
 use crate::shape::{Mismatch, Problem};
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
 
 /// A server may limit the size of a message, and refuse what is larger than this.
 const LARGE: usize = 1 << 20;
+/// How many refusals of valid calls are read in a session.
+const MOST_COMPARED: usize = 256;
+
+static BY_VALIDATOR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"input validation error|validation errors? for ([a-z0-9_]+arguments|call\[)|failed to deserialize param",
+    )
+});
+static OF_FORM: LazyLock<Regex> = LazyLock::new(|| {
+    pattern("must (be|have)|expected|required|missing|too (long|short|many)|at (most|least)")
+});
 
 #[derive(Default)]
 pub struct Arguments {
     /// A ping has been answered, so a later one that fails does so for the way it was written.
     pings_work: bool,
+    /// How tools have refused arguments that fit their schemas, and how often.
+    refusals: HashSet<String>,
+    compared: usize,
 }
 
 impl Arguments {
@@ -38,7 +54,7 @@ impl Arguments {
                 self.understood(exchange, cx);
                 internal_error(exchange, cx);
                 if !exchange.request.cancelled.get() {
-                    validation(exchange, cx);
+                    self.validation(exchange, cx);
                 }
             }
             _ => {}
@@ -50,7 +66,11 @@ impl Arguments {
         match exchange.code() {
             None => {
                 self.pings_work |= is_ping;
-                cx.pass(Rule::LegalInputRejected);
+                if exchange.error().is_none() && is_unusual(&exchange.request) {
+                    cx.pass(Rule::LegalInputRejected)
+                } else {
+                    cx.pass_no_row(Rule::LegalInputRejected)
+                }
             }
             // Handlers use these codes for complaints of their own, but a ping has no handler.
             Some(PARSE_ERROR | INVALID_REQUEST | METHOD_NOT_FOUND | INVALID_PARAMS)
@@ -58,9 +78,59 @@ impl Arguments {
             {
                 rejected(exchange, cx)
             }
+            Some(_) if is_ping => cx.doubt(Rule::LegalInputRejected),
             Some(_) => {}
         }
     }
+
+    fn validation(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let request = &exchange.request;
+        let Some(tool) = &request.tool else { return };
+        let Some(schema) = tool.input_schema() else { return };
+        match (request.arguments(), exchange.succeeded()) {
+            (Validity::Inconclusive, _) => {}
+            (Validity::Valid, true) => cx.pass(Rule::ValidArgumentsRejected),
+            (Validity::Valid, false) => {
+                if self.compared < MOST_COMPARED {
+                    self.compared += 1;
+                    self.refusals.insert(wording(exchange));
+                }
+                refused_though_valid(exchange, cx)
+            }
+            // A tool that fails anyway shows nothing by failing.
+            (Validity::Invalid(_), false)
+                if !has_worked(tool, cx)
+                    || exchange.depends_on_client()
+                    || rate_limit::is_hit(exchange) => {}
+            (Validity::Invalid(_), false) => {
+                let rows = [Some(Row::ToolsValidateInputs), dialect_row(exchange, tool, schema)];
+                for row in rows.into_iter().flatten() {
+                    if !cx.verdicts.has_passed(row) && self.is_from_validator(exchange) {
+                        cx.pass_once_served(row, request, Control::Item(tool.subject()));
+                    } else {
+                        cx.pass_no_row(row);
+                    }
+                }
+            }
+            (Validity::Invalid(mismatch), true) => accepted(exchange, tool, schema, mismatch, cx),
+        }
+    }
+
+    /// A tool that checks nothing may still trip over a value, or not find what it names.
+    fn is_from_validator(&self, refusal: &Exchange) -> bool {
+        static OF_VALIDITY: LazyLock<Regex> = LazyLock::new(|| pattern("invalid|validat"));
+        let says_so = |text| OF_VALIDITY.is_match(text) || BY_VALIDATOR.is_match(text);
+        let is_about_arguments = match refusal.code() {
+            Some(code) => code == INVALID_PARAMS,
+            None => refusal.complaint().is_some_and(|text| says_so(text) || OF_FORM.is_match(text)),
+        };
+        is_about_arguments && !self.refusals.contains(&wording(refusal))
+    }
+}
+
+/// Whether it came in several writes or has a string for an id, which simple servers do not expect.
+fn is_unusual(request: &Sent) -> bool {
+    !request.split.is_empty() || request.message.value().field("id").is_string()
 }
 
 /// Whether the server could not read a legal request, not even its id.
@@ -130,42 +200,29 @@ fn asks_for_what_is_offered(exchange: &Exchange, session: &Session) -> bool {
     offered && !exchange.depends_on_client() && !request.cancelled.get()
 }
 
-fn validation(exchange: &Exchange, cx: &mut Context) {
+fn accepted(
+    exchange: &Exchange,
+    tool: &Tool,
+    schema: &Schema,
+    mismatch: &Mismatch,
+    cx: &mut Context,
+) {
     let request = &exchange.request;
-    let Some(tool) = &request.tool else { return };
-    let Some(schema) = tool.input_schema() else { return };
-    match (request.arguments(), exchange.succeeded()) {
-        (Validity::Inconclusive, _) => {}
-        (Validity::Valid, true) => cx.pass(Rule::ValidArgumentsRejected),
-        (Validity::Valid, false) => refused_though_valid(exchange, cx),
-        (Validity::Invalid(_), false) => {
-            // A tool that fails anyway shows nothing by failing.
-            if has_worked(tool, cx)
-                && !exchange.depends_on_client()
-                && !rate_limit::is_hit(exchange)
-            {
-                cx.pass(Row::ToolsValidateInputs);
-                dialect_row(exchange, tool, schema).into_iter().for_each(|row| cx.pass(row));
-            }
-        }
-        (Validity::Invalid(mismatch), true) => {
-            let arguments = request.params().field("arguments");
-            // A refusal that lacks `isError` is a refusal still, and has a rule of its own.
-            if !exchange.is_final()
-                || is_coercible(arguments, mismatch, schema)
-                || !failure::is_success(exchange.result(), request.params())
-            {
-                return;
-            }
-            let message = format!("the call succeeded, though {}", mismatch.message);
-            let pointer = format!("/params/arguments{}", mismatch.pointer);
-            let mut violation = Violation::of(exchange, cx.session, message)
-                .at(&request.message, &pointer, "breaks the input schema")
-                .showing([exchange.reply.excerpt()]);
-            violation.further_rows.extend(dialect_row(exchange, tool, schema));
-            cx.fail(Row::ToolsValidateInputs, violation);
-        }
+    let arguments = request.params().field("arguments");
+    // A refusal that lacks `isError` is a refusal still, and has a rule of its own.
+    if !exchange.is_final()
+        || is_coercible(arguments, mismatch, schema)
+        || !failure::is_success(exchange.result(), request.params())
+    {
+        return;
     }
+    let message = format!("the call succeeded, though {}", mismatch.message);
+    let pointer = format!("/params/arguments{}", mismatch.pointer);
+    let mut violation = Violation::of(exchange, cx.session, message)
+        .at(&request.message, &pointer, "breaks the input schema")
+        .showing([exchange.reply.excerpt()]);
+    violation.further_rows.extend(dialect_row(exchange, tool, schema));
+    cx.fail(Row::ToolsValidateInputs, violation);
 }
 
 /// Whether a lenient validator makes the arguments valid: by converting a value to the right type,
@@ -197,14 +254,6 @@ fn dialect_row(exchange: &Exchange, tool: &Tool, schema: &Schema) -> Option<Row>
 
 /// A tool may refuse any value for what it means. This is about refusals of its form.
 fn refused_though_valid(exchange: &Exchange, cx: &mut Context) {
-    static BY_VALIDATOR: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"input validation error|validation errors? for ([a-z0-9_]+arguments|call\[)|failed to deserialize param",
-        )
-    });
-    static OF_FORM: LazyLock<Regex> = LazyLock::new(|| {
-        pattern("must (be|have)|expected|required|missing|too (long|short|many)|at (most|least)")
-    });
     let complaint = exchange.complaint().unwrap_or_default();
     let of_form = exchange.code() == Some(INVALID_PARAMS) && OF_FORM.is_match(complaint);
     let params = exchange.request.params();

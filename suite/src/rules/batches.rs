@@ -3,13 +3,13 @@
 use crate::ledger::Rule;
 use crate::report::{Excerpt, Severity, Source};
 use crate::revision::Feature;
-use crate::session::{HttpSession, Legality, Observation, Sent, Session, Silence};
+use crate::session::{Exchange, HttpSession, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
 #[derive(Default)]
 pub struct Batches {
-    /// Whether any request of a batch has had its result.
+    /// Whether any request of a batch has had its reply.
     served: bool,
 }
 
@@ -18,30 +18,7 @@ impl Batches {
         let session = cx.session;
         match observation {
             Observation::Exchange(exchange) if exchange.request.legality() == Legality::Batched => {
-                let refused = exchange.reply.id().is_none()
-                    || (exchange.error().is_some() && !exchange.reply.batched);
-                self.served |= cx.check(Rule::BatchUnsupported, !refused, || {
-                    let violation = Violation::new(
-                        Subject::Batch,
-                        format!("a batch got {}", exchange.reaction()),
-                    );
-                    violation
-                        .showing(batch_of(&exchange.request, session))
-                        .showing([exchange.reply.excerpt()])
-                });
-                // In an event stream, the replies may come one by one.
-                if !refused && !session.http.as_ref().is_some_and(HttpSession::is_streaming) {
-                    cx.check(Rule::BatchReplyInvalid, exchange.reply.batched, || {
-                        let violation = Violation::new(
-                            Subject::Batch,
-                            "the replies to a batch did not come as an array",
-                        );
-                        violation
-                            .showing(batch_of(&exchange.request, session))
-                            .showing([exchange.reply.excerpt()])
-                            .breaking_no_row()
-                    });
-                }
+                self.reply(exchange, cx)
             }
             Observation::Unanswered(request, Silence::Ignored)
                 if request.legality() == Legality::Batched =>
@@ -72,7 +49,36 @@ impl Batches {
                 );
                 cx.fail(Rule::EnvelopeInvalid, violation.showing([message.excerpt()]));
             }
+            Observation::Unanswered(request, _) if request.legality() == Legality::Batched => {
+                cx.doubt(Rule::BatchReplyInvalid)
+            }
             _ => {}
+        }
+    }
+
+    fn reply(&mut self, exchange: &Exchange, cx: &mut Context) {
+        let (session, reply) = (cx.session, &exchange.reply);
+        let violation = |message: String| {
+            Violation::new(Subject::Batch, message)
+                .showing(batch_of(&exchange.request, session))
+                .showing([reply.excerpt()])
+        };
+        if reply.id().is_none() || (exchange.error().is_some() && !reply.batched) {
+            let message = format!("a batch got {}", exchange.reaction());
+            return cx.fail(Rule::BatchUnsupported, violation(message));
+        }
+        self.served = true;
+        // In an event stream, the replies may come one by one.
+        if !reply.batched && !session.http.as_ref().is_some_and(HttpSession::is_streaming) {
+            let message = "the replies to a batch did not come as an array".to_owned();
+            cx.fail(Rule::BatchReplyInvalid, violation(message).breaking_no_row());
+        }
+        // An error may refuse the batch, member by member.
+        if exchange.error().is_none() {
+            cx.pass(Rule::BatchUnsupported);
+            if !session.in_flight().any(|sent| sent.legality() == Legality::Batched) {
+                cx.pass(Rule::BatchReplyInvalid);
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::report::ToolStatus;
 use crate::schema::Validity;
 use crate::session::{Exchange, Kind, Listing, Observation, Tool};
 use crate::subject::Subject;
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
     match observation {
@@ -64,7 +64,7 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         && !exchange.depends_on_client()
         && !request.cancelled.get()
     {
-        cx.check(Rule::InvalidRequestCode, code == INVALID_PARAMS, || {
+        cx.check_once_served(Rule::InvalidRequestCode, request, code == INVALID_PARAMS, || {
             let message =
                 format!("arguments that break the input schema got {}", exchange.reaction());
             Violation::new(Subject::InvalidArguments, message).expecting(exchange, INVALID_PARAMS)
@@ -129,6 +129,7 @@ pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context)
             None
         }
         Some(Validity::Inconclusive) => {
+            cx.doubt(Rule::OutputSchemaMismatch);
             return cx.note_gap(format!(
                 "A result of {} could not be checked against its output schema.",
                 tool.subject()
@@ -149,10 +150,12 @@ fn unlisted(exchange: &Exchange, cx: &mut Context) {
     };
     if let Some(twin) = catalog.tools().iter().find(|tool| tool.name.eq_ignore_ascii_case(name)) {
         // A tool that fails anyway shows nothing by failing under another name.
-        if exchange.succeeded() || has_worked(twin, cx) {
-            cx.check(Rule::ToolNameCaseIgnored, !exchange.succeeded(), || {
-                violation(format!("`{}` also runs when it is called as `{name}`", twin.name))
-            });
+        if exchange.succeeded() {
+            let message = format!("`{}` also runs when it is called as `{name}`", twin.name);
+            cx.fail(Rule::ToolNameCaseIgnored, violation(message));
+        } else if has_worked(twin, cx) {
+            let control = Control::Item(twin.subject());
+            cx.pass_once_served(Rule::ToolNameCaseIgnored, &exchange.request, control);
         }
     } else if names_nothing(exchange, Kind::Tools, name, cx.session) {
         cx.record_reaction("unknown tool", || exchange.reaction());

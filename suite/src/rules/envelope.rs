@@ -38,9 +38,12 @@ impl Envelope {
                 cx.pass(Rule::DuplicateReply);
                 portable(exchange, cx);
                 if cx.session.revision.is_stateless() {
-                    cx.pass(Row::JsonrpcNoServerRequests);
-                    if exchange.result().entries("inputRequests").next().is_some() {
-                        cx.pass(Row::JsonrpcInputThroughResults);
+                    // Only a server that has something to ask can ask it in the wrong way.
+                    let mut questions = exchange.result().entries("inputRequests");
+                    if questions.any(|(_, it)| it.text("method").is_some_and(is_question)) {
+                        cx.pass([Row::JsonrpcNoServerRequests, Row::JsonrpcInputThroughResults]);
+                    } else {
+                        cx.pass_no_row(Row::JsonrpcNoServerRequests);
                     }
                 }
                 while self
@@ -84,7 +87,7 @@ impl Envelope {
         if cx.session.revision.is_stateless() {
             let message = "the server sent a request, which this revision does not allow";
             let mut violation = violation(message.into(), "makes it a request");
-            if matches!(method, SAMPLING | ELICITATION | ROOTS) {
+            if is_question(method) {
                 violation = violation.also_breaking(Row::JsonrpcInputThroughResults);
             }
             return cx.fail(Row::JsonrpcNoServerRequests, violation);
@@ -106,6 +109,10 @@ impl Envelope {
         }
         self.server_ids.remember(id, REMEMBERED_IDS);
     }
+}
+
+fn is_question(method: &str) -> bool {
+    matches!(method, SAMPLING | ELICITATION | ROOTS)
 }
 
 fn members(message: &Message, cx: &mut Context) {

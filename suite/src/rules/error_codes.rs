@@ -1,14 +1,14 @@
 //! The error codes that MCP and JSON-RPC keep for themselves.
 
 use crate::codes::{
-    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, MISSING_CAPABILITY, PARSE_ERROR,
-    RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION, URL_ELICITATION_REQUIRED,
+    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY,
+    PARSE_ERROR, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION, URL_ELICITATION_REQUIRED,
 };
 use crate::ledger::Row;
 use crate::report::TransportKind;
 use crate::session::{Exchange, Legality, Observation};
 use crate::subject::Subject;
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
 
 const RESERVED: &str = "lies in the range that JSON-RPC reserves";
 
@@ -27,12 +27,15 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
     }
     cx.pass(Row::JsonrpcNoUndefinedReservedCode);
     cx.pass(Row::JsonrpcAvoidLegacyCodes);
-    if is_read && exchange.request.is_legal() {
-        cx.pass(Row::JsonrpcNoRetiredCode);
+    if is_read && exchange.request.is_legal() && code == INVALID_PARAMS {
+        let control = Control::Method(exchange.method().to_owned());
+        cx.pass_once_served(Row::JsonrpcNoRetiredCode, &exchange.request, control);
     }
     match (code, exchange.request.legality()) {
         (UNSUPPORTED_VERSION, Legality::UnsupportedVersion)
-        | (HEADER_MISMATCH, Legality::BadHead) => cx.pass(Row::JsonrpcReservedCodeMeaning),
+        | (HEADER_MISMATCH, Legality::BadHead) => {
+            cx.pass_once_served(Row::JsonrpcReservedCodeMeaning, &exchange.request, Control::Any)
+        }
         (-32768..=-32000, _) => {}
         _ => cx.pass(Row::JsonrpcCustomCodesOutsideRange),
     }

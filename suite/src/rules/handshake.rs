@@ -58,10 +58,12 @@ impl Handshake {
         let legality = exchange.request.legality();
         let is_early = legality == Legality::Premature && cx.session.is_open();
         self.gave_time |= is_early;
-        // Once a ping has worked, a refusal is about something else in the request.
-        if !(is_early || legality == Legality::Legal) || (self.pinged && exchange.error().is_some())
-        {
+        if !is_early && legality != Legality::Legal {
             return;
+        }
+        // Once a ping has worked, a refusal may be about something else in the request.
+        if self.pinged && exchange.error().is_some() {
+            return cx.doubt(Rule::PingFailed);
         }
         self.pinged = exchange.error().is_none();
         let members = exchange.result().as_object();

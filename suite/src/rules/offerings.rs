@@ -68,6 +68,13 @@ impl Offerings {
                 Some(kind) if legality == Legality::Legal && !self.listed.contains(&kind) => {
                     self.first_listing(kind, exchange, cx);
                 }
+                Some(kind)
+                    if legality == Legality::Legal
+                        && exchange.error().is_some()
+                        && exchange.request.params().member("cursor").is_none() =>
+                {
+                    cx.doubt(rules(kind).1)
+                }
                 _ => {}
             },
         }
@@ -84,6 +91,9 @@ impl Offerings {
             self.served.push(kind);
         }
         if exchange.succeeded() {
+            if !cx.session.revision.is_stateless() {
+                cx.pass(rules(kind).1);
+            }
             return cx.pass(Rule::ListedItemUnavailable);
         }
         let needs_task = request
@@ -181,15 +191,15 @@ fn declared(kind: Kind, list: &Exchange, cx: &mut Context) {
     if !list.result().list(kind.field()).is_empty() {
         cx.pass(rules(kind).0);
     }
-    cx.check(rules(kind).1, list.error().is_none(), || {
-        let violation = not_served(kind, list);
+    let (rule, is_list) = (rules(kind).1, list.result().field(kind.field()).is_array());
+    match list.error() {
+        // With a handshake, the row also asks that what is listed can be used.
+        None if is_list && cx.session.revision.is_stateless() => cx.pass(rule),
+        None => cx.pass_no_row(rule),
+        Some(_) if list.code() == Some(METHOD_NOT_FOUND) => cx.fail(rule, not_served(kind, list)),
         // Any other error may come from a service behind the server.
-        if list.code() == Some(METHOD_NOT_FOUND) {
-            violation
-        } else {
-            violation.at_most(Severity::Warning)
-        }
-    });
+        Some(_) => cx.fail(rule, not_served(kind, list).at_most(Severity::Warning)),
+    }
     if list.error().is_some() && kind != Kind::Templates {
         cx.note_gap(format!(
             "`{}` failed, so no {} were tested.",

@@ -10,7 +10,7 @@ use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::session::{Exchange, Item, Kind, Observation};
 use crate::subject::Subject;
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
 
 #[derive(Default)]
 pub struct Prompts {
@@ -51,7 +51,9 @@ impl Prompts {
         };
         match get.code() {
             None => cx.fail(ROWS, violation(prompt.subject())),
-            Some(INVALID_PARAMS) if self.working.contains(&prompt.subject()) => cx.pass(ROWS),
+            Some(INVALID_PARAMS) if self.working.contains(&prompt.subject()) => {
+                cx.pass_once_served(ROWS, &get.request, Control::Item(prompt.subject()))
+            }
             Some(INVALID_PARAMS) => {}
             // A wrong code comes from the one place that checks arguments, whichever the prompt.
             Some(_) => {
@@ -64,7 +66,8 @@ impl Prompts {
 fn unlisted(get: &Exchange, name: &str, cx: &mut Context) {
     if names_nothing(get, Kind::Prompts, name, cx.session) {
         cx.record_reaction("unknown prompt", || get.reaction());
-        cx.check(Rule::UnknownPromptMishandled, get.code() == Some(INVALID_PARAMS), || {
+        let is_right = get.code() == Some(INVALID_PARAMS);
+        cx.check_once_served(Rule::UnknownPromptMishandled, &get.request, is_right, || {
             let message = format!("a prompt that does not exist got {}", get.reaction());
             Violation::new(Subject::UnknownPrompt, message).expecting(get, INVALID_PARAMS)
         });

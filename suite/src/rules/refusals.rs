@@ -1,6 +1,7 @@
 //! What a server says to a request that it cannot carry out.
 
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR};
+use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
@@ -41,6 +42,16 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
     }
 }
 
+/// A refusal without what it repeats of its request, to tell whether two have the same cause.
+pub fn wording(refusal: &Exchange) -> String {
+    const COMPARED_CHARACTERS: usize = 200;
+    let asked = shorten(&refusal.request.params().to_string(), 4 * COMPARED_CHARACTERS);
+    let said = shorten(refusal.complaint().unwrap_or_default(), COMPARED_CHARACTERS);
+    let words = |text| str::split(text, |sign: char| !sign.is_alphabetic());
+    let own = words(&said).filter(|word| !word.is_empty() && !words(&asked).any(|it| it == *word));
+    own.fold(refusal.reaction(), |all, word| all + " " + word)
+}
+
 const NOT_JSON: &str = "a line that is not JSON";
 
 /// Whether it is plain text with no start of a message in it. With one, a server that reads JSON
@@ -51,13 +62,13 @@ fn is_garbage(sent: &Sent) -> bool {
 }
 
 fn unknown_method(exchange: &Exchange, cx: &mut Context) {
-    let method = exchange.method();
+    let (request, method) = (&exchange.request, exchange.method());
     let is_retired =
         Revision::ALL.iter().any(|other| shape::client_call(method, *other, None).is_some());
     if is_retired {
         // A server of several revisions may well keep one set of methods for all.
         let refused = exchange.error().is_some();
-        cx.check(Rule::UnknownMethodAccepted, refused, || {
+        cx.check_once_served(Rule::UnknownMethodAccepted, request, refused, || {
             let violation = Violation::new(
                 Subject::MethodOfOtherRevision,
                 format!("`{method}` is served, though this revision does not have it"),
@@ -71,10 +82,15 @@ fn unknown_method(exchange: &Exchange, cx: &mut Context) {
         Violation::of(exchange, cx.session, message).expecting(exchange, METHOD_NOT_FOUND)
     };
     let violation = violation(format!("a method that does not exist got {}", exchange.reaction()));
-    if cx.check(Rule::UnknownMethodAccepted, exchange.error().is_some(), || violation.clone())
-        && exchange.code().is_some()
+    if cx.check_once_served(
+        Rule::UnknownMethodAccepted,
+        request,
+        exchange.error().is_some(),
+        || violation.clone(),
+    ) && exchange.code().is_some()
     {
-        cx.check(Rule::UnknownMethodCode, exchange.code() == Some(METHOD_NOT_FOUND), || violation);
+        let is_right = exchange.code() == Some(METHOD_NOT_FOUND);
+        cx.check_once_served(Rule::UnknownMethodCode, request, is_right, || violation);
     }
 }
 
@@ -137,6 +153,10 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
     if let Some(code) =
         exchange.code().filter(|code| !request.message.batched && !is_unserved(*code))
     {
-        cx.check(Rule::InvalidRequestCode, codes.contains(&code), violation);
+        cx.check_once_served(Rule::InvalidRequestCode, request, codes.contains(&code), violation);
+        // The code is put up with there, though JSON-RPC has a more exact one.
+        if code != codes[0] && (is_garbage(request) || request.legality() == Legality::BadParams) {
+            cx.doubt(Rule::InvalidRequestCode);
+        }
     }
 }

@@ -6,6 +6,7 @@ use iri_string::types::IriStr;
 use regex::Regex;
 
 use super::offerings::{is_undecided, names_nothing};
+use super::refusals::wording;
 use crate::codes::{
     INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND,
 };
@@ -14,7 +15,11 @@ use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Legality, Observation};
 use crate::subject::Subject;
-use crate::verdict::{Context, Violation};
+use crate::verdict::{Context, Control, Violation};
+
+static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(?i-u)not found|unknown|no such|not exist|enoent").expect("a valid pattern")
+});
 
 #[derive(Default)]
 pub struct Resources {
@@ -22,6 +27,8 @@ pub struct Resources {
     serves: bool,
     /// The code of the latest error for a listed resource.
     refusal: Option<i128>,
+    /// The wording of the latest error for a missing one.
+    not_found: Option<String>,
 }
 
 impl Resources {
@@ -71,15 +78,23 @@ impl Resources {
     }
 
     fn malformed(&self, read: &Exchange, cx: &mut Context) {
-        if read.error().is_none() || self.serves {
-            cx.check(Rule::MalformedUriAccepted, read.error().is_some(), || {
-                let message = "reading something that is not a URI got a result";
-                Violation::new(Subject::MalformedUri, message).expecting(read, INVALID_PARAMS)
-            });
+        if read.error().is_none() {
+            let message = "reading something that is not a URI got a result";
+            let violation = Violation::new(Subject::MalformedUri, message);
+            return cx.fail(Rule::MalformedUriAccepted, violation.expecting(read, INVALID_PARAMS));
+        }
+        // A server that only looks the text up does not find it either, or trips over it.
+        let is_told_apart = self.not_found.as_ref().is_some_and(|usual| *usual != wording(read))
+            && !read.complaint().is_some_and(|text| MISSING.is_match(text))
+            && matches!(read.code(), Some(INVALID_PARAMS | INVALID_REQUEST));
+        if is_told_apart {
+            cx.pass_once_served(Rule::MalformedUriAccepted, &read.request, any_read(read));
+        } else if self.serves {
+            cx.pass_no_row(Rule::MalformedUriAccepted);
         }
     }
 
-    fn missing(&self, read: &Exchange, uri: &str, cx: &mut Context) {
+    fn missing(&mut self, read: &Exchange, uri: &str, cx: &mut Context) {
         let has_template = cx.session.catalog.template_of(uri).is_some();
         if !has_template {
             cx.record_reaction("missing resource", || read.reaction());
@@ -90,8 +105,9 @@ impl Resources {
         if has_template || has_other_cause && !says_missing(read) {
             return;
         }
+        self.not_found = Some(wording(read));
         if self.serves {
-            cx.pass(Rule::MissingResourceAccepted);
+            cx.pass_once_served(Rule::MissingResourceAccepted, &read.request, any_read(read));
         }
         refused(read, uri, code, cx);
     }
@@ -122,10 +138,11 @@ fn own_contents(read: &Exchange, uri: &str, cx: &mut Context) {
     }
 }
 
+fn any_read(read: &Exchange) -> Control {
+    Control::Method(read.method().to_owned())
+}
+
 fn says_missing(read: &Exchange) -> bool {
-    static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("(?i-u)not found|unknown|no such|not exist|enoent").expect("a valid pattern")
-    });
     matches!(read.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS))
         || read.complaint().is_some_and(|text| MISSING.is_match(text))
 }
@@ -162,7 +179,8 @@ fn refused(read: &Exchange, uri: &str, code: i128, cx: &mut Context) {
     // A code of the server's own may deny access, whether or not the resource is there.
     let is_plain = says_missing(read) || (INTERNAL_ERROR..=INVALID_REQUEST).contains(&code);
     let wrong = if is_plain { wrong } else { wrong.breaking_no_row() };
-    if cx.check(Rule::MissingResourceCode, code == code_for_missing(cx), || wrong) {
+    let is_right = code == code_for_missing(cx);
+    if cx.check_once_served(Rule::MissingResourceCode, &read.request, is_right, || wrong) {
         cx.check(Rule::MissingResourceUriOmitted, read.error_data().field("uri") == uri, || {
             let message = "the error does not say which resource is missing";
             let violation = Violation::new(Subject::MissingResource, message);

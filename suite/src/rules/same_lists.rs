@@ -124,7 +124,10 @@ fn with_and_without_name(seen: &Sighting, other: &Sighting, cx: &mut Context) {
         let message = format!("whether `{key}` is listed depends on the request's `clientInfo`");
         violation(message, other, seen)
     });
-    cx.judge(Row::LifecycleClientInfoNotDecisive, violation);
+    match violation {
+        Some(violation) => cx.fail(Row::LifecycleClientInfoNotDecisive, violation),
+        None => cx.pass_no_row(Row::LifecycleClientInfoNotDecisive),
+    }
 }
 
 /// `seen` fell into a time in which another connection got one list, from `since` until `other`.
@@ -142,16 +145,20 @@ fn on_two_connections(seen: &Sighting, since: &Sighting, other: &Sighting, cx: &
     if is_reordered && is_as_old {
         let message = "two processes list the same tools in different orders".to_owned();
         cx.fail(Rule::ToolOrderUnstable, violation(message, other, seen));
+    } else if is_reordered {
+        cx.doubt(Rule::ToolOrderUnstable);
     }
     match difference {
-        None if !seen.keys.is_empty() => cx.pass(row),
+        None if seen.keys.is_empty() => {}
+        None if seen.kind == Kind::Templates => cx.pass_no_row(row),
+        None => cx.pass(row),
         Some(key) if is_as_old => {
             let message = format!("at the same moment, only one of two processes lists `{key}`");
             // What is only lacking may yet be loaded.
             let bound = if extra.is_some() { Severity::Error } else { Severity::Warning };
             cx.fail(row, violation(message, other, seen).at_most(bound));
         }
-        _ => {}
+        Some(_) => cx.doubt(row),
     }
 }
 

@@ -130,7 +130,14 @@ fn pass_result(method: &str, result: &Value, cx: &mut Context) {
     match method {
         "initialize" => cx.pass(Rule::InitializeFailed),
         // The kinds of content are what differs between revisions.
-        "tools/call" | "prompts/get" => cx.pass(Rule::FeatureOutsideRevision),
+        "tools/call" | "prompts/get" => {
+            let is_empty = result.list("content").is_empty() && result.list("messages").is_empty();
+            if is_empty || result.field("isError") == true {
+                cx.pass_no_row(Rule::FeatureOutsideRevision)
+            } else {
+                cx.pass(Rule::FeatureOutsideRevision)
+            }
+        }
         _ if result.member("cacheScope").is_some() => {
             cx.pass([Row::CachingHintsPresent, Row::CachingTtlNotNegative])
         }
@@ -200,7 +207,7 @@ fn judge_call(call: &Message, cx: &mut Context) {
     };
     let owner = owner_of_call(method, call.params());
     if found.is_empty() {
-        cx.pass(Rule::FeatureOutsideRevision);
+        cx.pass_no_row(Rule::FeatureOutsideRevision);
         return cx.pass(Rule::MessageShape);
     }
     let later = shape::server_call(method, revision.max(Revision::NEWEST_HANDSHAKE), params);

@@ -53,15 +53,17 @@ fn judge_early(early: &Exchange, cx: &mut Context) {
             unsupported_version(early, cx);
         }
     } else if early.method() == "tools/list" && cx.session.catalog.listing(Kind::Tools).is_some() {
-        cx.check(Rule::StateCarriedBetweenRequests, early.error().is_none(), || {
-            let message =
-                format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
-            Violation::of_method(DISCOVER, message).in_reply(
-                early,
-                "/error",
-                "the request is valid",
-            )
-        });
+        if early.error().is_none() {
+            return cx.pass_no_row(Rule::StateCarriedBetweenRequests);
+        }
+        let message =
+            format!("`tools/list` works only after `{DISCOVER}`, which a client need not send");
+        let violation = Violation::of_method(DISCOVER, message).in_reply(
+            early,
+            "/error",
+            "the request is valid",
+        );
+        cx.fail(Rule::StateCarriedBetweenRequests, violation);
     }
 }
 
@@ -161,7 +163,8 @@ fn missing_meta(exchange: &Exchange, cx: &mut Context) {
             (false, false) => return,
         };
     cx.record_reaction(&subject.to_string(), || exchange.reaction());
-    cx.check(Rule::RequestMetaNotEnforced, exchange.code() == Some(INVALID_PARAMS), || {
+    let is_refused = exchange.code() == Some(INVALID_PARAMS);
+    cx.check_once_served(Rule::RequestMetaNotEnforced, &exchange.request, is_refused, || {
         Violation::new(subject.clone(), format!("a {subject} got {}", exchange.reaction()))
             .expecting(exchange, INVALID_PARAMS)
     });

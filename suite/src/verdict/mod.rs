@@ -70,7 +70,7 @@ impl Default for Verdicts {
         Self {
             passed: vec![0; Rule::ALL.len()],
             standings: vec![Standing::Unseen; Row::ALL.len()],
-waiting: VecDeque::new(),
+            waiting: VecDeque::new(),
             violations: BTreeMap::new(),
             prints: Vec::new(),
             sightings: Vec::new(),

@@ -165,19 +165,15 @@ fn metadata(
     let scopes = document.list("scopes_supported");
     offline_access(case, scopes.iter().filter_map(Value::as_str), cx);
     if !scopes.is_empty() && refusal.status() == 401 && challenge::bearer(challenge).is_some() {
-        cx.check(
-            Rule::ChallengeWithoutScope,
-            names_scopes(challenge),
-            || {
-                refusal.violation(
-                    Subject::Server,
-                    "the server has scopes, and its challenge names none",
-                    "",
-                    CHALLENGE,
-                    "",
-                )
-            },
-        );
+        cx.check(Rule::ChallengeWithoutScope, names_scopes(challenge), || {
+            refusal.violation(
+                Subject::Server,
+                "the server has scopes, and its challenge names none",
+                "",
+                CHALLENGE,
+                "",
+            )
+        });
     }
 }
 

@@ -135,7 +135,9 @@ impl Authorization {
             cx.pass_once_served(Rule::InvalidTokenAccepted, case.sent, control());
         }
         match case.status() {
-            401 if is_told_apart => cx.pass_once_served(Rule::InvalidTokenStatus, case.sent, control()),
+            401 if is_told_apart => {
+                cx.pass_once_served(Rule::InvalidTokenStatus, case.sent, control())
+            }
             401 => {}
             400 if is_malformed => {}
             _ if cx.has_failed(Rule::MissingTokenStatus)

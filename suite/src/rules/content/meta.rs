@@ -44,10 +44,14 @@ pub fn judge(inspection: Inspection, holder: &Value, cx: &mut Context) {
             continue;
         }
         if let Some(format) = trace_format(key) {
-            let problem = (!value.as_str().is_some_and(|text| format.is_match(text))).then(|| {
+            let is_valid =
+                |text| format.is_match(text) && !(key == "traceparent" && has_zero_id(text));
+            let problem = (!value.as_str().is_some_and(is_valid)).then(|| {
                 BadValue::new(value, format!("`{key}` is {}", value.brief()), "not in W3C format")
             });
-            inspection.judge(Rule::TraceContextInvalid, problem, cx);
+            if problem.is_some() || value != "" {
+                inspection.judge(Rule::TraceContextInvalid, problem, cx);
+            }
             continue;
         }
         let (prefix, name) = split(key);
@@ -58,6 +62,9 @@ pub fn judge(inspection: Inspection, holder: &Value, cx: &mut Context) {
             inspection.judge(Row::ContentMetaPrefixFormat, flaw.map(bad_key), cx);
             if prefix.contains('.') {
                 inspection.judge(Rule::MetaPrefixNotReverseDns, forward_domain(prefix, value), cx);
+            }
+            if !is_reversed_domain(prefix) {
+                cx.doubt(Rule::MetaPrefixNotReverseDns);
             }
         }
         inspection.judge(Row::ContentMetaNameFormat, flaw_of_name(name).map(bad_key), cx);
@@ -146,6 +153,15 @@ fn forward_domain<'a>(prefix: &str, value: &'a Value) -> Option<BadValue<'a>> {
         let message = format!("the prefix `{}/` is a domain in forward order", shorten(prefix, 60));
         BadValue::new(value, message, "the value of that key")
     })
+}
+
+fn is_reversed_domain(prefix: &str) -> bool {
+    prefix.split_once('.').is_some_and(|(first, _)| TOP_LEVEL_DOMAINS.contains(&first))
+}
+
+/// W3C forbids an id of only zeroes, for the trace and for the parent.
+fn has_zero_id(traceparent: &str) -> bool {
+    traceparent.split('-').skip(1).take(2).any(|id| id.bytes().all(|digit| digit == b'0'))
 }
 
 fn trace_format(key: &str) -> Option<&'static Regex> {

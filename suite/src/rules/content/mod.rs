@@ -68,8 +68,9 @@ fn server_info(inspection: Inspection, exchange: &Exchange, cx: &mut Context) {
         "server/discover" => Row::LifecycleServerInfoInDiscover,
         _ => Row::LifecycleServerInfoInResults,
     };
-    if result.field("_meta").member(META_SERVER).is_some() {
-        cx.pass(row);
+    if let Some(info) = result.field("_meta").member(META_SERVER) {
+        let is_named = info.text("name").is_some_and(|name| !name.is_empty());
+        if is_named && info.text("version").is_some() { cx.pass(row) } else { cx.doubt(row) }
     } else if !cx.has_failed_on(row, &Subject::Server) {
         let message = format!("the result of `{method}` does not name the server");
         let problem = BadValue::new(result, message, format!("its `_meta` has no {META_SERVER}"));
@@ -129,6 +130,7 @@ fn compare_with_text(
             inspection.judge(Rule::StructuredContentWithoutText, Some(problem), cx);
         }
     }
+    cx.doubt(Rule::StructuredContentWithoutText);
 }
 
 fn contradicted_member<'a>(structured: &'a Value, told: &Value) -> Option<&'a str> {
@@ -173,12 +175,12 @@ fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
         Some(kind @ ("image" | "audio")) if block.text("data").is_some() => {
             let (data, mime_type) = (block.field("data"), block.field("mimeType"));
             let malformed = formats::mime_type(mime_type);
+            let contradiction = formats::contradiction(mime_type, kind, data);
+            if data == "" || !mime_type.is_string() || contradiction.is_some() {
+                cx.doubt(Rule::MediaContentInvalid);
+            }
             if malformed.is_none() && mime_type.is_string() {
-                inspection.judge(
-                    Rule::MimeTypeWrong,
-                    formats::contradiction(mime_type, kind, data),
-                    cx,
-                );
+                inspection.judge(Rule::MimeTypeWrong, contradiction, cx);
             }
             inspection.judge(
                 Rule::MediaContentInvalid,
@@ -218,15 +220,23 @@ fn resource_contents(
         let rule = if is_embedded { Rule::EmbeddedResourceInvalid } else { Rule::MimeTypeWrong };
         inspection.judge(rule, formats::mime_type(mime_type), cx);
     }
-    if let Some(blob) = contents.member("blob").filter(|blob| blob.is_string()) {
-        inspection.judge(Rule::BlobNotBase64, formats::base64(blob), cx);
-        if mime_type.as_str().is_some_and(|stated| stated.starts_with("image/")) {
-            inspection.judge(
-                Rule::MimeTypeWrong,
-                formats::contradiction(mime_type, "image", blob),
-                cx,
-            );
+    let mut is_whole = mime_type.is_string();
+    match contents.field("blob") {
+        blob @ Value::String(text) if !text.is_empty() => {
+            let undecodable = formats::base64(blob);
+            is_whole &= undecodable.is_none();
+            inspection.judge(Rule::BlobNotBase64, undecodable, cx);
+            if mime_type.as_str().is_some_and(|stated| stated.starts_with("image/")) {
+                let contradiction = formats::contradiction(mime_type, "image", blob);
+                is_whole &= contradiction.is_none();
+                inspection.judge(Rule::MimeTypeWrong, contradiction, cx);
+            }
         }
+        Value::String(_) | Value::Null => {}
+        _ => cx.doubt(Rule::BlobNotBase64),
+    }
+    if is_embedded && !is_whole {
+        cx.doubt(Rule::EmbeddedResourceInvalid);
     }
     meta::judge(inspection, contents, cx);
 }

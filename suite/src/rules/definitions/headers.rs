@@ -57,6 +57,9 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
             )
         };
         let text = header.as_str().unwrap_or_default();
+        if !header.is_string() {
+            cx.doubt([Row::ToolsHeaderNameNotEmpty, Row::ToolsHeaderNameNoControls]);
+        }
         let rows = [
             (Row::ToolsHeaderNameToken, !is_token(text), "is not an HTTP token"),
             (Row::ToolsHeaderNameNotEmpty, header == "", "is empty"),
@@ -80,10 +83,11 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
             let repeated = is_repeated.then(|| problem("is used twice, if letter case is ignored"));
             inspection.judge(Row::ToolsHeaderNameUnique, repeated, cx);
         }
-        if all_types(parameter).next().is_some() {
-            let unfit = type_problem(parameter)
-                .map(|(complaint, doubtful)| problem(complaint).doubtful_if(doubtful));
-            inspection.judge(Row::ToolsHeaderPrimitiveType, unfit, cx);
+        let unfit = type_problem(parameter)
+            .map(|(complaint, doubtful)| problem(complaint).doubtful_if(doubtful));
+        inspection.judge(Row::ToolsHeaderPrimitiveType, unfit, cx);
+        if !is_always(parameter, is_primitive) {
+            cx.doubt(Row::ToolsHeaderPrimitiveType);
         }
         let sensitive = name.filter(|name| is_sensitive(name) || parameter["format"] == "password");
         let exposed = sensitive.map(|name| {
@@ -94,7 +98,30 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
             )
         });
         inspection.judge(Rule::SensitiveParameterInHeader, exposed, cx);
+        // Free text or a number may hold a secret, whatever its name.
+        if !is_always(parameter, is_choice) {
+            cx.doubt(Rule::SensitiveParameterInHeader);
+        }
     }
+}
+
+/// Whether the parameter passes the test itself, or in each of its alternatives.
+fn is_always(parameter: &Value, test: fn(&Value) -> bool) -> bool {
+    let all_pass = |branches: &[Value]| !branches.is_empty() && branches.iter().all(test);
+    test(parameter) || all_pass(parameter.list("anyOf")) || all_pass(parameter.list("oneOf"))
+}
+
+fn has_only(schema: &Value, names: &[&str]) -> bool {
+    types(schema).next().is_some() && types(schema).all(|name| names.contains(&name))
+}
+
+fn is_primitive(schema: &Value) -> bool {
+    has_only(schema, &["string", "integer", "boolean", "null"])
+}
+
+fn is_choice(schema: &Value) -> bool {
+    has_only(schema, &["boolean", "null"])
+        || schema.member("enum").or(schema.member("const")).is_some()
 }
 
 fn all_types(parameter: &Value) -> impl Iterator<Item = &str> {

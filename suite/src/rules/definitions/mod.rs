@@ -65,6 +65,10 @@ fn duplicates(listing: &Listing, cx: &mut Context) {
         });
         Inspection::item(item).judge(rule, problem, cx);
     }
+    // The twin of an entry may be on a page that did not come.
+    if listing.end != ListEnd::Complete {
+        cx.doubt(rule);
+    }
 }
 
 fn repeated_arguments(inspection: Inspection, prompt: &Value, cx: &mut Context) {

@@ -61,7 +61,11 @@ fn bad_pattern<'a>(schema: &'a Value, key: &str) -> Option<BadValue<'a>> {
 }
 
 fn schema(inspection: Inspection, tool: &Value, key: &str, rows: impl Checked, cx: &mut Context) {
-    let Some(schema) = tool.member(key).filter(|schema| schema.is_object()) else { return };
+    let Some(schema) = tool.member(key) else { return };
+    if !schema.is_object() {
+        cx.doubt(Rule::SchemaDialectNotDefault);
+        return cx.doubt(rows);
+    }
     let bad_pattern = bad_pattern(schema, key);
     let has_bad_pattern = bad_pattern.is_some();
     if has_bad_pattern {
@@ -77,7 +81,13 @@ fn schema(inspection: Inspection, tool: &Value, key: &str, rows: impl Checked, c
             tool.field("name").brief()
         ));
     };
-    match &*cx.session.config.schemas.compile(schema, cx.session.revision) {
+    let compiled = cx.session.config.schemas.compile(schema, cx.session.revision);
+    // Other tools do not speak for a schema that could not be read to its end.
+    if compiled.is_err() {
+        cx.doubt(rows);
+        cx.doubt(Rule::SchemaDialectNotDefault);
+    }
+    match &*compiled {
         Ok(_) => {
             cx.pass(rows);
             if subschemas(schema).iter().any(|part| part.member("$ref").is_some()) {

@@ -207,7 +207,7 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
         return;
     }
     let is_right = case.status() == 400 && outcome.code == Some(HEADER_MISMATCH);
-cx.check_once_served(row, case.sent, is_right, || {
+    cx.check_once_served(row, case.sent, is_right, || {
         let breach = match sent.map(mirror::decode) {
             None => "is missing",
             Some(None) => "is malformed",

@@ -45,14 +45,19 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
                 cx.pass_once_served(Rule::ForeignOriginAccepted, case.sent, control);
             }
             if case.status() != 0 {
-                cx.check_once_served(Rule::ForeignOriginStatus, case.sent, case.status() == 403, || {
-                    case.wrong_status(
-                        Subject::Server,
-                        "a request from a foreign origin",
-                        "Origin",
-                        "403",
-                    )
-                });
+                cx.check_once_served(
+                    Rule::ForeignOriginStatus,
+                    case.sent,
+                    case.status() == 403,
+                    || {
+                        case.wrong_status(
+                            Subject::Server,
+                            "a request from a foreign origin",
+                            "Origin",
+                            "403",
+                        )
+                    },
+                );
             }
         }
         Some(Deviation::ForeignHost)

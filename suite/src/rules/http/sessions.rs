@@ -191,9 +191,12 @@ impl Sessions {
                 cx.record_reaction("request without a session id", || format!("HTTP {status}"));
                 self.requires_id = !served;
                 if !served {
-                    cx.check_once_served(Rule::MissingSessionStatus, case.sent, status == 400, || {
-                        violation(Subject::Server, "a request without the session id", "400")
-                    });
+                    cx.check_once_served(
+                        Rule::MissingSessionStatus,
+                        case.sent,
+                        status == 400,
+                        || violation(Subject::Server, "a request without the session id", "400"),
+                    );
                 }
             }
             Deviation::EndedSession if served && self.ends_later => {}

@@ -340,7 +340,11 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
     } else if !belongs {
         cx.fail(ON_POST, violation(what));
     } else {
-        if session.in_flight().any(is_other) { cx.pass(ON_POST) } else { cx.pass_no_row(ON_POST) }
+        if session.in_flight().any(is_other) {
+            cx.pass(ON_POST)
+        } else {
+            cx.pass_no_row(ON_POST)
+        }
         if has_get_stream {
             cx.pass(Row::HttpGetStreamUnrelated);
         }
