@@ -79,7 +79,7 @@ fn of_row(
             .any(|(_, other)| other.has_passed(row));
         let why = match own.reach.or(info.reach) {
             _ if verdicts.is_in_doubt(row) => {
-                "Something that the server sent may break it, but that is not certain."
+                "What the server sent leaves open whether it keeps to this."
             }
             _ if seen_elsewhere => {
                 "Observed in another revision; give this one the full run with --revision."
