@@ -168,7 +168,7 @@ fn a_server_that_conforms_passes_on_disconnects_and_leaves_no_word_of_ended_sess
     let server = &report(&["--url", &served.url, "--call", "scan_links"])["servers"][0];
     assert!(!server["gaps"].to_string().contains("ended a session"));
     assert_eq!(outcome(server, "http.disconnect-is-not-cancellation", "2025-11-25"), "passed");
-    assert_eq!(outcome(server, "http.nothing-after-disconnect", "2026-07-28"), "passed");
+    assert_eq!(outcome(server, "http.nothing-after-disconnect", "2026-07-28"), "not-observed");
     assert_eq!(outcome(server, "http.bind-to-loopback", "2025-11-25"), "not-observed");
 }
 

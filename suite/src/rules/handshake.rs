@@ -164,8 +164,11 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             violation(format!("a client that asked for {asked} got {answer}, though another client got {asked}"), &format!("expected {asked}"))
         });
     } else if let Some(newest) = supported().max() {
-        cx.pass(Rule::UnknownVersionAccepted);
-        cx.pass(Rule::UnknownVersionRefused);
+        // A server may name a version in which it then serves nothing.
+        let works = all.iter().any(|session| session.revision == offered && session.has_served);
+        let pass = if works { Context::pass } else { Context::pass_no_row };
+        pass(cx, Rule::UnknownVersionAccepted);
+        pass(cx, Rule::UnknownVersionRefused);
         // A server with one version has no other to offer.
         if supported().all(|revision| revision == newest) {
             return;

@@ -41,6 +41,13 @@ impl SameLists {
                 if !has_cause {
                     note(listing, cx);
                 }
+                // The change may be this connection's alone. Writes are meant to change data.
+                let before = cx.session.catalog.listing(listing.kind);
+                if (!has_cause || listing.kind == Kind::Tools)
+                    && before.is_some_and(|before| listing.change_from(before).is_some())
+                {
+                    cx.doubt(row_of(listing.kind));
+                }
             }
             _ => {}
         }
@@ -132,11 +139,7 @@ fn with_and_without_name(seen: &Sighting, other: &Sighting, cx: &mut Context) {
 
 /// `seen` fell into a time in which another connection got one list, from `since` until `other`.
 fn on_two_connections(seen: &Sighting, since: &Sighting, other: &Sighting, cx: &mut Context) {
-    let row = match seen.kind {
-        Kind::Tools => Row::ToolsListSameEverywhere,
-        Kind::Prompts => Row::PromptsListSameEverywhere,
-        Kind::Resources | Kind::Templates => Row::ResourcesListSameEverywhere,
-    };
+    let row = row_of(seen.kind);
     let extra = only_in(seen, other);
     let difference = extra.clone().or_else(|| only_in(other, seen));
     // A list may follow the time since the process began, as when it is still being loaded.
@@ -159,6 +162,14 @@ fn on_two_connections(seen: &Sighting, since: &Sighting, other: &Sighting, cx: &
             cx.fail(row, violation(message, other, seen).at_most(bound));
         }
         Some(_) => cx.doubt(row),
+    }
+}
+
+fn row_of(kind: Kind) -> Row {
+    match kind {
+        Kind::Tools => Row::ToolsListSameEverywhere,
+        Kind::Prompts => Row::PromptsListSameEverywhere,
+        Kind::Resources | Kind::Templates => Row::ResourcesListSameEverywhere,
     }
 }
 

@@ -4,8 +4,10 @@
 //! guess. Each print is also noted, for the investigation that finds the real one.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use memchr::memmem;
+use regex::bytes::Regex;
 
 use crate::evidence::shorten;
 use crate::ledger::Row;
@@ -105,7 +107,12 @@ impl Stdout {
 
 /// Whether it holds text outside ASCII, plain or escaped.
 pub fn shows_encoding(message: &Message) -> bool {
-    !message.bytes.is_ascii() || memmem::find(&message.bytes, br"\u").is_some()
+    static ESCAPED: LazyLock<Regex> = LazyLock::new(|| {
+        let outside_ascii =
+            r"(?i-u)\\u([1-9a-f][0-9a-f]{3}|0[1-9a-f][0-9a-f]{2}|00[89a-f][0-9a-f])";
+        Regex::new(outside_ascii).expect("a valid pattern")
+    });
+    !message.bytes.is_ascii() || ESCAPED.is_match(&message.bytes)
 }
 
 fn shape(text: &str) -> String {

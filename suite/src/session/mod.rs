@@ -88,6 +88,8 @@ pub struct Session {
     pub first: Option<Rc<Sent>>,
     /// Whether the client has sent `notifications/initialized`.
     pub initialized: bool,
+    /// Whether a valid request other than `initialize` has had a result.
+    pub has_served: bool,
     /// How the client answers the server's requests.
     pub persona: Persona,
     pub catalog: Catalog,
@@ -134,6 +136,7 @@ impl Session {
             greeting: None,
             first: None,
             initialized: false,
+            has_served: false,
             persona: Persona::default(),
             catalog: Catalog::default(),
             subscriptions: Subscriptions::default(),

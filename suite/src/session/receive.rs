@@ -222,6 +222,10 @@ impl Session {
             exchange.request.legality.set(Legality::Legal);
             (self.revision, self.opening) = (revision, Some(exchange.clone()));
         }
+        self.has_served = self.has_served
+            || exchange.request.is_legal()
+                && exchange.method() != "initialize"
+                && exchange.error().is_none();
         tool_observations::note_reply(&exchange, self);
         if exchange.method() == "subscriptions/listen" {
             self.subscriptions.end(exchange.request.message.value().field("id"));

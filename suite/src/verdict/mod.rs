@@ -160,7 +160,9 @@ impl Verdicts {
         for ((rule, _), _) in self.violations.extract_if(.., |identity, _| !kept(identity)) {
             self.passed[rule as usize] = 0;
             for row in Row::ALL.into_iter().filter(|row| row.rule() == rule) {
-                self.standings[row as usize] = Standing::Unseen;
+                if self.standings[row as usize] == Standing::Passed {
+                    self.standings[row as usize] = Standing::Unseen;
+                }
             }
         }
     }

@@ -18,8 +18,6 @@ const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by ses
 pub struct Sessions {
     /// A request has been served in the session.
     worked: bool,
-    /// One has had a result.
-    has_served: bool,
     /// A request without the id was refused.
     requires_id: bool,
     /// What another client has done since this session last worked.
@@ -128,7 +126,6 @@ impl Sessions {
             }
             _ => {}
         }
-        self.has_served |= case.has_result(outcome);
         self.worked |= transfer.is_served() && outcome.messages > 0 || has_worked(case.session);
         if transfer.purpose == Purpose::EndSession && turned_away::reason(case).is_none() {
             self.end(case, outcome, cx);
@@ -201,7 +198,7 @@ impl Sessions {
             }
             Deviation::EndedSession if served && self.ends_later => {}
             // The server may say so of every session, ended or not.
-            Deviation::EndedSession if status == 404 && !self.has_served => {}
+            Deviation::EndedSession if status == 404 && !case.session.has_served => {}
             Deviation::EndedSession => {
                 cx.record_reaction("request in an ended session", || format!("HTTP {status}"));
                 cx.check(Rule::EndedSessionStatus, status == 404, || {
