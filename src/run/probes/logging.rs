@@ -1,6 +1,8 @@
 //! Asks for every log message, and then for few or none.
 
-use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL};
+use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, SERVER_LAG};
+use mcp_conform_suite::judge::Verdicts;
+use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::session::Tool;
 use serde_json::{Value, json};
 
@@ -47,12 +49,28 @@ pub async fn raise_level(client: &mut Client, tool: &Tool) {
         }
         return;
     }
+    let mut still_logs = false;
     for level in levels {
-        if set_level(client, level).await {
-            complete(client, "tools/call", params.clone()).await;
-        }
+        still_logs = set_level(client, level).await && logs_during_call(client, &params).await;
+    }
+    let is_reported =
+        |it: &Verdicts| it.violations.keys().any(|(rule, _)| *rule == Rule::LogLevelIgnored);
+    // On the GET stream, only a pause tells a new message from a late one of an earlier call.
+    if still_logs
+        && !client.config().is_stdio()
+        && logs_during_call(client, &params).await
+        && !client.verdicts().is_some_and(is_reported)
+    {
+        client.wait_for(SERVER_LAG, |_| false).await;
+        complete(client, "tools/call", params).await;
     }
     set_level(client, LOG_LEVELS[0]).await;
+}
+
+async fn logs_during_call(client: &mut Client, params: &Value) -> bool {
+    let Some(call) = complete(client, "tools/call", params.clone()).await else { return false };
+    let latest = call.request.tool.as_ref().and_then(|tool| tool.observed.latest_log.get());
+    latest >= Some(call.request.message.at)
 }
 
 pub async fn unknown_level(client: &mut Client) {

@@ -7,7 +7,7 @@ use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::revision::Feature;
 use mcp_conform_suite::schema::Validity;
-use mcp_conform_suite::session::{Exchange, TaskSupport, Tool};
+use mcp_conform_suite::session::{Exchange, TaskSupport, Tool, is_final_status};
 use serde_json::{Value, json};
 
 use super::rounds::{about_task, allow_task, cancel_task, follow_task, get_task, start};
@@ -99,14 +99,7 @@ async fn get(client: &mut Client, params: Value) -> Option<Rc<Exchange>> {
 async fn revisit(client: &mut Client, finished: &[Rc<Exchange>], others: &[Rc<Exchange>]) {
     let named = |creation: &Exchange| json!({"taskId": creation.task().field("taskId")});
     for creation in finished.iter().chain(others) {
-        let poll = get(client, named(creation)).await;
-        // The same result once more shows that the first had waited for the end.
-        if poll.is_some_and(|poll| poll.result().field("status") == "completed")
-            && let Some(result) = client.send("tasks/result", named(creation)).await
-            && !client.wait_for(timing::PATIENCE, |_| result.is_settled()).await
-        {
-            client.cancel(&result);
-        }
+        get(client, named(creation)).await;
     }
     list_tasks(client).await;
     for creation in finished {
@@ -114,7 +107,14 @@ async fn revisit(client: &mut Client, finished: &[Rc<Exchange>], others: &[Rc<Ex
         let mut params = named(creation);
         let other = finished.iter().chain(others).map(|it| named(it)).find(|it| *it != params);
         params["_meta"] = json!({META_TASK: other.unwrap_or_else(|| json!({"taskId": MISSING}))});
-        get(client, params).await;
+        let poll = get(client, params).await;
+        // The same result once more shows that the first had waited for the end.
+        if poll.is_some_and(|poll| is_final_status(poll.result().field("status")))
+            && let Some(result) = client.send("tasks/result", named(creation)).await
+            && !client.wait_for(timing::PATIENCE, |_| result.is_settled()).await
+        {
+            client.cancel(&result);
+        }
     }
     for creation in others {
         get(client, named(creation)).await;

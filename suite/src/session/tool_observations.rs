@@ -12,6 +12,8 @@ pub struct ToolObservations {
     pub logs: Cell<bool>,
     /// The least severe level at which it logged, as an index into `LOG_LEVELS`.
     pub lowest_level: Cell<Option<usize>>,
+    /// When it last logged in this session.
+    pub latest_log: Cell<Option<Duration>>,
     pub reports_progress: Cell<bool>,
     pub changes_list: Cell<bool>,
     pub updates_resource: Cell<bool>,
@@ -32,6 +34,7 @@ impl ToolObservations {
         Self {
             logs: either(|seen| &seen.logs),
             lowest_level: least(&self.lowest_level, &other.lowest_level),
+            latest_log: self.latest_log.clone(),
             reports_progress: either(|seen| &seen.reports_progress),
             changes_list: either(|seen| &seen.changes_list),
             updates_resource: either(|seen| &seen.updates_resource),
@@ -50,6 +53,7 @@ pub(super) fn note_call(call: &Message, session: &Session) {
     match call.method() {
         "notifications/message" => {
             observed.logs.set(true);
+            observed.latest_log.set(Some(call.at));
             let level = log_rank(call.params().field("level"));
             observed.lowest_level.update(|lowest| lowest.into_iter().chain(level).min());
         }

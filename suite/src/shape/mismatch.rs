@@ -50,6 +50,7 @@ impl Mismatch {
     /// The few words that go under the marked value.
     pub fn label(&self) -> String {
         match &self.problem {
+            Problem::Missing if self.pointer.is_empty() => "is incomplete".to_owned(),
             Problem::Missing => {
                 format!("needs `{}`", self.pointer.rsplit('/').next().unwrap_or_default())
             }
