@@ -43,7 +43,8 @@ impl Flood {
                 if exchange.method() != ping_method(cx.session.revision) =>
             {
                 // A modest rate may be that of a slow tool, and shows no limit.
-                if std::mem::take(&mut self.0).iter().any(|(count, _)| *count > 0) {
+                let counts = std::mem::take(&mut self.0);
+                if counts.iter().any(|(count, _)| *count > 0) {
                     cx.pass_no_row(Rule::NotificationFlood);
                 }
             }
