@@ -9,6 +9,7 @@ use mcp_conform_suite::session::Sent;
 use serde_json::{Value, json};
 
 use super::rounds::{complete, next_round};
+use crate::run::budget::Depth;
 use crate::run::client::Client;
 use crate::timing;
 
@@ -180,6 +181,10 @@ pub async fn change_process(client: &mut Client) {
             retry_with(client, &asker, |_| true).await;
             retries.extend(second_round(client, &asker).await.map(|retry| (asker, retry)));
         }
+    }
+    // A launch is dear, and without a state little can be lost with the process.
+    if client.budget().depth != Depth::Full {
+        retries.retain(|(_, retry)| retry.member("requestState").is_some());
     }
     if !retries.is_empty() {
         client.renew_session().await;

@@ -102,6 +102,8 @@ fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
         legality if legality.is_permitted() && is_request(sent) => request(case, outcome, cx),
         legality if legality.is_permitted() => notification(case, outcome, cx),
         Legality::Extreme => {}
+        // The refusal may be waiting on the rest of the stream, which we do not fetch.
+        _ if outcome.is_resumable => {}
         _ if outcome.unanswered.is_some()
             && is_request(sent)
             && !(400..500).contains(&case.status()) =>

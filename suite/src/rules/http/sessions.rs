@@ -66,6 +66,10 @@ impl Sessions {
                     self.neighbour(case, outcome, cx)
                 }
                 None if case.transfer.in_session => self.in_session(case, outcome, cx),
+                // The server took the DELETE, so if all fails now, that is what broke it.
+                Some(ended @ Deviation::EndedSession) if case.status() == 500 => {
+                    self.outside(case, ended, outcome, cx)
+                }
                 Some(deviation)
                     if !matches!(case.status(), 0 | 401 | 403)
                         && case.transfer.purpose == Purpose::Message

@@ -114,7 +114,11 @@ impl Progress {
         if let Some(earlier) = track.latest.replace(report.clone())
             && let (Some(before), Some(now)) = (value(&earlier), value(report))
         {
-            cx.check(Rule::ProgressNotIncreasing, now > before, || {
+            // Large whole numbers that differ may be the same float.
+            let whole = |report: &Message| report.params().field("progress").integer();
+            let has_grown =
+                now > before || whole(report).zip(whole(&earlier)).is_some_and(|(a, b)| a > b);
+            cx.check(Rule::ProgressNotIncreasing, has_grown, || {
                 violation(format!("progress went from {before} to {now}"))
                     .showing([earlier.excerpt()])
                     .at(report, "/params/progress", &format!("must be more than {before}"))

@@ -236,6 +236,7 @@ impl Session {
             unanswered: if replies_elsewhere { None } else { self.owed(channel) },
             broken,
             garbled: channel.garbled,
+            is_resumable: channel.last_event_id.is_some() && !self.revision.is_stateless(),
             session_denied,
         };
         self.show(channel, HttpObservation::Outcome(outcome), watch);

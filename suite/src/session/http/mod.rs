@@ -74,6 +74,8 @@ pub struct Outcome<'a> {
     pub broken: Option<&'a str>,
     /// It held something that was shown as [`HttpObservation::Garbage`].
     pub garbled: bool,
+    /// Its stream has named an event from which a client could go on.
+    pub is_resumable: bool,
     /// The server does not know the session.
     pub session_denied: bool,
 }
