@@ -118,11 +118,20 @@ impl Arguments {
 
     /// A tool that checks nothing may still trip over a value, or not find what it names.
     fn is_from_validator(&self, refusal: &Exchange) -> bool {
-        static OF_VALIDITY: LazyLock<Regex> = LazyLock::new(|| pattern("invalid|validat"));
-        let says_so = |text| OF_VALIDITY.is_match(text) || BY_VALIDATOR.is_match(text);
+        static OF_VALIDITY: LazyLock<Regex> =
+            LazyLock::new(|| pattern("validat|invalid (argument|param|input)"));
+        // An exception speaks of types too, but does not know the argument's name.
+        let names_argument = |text: &str| {
+            refusal.request.params().entries("arguments").any(|(name, _)| text.contains(&**name))
+        };
+        let says_so = |text| {
+            OF_VALIDITY.is_match(text)
+                || BY_VALIDATOR.is_match(text)
+                || OF_FORM.is_match(text) && names_argument(text)
+        };
         let is_about_arguments = match refusal.code() {
             Some(code) => code == INVALID_PARAMS,
-            None => refusal.complaint().is_some_and(|text| says_so(text) || OF_FORM.is_match(text)),
+            None => refusal.complaint().is_some_and(says_so),
         };
         is_about_arguments && !self.refusals.contains(&wording(refusal))
     }

@@ -12,6 +12,7 @@ use crate::codes::{
 };
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
+use crate::names::word_in;
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Legality, Observation};
 use crate::subject::Subject;
@@ -83,9 +84,13 @@ impl Resources {
             let violation = Violation::new(Subject::MalformedUri, message);
             return cx.fail(Rule::MalformedUriAccepted, violation.expecting(read, INVALID_PARAMS));
         }
+        let sent = read.request.params().text("uri").unwrap_or_default();
+        let speaks_of_uri =
+            |text: &str| word_in(&text.replace(sent, " "), &["uri", "url"]).is_some();
         // A server that only looks the text up does not find it either, or trips over it.
         let is_told_apart = self.not_found.as_ref().is_some_and(|usual| *usual != wording(read))
             && !read.complaint().is_some_and(|text| MISSING.is_match(text))
+            && read.complaint().is_some_and(speaks_of_uri)
             && matches!(read.code(), Some(INVALID_PARAMS | INVALID_REQUEST));
         if is_told_apart {
             cx.pass_once_served(Rule::MalformedUriAccepted, &read.request, any_read(read));

@@ -127,6 +127,9 @@ fn fail(rule: Rule, mismatch: &Mismatch, violation: Violation, cx: &mut Context)
 fn pass_result(method: &str, result: &Value, cx: &mut Context) {
     cx.pass(Rule::MessageShape);
     cx.pass([Row::JsonrpcResultTypePresent, Row::JsonrpcResultTypeKnown]);
+    if result.field("resultType") == "task" && !cx.session.declares("tasks") {
+        cx.doubt(Row::JsonrpcResultTypeKnown);
+    }
     match method {
         "initialize" => cx.pass(Rule::InitializeFailed),
         // The kinds of content are what differs between revisions.

@@ -210,7 +210,11 @@ fn resource_contents(
         request.params().field("uri") == uri || arguments.any(|(_, value)| value == uri)
     });
     match uri {
-        Value::String(_) if is_repeated => {}
+        Value::String(_) if is_repeated => {
+            if is_embedded && formats::uri(uri).is_some() {
+                cx.doubt(Rule::EmbeddedResourceInvalid);
+            }
+        }
         Value::String(_) if is_embedded => {
             inspection.judge(Rule::EmbeddedResourceInvalid, formats::uri(uri), cx)
         }

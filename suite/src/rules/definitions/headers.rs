@@ -86,7 +86,8 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
         let unfit = type_problem(parameter)
             .map(|(complaint, doubtful)| problem(complaint).doubtful_if(doubtful));
         inspection.judge(Row::ToolsHeaderPrimitiveType, unfit, cx);
-        if !is_always(parameter, is_primitive) {
+        let is_bounded = ["minimum", "maximum"].iter().all(|bound| parameter[bound].is_number());
+        if !is_always(parameter, is_primitive) || parameter["type"] == "integer" && !is_bounded {
             cx.doubt(Row::ToolsHeaderPrimitiveType);
         }
         let sensitive = name.filter(|name| is_sensitive(name) || parameter["format"] == "password");

@@ -333,6 +333,12 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
         }
         (belongs, what)
     } else {
+        // A question does not name the request that it may belong to.
+        let is_question =
+            matches!(message.method(), "sampling/createMessage" | "elicitation/create");
+        if listens && is_question && session.in_flight().any(|request| request.is_work()) {
+            cx.doubt(Row::HttpGetStreamUnrelated);
+        }
         return;
     };
     if listens {

@@ -199,7 +199,9 @@ impl Cancellation {
                     stopped.latest = Some(call.clone());
                 }
             }
-            ("tasks/cancel", Some(_)) => cx.pass(Row::CancellationNotForTasks),
+            ("tasks/cancel", Some(_)) if self.server_requests.iter().any(|it| it.is_task) => {
+                cx.pass(Row::CancellationNotForTasks)
+            }
             (_, Some(id)) => {
                 let is_task = call.params().member("task").is_some();
                 self.server_requests

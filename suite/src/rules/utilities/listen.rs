@@ -119,6 +119,8 @@ impl Listen {
                 other.is_live() && other.acknowledged.is_some() && !wants_kind(other, method)
             };
             if !asks_for(subscription, call, cx) {
+                // It may be another subscription's, under the wrong id.
+                cx.doubt(Rule::SubscriptionIdInvalid);
                 let message = format!("`{method}` came on a subscription that did not ask for it");
                 let violation = violation(message, "not in the filter");
                 unwanted(violation, wants_kind(subscription, method), cx);
