@@ -73,7 +73,7 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
             corrections
                 .extend(group.members.iter().map(|it| (it.clone(), rule, violation.clone())));
         } else if recurred == Some(false) {
-            unrepeated.push((identity, script));
+            unrepeated.push((identity, script, violation));
         } else if recurred == Some(true) && is_crash_or_hang(rule, &violation) {
             let same = corrections
                 .iter()
@@ -85,11 +85,18 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
             reproducers.add(identity, script);
         }
     }
+    // A crash that did not come again belongs to one that did, if they are in the same place.
+    unrepeated.retain(|(identity, _, violation)| {
+        let same = corrections.iter().find(|(.., it)| are_one_crash(it, violation)).cloned();
+        let is_its_own = same.is_none();
+        corrections.extend(same.map(|(_, rule, same)| (identity.clone(), rule, same)));
+        is_its_own
+    });
     // Some defects lie between sessions, or outside what a script can send.
-    let needs_check = unrepeated.iter().any(|((rule, _), _)| !FATAL.contains(rule));
+    let needs_check = unrepeated.iter().any(|((rule, _), ..)| !FATAL.contains(rule));
     let recurring =
         if needs_check { found_by_another_check(launcher).await } else { BTreeSet::new() };
-    for (identity, script) in unrepeated {
+    for (identity, script, _) in unrepeated {
         if recurring.contains(&identity) {
             let (rule, subject) = (identity.0, identity.1.to_string());
             let reproduces = Some(Reproduces { rule, subject, whole_check: true });
