@@ -102,10 +102,10 @@ fn running_calls_are_cancelled_last_since_that_may_break_the_server_for_good() {
     let options = ["--revision", "2025-11-25", "--call", "none", "--call", "scan_links"];
     report(&[&["--url", &relay.url()], &options[..]].concat());
     let traffic = relay.text();
-    // That probe begins with a cancellation that has no reason.
-    let (before, after) = traffic.split_once(r#"{"requestid":"never-sent"}"#).unwrap();
-    assert!(before.contains("\norigin: http://mcp-conform.invalid") && before.contains("delete /"));
-    assert!(!after.contains("\norigin: http://mcp-conform.invalid"));
+    let (_, after_invalid_input) = traffic.split_once(r#"{"requestid":{"id":1}}"#).unwrap();
+    // The probe begins by cancelling an answered request beside the running one.
+    let (between, _) = after_invalid_input.split_once("the user pressed stop").unwrap();
+    assert!(between.contains("delete /"), "it has no session of its own");
 }
 
 #[test]
