@@ -94,7 +94,14 @@ pub async fn test(
     let sdk = results.sdk(&|package| installed::version(target.launch()?, package, ""));
     let Conclusion { mut server, mut findings, observations } =
         results.conclude(config.session.transport, &config.policy);
-    server.unusable = unusable_tools(&results, job, settings);
+    // A server whose tools do not work must not pass.
+    if !matches!(job, Job::Replay(_)) {
+        let (unlisted, unusable) = (results.unlisted_tools(), results.unusable_tools());
+        (server.unusable, server.unusable_in_shard) = match settings.shard {
+            Some(_) => (unlisted, unusable),
+            None => (unlisted.or(unusable), None),
+        };
+    }
     drop(results);
     findings.iter_mut().for_each(|finding| sdk.annotate(finding));
     config.scratch.mask_name(&mut findings);
@@ -109,16 +116,6 @@ pub async fn test(
     }
     let (sessions, requests) = (launcher.counts.sessions.get(), launcher.counts.requests.get());
     Tested { server, findings, observations, sessions, requests, lost_reproducer }
-}
-
-/// A server whose tools do not work must not pass.
-fn unusable_tools(results: &Results, job: &Job, settings: &Settings) -> Option<CannotTest> {
-    if matches!(job, Job::Replay(_)) {
-        return None;
-    }
-    // The tools of another shard may work.
-    let unusable = if settings.shard.is_none() { results.unusable_tools() } else { None };
-    results.unlisted_tools().or(unusable)
 }
 
 fn write_transcript(results: &mut Results, settings: &Settings) -> Result<(), CannotTest> {

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
-use super::{Finding, Outcome, Report, RequirementOutcome, Run, Server, Tool, TransportKind};
+use super::{
+    Finding, Outcome, Report, RequirementOutcome, Run, Server, Tool, ToolStatus, TransportKind,
+};
 
 /// Why some reports are not the parts of one run.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +31,9 @@ pub fn merge(mut parts: Vec<(String, Report)>) -> Result<Report, MergeError> {
     let mut whole =
         parts.into_iter().map(|(_, part)| part).reduce(add).ok_or(MergeError::Nothing)?;
     whole.run.shard = None;
+    for server in &mut whole.servers {
+        server.unusable = server.unusable.take().or(server.unusable_in_shard.take());
+    }
     whole.conclude();
     Ok(whole)
 }
@@ -132,6 +137,13 @@ fn add_finding(kept: &mut Finding, mut other: Finding) {
 }
 
 fn add_server(whole: &mut Server, part: Server) {
+    let works = |it: &Server| {
+        it.unusable_in_shard.is_none()
+            && it.tools.iter().any(|it| it.status == ToolStatus::Succeeded)
+    };
+    let any_works = works(whole) || works(&part);
+    whole.unusable_in_shard =
+        whole.unusable_in_shard.take().or(part.unusable_in_shard).filter(|_| !any_works);
     whole.name = whole.name.take().or(part.name);
     whole.version = whole.version.take().or(part.version);
     whole.sdk = whole.sdk.take().or(part.sdk);

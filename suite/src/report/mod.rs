@@ -122,6 +122,9 @@ pub struct Server {
     /// says more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unusable: Option<CannotTest>,
+    /// Why none of the tools of this shard worked. Those of another may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unusable_in_shard: Option<CannotTest>,
     /// The revisions that it spoke, oldest first, each with the capabilities declared in it.
     pub revisions: BTreeMap<Revision, Value>,
     pub tools: Vec<Tool>,

@@ -36,8 +36,8 @@ mask_fields! {
     }
     Waiver { reason; off original_severity }
     Server {
-        label name version sdk untested unusable revisions tools prompts resources resource_templates
-        behaviour gaps unfinished requirements;
+        label name version sdk untested unusable unusable_in_shard revisions tools prompts resources
+        resource_templates behaviour gaps unfinished requirements;
         transport
     }
     CannotTest { cause evidence fix; }

@@ -45,6 +45,20 @@ fn parts_add_up_to_one_whole_run() {
 }
 
 #[test]
+fn the_whole_is_untested_only_if_no_part_had_a_tool_that_worked() {
+    let turned_away = |index| {
+        part(index, |part| {
+            part.servers[0].tools = vec![tool("a", "not-reached"), tool("b", "not-reached")];
+            part.servers[0].unusable_in_shard = Some(CannotTest::new("no key"));
+        })
+    };
+    let verdict = |parts| merge(parts).unwrap().verdict;
+    assert_eq!(turned_away(1).1.verdict, Verdict::Pass);
+    assert_eq!(verdict(vec![turned_away(1), turned_away(2)]), Verdict::Untested);
+    assert_eq!(verdict(vec![turned_away(1), part(2, |_| {})]), Verdict::Pass);
+}
+
+#[test]
 fn one_untested_part_leaves_the_whole_untested() {
     let broken = part(2, |part| {
         part.servers[0] = Default::default();
