@@ -38,8 +38,8 @@ pub const FIRST_POLL: Duration = millis(10);
 /// A server may wait for ever for the user to finish on its page.
 pub const URL_ELICITATION: Duration = millis(500);
 
-/// How long after its last input a server may take to die of it.
-pub const DELAYED_CRASH: Duration = millis(200);
+/// How long after its last input a server may take to die of it, or to send more about it.
+pub const DELAYED_EFFECT: Duration = millis(200);
 /// How long a print may lag behind the reply to its request, as a rule and at most.
 pub const DELAYED_PRINT: Duration = millis(250);
 pub const MOST_DELAYED_PRINT: Duration = millis(1_500);

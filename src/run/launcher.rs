@@ -36,13 +36,16 @@ pub struct LaunchSpec {
     pub unbuffered: bool,
     /// No other session may be at work beside it.
     pub alone: bool,
+    /// It must not meet what earlier sessions have left in the process of an HTTP server.
+    pub fresh: bool,
     /// Where two sessions show the same, the one of lower rank is quoted.
     pub rank: usize,
 }
 
 impl LaunchSpec {
     pub fn new(greeting: Greeting) -> Self {
-        Self { greeting, persona: Persona::Accepts, unbuffered: false, alone: false, rank: 0 }
+        let (unbuffered, alone, fresh) = Default::default();
+        Self { greeting, persona: Persona::Accepts, unbuffered, alone, fresh, rank: 0 }
     }
 }
 
@@ -243,6 +246,9 @@ impl Launcher {
     async fn launch(&self, spec: LaunchSpec) -> Result<Connection, CannotTest> {
         let RunConfig { target, monitor, .. } = &*self.config;
         monitor.fail_if_interrupted()?;
+        if spec.fresh {
+            self.forget_state().await;
+        }
         self.config.reset().await?;
         if let Some(server) = &self.http {
             server.ensure_running().await?;
@@ -250,6 +256,15 @@ impl Launcher {
         let access = if spec.unbuffered { &target.access.unbuffered() } else { &target.access };
         let transport = Transport::open(access, self.http.as_ref())?;
         Ok(Connection::new(&self.config, &self.counts, transport, spec.persona))
+    }
+
+    /// Stops an HTTP server that we started, so that the next session gets a new process. That is
+    /// not done where a token of ours may be known to the present one alone.
+    pub async fn forget_state(&self) {
+        let is_ours = self.config.target.launch().is_some();
+        if let Some(server) = self.http.as_ref().filter(|it| is_ours && it.token.is_none()) {
+            server.stop().await;
+        }
     }
 
     fn opened(

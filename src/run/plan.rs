@@ -40,7 +40,7 @@ pub fn plan(discovered: &Discovered, all: &[Revision], only: Option<Revision>) -
     let spec = |greeting, persona, depth| {
         // Sessions that write take turns, or one's changes would be inexplicable to another.
         let (alone, unbuffered) = (discovered.has_writers, depth == Depth::Smoke);
-        let launch = LaunchSpec { greeting, persona, unbuffered, alone, rank: 0 };
+        let launch = LaunchSpec { persona, unbuffered, alone, ..LaunchSpec::new(greeting) };
         ClientSpec { launch, depth, fallback: None }
     };
     let others = all.iter().rev().copied().filter(|revision| *revision != first);

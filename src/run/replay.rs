@@ -92,7 +92,8 @@ fn judge_check(script: &Script, results: &mut Results) -> Result<Outcome, Cannot
 async fn run(replayer: &Replayer, script: &Script) -> Result<Outcome, CannotTest> {
     let is_of_print =
         script.reproduces.as_ref().is_some_and(|it| it.rule == Rule::StdoutNotProtocol);
-    let conditions = Conditions { unbuffered: is_of_print, ..Conditions::default() };
+    let keeps_state = script.reproduces.is_none();
+    let conditions = Conditions { unbuffered: is_of_print, keeps_state, short_timeout: None };
     let mut replay = replayer.replay(script, conditions).await?;
     let session = replay.judge.session();
     let revision = session.revision;

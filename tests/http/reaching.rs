@@ -118,6 +118,18 @@ fn a_launched_server_is_awaited_and_stopped() {
 }
 
 #[test]
+fn a_reproducer_relies_on_nothing_that_earlier_sessions_left_in_a_launched_server() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port().to_string());
+    let (folder, url) = (folder.path().to_str().unwrap(), format!("http://127.0.0.1:{port}/mcp"));
+    let server = ["--url", &url, "--", fixture(), "--http", &port, "--fault", "second-call"];
+    let check = ["--revision", "2026-07-28", "--call", "none", "--call", "list_tags"];
+    for options in [&[&check[..], &["--reproducers", folder]].concat(), &vec!["replay", folder]] {
+        let found = findings(&report(&[&options[..], &server].concat()));
+        assert_eq!(found, ["error output-schema-mismatch: tool list_tags"], "{options:?}");
+    }
+}
+
+#[test]
 fn a_launch_that_fails_is_explained() {
     let other = Relay::answering(|_| response("200 OK", "", ""));
     assert_has(&reason(&launched(other.address.port(), &[fixture()])), "already in use");

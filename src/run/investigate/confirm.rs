@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use mcp_conform_suite::blame::steps::{around_loss, guesses, shown_steps};
-use mcp_conform_suite::blame::{Identity, is_crash_or_hang};
+use mcp_conform_suite::blame::{Identity, Outcome, is_crash_or_hang};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::script::{Script, SentScript};
+use mcp_conform_suite::script::SentScript;
 use mcp_conform_suite::subject::Subject;
 use mcp_conform_suite::verdict::Violation;
 
@@ -26,17 +26,6 @@ pub struct Confirmation<'a> {
     pub is_harmless_alone: bool,
     /// It is a lost reply that nothing but the number of earlier requests explains.
     pub may_be_rate_limited: bool,
-}
-
-pub struct Outcome {
-    /// The first guess.
-    pub identity: Identity,
-    pub script: Script,
-    /// `None` if not all that had been sent could be sent again.
-    pub recurred: Option<bool>,
-    /// As the script shows them. For a crash or hang, rule and subject may be new.
-    pub rule: Rule,
-    pub violation: Violation,
 }
 
 impl<'a> Confirmation<'a> {

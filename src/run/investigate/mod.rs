@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use futures_util::{StreamExt, stream};
 use mcp_conform_suite::blame::{
-    FATAL, Identity, allow_for_shutdown, are_one_crash, is_crash_or_hang, with_one_cause,
+    FATAL, Identity, Outcome, Outcomes, is_crash_or_hang, with_one_cause,
 };
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::ledger::Rule;
@@ -20,7 +20,7 @@ use mcp_conform_suite::script::{Reproduces, Script};
 use mcp_conform_suite::subject::list_of;
 use mcp_conform_suite::verdict::Violation;
 
-use self::confirm::{Confirmation, Outcome};
+use self::confirm::Confirmation;
 use self::replayer::Replayer;
 use super::check::check;
 use super::config::RunConfig;
@@ -48,65 +48,28 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
     withdraw(results, rate_limited.iter().map(Confirmation::identity).collect());
     let harmless = all.iter().filter(|it| it.is_harmless_alone).map(Confirmation::identity);
     let harmless: BTreeSet<_> = harmless.collect();
-    for (_, verdicts) in results.settled() {
-        let own =
-            verdicts.violations.iter_mut().filter(|(identity, _)| harmless.contains(identity));
-        own.filter(|((rule, _), _)| *rule == Rule::ServerCrash)
-            .for_each(|(_, it)| allow_for_shutdown(it));
-    }
     let groups =
         with_one_cause(&Vec::from_iter(all.iter().map(|it| (it.identity(), it.is_harmless_alone))));
     all.retain(|it| !groups.iter().any(|group| group.members[1..].contains(&it.identity())));
     let finished = all.into_iter().enumerate().map(|(rank, it)| it.finish(rank < SHRUNK));
-    let outcomes: Vec<_> = stream::iter(finished).buffered(AT_ONCE).collect().await;
+    let outcomes = Outcomes::of(stream::iter(finished).buffered(AT_ONCE).collect().await, &groups);
+    outcomes.correct(results, &harmless);
 
-    // Each first guess, with what takes its place.
-    let mut corrections: Vec<(Identity, Rule, Violation)> = Vec::new();
-    let mut unrepeated = Vec::new();
-    for Outcome { identity, script, recurred, rule, mut violation } in outcomes {
-        if rule == Rule::ServerCrash && harmless.contains(&identity) {
-            allow_for_shutdown(&mut violation);
-        }
-        if let Some(group) = groups.iter().find(|group| group.members[0] == identity) {
-            let violation = group.merged(violation);
-            reproducers.add((rule, violation.subject.clone()), script);
-            corrections
-                .extend(group.members.iter().map(|it| (it.clone(), rule, violation.clone())));
-        } else if recurred == Some(false) {
-            unrepeated.push((identity, script, violation));
-        } else if recurred == Some(true) && is_crash_or_hang(rule, &violation) {
-            let same = corrections
-                .iter()
-                .find(|(_, its, it)| *its == rule && are_one_crash(it, &violation));
-            let violation = same.map_or(violation, |(.., same)| same.clone());
-            reproducers.add((rule, violation.subject.clone()), script);
-            corrections.push((identity, rule, violation));
-        } else {
-            reproducers.add(identity, script);
-        }
-    }
-    // A crash that did not come again belongs to one that did, if they are in the same place.
-    unrepeated.retain(|(identity, _, violation)| {
-        let same = corrections.iter().find(|(.., it)| are_one_crash(it, violation)).cloned();
-        let is_its_own = same.is_none();
-        corrections.extend(same.map(|(_, rule, same)| (identity.clone(), rule, same)));
-        is_its_own
-    });
     // Some defects lie between sessions, or outside what a script can send.
-    let needs_check = unrepeated.iter().any(|((rule, _), ..)| !FATAL.contains(rule));
+    let needs_check = launcher.config.settings.reproducers.is_some()
+        && outcomes.remaining.iter().any(|it| it.recurred != Some(true));
     let recurring =
         if needs_check { found_by_another_check(launcher).await } else { BTreeSet::new() };
-    for (identity, script, _) in unrepeated {
-        if recurring.contains(&identity) {
+    for Outcome { identity, mut script, recurred, .. } in outcomes.remaining {
+        if recurred != Some(true) && recurring.contains(&identity) {
             let (rule, subject) = (identity.0, identity.1.to_string());
             let reproduces = Some(Reproduces { rule, subject, whole_check: true });
-            reproducers.add(identity, Script { reproduces, ..Script::default() });
-        } else {
+            script = Script { reproduces, ..Script::default() };
+        } else if recurred == Some(false) && !groups.iter().any(|it| it.identity() == identity) {
             results.note_unrepeated(&identity);
-            reproducers.add(identity, script);
         }
+        reproducers.add(identity, script);
     }
-    results.correct_blame(&corrections);
     reproducers
 }
 
@@ -158,6 +121,7 @@ fn withdraw(results: &mut Results, rate_limited: Vec<Identity>) {
 
 async fn found_by_another_check(launcher: &Rc<Launcher>) -> BTreeSet<Identity> {
     launcher.take_results().await;
+    launcher.forget_state().await;
     let (mut results, _) = check(launcher).await;
     results.settled().flat_map(|(_, verdicts)| verdicts.violations.keys().cloned()).collect()
 }

@@ -23,6 +23,8 @@ use crate::run::play::play;
 #[derive(Clone, Copy, Default)]
 pub struct Conditions {
     pub unbuffered: bool,
+    /// The user's own tests may build on each other, where one process serves them all.
+    pub keeps_state: bool,
     pub short_timeout: Option<Duration>,
 }
 
@@ -93,6 +95,7 @@ impl Replayer {
         let spec = |greeting| LaunchSpec {
             persona: script.client,
             unbuffered: conditions.unbuffered,
+            fresh: !conditions.keeps_state,
             alone: script.all_steps().any(may_write),
             ..LaunchSpec::new(greeting)
         };

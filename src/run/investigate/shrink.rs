@@ -48,11 +48,11 @@ impl<'a> Search<'a> {
         Self { replayer, rule, violation, conditions, launches, best: None, clean: Vec::new() }
     }
 
-    /// The script with closing steps that give a crash the time to show.
+    /// The script with closing steps that give a crash or a late message the time to show.
     pub fn with_tail(&self, script: &Script) -> Script {
         let mut script = script.clone();
-        if is_crash_or_hang(self.rule, &self.violation) {
-            script.steps.extend([Body::Pause(timing::DELAYED_CRASH).into(), Step::ping()]);
+        if is_crash_or_hang(self.rule, &self.violation) || self.violation.is_unawaited {
+            script.steps.extend([Body::Pause(timing::DELAYED_EFFECT).into(), Step::ping()]);
         }
         script
     }

@@ -1,17 +1,19 @@
 //! What replays show about the causes of violations. The driver plays the scripts, and this says
 //! which to play and what follows from them.
 
+mod outcome;
 pub mod prints;
 mod replay;
 mod same_cause;
 mod simplify;
 pub mod steps;
 
+pub use self::outcome::{Outcome, Outcomes};
 pub use self::replay::{Played, PlayedStep, Replay, judge_script};
 pub use self::same_cause::{Group, with_one_cause};
 pub use self::simplify::simpler_steps;
 use crate::ledger::Rule;
-use crate::report::{Severity, Source};
+use crate::report::Source;
 use crate::session::{Legality, Sent};
 use crate::subject::Subject;
 use crate::verdict::Violation;
@@ -31,17 +33,6 @@ pub const FATAL: [Rule; 5] = [
 /// Whether the violation ended its session, as a single lost reply does not.
 pub fn is_crash_or_hang(rule: Rule, violation: &Violation) -> bool {
     FATAL.contains(&rule) && violation.history.as_ref().is_some_and(|it| it.crashed || it.hung)
-}
-
-/// A server may shut down at any time. Where it left with status 0, and the request that it left
-/// unanswered is harmless on a new launch, that is all that it is known to have done.
-pub fn allow_for_shutdown(violation: &mut Violation) {
-    if violation.history.as_ref().is_some_and(|it| it.shut_down) {
-        (violation.at_most, violation.further_rows) = (Some(Severity::Warning), Vec::new());
-        let note =
-            "A warning only: a server may shut down, and that request alone does not end it.";
-        violation.notes.push(note.to_owned());
-    }
 }
 
 /// Blames a crash or hang on one of `inputs`, which were all that it took. Any invalid one is then
@@ -74,21 +65,25 @@ fn among(
     (rule, violation)
 }
 
-/// Whether two kinds of input bring the server down with the same end of stderr, and so in one
-/// place. Each tool, prompt and resource has code of its own, however alike they fail.
-pub fn are_one_crash(one: &Violation, other: &Violation) -> bool {
-    let stderr = |violation: &Violation| -> Vec<String> {
-        let excerpts = violation.evidence.iter().filter(|excerpt| excerpt.source == Source::Stderr);
-        excerpts.map(|excerpt| excerpt.text.replace(|c: char| c.is_ascii_digit(), "")).collect()
-    };
-    let is_crash_of_no_item = |violation: &Violation| {
-        violation.history.as_ref().is_some_and(|it| it.crashed)
-            && violation.subject.kind().is_none()
-    };
+/// Whether two kinds of input bring the server down in one place. Each tool, prompt and resource
+/// has code of its own, however alike they fail.
+fn are_one_crash(one: &Violation, other: &Violation) -> bool {
     let names_error =
-        |text: &String| text.to_lowercase().contains("error") || text.contains("panic");
-    is_crash_of_no_item(one)
-        && is_crash_of_no_item(other)
-        && stderr(one).iter().any(names_error)
-        && stderr(one) == stderr(other)
+        |text: String| text.to_lowercase().contains("error") || text.contains("panic");
+    have_one_stderr(one, other)
+        && [one, other].iter().all(|it| it.subject.kind().is_none())
+        && stderr(one).any(names_error)
+}
+
+/// Whether both are crashes, and the server's last words were the same.
+fn have_one_stderr(one: &Violation, other: &Violation) -> bool {
+    [one, other].iter().all(|it| it.history.as_ref().is_some_and(|it| it.crashed))
+        && stderr(one).next().is_some()
+        && stderr(one).eq(stderr(other))
+}
+
+/// Without the digits, which differ from launch to launch.
+fn stderr(violation: &Violation) -> impl Iterator<Item = String> {
+    let excerpts = violation.evidence.iter().filter(|excerpt| excerpt.source == Source::Stderr);
+    excerpts.map(|excerpt| excerpt.text.replace(|c: char| c.is_ascii_digit(), ""))
 }

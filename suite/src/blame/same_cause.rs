@@ -17,6 +17,10 @@ pub struct Group {
 }
 
 impl Group {
+    pub fn identity(&self) -> Identity {
+        (self.members[0].0, Subject::Server)
+    }
+
     /// The one violation that takes the place of the members, made from one of them.
     pub fn merged(&self, violation: Violation) -> Violation {
         Violation { subject: Subject::Server, ..violation }.note(&self.note)

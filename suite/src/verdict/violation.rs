@@ -32,6 +32,8 @@ pub struct Violation {
     pub further_rows: Vec<Row>,
     /// It comes near its `rows`, but is not known to break them.
     pub breaks_no_row: bool,
+    /// It is in a message that the server sent of its own accord, and which nobody waits for.
+    pub is_unawaited: bool,
 }
 
 impl Violation {
@@ -59,7 +61,8 @@ impl Violation {
     }
 
     /// Shows a message, with the value at `pointer` marked.
-    pub fn at(self, message: &Message, pointer: &str, label: &str) -> Self {
+    pub fn at(mut self, message: &Message, pointer: &str, label: &str) -> Self {
+        self.is_unawaited |= message.method().starts_with("notifications/");
         self.showing([message.excerpt_at(pointer, label)])
     }
 
