@@ -32,26 +32,30 @@ const OPENING: usize = 120;
 
 /// The part of a result that is plainly the report of a failure. `params` are the call's.
 pub fn stated<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
+    // A tool may only be repeating what it was given, or be asked for such a text.
+    let is_given = |it: &str| it.eq_ignore_ascii_case("error") || reads_as_failure(it);
+    report_in(result).filter(|_| !texts_of(params).any(is_given))
+}
+
+/// The part of a result that may be the report of a failure. That is too little to blame anybody.
+pub fn suspected<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
+    let speaks = |text: &&Value| text.as_str().is_some_and(|it| speaks_of_failure(it, params));
+    report_in(result)
+        .or_else(|| result.member("structuredContent").filter(|data| has_failure_flag(data)))
+        .or_else(|| result.list("content").first()?.member("text").filter(speaks))
+}
+
+/// Whether a final result shows that the tool did its job. A doubt is enough to say no.
+pub fn is_success(result: &Value, params: &Value) -> bool {
+    result.field("isError") != true && suspected(result, params).is_none()
+}
+
+fn report_in(result: &Value) -> Option<&Value> {
     let text = match result.list("content") {
         [only] => only.member("text").filter(|text| text.as_str().is_some_and(reads_as_failure)),
         _ => None,
     };
-    let failure =
-        text.or(result.member("structuredContent").filter(|data| states_failure(data)))?;
-    // A tool may only be repeating what it was given, or be asked for such a text.
-    let is_given =
-        texts_of(params).any(|it| it.eq_ignore_ascii_case("error") || reads_as_failure(it));
-    (!is_given).then_some(failure)
-}
-
-/// Whether a final result shows that the tool did its job. This blames nobody, so a doubt is enough
-/// to say no.
-pub fn is_success(result: &Value, params: &Value) -> bool {
-    let first_text = result.list("content").first().and_then(|block| block.text("text"));
-    result.field("isError") != true
-        && stated(result, params).is_none()
-        && !has_failure_flag(result.field("structuredContent"))
-        && !first_text.is_some_and(|text| speaks_of_failure(text, params))
+    text.or(result.member("structuredContent").filter(|data| states_failure(data)))
 }
 
 fn texts_of(params: &Value) -> impl Iterator<Item = &str> {
@@ -78,8 +82,16 @@ fn speaks_of_failure(text: &str, params: &Value) -> bool {
         return has_failure_flag(&json.value);
     }
     let line = text.trim_start().lines().next().unwrap_or_default();
-    let mut said = FAILURE.find_iter(&line[..line.floor_char_boundary(OPENING)]);
-    said.any(|word| !texts_of(params).any(|given| given.contains(word.as_str())))
+    let name = params.text("name").unwrap_or_default().to_lowercase();
+    FAILURE.find_iter(&line[..line.floor_char_boundary(OPENING)]).any(|word| {
+        let is_quoted = |given: &str| {
+            let mut quotes = line.match_indices(given).map(|(start, _)| start);
+            given.len() > word.len()
+                && quotes.any(|start| start <= word.start() && word.end() <= start + given.len())
+        };
+        // A tool such as `list_failed_builds` has failures for its topic.
+        !name.contains(&word.as_str().to_lowercase()) && !texts_of(params).any(is_quoted)
+    })
 }
 
 fn reads_as_failure(text: &str) -> bool {
@@ -144,19 +156,27 @@ mod tests {
     #[test]
     fn a_failure_in_plain_text_is_no_success() {
         let succeeds = |text: &str| {
-            let params = json!({"arguments": {"query": "invalid dates"}});
+            let params = json!({"name": "list_denied_logins", "arguments": {"query": "invalid dates", "level": "error"}});
             is_success(&json!({"content": [{"type": "text", "text": text}]}), &params)
         };
         for text in [
             "Database error: no such table: sample",
             "The deck could not be opened",
             "Order 7 not found",
+            "invalid query: invalid dates",
+            "Traceback (most recent call last):",
             r#"{"error": "No deck is open", "slide": 1, "deck": null, "tried": 2}"#,
             "Ошибка: нет доступа",
         ] {
             assert!(!succeeds(text), "{text}");
         }
-        for text in ["No notes match", "3 hits for invalid dates", "Log\nerror: disk full", "[]"] {
+        for text in [
+            "No notes match",
+            "3 hits for invalid dates",
+            "Denied: 4",
+            "Log\nerror: disk full",
+            "[]",
+        ] {
             assert!(succeeds(text), "{text}");
         }
     }
