@@ -248,8 +248,10 @@ impl Connection {
         let mut reply = first.reply().or_else(|| second?.reply());
         while let Some(page) = reply {
             // The session follows no page that it was not fit to ask for.
-            let is_new = |cursor: &&str| page.request.params().field("cursor") != *cursor;
-            let params = match self.session().next_cursor(kind).filter(is_new) {
+            let has_moved = |cursor: &&str| {
+                page.request.is_legal() || page.request.params().field("cursor") != *cursor
+            };
+            let params = match self.session().next_cursor(kind).filter(has_moved) {
                 Some(cursor) => json!({"cursor": cursor}),
                 // Some servers insist on params, which must not keep us from all that they list.
                 None if page.error().is_some() && page.request.params().is_null() => json!({}),

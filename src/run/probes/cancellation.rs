@@ -1,7 +1,9 @@
 //! Cancels a running call, an answered request, one that was never made, and nothing at all.
 
-use mcp_conform_suite::client::ping_method;
-use mcp_conform_suite::session::{Kind, Tool, ToolObservations};
+use std::rc::Rc;
+
+use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, ping_method};
+use mcp_conform_suite::session::{Exchange, Kind, Tool, ToolObservations};
 use serde_json::{Value, json};
 
 use super::sample::{call_if_sampled, with_meta};
@@ -66,7 +68,13 @@ pub async fn in_flight(client: &mut Client, tool: &Tool) {
         }
     }
     let token = 8000 + client.session().next_serial;
-    let params = with_meta(&params, "progressToken", token.into());
+    let mut params = with_meta(&params, "progressToken", token.into());
+    if client.revision().is_stateless()
+        && client.config().is_stdio()
+        && client.observed(tool).logs.get()
+    {
+        params = with_meta(&params, META_LOG_LEVEL, LOG_LEVELS[0].into());
+    }
     let Some(ticket) = client.send("tools/call", params).await else { return };
     notify(client, stray).await;
     if outlasts(client, &ticket, pings).await {
@@ -100,11 +108,26 @@ pub async fn late(client: &mut Client) {
     if let Some(params) = answered_request(client).await {
         cancel_in_vain(client, params).await;
     }
+    // A server keeps track of tool calls as it does not of lists.
+    if let Some(call) = call_quick_reader(client).await {
+        cancel_in_vain(client, naming(call.request.message.value()["id"].clone())).await;
+        call_quick_reader(client).await;
+    }
+}
+
+/// After a cancellation, it shows that the server has not kept that for the next call.
+async fn call_quick_reader(client: &mut Client) -> Option<Rc<Exchange>> {
+    let suits = |tool: &Tool, observed: &ToolObservations| {
+        !tool.changes_state && ToolSpeed::of(observed.quickest.get()) == ToolSpeed::Instant
+    };
+    let params = client.tools().iter().find_map(|tool| call_if_sampled(client, tool, suits))?;
+    client.request("tools/call", params).await
 }
 
 pub async fn unknown_and_malformed(client: &mut Client) {
     let unknown = [json!(987_654_321), json!("never-sent")].map(naming);
     for params in unknown.into_iter().chain([Value::Null, json!({"requestId": {"id": 1}})]) {
         cancel_in_vain(client, params).await;
+        call_quick_reader(client).await;
     }
 }

@@ -1,5 +1,7 @@
 //! Makes lists change, and looks at them again.
 
+use std::rc::Rc;
+
 use mcp_conform_suite::client::SERVER_LAG;
 use mcp_conform_suite::names::words;
 use mcp_conform_suite::session::{Kind, Session, Tool, ToolObservations};
@@ -8,6 +10,7 @@ use super::pagination::short_lists;
 use super::rounds::complete;
 use super::sample::call_if_sampled;
 use crate::run::client::Client;
+use crate::timing::ToolSpeed;
 
 fn promises_notice(session: &Session, kind: Kind) -> bool {
     session.declares(kind.change_capability())
@@ -16,7 +19,10 @@ fn promises_notice(session: &Session, kind: Kind) -> bool {
 pub async fn list_again(client: &mut Client) {
     for kind in short_lists(client) {
         let session = client.session();
-        let is_judged = promises_notice(session, kind) || session.revision.is_stateless();
+        // A tool that was not found is blamed only if it is still listed.
+        let is_judged = promises_notice(session, kind)
+            || session.revision.is_stateless()
+            || kind == Kind::Tools;
         let (true, Some(before)) = (is_judged, session.catalog.listing(kind).cloned()) else {
             continue;
         };
@@ -43,8 +49,16 @@ pub async fn provoke(client: &mut Client, tool: &Tool) {
     let suits = |tool: &Tool, observed: &ToolObservations| {
         observed.changes_list.get() || names_a_change(tool)
     };
+    // Where one tool announces its change, another may make one in silence.
+    let may_be_silent = |tool: &Tool, observed: &ToolObservations| {
+        let announces = |other: &Rc<Tool>| client.observed(other).changes_list.get();
+        tool.changes_state
+            && ToolSpeed::of(observed.quickest.get()) == ToolSpeed::Instant
+            && client.session().catalog.tools().iter().any(announces)
+    };
     if Kind::ALL.into_iter().any(|kind| promises_notice(client.session(), kind))
         && let Some(params) = call_if_sampled(client, tool, suits)
+            .or_else(|| call_if_sampled(client, tool, may_be_silent))
     {
         complete(client, "tools/call", params).await;
         list_again(client).await;

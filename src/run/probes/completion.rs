@@ -2,6 +2,7 @@
 
 use mcp_conform_suite::codes::METHOD_NOT_FOUND;
 use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::revision::Feature;
 use mcp_conform_suite::session::Session;
 use serde_json::{Value, json};
@@ -54,17 +55,41 @@ pub async fn declared(client: &mut Client) {
 
 /// What a client must not ask: anything without the capability, or else what does not exist.
 pub async fn undeclared_or_invalid(client: &mut Client) {
-    let mut probes: Vec<Value> = requests(client).into_iter().map(|(params, _)| params).collect();
+    let mut listed: Vec<Value> = requests(client).into_iter().map(|(params, _)| params).collect();
     let is_declared = may_ask(client.session());
+    let argument = json!({"name": "topic", "value": ""});
+    let unknown = json!({"ref": {"type": "ref/prompt", "name": MISSING}, "argument": argument});
+    client.make_up(MadeUp::missing());
     if is_declared {
-        probes = probes.iter().take(1).map(|params| json!({"ref": params["ref"]})).collect();
+        listed.dedup_by_key(|params| params["ref"]["type"].clone());
+        let mut all: Vec<_> = listed.iter().flat_map(malformed).collect();
+        all.insert(all.len().min(1), unknown);
+        for params in all {
+            client.request(METHOD, params).await;
+        }
+        return;
     }
-    let unknown = json!({"type": "ref/prompt", "name": "mcp-conform-no-such-prompt"});
-    probes.push(json!({"ref": unknown, "argument": {"name": "topic", "value": ""}}));
-    for params in probes {
-        let reply = client.request(METHOD, params).await;
-        if !is_declared && reply.is_some_and(|it| it.code() == Some(METHOD_NOT_FOUND)) {
-            break;
+    // Prompts and templates often have a handler each.
+    let mut unserved = Value::Null;
+    for params in listed.into_iter().chain([unknown]) {
+        let kind = params["ref"]["type"].clone();
+        if kind != unserved
+            && client
+                .request(METHOD, params)
+                .await
+                .is_some_and(|it| it.code() == Some(METHOD_NOT_FOUND))
+        {
+            unserved = kind;
         }
     }
+}
+
+fn malformed(params: &Value) -> [Value; 4] {
+    let (reference, argument) = (&params["ref"], &params["argument"]);
+    [
+        json!({"ref": reference}),
+        json!({"argument": argument}),
+        json!({"ref": reference, "argument": {"name": argument["name"]}}),
+        json!({"ref": reference, "argument": {"name": argument["name"], "value": 7}}),
+    ]
 }

@@ -3,14 +3,15 @@
 use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, SERVER_LAG};
 use mcp_conform_suite::judge::Verdicts;
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::session::Tool;
+use mcp_conform_suite::session::{Tool, ToolObservations};
 use serde_json::{Value, json};
 
 use super::rounds::complete;
 use super::sample::{call_if_sampled, with_meta};
 use crate::run::client::Client;
 
-const UNKNOWN_LEVEL: &str = "loudest";
+/// The last two are what the logging library behind a server would take.
+const UNKNOWN_LEVELS: [&str; 3] = ["loudest", "warn", "INFO"];
 
 /// Whether the server took the level.
 async fn set_level(client: &mut Client, level: &str) -> bool {
@@ -44,7 +45,8 @@ pub async fn raise_level(client: &mut Client, tool: &Tool) {
         client.observed(tool).lowest_level.get().and_then(|lowest| LOG_LEVELS[..7].get(lowest + 1));
     let levels = above.copied().into_iter().chain(["emergency"]);
     if client.revision().is_stateless() {
-        for level in levels.map(Value::from).chain([Value::Null]) {
+        // A server that remembers the level shows it only if that was a low one.
+        for level in levels.chain([LOG_LEVELS[0]]).map(Value::from).chain([Value::Null]) {
             complete(client, "tools/call", with_meta(&params, META_LOG_LEVEL, level)).await;
         }
         return;
@@ -74,13 +76,22 @@ async fn logs_during_call(client: &mut Client, params: &Value) -> bool {
 }
 
 pub async fn unknown_level(client: &mut Client) {
-    let session = client.session();
-    if !session.revision.is_stateless() {
-        set_level(client, UNKNOWN_LEVEL).await;
-    } else if session.declares("logging")
-        && let Some(kind) = client.first_list()
-    {
-        let params = with_meta(&Value::Null, META_LOG_LEVEL, UNKNOWN_LEVEL.into());
-        client.request(kind.method(), params).await;
+    if !client.revision().is_stateless() {
+        for level in UNKNOWN_LEVELS {
+            set_level(client, level).await;
+        }
+    } else if client.session().declares("logging") {
+        let list = client.first_list().map(|kind| (kind.method(), Value::Null));
+        let logs = |tool: &Tool, seen: &ToolObservations| !tool.changes_state && seen.logs.get();
+        let call = client.tools().iter().find_map(|tool| call_if_sampled(client, tool, logs));
+        for (method, params) in list.into_iter().chain(call.map(|params| ("tools/call", params))) {
+            for level in UNKNOWN_LEVELS {
+                let reply =
+                    client.request(method, with_meta(&params, META_LOG_LEVEL, level.into())).await;
+                if reply.is_none_or(|it| it.error().is_none()) {
+                    return;
+                }
+            }
+        }
     }
 }

@@ -125,6 +125,7 @@ const PROBES: &[(Stage, Probe)] = &[
     (Invalid, once!("invalid cursor", pagination::invalid_cursor)),
     (Invalid, once!("invalid completion", completion::undeclared_or_invalid)),
     (Invalid, once!("unknown log level", logging::unknown_level)),
+    (Invalid, once!("prompt argument that is no text", refusals::prompt_argument_not_text)),
     (Invalid, per_tool!(tool_cases::invalid_cases)),
     (Invalid, once!("odd cursors", item_cases::cursors)),
     (Invalid, once!("malformed cancellation", cancellation::unknown_and_malformed)),

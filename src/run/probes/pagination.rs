@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::run::client::Client;
 
-/// A longer list is walked only once.
+/// A longer list is walked again only to confirm a fault.
 const MAX_PAGES: usize = 50;
 
 /// The lists that are cheap to walk again.
@@ -18,14 +18,27 @@ pub fn short_lists(client: &Client) -> Vec<Kind> {
 }
 
 pub async fn repeat(client: &mut Client) {
-    for kind in short_lists(client) {
+    let short = short_lists(client);
+    for kind in Kind::ALL {
         let Some(listing) = client.session().catalog.listing(kind).cloned() else { continue };
+        if matches!(listing.end, ListEnd::Loop | ListEnd::Refused) {
+            continue;
+        }
         // The last page and then the second, which a cursor that only counts its uses gets wrong.
         for page in [listing.pages.last(), listing.pages.get(1)].into_iter().flatten() {
             if let Some(cursor) = page.request.params().text("cursor") {
                 client.request(kind.method(), json!({"cursor": cursor})).await;
             }
         }
+        if short.contains(&kind) || listing.items().count() > listing.keys().len() {
+            confirm(client, kind).await;
+        }
+    }
+}
+
+/// Walks a list again however long it is, to tell a fault from a change of the list.
+pub async fn confirm(client: &mut Client, kind: Kind) {
+    if client.session().catalog.listing(kind).is_some_and(|list| list.end == ListEnd::Complete) {
         client.list(kind).await;
     }
 }

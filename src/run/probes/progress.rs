@@ -11,10 +11,10 @@ pub async fn vary_tokens(client: &mut Client, tool: &Tool) {
     else {
         return;
     };
-    // Zero is false in many languages, and a string of digits invites a conversion.
-    let digits = (7000 + client.session().next_serial).to_string();
+    // Zero is false in many languages, and a number or a string of digits invites a conversion.
+    let number = 7000 + client.session().next_serial;
     let mut tickets = Vec::new();
-    for token in [json!(0), json!(digits), Value::Null] {
+    for token in [json!(0), json!(number), json!((number + 1).to_string()), Value::Null] {
         let call = with_meta(&params, "progressToken", token);
         let Some(ticket) = client.send("tools/call", call).await else { break };
         // Only calls that read may overlap.

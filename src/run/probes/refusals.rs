@@ -1,17 +1,20 @@
 //! Asks for things that are not there. These probes depend on what the server offers.
 
 use mcp_conform_suite::client;
+use mcp_conform_suite::generate::Explorer;
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::revision::Feature;
 use mcp_conform_suite::session::{Kind, Outgoing};
 use serde_json::{Value, json};
 
+use super::explorers;
 use super::rounds::complete;
 use super::survey::prompt_arguments;
 use crate::run::client::Client;
 
-/// How many templates and prompts are probed.
+/// How many templates and prompts are probed, and how many requests of one kind are made.
+const MOST_ITEMS: usize = 20;
 const SAMPLE: usize = 5;
 
 pub async fn missing_resources(client: &mut Client) {
@@ -31,33 +34,56 @@ pub async fn missing_resources(client: &mut Client) {
             Some(scheme) => format!("{scheme}://{MISSING}.invalid/none"),
         };
     let foreign = catalog.template_of(&own).map(|_| format!("{MISSING}://none.invalid/none"));
-    // Only a template that ends in its one variable is filled, so that no host is made up.
-    let simple =
-        keys(Kind::Templates).filter_map(|template| template.strip_suffix('}')?.split_once('{'));
-    let filled = simple.filter(|(start, variable)| {
-        !start.ends_with("://")
-            && variable.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
-    });
-    let filled = filled.map(|(start, _)| format!("{start}{MISSING}"));
-    for uri in [own].into_iter().chain(foreign).chain(filled.take(SAMPLE)) {
+    let mut siblings: Vec<_> = keys(Kind::Resources).filter_map(missing_sibling).collect();
+    siblings.sort();
+    siblings.dedup();
+    let templates = explorers::for_prompts_and_templates(client);
+    let filled = templates.iter().filter_map(missing_instance).take(MOST_ITEMS);
+    let near = filled.chain(siblings.into_iter().take(SAMPLE));
+    for uri in [own].into_iter().chain(foreign).chain(near) {
         complete(client, "resources/read", json!({"uri": uri})).await;
     }
 }
 
+/// A URI that gets as far as the handler of a listed one.
+fn missing_sibling(uri: &str) -> Option<String> {
+    let (parent, _) = uri.split(['?', '#']).next()?.rsplit_once('/')?;
+    let has_path = parent.contains(':') && !parent.ends_with(":/");
+    (has_path && parent.bytes().all(|byte| byte.is_ascii_graphic()))
+        .then(|| format!("{parent}/{MISSING}"))
+}
+
+/// A URI of a template, unless that would make up a name under a real host.
+fn missing_instance(template: &Explorer) -> Option<String> {
+    let (_, rest) = template.key.split_once("://").unwrap_or_default();
+    let host = rest.split(['/', '?', '#']).next()?;
+    let value = match host.strip_prefix('{').and_then(|it| it.split_once('}')) {
+        _ if template.kind != Kind::Templates => return None,
+        Some((_, "" | "{")) => format!("{MISSING}.invalid"),
+        _ if host.trim_end_matches('{').contains('{') => return None,
+        _ => MISSING.to_owned(),
+    };
+    let arguments = template.parameters.iter().map(|name| (name.as_str(), value.as_str()));
+    Some(template.params(arguments.collect())?.text("uri")?.to_owned())
+}
+
+/// Leaves out each required argument in turn and then all, and gives them to a prompt that is not there.
 pub async fn missing_prompt_arguments(client: &mut Client) {
     let catalog = client.session().catalog.clone();
-    let needy = catalog.usable(Kind::Prompts).filter_map(|prompt| {
-        let required = prompt
-            .value
-            .list("arguments")
-            .iter()
-            .rfind(|argument| argument.field("required") == true)?;
-        Some((prompt, required.text("name")?))
-    });
-    for (prompt, required) in needy.take(SAMPLE) {
-        let mut arguments = prompt_arguments(prompt.value);
-        arguments.as_object_mut().map(|arguments| arguments.remove(required));
-        client.request("prompts/get", json!({"name": prompt.key(), "arguments": arguments})).await;
+    let prompts = catalog.usable(Kind::Prompts).map(|it| (it.key(), prompt_arguments(it.value)));
+    let needy = prompts.filter(|(_, all)| *all != json!({}));
+    client.make_up(MadeUp::missing());
+    for (place, (name, all)) in needy.take(MOST_ITEMS).enumerate() {
+        let required = all.as_object().into_iter().flat_map(|it| it.keys());
+        for absent in required.rev().take(SAMPLE) {
+            let mut arguments = all.clone();
+            arguments.as_object_mut().map(|arguments| arguments.shift_remove(absent));
+            client.request("prompts/get", json!({"name": name, "arguments": arguments})).await;
+        }
+        client.request("prompts/get", json!({"name": name})).await;
+        if place == 0 {
+            client.request("prompts/get", json!({"name": MISSING, "arguments": all})).await;
+        }
     }
 }
 
@@ -77,6 +103,18 @@ pub async fn respelled_tool(client: &mut Client) {
         json!({"name": tool.name.to_ascii_uppercase(), "arguments": arguments}),
     )
     .await;
+}
+
+pub async fn prompt_argument_not_text(client: &mut Client) {
+    let catalog = client.session().catalog.clone();
+    let first = catalog.usable(Kind::Prompts).find_map(|prompt| {
+        let mut arguments = prompt_arguments(prompt.value);
+        arguments[prompt.value.list("arguments").first()?.text("name")?] = json!([7]);
+        Some(json!({"name": prompt.key(), "arguments": arguments}))
+    });
+    if let Some(params) = first {
+        client.request("prompts/get", params).await;
+    }
 }
 
 pub async fn undeclared_lists(client: &mut Client) {

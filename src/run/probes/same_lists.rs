@@ -96,10 +96,10 @@ async fn compare(client: &mut Client, second: &mut Connection, kinds: &[Kind]) {
     }
 }
 
-/// Returns whether the second process differs from a first that stayed the same.
+/// Returns whether the second process differs from a first that has stayed the same since it was
+/// last asked.
 async fn list_both(client: &mut Client, second: &mut Connection, kind: Kind) -> bool {
     let keys = |session: &Session| keys(session, kind);
-    client.list(kind).await;
     let before = keys(client.session());
     second.list(kind).await;
     client.list(kind).await;

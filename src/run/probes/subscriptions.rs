@@ -1,11 +1,11 @@
 //! Subscribes to all that a server offers, in either lifecycle.
 
-use mcp_conform_suite::client::SERVER_LAG;
+use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, SERVER_LAG};
 use mcp_conform_suite::session::{Kind, Outgoing, Session};
 use serde_json::{Value, json};
 
 use super::rounds::complete;
-use super::sample::call_if_sampled;
+use super::sample::{call_if_sampled, with_meta};
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
 
@@ -32,21 +32,36 @@ pub async fn open(client: &mut Client) {
         "resourcesListChanged": true,
         "resourceSubscriptions": uris,
     });
-    if listen(client, None, &everything).await.is_none() {
+    if listen(client, None, &everything, None).await.is_none() {
         return;
     }
-    // Each kind is left out of one filter, and two subscriptions want the same.
-    listen(client, Some("tool-changes".into()), &json!({"toolsListChanged": true})).await;
-    listen(client, None, &json!({"promptsListChanged": true, "toolsListChanged": false})).await;
-    if let Some(ticket) = listen(client, None, &everything).await {
+    // Two subscriptions want the same, and each kind is both declined and left out. A log level
+    // must bring no logs here.
+    let tools = json!({
+        "toolsListChanged": true,
+        "promptsListChanged": false,
+        "resourcesListChanged": false,
+        "resourceSubscriptions": [],
+    });
+    let level = client.session().declares("logging").then_some(LOG_LEVELS[0]);
+    listen(client, Some("tool-changes".into()), &tools, level).await;
+    let prompts = json!({"promptsListChanged": true, "toolsListChanged": false});
+    listen(client, None, &prompts, None).await;
+    listen(client, None, &json!({}), None).await;
+    if let Some(ticket) = listen(client, None, &everything, None).await {
         client.cancel(&ticket);
         client.sync().await;
     }
 }
 
 /// `None` unless the subscription is acknowledged and still open.
-async fn listen(client: &mut Client, id: Option<Value>, filter: &Value) -> Option<Ticket> {
-    let params = json!({"notifications": filter});
+async fn listen(
+    client: &mut Client,
+    id: Option<Value>,
+    filter: &Value,
+    log_level: Option<&str>,
+) -> Option<Ticket> {
+    let params = with_meta(&json!({"notifications": filter}), META_LOG_LEVEL, log_level.into());
     let request = client.build(id, "subscriptions/listen", params).await?;
     let id = request["id"].clone();
     let ticket = client.write(Outgoing::json(request)).await?;

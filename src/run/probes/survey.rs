@@ -5,6 +5,7 @@ use mcp_conform_suite::report::ToolStatus;
 use mcp_conform_suite::session::{Kind, Tool};
 use serde_json::{Value, json};
 
+use super::pagination;
 use super::rounds::complete;
 use crate::run::budget::Depth;
 use crate::run::client::Client;
@@ -47,20 +48,23 @@ pub async fn call_tool(client: &mut Client, tool: &Tool) {
 }
 
 pub async fn read_resources(client: &mut Client) {
-    for resource in sample(client, Kind::Resources) {
-        complete(client, "resources/read", json!({"uri": resource.field("uri")})).await;
-    }
+    let params = |resource: &Value| json!({"uri": resource.field("uri")});
+    fetch(client, Kind::Resources, "resources/read", params).await;
 }
 
 pub async fn get_prompts(client: &mut Client) {
-    for prompt in sample(client, Kind::Prompts) {
-        let arguments = prompt_arguments(&prompt);
-        complete(
-            client,
-            "prompts/get",
-            json!({"name": prompt.field("name"), "arguments": arguments}),
-        )
-        .await;
+    let params = |prompt: &Value| json!({"name": prompt.field("name"), "arguments": prompt_arguments(prompt)});
+    fetch(client, Kind::Prompts, "prompts/get", params).await;
+}
+
+async fn fetch(client: &mut Client, kind: Kind, method: &str, params: impl Fn(&Value) -> Value) {
+    let mut was_refused = false;
+    for item in sample(client, kind) {
+        let reply = complete(client, method, params(&item)).await;
+        was_refused |= reply.is_some_and(|it| it.error().is_some());
+    }
+    if was_refused {
+        pagination::confirm(client, kind).await;
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tools, resources and prompts are served as they are declared and listed.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
@@ -13,7 +14,7 @@ use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::Session;
-use crate::session::{Exchange, Kind, Legality, ListEnd, Listing, Observation};
+use crate::session::{Exchange, Kind, Legality, Listing, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -29,6 +30,8 @@ pub struct Offerings {
     served: Vec<Kind>,
     /// The first use of each kind that got that error. It may come from behind one item alone.
     unserved: Vec<(Kind, Rc<Exchange>)>,
+    /// The first use of each listed item that was not found. It may have just been withdrawn.
+    not_found: BTreeMap<Subject, Rc<Exchange>>,
 }
 
 impl Offerings {
@@ -39,7 +42,7 @@ impl Offerings {
                 if !self.current.contains(&listing.kind) {
                     self.current.push(listing.kind);
                 }
-                forget_withdrawn(listing, cx);
+                self.blame_still_listed(listing, cx);
             }
             Observation::ServerInitiated(call) if call.method().ends_with("/list_changed") => {
                 self.current.clear()
@@ -105,21 +108,30 @@ impl Offerings {
             || kind == Kind::Resources
                 && matches!(exchange.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS));
         if unknown && self.current.contains(&kind) && cx.session.catalog.has(kind, key) {
-            let violation = Violation::of(
-                exchange,
-                cx.session,
-                "it is listed, but the server does not find it",
-            );
-            cx.fail(
-                Rule::ListedItemUnavailable,
-                violation.showing([request.message.excerpt(), exchange.reply.excerpt()]),
-            );
+            self.not_found.entry(Subject::item(kind, key)).or_insert_with(|| exchange.clone());
         } else if !unknown
             && lacks_method
             && !about_task
             && self.unserved.iter().all(|(other, _)| *other != kind)
         {
             self.unserved.push((kind, exchange.clone()));
+        }
+    }
+
+    fn blame_still_listed(&mut self, listing: &Listing, cx: &mut Context) {
+        let kind = listing.kind;
+        let is_earlier = |subject: &Subject, used: &mut Rc<Exchange>| {
+            subject.kind() == Some(kind) && used.reply.at <= listing.began()
+        };
+        for (subject, used) in self.not_found.extract_if(.., is_earlier) {
+            let key = used.request.params().text(kind.key());
+            let Some(item) = listing.items().find(|item| item.key() == key) else { continue };
+            let violation =
+                Violation::new(subject, "it is listed, but the server does not find it")
+                    .showing([used.request.message.excerpt(), used.reply.excerpt()])
+                    .showing([item.page.request.message.excerpt()])
+                    .showing([item.excerpt_at(&format!("/{}", kind.key()), "still listed")]);
+            cx.fail(Rule::ListedItemUnavailable, violation);
         }
     }
 
@@ -143,18 +155,6 @@ impl Offerings {
             return self.refused = Some(list.clone());
         }
         declared(kind, list, cx);
-    }
-}
-
-/// An item that is no longer listed may have been gone when it was not found.
-fn forget_withdrawn(listing: &Listing, cx: &mut Context) {
-    if listing.end == ListEnd::Complete && cx.has_failed(Rule::ListedItemUnavailable) {
-        let before = cx.session.catalog.items(listing.kind);
-        for item in
-            before.filter(|item| item.key().is_some_and(|key| !listing.keys().contains(key)))
-        {
-            cx.verdicts.violations.remove(&(Rule::ListedItemUnavailable, item.subject()));
-        }
     }
 }
 

@@ -4,13 +4,15 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::offerings::{is_undecided, names_nothing};
-use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
+use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
-use crate::session::{Exchange, Item, Kind, Observation};
+use crate::session::{Exchange, Item, Kind, Legality, Observation, Sent};
 use crate::subject::Subject;
 use crate::verdict::{Context, Control, Violation};
+
+const ROWS: [Row; 2] = [Row::PromptsMissingArgumentCode, Row::PromptsValidateArguments];
 
 #[derive(Default)]
 pub struct Prompts {
@@ -20,8 +22,20 @@ pub struct Prompts {
 
 impl Prompts {
     pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
-        let Observation::Exchange(get) = observation else { return };
-        if get.method() != "prompts/get" || !get.request.is_legal() || is_undecided(get) {
+        let Observation::Exchange(get) = observation else {
+            let lost = observation.lost_request(cx.session);
+            return lost.into_iter().for_each(|request| unanswered(request, cx));
+        };
+        if get.method() != "prompts/get" || is_undecided(get) {
+            return;
+        }
+        let has_bad_arguments = get.request.legality() == Legality::BadParams
+            && get.request.params().member("arguments").is_some();
+        let is_refused = matches!(get.code(), Some(INVALID_PARAMS | INVALID_REQUEST));
+        if has_bad_arguments && !is_refused {
+            cx.doubt(Row::PromptsValidateArguments);
+        }
+        if !get.request.is_legal() {
             return;
         }
         let (session, params) = (cx.session, get.request.params());
@@ -34,6 +48,11 @@ impl Prompts {
             Some(_) if get.depends_on_client() => {}
             Some(missing) => self.without_required(get, &prompt, missing, cx),
             None => {
+                // The prompt works, so it may have tripped over a value that nobody checked.
+                if get.error().is_some() && !is_refused && self.working.contains(&prompt.subject())
+                {
+                    cx.doubt(Row::PromptsValidateArguments);
+                }
                 self.working.extend(get.succeeded().then(|| prompt.subject()));
                 without_optional(get, &prompt, cx);
             }
@@ -41,7 +60,6 @@ impl Prompts {
     }
 
     fn without_required(&self, get: &Exchange, prompt: &Item, missing: &str, cx: &mut Context) {
-        const ROWS: [Row; 2] = [Row::PromptsMissingArgumentCode, Row::PromptsValidateArguments];
         cx.record_reaction("prompt without its required argument", || get.reaction());
         let violation = |subject| {
             let (name, reaction) = (prompt.key().unwrap_or_default(), get.reaction());
@@ -57,9 +75,21 @@ impl Prompts {
             Some(INVALID_PARAMS) => {}
             // A wrong code comes from the one place that checks arguments, whichever the prompt.
             Some(_) => {
+                cx.doubt(Row::PromptsValidateArguments);
                 cx.fail(Row::PromptsMissingArgumentCode, violation(Subject::method("prompts/get")))
             }
         }
+    }
+}
+
+fn unanswered(get: &Sent, cx: &mut Context) {
+    let Some(name) = get.params().text("name").filter(|_| get.method() == "prompts/get") else {
+        return;
+    };
+    match cx.session.catalog.find(Kind::Prompts, name) {
+        None => cx.doubt(Rule::UnknownPromptMishandled),
+        Some(prompt) if missing_argument(&prompt, get.params()).is_some() => cx.doubt(ROWS),
+        Some(_) => cx.doubt(Row::PromptsValidateArguments),
     }
 }
 

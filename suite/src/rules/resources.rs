@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use iri_string::types::IriStr;
 use regex::Regex;
+use serde_json::Value;
 
 use super::offerings::{is_undecided, names_nothing};
 use super::refusals::wording;
@@ -14,7 +15,7 @@ use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::names::word_in;
 use crate::report::Severity;
-use crate::session::{Exchange, Kind, Legality, Observation};
+use crate::session::{Exchange, Kind, Legality, Observation, Sent};
 use crate::subject::Subject;
 use crate::verdict::{Context, Control, Violation};
 
@@ -34,7 +35,10 @@ pub struct Resources {
 
 impl Resources {
     pub fn watch(&mut self, observation: &Observation, cx: &mut Context) {
-        let Observation::Exchange(read) = observation else { return };
+        let Observation::Exchange(read) = observation else {
+            let lost = observation.lost_request(cx.session);
+            return lost.into_iter().for_each(|request| unanswered(request, cx));
+        };
         if read.method() != "resources/read"
             || read.code() == Some(METHOD_NOT_FOUND)
             || is_undecided(read)
@@ -73,6 +77,12 @@ impl Resources {
                 self.refusal =
                     read.code().filter(|_| catalog.has(Kind::Resources, uri)).or(self.refusal);
                 own_contents(read, uri, cx);
+                // What was listed may be gone, and a value that we gave a template may name nothing.
+                if read.code().is_some_and(|code| code != code_for_missing(cx))
+                    && read.complaint().is_some_and(|text| MISSING.is_match(text))
+                {
+                    cx.doubt(Rule::MissingResourceCode);
+                }
             }
             _ => {}
         }
@@ -108,6 +118,14 @@ impl Resources {
         // A template may refuse a value for any reason, and the server may refuse every read.
         let has_other_cause = read.depends_on_client() || self.refusal == Some(code);
         if has_template || has_other_cause && !says_missing(read) {
+            if code != code_for_missing(cx) {
+                cx.doubt(Rule::MissingResourceCode);
+            }
+            let is_plainly_missing = read.complaint().is_some_and(|text| MISSING.is_match(text));
+            if is_plainly_missing && !matches!(code, INVALID_PARAMS | RESOURCE_NOT_FOUND) {
+                let wrong = violation(read, &read.reaction(), cx);
+                cx.fail(Rule::MissingResourceCode, wrong.breaking_no_row());
+            }
             return;
         }
         self.not_found = Some(wording(read));
@@ -115,6 +133,18 @@ impl Resources {
             cx.pass_once_served(Rule::MissingResourceAccepted, &read.request, any_read(read));
         }
         refused(read, uri, code, cx);
+    }
+}
+
+fn unanswered(read: &Sent, cx: &mut Context) {
+    let Some(uri) = read.params().text("uri").filter(|_| read.method() == "resources/read") else {
+        return;
+    };
+    if IriStr::new(uri).is_err() {
+        cx.doubt(Rule::MalformedUriAccepted);
+    } else if !cx.session.catalog.has(Kind::Resources, uri) {
+        cx.doubt(Rule::MissingResourceCode);
+        cx.doubt(Row::ResourcesNotFoundIsError);
     }
 }
 
@@ -164,8 +194,17 @@ fn code_for_missing(cx: &Context) -> i128 {
 fn accepted(read: &Exchange, has_template: bool, cx: &mut Context) {
     let is_empty = read.result().field("contents").as_array().is_some_and(Vec::is_empty);
     // A template may make up a resource for any value, even an empty one. So may any server.
+    let is_excuse = |contents: &Value| {
+        contents.text("text").is_some_and(|text| {
+            matches!(text.trim(), "" | "null" | "None") || MISSING.is_match(text)
+        })
+    };
+    if has_template && !is_empty && !read.result().list("contents").iter().any(is_excuse) {
+        return;
+    }
+    cx.doubt(Rule::MissingResourceCode);
     let violation = match (is_empty, has_template) {
-        (false, true) => return,
+        (false, true) => return cx.doubt(Row::ResourcesNotFoundIsError),
         (false, false) => violation(read, "a result", cx).breaking_no_row(),
         (true, true) => violation(read, "empty contents", cx).breaking_no_row(),
         (true, false) => {
@@ -179,7 +218,7 @@ fn refused(read: &Exchange, uri: &str, code: i128, cx: &mut Context) {
     let wrong = violation(read, &read.reaction(), cx);
     let is_newer = code == INVALID_PARAMS && !cx.session.revision.is_stateless();
     if !cx.check(Rule::MissingResourceNewerCode, !is_newer, || wrong.clone()) {
-        return;
+        return cx.doubt(Rule::MissingResourceCode);
     }
     // A code of the server's own may deny access, whether or not the resource is there.
     let is_plain = says_missing(read) || (INTERNAL_ERROR..=INVALID_REQUEST).contains(&code);

@@ -41,11 +41,9 @@ impl SameLists {
                 if !has_cause {
                     note(listing, cx);
                 }
-                // The change may be this connection's alone. Writes are meant to change data.
+                // Whatever caused a change, it may be this connection's alone.
                 let before = cx.session.catalog.listing(listing.kind);
-                if (!has_cause || listing.kind == Kind::Tools)
-                    && before.is_some_and(|before| listing.change_from(before).is_some())
-                {
+                if before.is_some_and(|before| listing.change_from(before).is_some()) {
                     cx.doubt(row_of(listing.kind));
                 }
             }

@@ -141,9 +141,6 @@ fn pass_result(method: &str, result: &Value, cx: &mut Context) {
                 cx.pass(Rule::FeatureOutsideRevision)
             }
         }
-        _ if result.member("cacheScope").is_some() => {
-            cx.pass([Row::CachingHintsPresent, Row::CachingTtlNotNegative])
-        }
         _ => {}
     }
 }

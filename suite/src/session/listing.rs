@@ -35,7 +35,7 @@ pub struct Listing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ListEnd {
     Complete,
-    /// A page gave a cursor that had been followed before.
+    /// A page gave a cursor that had been followed before, and no new entry.
     Loop,
     /// It went past our limits.
     Limit,
@@ -168,6 +168,7 @@ impl Walks {
             cursor => self.0[kind as usize].take_if(|walk| walk.next_cursor() == cursor)?,
         };
         let items = page.result().list(kind.field());
+        let known = walk.keys.len();
         walk.keys.extend(items.iter().filter_map(|item| item.text(kind.key())).map(str::to_owned));
         walk.items += items.len();
         walk.bytes += page.reply.bytes.len();
@@ -176,7 +177,10 @@ impl Walks {
         walk.end = match page.result().text("nextCursor") {
             None if page.error().is_some() => ListEnd::Refused,
             None => ListEnd::Complete,
-            Some(cursor) if !walk.cursors.insert(cursor.to_owned()) => ListEnd::Loop,
+            // One cursor may stand for a position that the server keeps, and moves on.
+            Some(cursor) if !walk.cursors.insert(cursor.to_owned()) && walk.keys.len() == known => {
+                ListEnd::Loop
+            }
             // The cursors are new each time, but the entries are not.
             Some(_) if repeats => ListEnd::Loop,
             Some(_) if let Some(limit) = walk.limit_passed(&limits) => {

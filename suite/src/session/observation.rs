@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Exchange, HttpObservation, Listing, Message, Sent, ServerExchange, Stray};
+use super::{Exchange, HttpObservation, Listing, Message, Sent, ServerExchange, Session, Stray};
 use crate::report::Excerpt;
 use crate::transcript::ServerExit;
 
@@ -32,6 +32,15 @@ pub enum Observation<'a> {
     /// The session is over. Requests that are still open follow as `Unanswered`, then `Ended`.
     Ending(&'a Ending),
     Ended,
+}
+
+impl<'a> Observation<'a> {
+    /// A request that the server passed over, or went down with.
+    pub fn lost_request(&self, session: &Session) -> Option<&'a Rc<Sent>> {
+        let Self::Unanswered(request, silence) = self else { return None };
+        let is_down = matches!(session.ending, Some(Ending::Crashed(_) | Ending::Hung));
+        (!request.cancelled.get() && (is_down || *silence != Silence::Unknown)).then_some(request)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

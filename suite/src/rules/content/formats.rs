@@ -70,6 +70,20 @@ pub fn contradiction<'a>(stated: &'a Value, kind: &str, data: &Value) -> Option<
     ))
 }
 
+/// Whether the stated type is one whose files we know by their start, and the data starts otherwise.
+/// Hexadecimal digits, and base64 of base64, look like base64 too.
+pub fn lacks_signature(stated: &Value, data: &str) -> bool {
+    SIGNATURES
+        .iter()
+        .any(|(start, types)| types.iter().any(|it| stated == it) && !data.starts_with(start))
+}
+
+/// Whether data of this type cannot be text.
+pub fn is_binary(stated: &str) -> bool {
+    let is_media = ["image/", "audio/", "video/"].iter().any(|family| stated.starts_with(family));
+    is_media && !stated.contains("xml") || ["application/pdf", "application/zip"].contains(&stated)
+}
+
 pub fn base64(value: &Value) -> Option<BadValue<'_>> {
     let text = value.as_str()?;
     let is_digit = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'+' || byte == b'/';

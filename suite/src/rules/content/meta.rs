@@ -156,7 +156,9 @@ fn forward_domain<'a>(prefix: &str, value: &'a Value) -> Option<BadValue<'a>> {
 }
 
 fn is_reversed_domain(prefix: &str) -> bool {
-    prefix.split_once('.').is_some_and(|(first, _)| TOP_LEVEL_DOMAINS.contains(&first))
+    let is_top_level = |label| TOP_LEVEL_DOMAINS.contains(&label);
+    prefix.split_once('.').is_some_and(|(first, _)| is_top_level(first))
+        && !prefix.rsplit('.').next().is_some_and(is_top_level)
 }
 
 /// W3C forbids an id of only zeroes, for the trace and for the parent.

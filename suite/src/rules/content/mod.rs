@@ -11,13 +11,15 @@ use crate::client::META_SERVER;
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
-use crate::session::{Exchange, Observation};
+use crate::session::{Exchange, Kind, Observation};
 use crate::subject::Subject;
 use crate::verdict::Context;
 use crate::wire::json;
 
 /// Comparing a result's text with its structure means parsing it, which a long session spares.
 const COMPARED_MESSAGES: u64 = 5_000;
+
+const URI_ROWS: [Row; 2] = [Row::ResourcesUriFormat, Row::ResourcesCustomSchemeSyntax];
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
     match observation {
@@ -29,6 +31,10 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
             let inspection = Inspection::call(call);
             meta::judge(inspection, call.params(), cx);
             messages(inspection, call.params(), cx);
+            let is_update = call.method() == "notifications/resources/updated";
+            if is_update && formats::uri(call.params().field("uri")).is_some() {
+                cx.doubt(URI_ROWS);
+            }
         }
         _ => {}
     }
@@ -44,9 +50,16 @@ fn result(exchange: &Exchange, cx: &mut Context) {
     if cx.session.revision.is_stateless() && has_usable_meta {
         server_info(inspection.of_server(), exchange, cx);
     }
+    for (_, request) in result.entries("inputRequests") {
+        meta::judge(inspection, request.field("params"), cx);
+        messages(inspection, request.field("params"), cx);
+    }
     match exchange.method() {
         "tools/call" | "tasks/result" => tool_output(inspection, result, cx),
-        "tasks/get" => tool_output(inspection, result.field("result"), cx),
+        "tasks/get" => {
+            meta::judge(inspection, result.field("result"), cx);
+            tool_output(inspection, result.field("result"), cx)
+        }
         "prompts/get" => messages(inspection, result, cx),
         "resources/read" => {
             for contents in result.list("contents") {
@@ -176,7 +189,11 @@ fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
             let (data, mime_type) = (block.field("data"), block.field("mimeType"));
             let malformed = formats::mime_type(mime_type);
             let contradiction = formats::contradiction(mime_type, kind, data);
-            if data == "" || !mime_type.is_string() || contradiction.is_some() {
+            if data == ""
+                || !mime_type.is_string()
+                || contradiction.is_some()
+                || formats::lacks_signature(mime_type, data.as_str().unwrap_or_default())
+            {
                 cx.doubt(Rule::MediaContentInvalid);
             }
             if malformed.is_none() && mime_type.is_string() {
@@ -188,6 +205,7 @@ fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
                 cx,
             );
         }
+        Some("image" | "audio") => cx.doubt(Rule::MediaContentInvalid),
         Some("resource") => {
             resource_contents(inspection, block.field("resource"), true, cx);
         }
@@ -216,6 +234,9 @@ fn resource_contents(
             }
         }
         Value::String(_) if is_embedded => {
+            if formats::uri(uri).is_some() {
+                cx.doubt(URI_ROWS);
+            }
             inspection.judge(Rule::EmbeddedResourceInvalid, formats::uri(uri), cx)
         }
         _ => resource_uri(inspection, uri, cx),
@@ -229,12 +250,21 @@ fn resource_contents(
         blob @ Value::String(text) if !text.is_empty() => {
             let undecodable = formats::base64(blob);
             is_whole &= undecodable.is_none();
+            if formats::lacks_signature(mime_type, text) {
+                is_whole = false;
+                cx.doubt(Rule::BlobNotBase64);
+            }
             inspection.judge(Rule::BlobNotBase64, undecodable, cx);
             if mime_type.as_str().is_some_and(|stated| stated.starts_with("image/")) {
                 let contradiction = formats::contradiction(mime_type, "image", blob);
                 is_whole &= contradiction.is_none();
                 inspection.judge(Rule::MimeTypeWrong, contradiction, cx);
             }
+        }
+        // Binary data that comes as text has been encoded in some other way.
+        Value::Null if mime_type.as_str().is_some_and(formats::is_binary) => {
+            is_whole = false;
+            cx.doubt(Rule::BlobNotBase64);
         }
         Value::String(_) | Value::Null => {}
         _ => cx.doubt(Rule::BlobNotBase64),
@@ -247,7 +277,7 @@ fn resource_contents(
 
 fn resource_uri(inspection: Inspection, uri: &Value, cx: &mut Context) {
     const COMMON_SCHEMES: [&str; 4] = ["https", "http", "file", "git"];
-    let Some(text) = uri.as_str() else { return };
+    let Some(text) = uri.as_str() else { return cx.doubt(Row::ResourcesUriFormat) };
     inspection.judge(Row::ResourcesUriFormat, formats::uri(uri), cx);
     let is_common = |scheme: &str| COMMON_SCHEMES.iter().any(|it| it.eq_ignore_ascii_case(scheme));
     if text.split_once(':').is_some_and(|(scheme, _)| !is_common(scheme)) {
@@ -258,7 +288,13 @@ fn resource_uri(inspection: Inspection, uri: &Value, cx: &mut Context) {
 /// A listed resource or template, or a link to a resource.
 pub fn resource(inspection: Inspection, resource: &Value, cx: &mut Context) {
     type Test = fn(&Value) -> Option<BadValue>;
-    resource_uri(inspection, resource.field("uri"), cx);
+    let is_template =
+        inspection.message.value().field("result").member(Kind::Templates.field()).is_some();
+    if !is_template {
+        resource_uri(inspection, resource.field("uri"), cx);
+    } else if resource.text("uriTemplate").is_none() {
+        cx.doubt(Rule::UriTemplateInvalid);
+    }
     let tests: [(&str, Rule, Test); 2] = [
         ("uriTemplate", Rule::UriTemplateInvalid, formats::uri_template),
         ("mimeType", Rule::MimeTypeWrong, formats::mime_type),

@@ -4,7 +4,9 @@ mod headers;
 pub mod subschemas;
 pub mod tool;
 
-use foldhash::HashSet;
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::inspection::{BadValue, Inspection};
@@ -19,12 +21,14 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
     if listing.pages.iter().any(|page| page.reply.lossy) {
         return cx.note_gap(format!("`{}` was too large or odd to judge", listing.kind.method()));
     }
-    cache_scopes(listing, cx);
     let known = cx.session.catalog.items(listing.kind).map(|item| item.value);
-    if listing.items().map(|item| item.value).eq(known) {
+    let is_unchanged = listing.items().map(|item| item.value).eq(known);
+    if !is_unchanged || listing.pages.len() > 1 {
+        duplicates(listing, cx);
+    }
+    if is_unchanged {
         return;
     }
-    duplicates(listing, cx);
     for item in listing.items().filter(|item| item.value.is_object()) {
         let inspection = Inspection::item(item);
         match listing.kind {
@@ -57,9 +61,17 @@ fn duplicates(listing: &Listing, cx: &mut Context) {
         Kind::Tools => Rule::ToolNameDuplicate,
         _ => Rule::ListEntryDuplicate,
     };
-    let mut seen = HashSet::default();
+    // An entry may slip onto the next page of a list that changes while it is read.
+    let before = cx.session.catalog.items(listing.kind).map(|item| item.key());
+    let stands_still = listing.items().map(|item| item.key()).eq(before);
+    let mut pages = HashMap::default();
     for (item, key) in listing.items().filter_map(|item| Some((item, item.key()?))) {
-        let problem = (!seen.insert(key)).then(|| {
+        let earlier = pages.insert(key, item.page);
+        if !stands_still && earlier.is_some_and(|page| !Rc::ptr_eq(page, item.page)) {
+            cx.doubt(rule);
+            continue;
+        }
+        let problem = earlier.map(|_| {
             let key = item.value.field(listing.kind.key());
             BadValue::new(key, format!("{} is listed twice", key.brief()), "listed before")
         });
@@ -83,17 +95,4 @@ fn repeated_arguments(inspection: Inspection, prompt: &Value, cx: &mut Context) 
         )
     });
     inspection.judge(Rule::ListEntryDuplicate, problem, cx);
-}
-
-fn cache_scopes(listing: &Listing, cx: &mut Context) {
-    let scopes = listing.pages.iter().map(|page| (page, page.result().field("cacheScope")));
-    let mut scopes = scopes.filter(|(_, scope)| *scope == "public" || *scope == "private");
-    let Some((_, first)) = scopes.next() else { return };
-    for (page, scope) in scopes {
-        let problem = (scope != first).then(|| {
-            let message = format!("the first page is {first}, and a later one {scope}");
-            BadValue::new(scope, message, format!("must be {first}"))
-        });
-        Inspection::reply(page).judge(Rule::CacheScopeDiffersBetweenPages, problem, cx);
-    }
 }

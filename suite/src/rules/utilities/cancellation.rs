@@ -7,15 +7,17 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::has_one_stream;
-use crate::client::ping_method;
+use crate::client::{META_LOG_LEVEL, ping_method};
 use crate::json::JsonExt;
 use crate::ledger::Row;
 use crate::recent::Recent;
-use crate::session::{Ending, Exchange, Id, Legality, Message, Observation, Sent};
+use crate::session::{Ending, Exchange, HttpObservation, Id, Legality, Message, Observation, Sent};
 use crate::verdict::{Context, Violation};
+use crate::workload::has_demanding_argument;
 
 const CANCELLED: &str = "notifications/cancelled";
 const REMEMBERED: usize = 256;
+const SILENCE: [Row; 2] = [Row::CancellationNoReplyRecommended, Row::CancellationNoFurtherMessages];
 /// The code that LSP, and SDKs that follow it, give a cancelled request.
 const REQUEST_CANCELLED: i128 = -32800;
 
@@ -40,6 +42,8 @@ pub struct Cancellation {
     stopped: VecDeque<Stopped>,
     /// The latest cancellation that matched no running request, until the server has lived through it.
     stray: Option<Rc<Sent>>,
+    /// The same until the next tool call is over, which a flag that was left set would stop.
+    before_call: Option<Rc<Sent>>,
     /// A later request has been answered. A server may die a little after that.
     is_read: bool,
     /// Whether it has lived through one for an unknown request, and through a malformed one.
@@ -52,7 +56,13 @@ impl Cancellation {
         match observation {
             Observation::Sent(sent) if sent.method() == CANCELLED => self.sent(sent, cx),
             Observation::Exchange(exchange) => self.reply(exchange, cx),
-            Observation::Unanswered(request, _) => self.unanswered(request, cx),
+            Observation::Unanswered(request, _) => {
+                if observation.lost_request(cx.session).is_some() && request.is_awaited() {
+                    self.may_have_harmed(cx);
+                    self.take_before(request).inspect(|stray| doubt_ignored(stray, cx));
+                }
+                self.unanswered(request, cx)
+            }
             Observation::Surplus(exchange)
                 if exchange.method() == CANCELLED
                     && exchange.request.legality() != Legality::Extreme =>
@@ -62,6 +72,15 @@ impl Cancellation {
                 let violation = violation.in_reply(exchange, "", "must not be sent");
                 not_ignored(&exchange.request, violation, cx);
             }
+            // A complaint may bear the id that was cancelled, or none.
+            Observation::Surplus(_) | Observation::Unsolicited(_) => self.may_have_harmed(cx),
+            Observation::Http(sent, HttpObservation::Head) if sent.method() == CANCELLED => {
+                let status = sent.http.as_ref().map_or(0, |transfer| transfer.status());
+                // Over HTTP, a malformed message is rightly refused.
+                if status >= if sent.legality() == Legality::BadParams { 500 } else { 400 } {
+                    doubt_ignored(sent, cx);
+                }
+            }
             Observation::ServerInitiated(call) => self.call(call, cx),
             Observation::ServerExchange(exchange) => {
                 let id = exchange.request.id();
@@ -69,7 +88,12 @@ impl Cancellation {
                     self.server_requests.iter_mut().rfind(|it| Some(&it.id) == id.as_ref());
                 answered.into_iter().for_each(|request| request.is_open = false);
             }
-            Observation::Ending(Ending::Crashed(_) | Ending::Hung) => self.may_have_harmed(cx),
+            Observation::Ending(Ending::Crashed(_) | Ending::Hung) => {
+                self.may_have_harmed(cx);
+                if self.stopped.iter().any(|one| one.request.is_work()) {
+                    cx.doubt(Row::CancellationRacesHandled);
+                }
+            }
             _ => {}
         }
     }
@@ -77,6 +101,7 @@ impl Cancellation {
     fn sent(&mut self, cancellation: &Rc<Sent>, cx: &Context) {
         let id = Id::of(cancellation.params().field("requestId"));
         let Some(request) = id.and_then(|id| cx.session.request(&id)) else {
+            self.before_call = Some(cancellation.clone());
             return (self.stray, self.is_read) = (Some(cancellation.clone()), false);
         };
         let (request, cancellation) = (request.clone(), cancellation.clone());
@@ -89,6 +114,11 @@ impl Cancellation {
         self.stopped.remove(place)
     }
 
+    /// The stray cancellation that this is the first tool call after.
+    fn take_before(&mut self, request: &Sent) -> Option<Rc<Sent>> {
+        self.before_call.take_if(|stray| request.tool.is_some() && stray.serial < request.serial)
+    }
+
     fn reply(&mut self, exchange: &Exchange, cx: &mut Context) {
         let (request, session) = (&exchange.request, cx.session);
         if let Some(Stopped { cancellation, .. }) = self.take_stopped(request) {
@@ -99,11 +129,18 @@ impl Cancellation {
                 let violation = Violation::of_server(message);
                 let violation =
                     violation.showing([request.message.excerpt(), cancellation.message.excerpt()]);
-                let rows =
-                    [Row::CancellationNoReplyRecommended, Row::CancellationNoFurtherMessages];
-                cx.fail(rows, violation.at(&exchange.reply, "/id", "cancelled"));
+                cx.fail(SILENCE, violation.at(&exchange.reply, "/id", "cancelled"));
+            } else if request.is_work() && session.has_read_past(cancellation.serial) {
+                // Only the server knows whether this request could not be cancelled.
+                cx.doubt(SILENCE);
             }
             return;
+        }
+        if let Some(stray) = self.take_before(request)
+            && says_cancelled(exchange)
+            && !exchange.may_be_our_doing()
+        {
+            stopped_later_call(&stray, exchange, cx);
         }
         let Some(stray) = self.stray.as_ref() else { return };
         if !request.is_legal() {
@@ -111,11 +148,7 @@ impl Cancellation {
         }
         if request.serial < stray.serial && !request.cancelled.get() {
             if says_cancelled(exchange) {
-                let message = "a cancellation stopped a request that it does not name";
-                let violation = Violation::of_method(CANCELLED, message)
-                    .at(&stray.message, "/params/requestId", "matches no running request")
-                    .in_reply(exchange, "/id", "not cancelled");
-                not_ignored(stray, violation, cx);
+                stopped_another(stray, exchange, cx);
             }
         } else if exchange.error().is_some() {
             // Any other request may fail for reasons of its own.
@@ -140,11 +173,7 @@ impl Cancellation {
 
     /// The server has stopped working before it was seen to live through a stray cancellation.
     fn may_have_harmed(&self, cx: &mut Context) {
-        match &self.stray {
-            Some(stray) if stray.is_legal() => cx.doubt(Row::CancellationRacesHandled),
-            Some(_) => cx.doubt(Row::CancellationIgnoreInvalid),
-            None => {}
-        }
+        self.stray.iter().for_each(|stray| doubt_ignored(stray, cx));
     }
 
     fn unanswered(&mut self, request: &Sent, cx: &mut Context) {
@@ -153,7 +182,9 @@ impl Cancellation {
         else {
             return;
         };
-        if !cx.session.has_read_past(stopped.cancellation.serial) {
+        // Arguments that ask for much may keep it at work for longer than usual.
+        if !cx.session.has_read_past(stopped.cancellation.serial) || has_demanding_argument(request)
+        {
             return;
         }
         // Silence shows something only once the reply would have come, and only if we still listen.
@@ -181,6 +212,7 @@ impl Cancellation {
             None if stopped.reports == 0 && is_overdue => {
                 cx.pass(Row::CancellationNoFurtherMessages)
             }
+            None if stopped.reports > 1 => cx.doubt(Row::CancellationNoFurtherMessages),
             None => {}
         }
     }
@@ -197,6 +229,20 @@ impl Cancellation {
                 for stopped in self.stopped.iter_mut().filter(is_late) {
                     stopped.reports += 1;
                     stopped.latest = Some(call.clone());
+                }
+            }
+            ("notifications/message", _) => {
+                let session = cx.session;
+                let has_level = |sent: &Sent| !sent.message.meta(META_LOG_LEVEL).is_null();
+                let is_late = |one: &Stopped| {
+                    one.request.is_work()
+                        && has_level(&one.request)
+                        && session.has_read_past(one.cancellation.serial)
+                };
+                if self.stopped.iter().any(is_late)
+                    && !session.in_flight().any(|sent| sent.is_awaited() && has_level(sent))
+                {
+                    cx.doubt(Row::CancellationNoFurtherMessages);
                 }
             }
             ("tasks/cancel", Some(_)) if self.server_requests.iter().any(|it| it.is_task) => {
@@ -218,8 +264,12 @@ impl Cancellation {
         let own = self.server_requests.iter().rfind(|known| Some(&known.id) == id.as_ref());
         let (row, holds, problem) = match own {
             _ if cx.session.revision.is_stateless() => {
-                let holds = cx.session.subscriptions.get(named).is_some();
-                (Row::CancellationOnlySubscriptions, holds, "is no subscription")
+                let subscription = cx.session.subscriptions.get(named);
+                // It may only repeat our own cancellation, as it would that of any request.
+                if subscription.is_some_and(|one| one.request.cancelled.get()) {
+                    return cx.doubt(Row::CancellationNoFurtherMessages);
+                }
+                (Row::CancellationOnlySubscriptions, subscription.is_some(), "is no subscription")
             }
             Some(own) if own.is_task => (Row::CancellationNotForTasks, false, "is a task"),
             Some(own) if !own.is_open => return cx.doubt(Row::CancellationOwnOpenRequests),
@@ -230,6 +280,39 @@ impl Cancellation {
             let message = format!("the server cancelled {}, which {problem}", named.brief());
             Violation::of_method(CANCELLED, message).at(call, "/params/requestId", problem)
         });
+    }
+}
+
+fn stopped_another(stray: &Sent, exchange: &Exchange, cx: &mut Context) {
+    let message = "a cancellation stopped a request that it does not name";
+    let violation = Violation::of_method(CANCELLED, message)
+        .at(&stray.message, "/params/requestId", "matches no running request")
+        .in_reply(exchange, "/id", "not cancelled");
+    not_ignored(stray, violation, cx);
+}
+
+/// The call may speak of something else that was cancelled, unless it only reads and has worked.
+fn stopped_later_call(stray: &Sent, exchange: &Exchange, cx: &mut Context) {
+    let call = &exchange.request;
+    let is_same = |sent: &&Rc<Sent>| {
+        sent.method() == call.method()
+            && ["name", "arguments"]
+                .iter()
+                .all(|key| sent.params().field(key) == call.params().field(key))
+    };
+    let before = cx.session.history.iter().filter(|sent| sent.serial < stray.serial).rfind(is_same);
+    if !call.changes_state() && before.is_some_and(|sent| sent.has_succeeded()) {
+        stopped_another(stray, exchange, cx);
+    } else {
+        doubt_ignored(stray, cx);
+    }
+}
+
+/// A late cancellation is one of those that are to be ignored.
+fn doubt_ignored(cancellation: &Sent, cx: &mut Context) {
+    cx.doubt(Row::CancellationIgnoreInvalid);
+    if cancellation.is_legal() {
+        cx.doubt(Row::CancellationRacesHandled);
     }
 }
 

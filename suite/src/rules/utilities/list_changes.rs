@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
+
 use super::has_one_stream;
 use crate::client::SERVER_LAG;
 use crate::evidence::shorten;
@@ -67,7 +69,15 @@ impl ListChanges {
             return;
         }
         let since = before.began();
-        let Some(violation) = difference(before, after) else { return };
+        let is_told = cx.session.subscriptions.announced(kind, since);
+        let Some(violation) = difference(before, after) else {
+            // Whether new details make a new list is left open, and a description may hold the date.
+            let values = |list| Listing::items(list).map(|item| item.value).collect::<HashSet<_>>();
+            if kind == Kind::Prompts && !is_told && values(before) != values(after) {
+                cx.doubt(unannounced(kind));
+            }
+            return;
+        };
         // A tool that only reads may still leave its output as a resource.
         let cause = match kind {
             Kind::Tools | Kind::Prompts => self.last_write,
@@ -76,6 +86,9 @@ impl ListChanges {
         let unexplained = cause < Some(since);
         // A server may still be loading when it is first asked.
         if unexplained && self.walks[kind as usize] == 2 {
+            if !is_told {
+                cx.doubt(unannounced(kind));
+            }
             return;
         }
         // Without a GET stream a server may have had no way to tell.
@@ -103,6 +116,10 @@ impl ListChanges {
         }
         violation.message.push_str(", and a subscription that asked was not told");
         for (subscription, told) in session.subscriptions.audience(kind, since) {
+            // Its notification may have come under the id of another.
+            if announced && !told {
+                cx.doubt(Rule::SubscriptionIdInvalid);
+            }
             cx.check(unannounced(kind), told, || {
                 violation.clone().showing([subscription.request.message.excerpt()])
             });

@@ -1,5 +1,7 @@
 //! A subscription is acknowledged first, tags its messages, keeps to its filter, and ends cleanly.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 use serde_json::Value;
 
@@ -10,7 +12,9 @@ use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
-use crate::session::{ACKNOWLEDGED, Exchange, Kind, Message, Observation, Sent, Subscription};
+use crate::session::{
+    ACKNOWLEDGED, Exchange, HttpObservation, Kind, Message, Observation, Sent, Subscription,
+};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -24,6 +28,10 @@ pub struct Listen {
     /// By the serial number of each subscription that the client cancelled: that of the
     /// cancellation, and of the first message sent once the server had read past it.
     cancelled: HashMap<u64, (u64, Option<u64>)>,
+    /// The request in whose HTTP response the latest message came.
+    stream: Option<Rc<Sent>>,
+    /// The server has ended a subscription as it shut down, so it knows that it should.
+    ends_on_exit: bool,
 }
 
 impl Listen {
@@ -43,6 +51,7 @@ impl Listen {
                 }
             }
             Observation::Exchange(exchange) if exchange.method() == LISTEN => {
+                self.ends_on_exit |= session.input_closed;
                 answered(exchange, cx)
             }
             Observation::Exchange(exchange) => {
@@ -53,23 +62,33 @@ impl Listen {
                 }
             }
             Observation::Unanswered(request, _) if request.method() == LISTEN => {
-                unanswered(request, cx);
+                self.unanswered(request, cx);
+            }
+            Observation::Http(request, HttpObservation::Message(_)) => {
+                self.stream = Some(Rc::clone(request))
             }
             Observation::ServerInitiated(call) => self.call(call, cx),
             _ => {}
         }
     }
 
-    fn call(&self, call: &Message, cx: &mut Context) {
+    fn call(&mut self, call: &Message, cx: &mut Context) {
         let (method, tag) = (call.method(), call.meta(META_SUBSCRIPTION));
         let subscriptions = &cx.session.subscriptions;
         let is_change = method == UPDATED || Kind::announced_by(method).is_some();
+        let stream = self.stream.as_deref().filter(|request| request.method() == LISTEN);
         if method == "notifications/cancelled" {
+            self.ends_on_exit |= cx.session.input_closed;
             let ended = subscriptions.get(call.params().field("requestId"));
             if ended.is_some_and(|one| !one.request.cancelled.get()) {
                 cx.pass(Rule::SubscriptionEndedSilently);
             }
         } else if let Some(subscription) = subscriptions.get(tag) {
+            if let Some(own) = stream.filter(|own| own.serial != subscription.request.serial) {
+                let message = format!("`{method}` came on one subscription with the id of another");
+                let violation = Violation::of_server(message).showing([own.message.excerpt()]);
+                return wrong_tag(violation, call, cx);
+            }
             // An acknowledgement has the request's id at hand, which later news has to look up.
             match method {
                 ACKNOWLEDGED => cx.pass_no_row(Rule::SubscriptionIdInvalid),
@@ -93,9 +112,10 @@ impl Listen {
                     tag.brief()
                 ),
             };
-            let violation =
-                Violation::of_server(message).at(call, TAG, "needs the id of the listen request");
-            cx.fail(Rule::SubscriptionIdInvalid, violation);
+            wrong_tag(Violation::of_server(message), call, cx);
+        } else if stream.is_some() {
+            cx.doubt(Rule::SubscriptionIdInvalid);
+            cx.doubt(Rule::SubscriptionFilterIgnored);
         }
     }
 
@@ -127,11 +147,15 @@ impl Listen {
             } else if cx.session.subscriptions.iter().any(is_bystander) {
                 cx.pass(Rule::SubscriptionFilterIgnored);
             }
+        } else if method != "notifications/tasks" {
+            cx.doubt(Rule::SubscriptionFilterIgnored);
         }
         if let Some((_, Some(since))) = self.cancelled.get(&request.serial)
             && has_one_stream(cx.session)
-            && is_working_since(cx.session, *since)
         {
+            if !is_working_since(cx.session, *since) {
+                return cx.doubt(Row::CancellationNoFurtherMessages);
+            }
             let message =
                 format!("`{method}` came on a subscription that the client had cancelled");
             let violation = Violation {
@@ -141,6 +165,42 @@ impl Listen {
             cx.fail(Row::CancellationNoFurtherMessages, violation);
         }
     }
+
+    fn unanswered(&self, request: &Sent, cx: &mut Context) {
+        let session = cx.session;
+        let subscription = session.subscriptions.get(request.message.value().field("id"));
+        let Some(subscription) = subscription.filter(|one| one.is_live() && request.is_legal())
+        else {
+            return;
+        };
+        let violation =
+            |message| Violation::of_server(message).showing([request.message.excerpt()]);
+        if subscription.acknowledged.is_none() {
+            cx.doubt(Rule::SubscriptionNotAcknowledged);
+            if session.has_read_past(request.serial)
+                && session.now >= request.message.at + SERVER_LAG
+            {
+                let message =
+                    "a subscription was never acknowledged, though later requests were answered";
+                cx.fail(Rule::SubscriptionNotAcknowledged, violation(message));
+            }
+        } else if session.ending.is_none() && !session.input_closed {
+            let message = "a subscription's stream ended with neither a result nor a cancellation";
+            cx.fail(Rule::SubscriptionEndedSilently, violation(message));
+        } else if self.ends_on_exit {
+            cx.doubt(Rule::SubscriptionEndedSilently);
+        }
+    }
+}
+
+/// Without its id, a message does not acknowledge a subscription, and may have come ahead of that.
+fn wrong_tag(violation: Violation, call: &Message, cx: &mut Context) {
+    let is_waiting = |one: &Subscription| one.is_live() && one.acknowledged.is_none();
+    if call.method() == ACKNOWLEDGED || cx.session.subscriptions.iter().any(is_waiting) {
+        cx.doubt(Rule::SubscriptionNotAcknowledged);
+    }
+    let violation = violation.at(call, TAG, "needs the id of the listen request");
+    cx.fail(Rule::SubscriptionIdInvalid, violation);
 }
 
 /// The text forbids only kinds that were not asked for, and not news of another resource.
@@ -170,6 +230,8 @@ fn acknowledged(subscription: &Subscription, call: &Message, cx: &mut Context) {
     let (asked, agreed) = (subscription.filter(), call.params().field("notifications"));
     if agreed.is_object() {
         cx.pass(Rule::SubscriptionNotAcknowledged);
+    } else {
+        cx.doubt(Rule::SubscriptionNotAcknowledged);
     }
     if !uris(agreed).is_empty() {
         cx.pass(Rule::SubscribeNotServed);
@@ -196,7 +258,15 @@ fn answered(exchange: &Exchange, cx: &mut Context) {
     if !request.is_legal() {
         return;
     }
+    if request.cancelled.get() {
+        cx.doubt(Row::CancellationNoFurtherMessages);
+    }
     if exchange.error().is_some() {
+        if request.cancelled.get() {
+            cx.doubt(Row::CancellationNoReplyRecommended);
+        } else if subscription.acknowledged.is_some() {
+            cx.doubt(Rule::SubscriptionEndedSilently);
+        }
         return refused(subscription, exchange, cx);
     }
     if !request.cancelled.get() && subscription.acknowledged.is_some() {
@@ -241,24 +311,5 @@ fn refused(subscription: &Subscription, exchange: &Exchange, cx: &mut Context) {
         let violation =
             Violation::of_method(LISTEN, message).in_reply(exchange, "/error/code", "unknown");
         cx.fail(Rule::SubscribeNotServed, violation.at_most(severity));
-    }
-}
-
-fn unanswered(request: &Sent, cx: &mut Context) {
-    let session = cx.session;
-    let subscription = session.subscriptions.get(request.message.value().field("id"));
-    let Some(subscription) = subscription.filter(|one| one.is_live() && request.is_legal()) else {
-        return;
-    };
-    let violation = |message| Violation::of_server(message).showing([request.message.excerpt()]);
-    if subscription.acknowledged.is_none() {
-        if session.has_read_past(request.serial) && session.now >= request.message.at + SERVER_LAG {
-            let message =
-                "a subscription was never acknowledged, though later requests were answered";
-            cx.fail(Rule::SubscriptionNotAcknowledged, violation(message));
-        }
-    } else if session.ending.is_none() && !session.input_closed {
-        let message = "a subscription's stream ended with neither a result nor a cancellation";
-        cx.fail(Rule::SubscriptionEndedSilently, violation(message));
     }
 }

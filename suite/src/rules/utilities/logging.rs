@@ -9,7 +9,9 @@ use crate::client::{META_LOG_LEVEL, META_SUBSCRIPTION, SERVER_LAG, log_rank};
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
-use crate::session::{Exchange, HttpObservation, Legality, Message, Observation, Sent, Session};
+use crate::session::{
+    Exchange, HttpObservation, Legality, Message, Observation, Sent, Session, Subscription,
+};
 use crate::verdict::{Context, Violation};
 
 const SET_LEVEL: &str = "logging/setLevel";
@@ -37,7 +39,16 @@ impl Logging {
         match observation {
             Observation::Sent(sent) if stateless => self.asked |= asks_for_logs(sent),
             Observation::Sent(sent) if sent.method() == SET_LEVEL => self.level = None,
-            Observation::Unanswered(sent, _) => self.abandoned |= asks_for_logs(sent),
+            Observation::Unanswered(sent, _) => {
+                self.abandoned |= asks_for_logs(sent);
+                let level = match sent.method() {
+                    SET_LEVEL => sent.params().field("level"),
+                    _ => sent.message.meta(META_LOG_LEVEL),
+                };
+                if is_unknown(level) && observation.lost_request(cx.session).is_some() {
+                    cx.doubt(Row::LoggingInvalidLevelCode);
+                }
+            }
             Observation::Http(request, HttpObservation::Message(_)) => {
                 self.stream = Some(Rc::clone(request))
             }
@@ -122,21 +133,38 @@ impl Logging {
             return;
         }
         let stream = self.stream.as_deref();
+        // On one stream, a subscription with a level is to blame if nothing else can be.
+        let has_level = |one: &Subscription| !one.request.message.meta(META_LOG_LEVEL).is_null();
         let is_on_subscription = !log.meta(META_SUBSCRIPTION).is_null()
+            || stream.is_none()
+                && !self.asked
+                && work_in_flight(session).next().is_none()
+                && session.subscriptions.iter().any(has_level)
             || stream.is_some_and(|request| request.method() == "subscriptions/listen");
         if is_on_subscription {
             let violation = Violation::of_server("a log message was sent on a subscription");
             let violation = violation.at(log, "/params/_meta", "logs belong to a request");
+            cx.doubt(Row::LoggingOnlyWhenRequested);
+            cx.doubt(Row::SubscriptionsOnlyRequestedTypes);
             return cx.fail(Row::LoggingOnlyOnRequestStream, violation);
         }
         let asking = session.in_flight().filter(|sent| asks_for_logs(sent));
-        match asking.min_by_key(|sent| log_rank(sent.message.meta(META_LOG_LEVEL))) {
-            _ if self.abandoned => {}
+        let lowest = |sent: &&Rc<Sent>| log_rank(sent.message.meta(META_LOG_LEVEL));
+        let (asking, cancelled): (Vec<_>, Vec<_>) = asking.partition(|sent| !sent.cancelled.get());
+        let may_be_left_over = self.abandoned || !cancelled.is_empty();
+        match asking.into_iter().min_by_key(lowest) {
+            None if may_be_left_over => {
+                if work_in_flight(session).next().is_some() {
+                    cx.doubt(Row::LoggingOnlyWhenRequested);
+                }
+            }
+            _ if may_be_left_over => {}
             Some(_) if stream.is_some_and(|request| !asks_for_logs(request)) => {
                 let message = "a log message came in the response to a request with no log level";
                 let violation = Violation::of_server(message)
                     .showing(stream.map(|request| request.message.excerpt()));
                 let violation = violation.at(log, "/method", "not asked for here");
+                cx.doubt(Row::LoggingOnlyWhenRequested);
                 cx.fail(Row::LoggingOnlyOnRequestStream, violation);
             }
             Some(request) => {
@@ -184,10 +212,13 @@ fn asks_for_logs(request: &Sent) -> bool {
     !request.message.meta(META_LOG_LEVEL).is_null() && request.method() != "subscriptions/listen"
 }
 
+fn is_unknown(level: &Value) -> bool {
+    level.is_string() && log_rank(level).is_none()
+}
+
 fn judge_unknown_level(level: &Value, exchange: &Exchange, is_served: bool, cx: &mut Context) {
     if exchange.request.legality() == Legality::BadParams
-        && level.is_string()
-        && log_rank(level).is_none()
+        && is_unknown(level)
         && cx.session.declares("logging")
     {
         let row = Row::LoggingInvalidLevelCode;

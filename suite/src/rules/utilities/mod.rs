@@ -1,5 +1,6 @@
-//! Pagination, completion, logging, progress, cancellation and subscriptions.
+//! Pagination, completion, logging, progress, cancellation, caching and subscriptions.
 
+mod caching;
 mod cancellation;
 mod completion;
 mod flood;
@@ -17,9 +18,10 @@ use crate::report::TransportKind;
 use crate::session::{Exchange, Sent, Session};
 use crate::verdict::{Context, Violation};
 
-pub fn watchers() -> [Watcher; 9] {
+pub fn watchers() -> [Watcher; 10] {
     [
         with_memory(pagination::Pagination::watch),
+        with_memory(caching::Caching::watch),
         with_memory(completion::Completion::watch),
         with_memory(logging::Logging::watch),
         with_memory(progress::Progress::watch),

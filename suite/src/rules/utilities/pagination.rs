@@ -12,6 +12,9 @@ use crate::rules::rate_limit;
 use crate::session::{Exchange, Kind, Legality, ListEnd, Listing, Observation};
 use crate::verdict::{Context, Violation};
 
+const INVALID_CURSOR: [Row; 2] =
+    [Row::PaginationInvalidCursorCode, Row::PaginationInvalidCursorGraceful];
+
 #[derive(Default)]
 pub struct Pagination {
     /// For each list, a cursor that gave another page. It is a violation if the list has not changed.
@@ -30,7 +33,17 @@ impl Pagination {
                 }
             }
             Observation::Listed(listing) => self.listed(listing, cx),
-            _ => {}
+            _ => {
+                let Some(lost) = observation.lost_request(cx.session) else { return };
+                if Kind::listed_by(lost.method()).is_some()
+                    && lost.params().text("cursor").is_some()
+                {
+                    match lost.legality() {
+                        Legality::Legal => cx.doubt(Rule::CursorUnstable),
+                        _ => cx.doubt(INVALID_CURSOR),
+                    }
+                }
+            }
         }
     }
 
@@ -38,11 +51,15 @@ impl Pagination {
         let Some(listing) = cx.session.catalog.listing(kind) else { return };
         let same_cursor = |old: &&Rc<Exchange>| old.request.params().text("cursor") == Some(cursor);
         let Some(first) = listing.pages.iter().find(same_cursor) else { return };
-        if listing.end != ListEnd::Complete {
+        if matches!(listing.end, ListEnd::Loop | ListEnd::Refused) {
             return;
         }
         if page.error().is_none() && keys(kind, first) == keys(kind, page) {
             return cx.pass(Rule::CursorUnstable);
+        }
+        // In a new walk, the cursor has been issued anew.
+        if cx.session.next_cursor(kind) != Some(cursor) {
+            cx.doubt(Rule::CursorUnstable);
         }
         if cx.session.subscriptions.announced(kind, listing.began()) {
             return;
@@ -63,6 +80,13 @@ impl Pagination {
             format!("Only the start of `{}` was checked, because {cause}.", kind.method())
         };
         let suspect = self.suspects[kind as usize].take();
+        // A client that cannot get to the end has not been given the list.
+        match (listing.end, kind) {
+            (ListEnd::Complete | ListEnd::Limit, _) | (_, Kind::Templates) => {}
+            (_, Kind::Tools) => cx.doubt(Rule::ToolsNotServed),
+            (_, Kind::Prompts) => cx.doubt(Rule::PromptsNotServed),
+            (_, Kind::Resources) => cx.doubt(Rule::ResourcesNotServed),
+        }
         match listing.end {
             ListEnd::Complete => {
                 if pages > 1 {
@@ -80,6 +104,7 @@ impl Pagination {
                 let violation =
                     violation.in_reply(last, "/result/nextCursor", "the list never ends");
                 cx.fail(Rule::PaginationLoop, violation);
+                cx.doubt(Rule::CursorUnstable);
                 cx.note_gap(cut_short("its pages run in a circle"));
             }
             ListEnd::Limit => {
@@ -116,20 +141,22 @@ fn keys(kind: Kind, page: &Exchange) -> HashSet<&str> {
 
 fn invented(kind: Kind, cursor: &str, page: &Exchange, cx: &mut Context) {
     let Some(listing) = cx.session.catalog.listing(kind) else { return };
+    const WHAT: &str = "an invalid cursor";
+    let [code, graceful] = INVALID_CURSOR;
     // A number or a token may be a good cursor that we were never given. Several words are not.
     let is_nonsense = cursor.trim().contains(' ') && cursor.contains(char::is_alphabetic);
-    // A list of one page has no cursors to check, and loses nothing by ignoring one.
-    let ignores_cursors = page.error().is_none() && listing.pages.len() == 1;
-    if is_nonsense && !ignores_cursors && page.code() != Some(METHOD_NOT_FOUND) {
-        const WHAT: &str = "an invalid cursor";
-        let is_served = listing.end != ListEnd::Refused;
-        expect_invalid_params(Row::PaginationInvalidCursorCode, page, WHAT, is_served, cx);
-        let graceful = Row::PaginationInvalidCursorGraceful;
-        match page.code() {
-            Some(INTERNAL_ERROR) => cx.fail(graceful, not_refused(page, WHAT)),
-            Some(INVALID_PARAMS) if is_served => cx.pass(graceful),
-            // Another code may be what the SDK makes of an exception.
-            _ => cx.doubt(graceful),
-        }
+    let is_served = listing.end != ListEnd::Refused;
+    match page.code() {
+        Some(METHOD_NOT_FOUND) => return cx.doubt(INVALID_CURSOR),
+        // A list of one page has no cursors to check, and loses nothing by ignoring one.
+        None if !is_nonsense || listing.pages.len() == 1 => return cx.doubt(code),
+        Some(INVALID_PARAMS) if !is_nonsense => return,
+        _ => expect_invalid_params(code, page, WHAT, is_served, cx),
+    }
+    match page.code() {
+        Some(INTERNAL_ERROR) => cx.fail(graceful, not_refused(page, WHAT)),
+        Some(INVALID_PARAMS) if is_served => cx.pass(graceful),
+        // Another code may be what the SDK makes of an exception.
+        _ => cx.doubt(graceful),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -12,6 +13,7 @@ use crate::session::{Exchange, HttpObservation, Id, Message, Observation, Sent};
 use crate::verdict::{Context, Violation};
 
 const TOKEN: &str = "progressToken";
+const TOKEN_ROWS: [Row; 2] = [Row::ProgressTokenFromRequest, Row::ProgressTokenType];
 /// How many tokens are remembered after their request has been settled.
 const REMEMBERED: usize = 256;
 
@@ -32,6 +34,11 @@ pub struct Progress {
     forgot: bool,
     /// The request in whose HTTP response the latest message came.
     stream: Option<u64>,
+    /// Whether a tool that reports progress has done its work with a string as its token, with an
+    /// integer, and with none.
+    tried: [bool; 3],
+    /// When work that has reported progress and ended would have reported more.
+    quiet_until: Option<Duration>,
 }
 
 impl Progress {
@@ -51,6 +58,10 @@ impl Progress {
                 if call.method() == "notifications/progress" && !call.lossy =>
             {
                 self.report(call, cx);
+            }
+            // The token of a task that has ended is no longer that of a running request.
+            Observation::Ended if cx.verdicts.has_broken(Row::TasksProgressTokenKept) => {
+                cx.doubt(Row::ProgressTokenFromRequest)
             }
             _ => {}
         }
@@ -77,13 +88,29 @@ impl Progress {
     }
 
     fn reply(&mut self, exchange: &Exchange, cx: &mut Context) {
-        let Some(track) = self.settle(&exchange.request) else { return };
+        let (request, at) = (&exchange.request, exchange.reply.at);
+        if self.quiet_until.take_if(|until| *until <= request.message.at).is_some() {
+            cx.pass(Rule::ProgressAfterCompletion);
+        }
+        if request.tool.as_ref().is_some_and(|tool| tool.observed.reports_progress.get())
+            && exchange.succeeded()
+            && exchange.is_final()
+        {
+            let token = request.message.meta(TOKEN);
+            self.tried[if token.is_null() { 2 } else { usize::from(token.is_number()) }] = true;
+            if self.tried == [true; 3] && cx.verdicts.has_held(Rule::ProgressTokenUnknown) {
+                cx.pass(TOKEN_ROWS);
+            }
+        }
+        let Some(track) = self.settle(request) else { return };
         // The token of a task outlasts the reply, and the rules on tasks judge its end.
         let result = exchange.result();
         let is_task = result.member("task").unwrap_or(result).member("taskId").is_some();
         track.end = (exchange.is_final() || !is_task).then(|| exchange.reply.clone());
         if track.latest.is_some() && track.end.is_some() {
-            cx.pass(Rule::ProgressAfterCompletion);
+            // A timer that has fired within the call would fire again within as long.
+            cx.pass_no_row(Rule::ProgressAfterCompletion);
+            self.quiet_until.get_or_insert(at + at.saturating_sub(request.message.at));
         }
     }
 
@@ -92,7 +119,7 @@ impl Progress {
         let Some(track) = token.as_ref().and_then(|token| self.tracks.get_mut(token)) else {
             return self.unknown(token.as_ref(), report, cx);
         };
-        cx.pass([Row::ProgressTokenFromRequest, Row::ProgressTokenType]);
+        cx.pass_no_row(TOKEN_ROWS);
         if track.shared {
             return;
         }
@@ -104,13 +131,18 @@ impl Progress {
                 let violation = violation("progress was reported after the work had ended".into());
                 let violation = violation.showing([end.excerpt()]);
                 let violation = violation.at(report, "/params/progressToken", "no longer valid");
+                let violation = violation.also_breaking(Row::ProgressTokenFromRequest);
                 cx.fail(Rule::ProgressAfterCompletion, violation);
-            } else if !is_in_order {
+            } else {
                 cx.doubt(Rule::ProgressAfterCompletion);
+                cx.doubt(Row::ProgressTokenFromRequest);
             }
             return;
         }
         let value = |report: &Message| report.params().field("progress").as_f64();
+        if value(report).is_none() {
+            cx.doubt(Rule::ProgressNotIncreasing);
+        }
         if let Some(earlier) = track.latest.replace(report.clone())
             && let (Some(before), Some(now)) = (value(&earlier), value(report))
         {
@@ -131,8 +163,11 @@ impl Progress {
         let echoes = |sent: &Rc<Sent>| given == sent.params().field("_meta").member(TOKEN);
         let is_rounded =
             matches!(token, Some(Id::Integer(number)) if number.saturating_abs() > SAFE_INTEGER);
-        if self.forgot || is_rounded || (given.is_some() && session.history.iter().any(echoes)) {
+        if is_rounded || (given.is_some() && session.history.iter().any(echoes)) {
             return;
+        }
+        if self.forgot {
+            return cx.doubt(TOKEN_ROWS);
         }
         let shown = report.params().field(TOKEN).brief();
         let similar =
@@ -155,7 +190,7 @@ impl Progress {
             violation.at(report, "/params/progressToken", "must be the request's own token");
         match token {
             Some(_) => cx.fail(Row::ProgressTokenFromRequest, violation),
-            None => cx.fail([Row::ProgressTokenFromRequest, Row::ProgressTokenType], violation),
+            None => cx.fail(TOKEN_ROWS, violation),
         }
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::is_working_since;
 use crate::codes::METHOD_NOT_FOUND;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::session::{Exchange, Kind, Message, Observation};
 use crate::verdict::{Context, Violation};
@@ -49,6 +49,7 @@ impl ResourceUpdates {
         }
         // Any other error may only mean that this one resource cannot be watched.
         if exchange.code() == Some(METHOD_NOT_FOUND) {
+            cx.doubt(Row::ResourcesCapabilityHonoured);
             if !cx.has_failed(Rule::SubscribeNotServed) {
                 let message = "`resources.subscribe` is declared, but the method is not found";
                 let violation = Violation::of_method(method, message).in_reply(
