@@ -61,6 +61,7 @@ pub async fn probe_lockout(launcher: &Rc<Launcher>) {
 impl Check<'_> {
     async fn run(&self) -> Result<(), CannotTest> {
         let (mut first, discovered) = self.discover().await?;
+        let discovered = Rc::new(discovered);
         let only = self.launcher.config.settings.revision;
         let clients = plan(&discovered, &Revision::ALL, only);
         let stages = if self.is_wanted(&first) { first.stages() } else { &[] };
@@ -105,13 +106,13 @@ impl Check<'_> {
                 _ => {}
             }
         }
-        client.tally().first_lists = Kind::ALL.map(|kind| same_lists::keys(client.session(), kind));
+        let lists = Kind::ALL.map(|kind| same_lists::keys(client.session(), kind));
         let has_writers = client.tools().iter().any(|tool| tool.changes_state);
         let revision = client.revision();
-        Ok((client, Discovered { revision, has_writers, endless_lists, lost_lists }))
+        Ok((client, Discovered { revision, has_writers, endless_lists, lost_lists, lists }))
     }
 
-    async fn execute(&self, spec: &ClientSpec, discovered: &Discovered) {
+    async fn execute(&self, spec: &ClientSpec, discovered: &Rc<Discovered>) {
         let opened = self.launcher.open(spec.launch).await;
         let fell_back = |opened: &Opened| !opened.connection.session().revision.is_stateless();
         let fallback = match (opened, &spec.fallback) {
@@ -143,9 +144,10 @@ impl Check<'_> {
         }
     }
 
-    async fn drive(&self, opened: Opened, depth: Depth, discovered: &Discovered) {
+    async fn drive(&self, opened: Opened, depth: Depth, discovered: &Rc<Discovered>) {
         let LaunchSpec { greeting, persona, .. } = opened.spec;
         let mut client = self.client(opened, depth);
+        client.knowledge.discovered = Some(discovered.clone());
         // A server that answers in a revision which has its session shows nothing new, except to
         // the client that offers nothing.
         let asked = greeting.version().parse().ok();

@@ -1,6 +1,7 @@
-//! What a client has learned about how to call the server's tools successfully.
+//! What a client has learned about the server, above all how to call its tools successfully.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use hashbrown::HashMap;
 use mcp_conform_suite::generate::Pool;
@@ -9,11 +10,15 @@ use mcp_conform_suite::safety::looks_like_writer;
 use mcp_conform_suite::session::{Exchange, Tool};
 use serde_json::Value;
 
+use super::plan::Discovered;
+
 /// How many successful calls of one tool are searched for values, besides those of a new kind.
 const HARVESTS: u32 = 4;
 
 #[derive(Default)]
 pub struct Knowledge {
+    /// What the first client of a check saw, for those that follow it.
+    pub discovered: Option<Rc<Discovered>>,
     pub pool: Pool,
     tools: HashMap<String, KnownTool>,
     /// A method and params whose reply repeats the marker in them.

@@ -21,6 +21,8 @@ pub struct Discovered {
     /// The lists that went on past a limit, and those whose request was never answered.
     pub endless_lists: Vec<Kind>,
     pub lost_lists: Vec<Kind>,
+    /// By kind, the keys that it was given.
+    pub lists: [Vec<String>; Kind::ALL.len()],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,9 +83,9 @@ mod tests {
     use super::*;
 
     fn clients(first: Revision, all: &[Revision], only: Option<Revision>) -> Vec<String> {
-        let (endless_lists, lost_lists) = Default::default();
+        let (endless_lists, lost_lists, lists) = Default::default();
         let discovered =
-            Discovered { revision: first, has_writers: false, endless_lists, lost_lists };
+            Discovered { revision: first, has_writers: false, endless_lists, lost_lists, lists };
         let line = |it: &ClientSpec| format!("{} {:?}", it.launch.greeting.version(), it.depth);
         let with_fallback = |client: ClientSpec| match &client.fallback {
             Some(fallback) => format!("{}, or {}", line(&client), line(fallback)),

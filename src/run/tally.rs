@@ -6,7 +6,6 @@ use std::time::Duration;
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::ledger::Rule;
 use mcp_conform_suite::report::Coverage;
-use mcp_conform_suite::session::Kind;
 use mcp_conform_suite::subject::{Subject, list_of};
 
 use super::connection::Ticket;
@@ -14,8 +13,6 @@ use crate::timing;
 
 #[derive(Default)]
 pub struct Tally {
-    /// By kind, the keys that the first session was given.
-    pub first_lists: [Vec<String>; Kind::ALL.len()],
     /// The latest request for each subject that a session has stopped waiting for.
     overdue: HashMap<Subject, Ticket>,
     /// The items that missed requests while one was overdue, and for want of time.

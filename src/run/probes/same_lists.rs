@@ -50,7 +50,8 @@ async fn compare_if_in_doubt(client: &mut Client, second: &mut Option<Connection
     for &kind in kinds {
         client.list(kind).await;
         let keys = keys(client.session(), kind);
-        is_in_doubt |= client.tally().first_lists[kind as usize] != keys;
+        let first = client.knowledge.discovered.as_ref();
+        is_in_doubt |= first.is_some_and(|first| first.lists[kind as usize] != keys);
     }
     if is_in_doubt && second.is_none() {
         let spec = LaunchSpec::new(Greeting::Stateless(client.revision()));
