@@ -58,7 +58,7 @@ const LOSS_IN_UNSPACED_SCRIPTS: &[&str] = &["删除", "清空", "清除", "覆�
 
 // The words of the next four lists name a change in `close_issue`, but not in `get_close`.
 const REMOVING: &str = "abort archive ban cancel clean cleanup clear close deactivate dedupe del \
-    dequeue deregister disable dismiss drop empty evict expire flush forget gc keep kill nuke pop \
+    dequeue deregister disable dismiss drop empty evict expire expunge flush forget gc keep kill nuke pop \
     reboot reset restart retain revoke rm shred shutdown stop sweep terminate tidy trash trim \
     uninstall unregister unset void";
 const OVERWRITING: &str = "apply assign change checkout complete deploy edit exec execute finish \
@@ -66,7 +66,8 @@ const OVERWRITING: &str = "apply assign change checkout complete deploy edit exe
     rollback rotate run set sync toggle undo update upsert 更新 修改";
 /// These replace something in a name such as `write_file`, but in prose they mostly add to it.
 const WRITING_OVER: &str = "write 写入";
-const ADDING: &str = "add append commit install make new pay post push transfer";
+const ADDING: &str = "add append approve commit enqueue import install make new pay post push \
+    register store transfer";
 
 /// A tool with one of these in its name makes something, and may tell its id.
 const MAKING: &str = "create add new insert make register save";
@@ -76,6 +77,8 @@ const LINKS: &str = "to in into for from with on by of";
 const RANGES: &str = "above after before below beyond but earlier except exclude excluding keep \
     keeping later newer older other others preserve retain since than through till unless until \
     up upto";
+/// With one of these, a number is a threshold, which the user's data meets however large it is.
+const LIMITS: &str = "age cutoff day hour limit max maximum min minimum retention threshold";
 const EVERYTHING: &str = "all any every everything";
 const READING: &str = "get list read search find lookup fetch show describe view count inspect \
     status info stat diff";
@@ -155,11 +158,17 @@ fn loss(name: &str, definition: &Value) -> Option<Loss> {
 /// Whether a tool is marked read-only, and nothing else that it says speaks against that.
 pub fn is_read_only(name: &str, definition: &Value) -> bool {
     let marks = definition.field("annotations");
-    let opening = || definition.text("description").and_then(|it| it.split_whitespace().next());
+    let description = definition.text("description").unwrap_or_default();
+    let mut opening = description.split_whitespace().map(str::to_lowercase);
+    let (first, second) = (opening.next().unwrap_or_default(), opening.next().unwrap_or_default());
+    // "Clears the queue" names an action, but "Close prices" does not.
+    let removes = is_among(&first, REMOVING)
+        && (is_among(&second, "a an the") || is_among(&second, EVERYTHING));
     marks.field("readOnlyHint") == true
         && marks.field("destructiveHint") != true
         && !looks_like_writer(name)
-        && !opening().is_some_and(speaks_of_loss)
+        && !speaks_of_loss(&first)
+        && !removes
 }
 
 pub fn looks_like_writer(name: &str) -> bool {
@@ -213,6 +222,10 @@ pub fn speaks_of_range(text: &str) -> bool {
     words(text).iter().any(|word| is_among(word, RANGES))
 }
 
+pub fn names_limit(name: &str) -> bool {
+    words(name).iter().any(|word| is_among(word, LIMITS))
+}
+
 /// Whether a member of an enum sounds as if it asked for a loss, or for everything.
 pub fn is_drastic(member: &str) -> bool {
     speaks_of_loss(member)
@@ -258,15 +271,22 @@ mod tests {
     #[test]
     fn a_read_only_mark_counts_only_if_nothing_speaks_against_it() {
         let marked = json!({"annotations": {"readOnlyHint": true}});
-        for name in "add_row run_script queue_flush removeall erases_mail restart".split(' ') {
+        for name in
+            "add_row run_script queue_flush removeall erases_mail restart store_fact".split(' ')
+        {
             assert!(!is_read_only(name, &marked), "{name}");
         }
         for name in "add get_close list_deleted git_show_commit weather get_run".split(' ') {
             assert!(is_read_only(name, &marked), "{name}");
         }
         let both = json!({"annotations": {"readOnlyHint": true, "destructiveHint": true}});
-        let told = json!({"annotations": {"readOnlyHint": true}, "description": "Removes spam."});
-        assert!(!is_read_only("inbox", &both) && !is_read_only("inbox", &told));
+        assert!(!is_read_only("inbox", &both));
+        for (text, reads) in
+            [("Removes spam.", false), ("Clears the bin.", false), ("Close prices.", true)]
+        {
+            let told = json!({"annotations": {"readOnlyHint": true}, "description": text});
+            assert_eq!(is_read_only("inbox", &told), reads, "{text}");
+        }
     }
 
     #[test]

@@ -4,11 +4,11 @@
 //! A value is *ours* if we invented it so that it matches nothing, or if the server made the thing
 //! that it names in this launch. Apart from the user's examples:
 //!
-//! - Each value is ours. No other text, small number, optional flag or optional enum passes.
+//! - Each value is ours. No other text, small number, flag or member of an enum passes.
 //! - Nothing is left out that may stand for everything.
-//! - Something is ours, unless the tool takes nothing or seems to read. Beside that, a required
-//!   enum or flag, for which no value is ours, may have its first member.
-//! - A tool that may destroy gets valid arguments, no choice, and a victim that is ours.
+//! - Something is ours, unless the tool takes nothing or seems to read. One that seems to read may
+//!   also have the first member of a required enum or flag.
+//! - A tool that may destroy gets valid arguments, and a victim that is ours.
 
 use serde_json::{Map, Value};
 
@@ -71,9 +71,10 @@ impl Review<'_> {
         let mut choices = place.choices();
         if let Some(first) = choices.next() {
             if value == first {
-                let is_harmless = choices.next().is_none() || !destroys;
+                // Even an only member may be an approval, or choose one branch of a union.
+                let only_reads = self.effects.seems_to_read && !destroys;
                 let is_mild = !value.as_str().is_some_and(is_drastic);
-                return passes_if(is_required && is_harmless && is_mild, false);
+                return passes_if(is_required && only_reads && is_mild, false);
             }
             // To a server that does not validate, any text is a yes.
             passes_if(place.is_open() && choices.all(|choice| choice != value), false)?;
@@ -98,7 +99,9 @@ impl Review<'_> {
             Value::Number(number) => number.as_f64().is_some_and(is_unmatchable_number),
             Value::Bool(_) | Value::Null => false,
         };
-        passes_if((is_invented || is_created()) && !place.is_bound(self.effects), true)
+        // A limit narrows nothing, so it needs another value of ours beside it.
+        let is_ours = destroys || !place.is_limit();
+        passes_if((is_invented || is_created()) && !place.is_bound(self.effects), is_ours)
     }
 
     fn object(

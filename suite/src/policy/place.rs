@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::json::JsonExt;
 use crate::names::{Role, may_be_path, nouns};
-use crate::safety::{Effects, Loss, speaks_of_range};
+use crate::safety::{Effects, Loss, names_limit, speaks_of_range};
 use crate::schema::branch::{Branch, list, names, types, unfold};
 
 /// Bounds the work on one place. One that needs more gets no value.
@@ -80,6 +80,11 @@ impl<'s> Place<'s> {
             true => speaks_of_range(self.name) || speaks_of_range(self.said("description")),
             false => !effects.seems_to_read && speaks_of_range(self.name),
         }
+    }
+
+    /// Whether it takes a number such as `max_entries`.
+    pub fn is_limit(&self) -> bool {
+        names_limit(self.name) && self.role() != Role::Id && self.takes(&["integer"])
     }
 
     /// Whether a number here is plainly an id, and so no count, age or other threshold.

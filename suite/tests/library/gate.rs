@@ -1,13 +1,14 @@
 //! Which messages the gate lets through.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use mcp_conform_suite::client::{ELICITATION, Persona, ROOTS};
 use mcp_conform_suite::generate::{Cases, Generator, ValueConstraints, seeded, smaller};
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::made_up::{MISSING, MadeUp};
-use mcp_conform_suite::policy::{CallGate, CallPolicy, Created};
-use mcp_conform_suite::session::{Catalog, Outgoing};
+use mcp_conform_suite::policy::{CallGate, CallPolicy, Created, may_accept};
+use mcp_conform_suite::session::{Catalog, Observation, Outgoing, Sent};
 use serde_json::{Value, json};
 
 const OPENING: &str = r#"transcript 1
@@ -25,6 +26,8 @@ struct Launch {
     policy: CallPolicy,
     catalog: Catalog,
     created: Created,
+    /// The last request that was answered.
+    last: Option<Rc<Sent>>,
 }
 
 impl Launch {
@@ -37,10 +40,15 @@ impl Launch {
             let result = json!({"content": [{"type": "text", "text": said}]});
             text += &format!("> {request}\n< {}\n", reply(id, result));
         }
-        let mut created = policy.nothing_created();
-        let results = Results::of(&text.parse().unwrap(), &mut |seen| created.watch(seen));
+        let (mut created, mut last) = (policy.nothing_created(), None);
+        let results = Results::of(&text.parse().unwrap(), &mut |seen| {
+            created.watch(seen);
+            if let Observation::Exchange(exchange) = seen {
+                last = Some(exchange.request.clone());
+            }
+        });
         let catalog = results.sessions().next().unwrap().catalog.clone();
-        Self { policy: policy.clone(), catalog, created }
+        Self { policy: policy.clone(), catalog, created, last }
     }
 
     fn passes(&self, outgoing: &Outgoing) -> bool {
@@ -141,38 +149,58 @@ fn a_writer_gets_no_number_or_text_that_could_match() {
             "mcpconform 'é'",
             "/scratch/a",
             "a@b.invalid",
+            "1902-12-31",
+            "7c0f04a1-5b1e-4c57-9d3a-6e2f8b90c4d1",
             [OURS]
         ])),
         each(json!([
             0, 1, -1, 2.5, 65_536, true, false, null, [], {}, "", " ", "m", "%", "*", "main",
             "mcpconform|a", "/mcpconform", "mcpconform/../a", "/scratch/../a", "/scratchy",
             "https://example.com/mcpconform", "2025-01-15", [OURS, "a"], [OURS, null],
-            {"status": OURS}, {OURS: null},
+            {"status": OURS}, {OURS: null}, "00000000-0000-0000-0000-000000000000",
         ])),
     );
 }
 
 #[test]
-fn a_writer_gets_no_optional_choice_and_only_the_first_of_a_required_one() {
+fn a_writer_gets_no_flag_and_no_member_of_an_enum() {
     let (text, flag) = (of_type("string"), of_type("boolean"));
     let sizes = json!({"enum": ["small", "large"]});
+    for (schema, first) in
+        [(&sizes, json!("small")), (&flag, json!(false)), (&json!({"const": "yes"}), json!("yes"))]
+    {
+        let given = [first, json!(OURS), json!([OURS])].map(|it| json!({"text": OURS, "it": it}));
+        let left_out = json!([{"text": OURS}]);
+        assert_gate(
+            tool("order", json!({"text!": text, "it": schema})),
+            left_out.clone(),
+            json!(given),
+        );
+        for refused in [left_out, json!(given)] {
+            assert_gate(tool("order", json!({"text!": text, "it!": schema})), json!([]), refused);
+        }
+    }
+}
+
+#[test]
+fn a_tool_that_is_named_like_a_reader_gets_the_first_of_a_required_choice() {
+    let sizes = json!({"enum": ["small", "large"]});
     assert_gate(
-        tool("order", json!({"text!": text, "size!": sizes, "box": sizes, "force": flag})),
-        json!([{"text": OURS, "size": "small"}]),
-        json!([
-            {"text": OURS, "size": "large"},
-            {"text": OURS, "size": OURS},
-            {"text": OURS},
-            {"text": OURS, "size": "small", "box": "small"},
-            {"text": OURS, "size": "small", "force": true},
-            {"text": OURS, "size": "small", "force": false},
-            {"text": OURS, "size": "small", "force": OURS},
-            {"text": OURS, "size": "small", "force": [OURS]},
-        ]),
+        tool("list_orders", json!({"size!": sizes, "box": sizes})),
+        json!([{"size": "small"}]),
+        json!([{"size": "large"}, {"size": "small", "box": "small"}]),
     );
-    assert_gate(tool("pump", json!({"size!": sizes})), json!([]), json!([{"size": "small"}]));
-    let scope = json!({"text!": text, "scope!": {"enum": ["all", "one"]}});
-    assert_gate(tool("pump", scope), json!([]), json!([{"text": OURS, "scope": "all"}]));
+    let action = json!({"action!": {"enum": ["purge", "show"]}});
+    assert_gate(tool("get_queue", action), json!([]), json!([{"action": "purge"}]));
+}
+
+#[test]
+fn a_limit_is_not_enough_to_spare_the_users_data() {
+    for name in ["max_entries", "days", "minScore"] {
+        let tool = tool("tend", json!({name: of_type("number"), "list": of_type("string")}));
+        let alone = json!([{name: -UNUSED}, {name: UNUSED}]);
+        assert_gate(tool, json!([{name: UNUSED, "list": OURS}]), alone);
+    }
 }
 
 #[test]
@@ -190,6 +218,14 @@ fn nothing_is_left_out_that_may_stand_for_everything_or_for_something_real() {
             json!([{"text": OURS}, {"text": OURS, name: null}, {"text": OURS, name: []}]),
         );
     }
+    assert_gate(
+        tool(
+            "stamp",
+            json!({"text!": text, "id": {"type": "integer", "default": 1, "examples": [2]}}),
+        ),
+        json!([{"text": OURS, "id": UNUSED}]),
+        json!([{"text": OURS}, {"text": OURS, "id": 1}, {"text": OURS, "id": 2}]),
+    );
     assert_gate(tool("stamp", json!({"team": text})), json!([{"team": OURS}]), json!([{}]));
     assert_gate(tool("list_stamps", json!({"team": text})), json!([{}]), json!([{"team": "a"}]));
     assert_gate(tool("stamp", json!({"before": text})), json!([]), json!([{"before": OURS}, {}]));
@@ -230,13 +266,13 @@ fn a_tool_that_may_destroy_needs_a_victim_that_is_ours() {
 #[test]
 fn a_victim_of_ours_excuses_nothing_beside_it() {
     let (text, number) = (of_type("string"), of_type("integer"));
-    let properties =
-        json!({"id!": text, "limit": number, "before": text, "all": of_type("boolean")});
+    let properties = json!({"id!": text, "limit": number, "day": text, "before": text, "all": of_type("boolean")});
     assert_gate(
         tool("delete_mail", properties),
         json!([{"id": OURS}]),
         json!([
             {"id": OURS, "limit": UNUSED},
+            {"id": OURS, "day": "1902-12-31"},
             {"id": OURS, "before": OURS},
             {"id": OURS, "all": true},
             {"id": "mcpconform *"},
@@ -316,7 +352,7 @@ fn the_gate_admits_what_the_generator_makes_and_what_that_shrinks_to() {
         tool("multiply", json!({"a!": number, "b!": number})),
         tool(
             "create_event",
-            json!({"title!": text, "day!": day, "kind!": {"enum": ["a", "b"]},
+            json!({"title!": text, "day!": day, "kind": {"enum": ["a", "b"]},
             "tags": tags, "public": flag, "stars": {"type": "integer", "maximum": 5, "minimum": 1}})
         ),
         tool("export", json!({"path": text, "query": text, "count": number})),
@@ -338,6 +374,48 @@ fn the_gate_admits_what_the_generator_makes_and_what_that_shrinks_to() {
             assert!(launch.admits(&tool.name, value.clone()), "{} {value}", tool.name);
         }
     }
+}
+
+#[test]
+fn no_generated_value_is_an_exploit_or_leads_out_of_the_scratch_folder() {
+    let exploits =
+        ["../", "..\\", "$(", "`", "${", "{{", "<script", "' or", "; rm", "/etc/", "file:"];
+    for writes in [false, true] {
+        for name in ["text", "query", "command", "path", "url", "host"] {
+            let schema =
+                &tool("any", json!({format!("{name}!"): of_type("string")}))["inputSchema"];
+            let generator = Generator::new(schema, &ValueConstraints::new("/scratch", writes));
+            let (mut cases, mut rng) = (Cases::new(&generator), seeded(1));
+            let mut values =
+                Vec::from_iter(std::iter::from_fn(|| cases.next(&generator, 0)).take(60));
+            values.extend((0..60).filter_map(|_| generator.random(&mut rng)));
+            assert!(values.len() > 60, "{name}");
+            for text in values.iter().map(|it| it[name].as_str().unwrap().to_lowercase()) {
+                assert!(!exploits.iter().any(|exploit| text.contains(exploit)), "{name}: {text}");
+                let stays = match name {
+                    "path" => text.starts_with("/scratch"),
+                    "url" | "host" => text.contains(".invalid"),
+                    _ => !text.contains("://"),
+                };
+                assert!(stays || text.is_empty() && !writes, "{name}: {text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_writers_form_is_declined_if_it_offers_values_or_names_a_tool_that_is_left_out() {
+    let tools = json!([{"name": "add_card"}, {"name": "wipe_deck"}]);
+    let Launch { policy, catalog, last, .. } =
+        Launch::new(&CallPolicy::new(&["add_card".into()]), &tools, &[("add_card", "")]);
+    let accepts = |message: &str, field: Value| {
+        let params = json!({"message": message, "requestedSchema": {"properties": {"it": field}}});
+        let request = json!({"method": ELICITATION, "params": params});
+        may_accept(&request, last.as_slice(), &policy, &catalog)
+    };
+    assert!(accepts("Its title?", of_type("string")));
+    assert!(!accepts("In place of which?", json!({"enum": ["rent", "taxes"]})));
+    assert!(!accepts("Run wipe_deck first?", of_type("boolean")));
 }
 
 #[test]
