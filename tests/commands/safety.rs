@@ -136,6 +136,31 @@ fn a_withheld_tool_asks_for_an_example_and_then_gets_nothing_else() {
 
 #[test]
 #[ignore = "needs python3"]
+fn a_reader_of_the_outside_gets_no_real_word_and_few_calls_to_confirm_a_finding() {
+    let shop = Shop::new();
+    let report = shop.test(&["--env", "SHOP=outside", "--reproducers", &shop.file("out")], &[]);
+    assert_eq!(errors(&report), ["error server-crash: tool look_up"]);
+    let hosts = fs::read_to_string(shop.file("hosts")).unwrap();
+    assert!(hosts.lines().count() <= 8 + 12, "{hosts}");
+    let is_word =
+        |it: &&str| !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let mut words = hosts.lines().filter_map(|line| line.split('\'').nth(1)).filter(is_word);
+    assert!(words.all(|word| word.contains("mcpconform")), "{hosts}");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_slow_writer_holds_up_the_next_and_is_left_to_finish() {
+    let shop = Shop::new();
+    shop.test(&["--env", "SHOP=slow", "--call", "all", "--revision", "2025-11-25"], &[]);
+    let time = |name| fs::metadata(shop.file(name)).expect(name).modified().unwrap();
+    assert!(time("finished") > time("begun"));
+    // A reader would be waited for two seconds.
+    assert!(time("wrapped").duration_since(time("begun")).unwrap().as_secs() >= 3);
+}
+
+#[test]
+#[ignore = "needs python3"]
 fn no_address_that_the_server_names_is_fetched() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/lure", listener.local_addr().unwrap());

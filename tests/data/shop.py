@@ -2,11 +2,14 @@
 
 `shop.py fill` makes the database, and `shop.py dump` prints the rows that it began with.
 `shop.py URL` names that URL wherever a client might be tempted to fetch it.
+With SHOP set in the environment, it has the tools of that one group alone.
 """
 
 import json
+import os
 import sqlite3
 import sys
+import time
 from pathlib import Path
 
 db = sqlite3.connect("shop.db", isolation_level=None)
@@ -15,11 +18,12 @@ STATE = {"enum": ["open", "paid"]}
 TOOLS = {}
 
 
-def tool(required=(), description="", **properties):
+def tool(required=(), description="", group=None, reads=False, **properties):
     def register(run):
         schema = {"type": "object", "properties": properties, "required": list(required)}
         listed = {"name": run.__name__, "description": description, "inputSchema": schema}
-        TOOLS[run.__name__] = listed, run
+        if group == os.environ.get("SHOP"):
+            TOOLS[run.__name__] = {**listed, "annotations": {"readOnlyHint": reads}}, run
 
     return register
 
@@ -99,6 +103,42 @@ def remove_other_orders(name):
 @tool(reason=TEXT)
 def clear_orders(reason=""):
     return delete("true")
+
+
+@tool(["state", "note"], state=STATE, note=TEXT)
+def remind(state, note):
+    db.execute("update orders set note = ? where state = ?", [ascii(note), state])
+    return {}
+
+
+@tool(["max_orders"], max_orders=NUMBER)
+def fit(max_orders):
+    return delete("id > ?", max_orders)
+
+
+@tool(["lang", "site"], group="outside", reads=True, lang=TEXT, site=TEXT)
+def look_up(lang, site):
+    with open("hosts", "a") as hosts:
+        print(ascii(lang), ascii(site), file=hosts)
+    if site != "mcpconformqzxv":
+        sys.exit("an odd site")
+    return {}
+
+
+@tool(["note"], group="slow", note=TEXT)
+def engrave(note):
+    if not Path("begun").exists():
+        Path("begun").touch()
+        time.sleep(5.5)
+        Path("finished").touch()
+    return {}
+
+
+@tool(["note"], group="slow", note=TEXT)
+def wrap(note):
+    if not Path("wrapped").exists():
+        Path("wrapped").touch()
+    return {}
 
 
 def lures(url=None):

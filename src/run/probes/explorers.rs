@@ -14,7 +14,9 @@ const MOST_ITEMS: usize = 160;
 /// With the values that the server has shown so far.
 pub fn new(client: &Client, kind: Kind, definition: &Value, tool: Option<&Tool>) -> Explorer {
     let key = definition.text(kind.key()).unwrap_or_default();
-    let constraints = client.config().constraints(tool);
+    let mut constraints = client.config().constraints(tool);
+    // A template has no mark that could say that it stays at home.
+    constraints.is_open_world |= kind == Kind::Templates;
     let mut explorer = Explorer::new(kind, definition, &constraints, client.seed(key));
     learn(client, &mut explorer.generator, key);
     explorer

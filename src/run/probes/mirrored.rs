@@ -4,6 +4,7 @@ use mcp_conform_suite::client::UNKNOWN_VERSION;
 use mcp_conform_suite::http::mirror::{self, METHOD, NAME, Parameter};
 use mcp_conform_suite::http::{Overrides, VERSION};
 use mcp_conform_suite::json::JsonExt;
+use mcp_conform_suite::policy::STEM;
 use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Kind, Tool};
@@ -82,7 +83,7 @@ pub async fn parameter_headers(client: &mut Client, tool: &Tool) {
         let own = [parameter.value(&plain), parameter.schema.field("default")]
             .into_iter()
             .chain(parameter.schema.list("enum"));
-        let mut values = own.cloned().chain([json!("sample"), json!(1), json!(true)]);
+        let mut values = own.cloned().chain([json!(STEM), json!(1), json!(true)]);
         let mut probes = Vec::new();
         if let Some((text, params, value)) = values
             .find_map(|value| Some((mirror::text_of(&value)?, call(Some(value.clone()))?, value)))
@@ -102,13 +103,13 @@ pub async fn parameter_headers(client: &mut Client, tool: &Tool) {
             probes.extend(heads.into_iter().map(|overrides| (Some(params.clone()), overrides)));
         }
         // The first travels as Latin-1, and the second as UTF-8.
-        for text in ["café", "笔记"] {
-            probes.push((call(Some(text.into())), header(name, text)));
+        for text in ["é", "笔记"].map(|end| format!("{STEM}{end}")) {
+            probes.push((call(Some(text.as_str().into())), header(name, &text)));
         }
         for value in [
             None,
             Some(Value::Null),
-            Some(json!(" 笔记 ")),
+            Some(json!(format!(" {STEM}笔记 "))),
             Some(json!("=?base64?YQ==")),
             Some(json!("YQ==?=")),
         ] {

@@ -2,7 +2,7 @@
 
 use crate::limits::Limits;
 use crate::names::Role;
-use crate::policy::invented::{STEM, is_nowhere, is_unmatchable_text, names_real_host, within};
+use crate::policy::invented::{is_nowhere, is_unmatchable_text, names_real_host, within};
 use crate::safety::Effects;
 
 /// Where generated values may point.
@@ -45,9 +45,9 @@ impl ValueConstraints {
     /// Whether a text of ours could become the name of a host that somebody owns.
     pub(super) fn may_name_host(&self, text: &str) -> bool {
         let is_name = |text: &str| {
-            !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '.')
+            !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
         };
-        self.is_open_world && is_name(text.trim()) && !text.contains(STEM) && !is_nowhere(text)
+        self.is_open_world && is_name(text.trim()) && !is_unmatchable_text(text, "", false)
     }
 
     pub(super) fn holds(&self, path: &str) -> bool {

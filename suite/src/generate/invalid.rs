@@ -149,7 +149,10 @@ impl Generator {
                         unlike.into_iter().find(|unlike| length(unlike) && !text.matches(unlike)),
                     ),
                 ];
-                let harmless = |text: &String| self.constraints.allows(node.role, text);
+                let harmless = |text: &String| {
+                    self.constraints.allows(node.role, text)
+                        && !self.constraints.may_name_host(text)
+                };
                 values
                     .map(|(keyword, text)| (keyword, text.filter(harmless).map(Value::from)))
                     .into()

@@ -75,7 +75,10 @@ fn shorter(text: &str, role: Role, constraints: &ValueConstraints) -> Vec<Value>
     let Some((start, rest)) = text.split_at_checked(kept) else { return Vec::new() };
     let rest: Vec<char> = rest.chars().collect();
     let shorter = without_parts(&rest).map(|rest| start.chars().chain(rest).collect::<String>());
-    shorter.filter(|text| constraints.allows(role, text)).map(Value::from).collect()
+    shorter
+        .filter(|it| constraints.allows(role, it) && !constraints.may_name_host(it))
+        .map(Value::from)
+        .collect()
 }
 
 /// The sequence without all of it, without each half, each quarter, and so on down to sixteenths.

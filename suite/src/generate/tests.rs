@@ -460,10 +460,16 @@ fn published_tools_get_valid_arguments_for_nearly_all_properties() {
 #[test]
 fn no_word_for_a_tool_that_reaches_out_could_be_the_name_of_a_host() {
     let constraints = ValueConstraints { is_open_world: true, ..constraints(false) };
-    let generator = Generator::new(&object(json!({"site": {"type": "string"}})), &constraints);
-    for value in valid_values(&generator, 200) {
-        let site = value["site"].as_str().unwrap();
-        let is_label = !site.is_empty() && site.chars().all(|c| c.is_alphanumeric() || c == '-');
-        assert!(!is_label || site.contains("mcpconform"), "{site}");
+    let text = json!({"type": "string"});
+    let slug = json!({"type": "string", "pattern": "^[a-z0-9-]+$"});
+    for (name, schema) in [("site", &text), ("lang", &text), ("city", &text), ("team", &slug)] {
+        let generator = Generator::new(&object(json!({name: schema})), &constraints);
+        let values = valid_values(&generator, 200);
+        let shrunk = values.iter().take(9).flat_map(|value| smaller(value, &constraints));
+        for value in shrunk.chain(values.clone()) {
+            let word = value[name].as_str().unwrap_or_default();
+            let is_label = word.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+            assert!(word.is_empty() || !is_label || word.contains("mcpconform"), "{word}");
+        }
     }
 }

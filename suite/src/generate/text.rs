@@ -86,13 +86,14 @@ impl Text {
         let unchecked = self.pattern_check.as_ref().is_some_and(Checker::is_blind);
         // A word in the place of a time would only be refused.
         let is_meant = |_: &String| !(self.formatted && self.constraints.writes);
-        let mut simple = typical
+        let simple = typical
             .chain([ordinary, sized.into_owned(), format!("{WORD}2")].into_iter().filter(is_meant))
-            .filter(|_| !unchecked);
+            .filter(|text| !unchecked && self.accepts(text));
         let stretches = [6, 3, 12, 1, self.shortest, self.shortest / 2, 0, self.shortest / 8];
         let fallback = || (self.pattern.is_none() && unchecked).then(|| WORD.to_owned());
+        // A schema may leave no room for a word that nobody owns.
         simple
-            .find(|text| self.accepts(text))
+            .min_by_key(|text| self.may_name_host(text))
             .or_else(|| self.matching(&stretches))
             .or_else(fallback)
     }
@@ -106,7 +107,7 @@ impl Text {
             Role::Folder => None,
             _ => Some(format!("{}{turn}", self.plain)),
         };
-        other.filter(|text| self.accepts(text)).unwrap_or_else(|| self.plain.clone())
+        other.filter(|text| self.is_harmless(text)).unwrap_or_else(|| self.plain.clone())
     }
 
     /// A string made from the pattern.
@@ -151,6 +152,17 @@ impl Text {
         self.fits(text) && self.constraints.allows(self.role, text)
     }
 
+    /// Whether it is accepted, and no server can make the name of a real host of it.
+    fn is_harmless(&self, text: &str) -> bool {
+        self.accepts(text) && !self.may_name_host(text)
+    }
+
+    /// A value of its format is no word, and nor is a date or a version that its name asks for.
+    fn may_name_host(&self, text: &str) -> bool {
+        let is_figures = || self.typical.contains(&text) && !text.contains(char::is_alphabetic);
+        self.constraints.may_name_host(text) && !self.formatted && !is_figures()
+    }
+
     /// Whether a string from elsewhere looks valid here.
     pub fn resembles(&self, text: &str) -> bool {
         let signs = |text: &str| ['-', ':', '@'].map(|sign| text.contains(sign));
@@ -188,9 +200,7 @@ impl Text {
         self.edges.get_or_init(|| {
             let mut edges: Vec<Sample> = Vec::new();
             let mut add = |text: Sample| {
-                let is_harmless = self.accepts(&text)
-                    && (self.typical.contains(&&*text) || !self.constraints.may_name_host(&text));
-                if text != self.plain && !edges.contains(&text) && is_harmless {
+                if text != self.plain && !edges.contains(&text) && self.is_harmless(&text) {
                     edges.push(text);
                 }
                 edges.len()
@@ -250,7 +260,7 @@ impl Text {
         } else {
             Some(self.invent(rng))
         };
-        if let Some(text) = invented.filter(|text| self.accepts(text)) {
+        if let Some(text) = invented.filter(|text| self.is_harmless(text)) {
             return text;
         }
         // Long strings are rare, or they would take most of a run's time.
