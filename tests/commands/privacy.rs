@@ -18,6 +18,7 @@ fn outputs(here: &Path, args: &[&str]) -> String {
     fs::create_dir_all(here.join("out")).unwrap();
     let mut command = product();
     command.current_dir(here).env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", "out/step");
+    command.env("INHERITED_TOKEN", "weasel");
     let output = command.args(EVERY_OUTPUT.split_whitespace()).args(args).output().unwrap();
     let mut all = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     for file in here.join("out").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
@@ -79,6 +80,23 @@ fn a_secret_in_the_command() {
         ["q81xw2m7aa", "horse", "s3same", "hunter22", "Zz7k2m9qpw", "swordfish", "x9y8z7w6v5"];
     assert_lacks(&all, &secrets);
     assert!(all.contains("sh server.sh -k ${ARG_3:?} "), "{}", &all[..2000]);
+}
+
+#[test]
+fn a_password_that_is_an_ordinary_word_is_neither_repeated_nor_saved() {
+    let folder = TempDir::new().unwrap();
+    let here = folder.path();
+    write_server(&here.join("server.sh"), "$3 $4 $5 $7 $INHERITED_TOKEN");
+    fs::create_dir(here.join("otter")).unwrap();
+    let command = "sh server.sh start-server --password otter Host=db;Pwd=heron \
+                   https://badger@db.invalid --token my.stoat --db-pass zq";
+    let words = ["otter", "heron", "badger", "stoat", "pass zq"];
+    let all = outputs(here, &["--cmd", command]);
+    assert_lacks(&all, &[&words[..], &["weasel"]].concat());
+    assert!(all.contains("${INHERITED_TOKEN}"), "{}", &all[..2000]);
+    assert!(all.contains("sh server.sh start-server --password ${ARG_4:?} "), "{}", &all[..2000]);
+    product().current_dir(here).args(["init", "--cmd", command]).assert().success();
+    assert_lacks(&fs::read_to_string(here.join("mcp-conform.toml")).unwrap(), &words);
 }
 
 #[test]

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use mcp_conform_suite::secrets::looks::{
-    is_path, is_plain, is_random, is_words, names_secret, names_setting,
+    is_password, is_path, is_plain, is_random, is_unusual, is_words, names_secret, names_setting,
 };
 
 use super::Launch;
 
 /// Programs whose first operand names the package to run.
 const LAUNCHERS: [&str; 4] = ["npx", "pnpx", "bunx", "uvx"];
+/// Subcommands whose first operand names what to run, as in `uv run notes-server`.
+const RUNNING: [&str; 3] = ["run", "exec", "dlx"];
 
 pub struct Argument<'a> {
     /// The start of the word that is no part of its value, such as `--key=`.
@@ -25,12 +27,22 @@ pub struct Argument<'a> {
     pub is_harmless: bool,
     /// It comes after the server's own file, so it is for the server and not for what starts it.
     pub is_for_server: bool,
+    /// It is the value of no option.
+    may_be_subcommand: bool,
 }
 
 impl Argument<'_> {
     /// Whether a report may repeat it. What is not known to be harmless is left out.
     pub fn may_be_stored(&self) -> bool {
-        self.is_harmless || is_plain(self.value) || self.name.is_some_and(names_setting)
+        let is_ordinary = match self.name {
+            Some(name) if is_password(name, self.value) => false,
+            Some(name) if names_setting(name) => true,
+            _ if self.may_be_subcommand => {
+                !is_unusual(self.value) && self.value.split(['-', ':']).all(is_plain)
+            }
+            _ => is_plain(self.value),
+        };
+        self.is_harmless || is_ordinary
     }
 }
 
@@ -41,30 +53,50 @@ impl Launch {
         let (mut folders, mut is_for_server) = (vec![self.directory()], false);
         let (mut all, mut option) = (Vec::new(), None);
         for (position, word) in self.words().enumerate() {
-            let (start, value) = split(word);
+            let is_script = option == Some("-c") && word.contains(' ');
+            let (start, value) = if is_script { ("", word) } else { split(word) };
             let earlier = std::mem::replace(&mut option, Some(start).filter(|_| value.is_empty()));
             let label = if start.is_empty() { earlier.unwrap_or_default() } else { start };
             let mut places = folders.iter().map(|folder| folder.join(value));
             let path = places.find(|path| !value.is_empty() && path.exists());
             let is_operand = position > 0 && start.is_empty();
+            let may_be_subcommand = is_operand && label.is_empty();
+            let is_run = !is_for_server && all.last().is_some_and(is_running) && is_words(value);
             let is_package = is_operand
-                && (label == "-m" && !is_for_server || awaits_package)
+                && (label == "-m" && !is_for_server || awaits_package || is_run)
                 && !value.contains("://")
                 && !is_random(value)
                 && !names_secret(label);
+            let name = Some(label.trim_matches(['-', '='])).filter(|name| name.len() > 1);
+            let is_local = match name {
+                // A password may be the name of a folder by chance, and may have a dot.
+                Some(name) if is_password(name, value) => {
+                    is_path(value) && is_file_name(value)
+                        || value.contains('.') && path.as_ref().is_some_and(|it| it.is_file())
+                }
+                _ => path.is_some() || is_file_name(value),
+            };
             // A shell's `KEY=value`, or a whole command line, may stand in the place of the program.
             let is_harmless = position == 0 && !word.contains(['=', ' '])
                 || value.is_empty()
-                || path.is_some()
+                || is_local
                 || is_package
-                || is_file_name(value)
-                || is_words(value) && self.variable(value).is_some();
-            let name = Some(label.trim_matches(['-', '='])).filter(|name| name.len() > 1);
+                || is_words(value) && self.variable(value).is_some()
+                || may_be_subcommand && !is_for_server && self.find(value).is_some();
             let variable = format!("ARG_{position}");
             folders.extend(path.clone().filter(|path| path.is_dir()));
             let is_server =
                 is_package || is_operand && path.as_ref().is_some_and(|it| it.is_file());
-            all.push(Argument { start, value, name, variable, path, is_harmless, is_for_server });
+            all.push(Argument {
+                start,
+                value,
+                name,
+                variable,
+                path,
+                is_harmless,
+                is_for_server,
+                may_be_subcommand,
+            });
             awaits_package &= !is_operand;
             is_for_server |= is_server;
         }
@@ -79,6 +111,10 @@ impl Launch {
         };
         self.arguments().iter().map(word).collect::<Vec<_>>().join(" ")
     }
+}
+
+fn is_running(argument: &Argument) -> bool {
+    argument.may_be_subcommand && RUNNING.contains(&argument.value)
 }
 
 /// An option or a name, and its value: `--key`, `--key=value`, `-kvalue`, `KEY=value` or `value`.
@@ -125,6 +161,10 @@ mod tests {
                 "s --transport streamable-http --db new.sqlite",
                 "s --transport streamable-http --db new.sqlite",
             ),
+            ("uv run weather-forecasts start-server", "uv run weather-forecasts start-server"),
+            ("s correct-horse-battery -k open-sesame", "s … -k …"),
+            ("s --password pw --db-pass src --token a.b", "s --password … --db-pass … --token …"),
+            ("s --ask-password Cargo.toml", "s --ask-password Cargo.toml"),
             ("KEY=swordfish s", "KEY=… s"),
             ("'s -k swordfish'", "…"),
             ("s -pHunter2 --key=swordfish A=swordfish", "s -p… --key=… A=…"),

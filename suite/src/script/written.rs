@@ -248,9 +248,20 @@ impl Script {
     /// The script as it is written: each secret is a variable, and each long run a repetition.
     pub fn to_json(&self, secrets: &Secrets) -> Result<Value, ScriptError> {
         let tree = serde_json::to_value(self).map_err(|error| ScriptError(error.to_string()))?;
-        let mut tree = map_texts(&tree, &|text| compact(&secrets.mask_known(text)));
-        mask_numbers(&mut tree, secrets);
-        Ok(tree)
+        let mut masked = map_texts(&tree, &|text| compact(&secrets.mask_known(text)));
+        mask_numbers(&mut masked, secrets);
+        // A password may be a word such as `tools`, and the script must still mean the same.
+        let in_step =
+            |at| ["list", "request", "params/name"].map(|key| format!("/steps/{at}/{key}"));
+        let names = (0..self.steps.len()).flat_map(in_step).chain(["/reproduces/subject".into()]);
+        for pointer in names {
+            if let (Some(Value::String(name)), Some(place)) =
+                (tree.pointer(&pointer), masked.pointer_mut(&pointer))
+            {
+                *place = compact(&secrets.mask_wording(name)).into();
+            }
+        }
+        Ok(masked)
     }
 
     pub fn to_yaml(&self, secrets: &Secrets) -> Result<String, ScriptError> {

@@ -6,9 +6,9 @@ use url::Url;
 use super::labelled;
 use super::looks::*;
 
-const SHORTEST_UNDER_SECRET_NAME: usize = 3;
-const PLAIN_VALUES: &str =
-    "true false yes off none null enabled disabled default development production";
+/// Masking a shorter word would leave no report readable.
+pub const SHORTEST_MASKED: usize = 3;
+const PLAIN_VALUES: &str = "default development production";
 
 pub struct Secret {
     pub name: String,
@@ -77,10 +77,19 @@ impl Collector {
         for (label, place) in labelled::evident(text) {
             self.add(name, &text[place.clone()], is_credential(label, &text[place]));
         }
+        self.passwords_in(name, text);
+    }
+
+    /// Those that are labelled beyond doubt. A flag may come before a file's name.
+    fn passwords_in(&mut self, name: &str, text: &str) {
+        let passwords = labelled::certain(text).map(|(_, place)| &text[place]);
+        passwords.filter(|it| !is_path(it)).for_each(|it| self.add_password(name, it, false));
     }
 
     fn meant_for_server(&mut self, name: &str, value: &str, is_suspect: bool) {
-        if names_secret(name) {
+        if is_password(name, value) {
+            self.add_password(name, value, is_credential(name, value));
+        } else if names_secret(name) {
             self.add(name, value, is_credential(name, value));
         } else if is_suspect && !names_setting(name) && !is_path(value) {
             self.add(name, value, false);
@@ -91,7 +100,7 @@ impl Collector {
             self.add(name, token.trim(), is_unusual(token));
             let login = BASE64_STANDARD.decode(token).unwrap_or_default();
             if let Ok(Some((_, password))) = str::from_utf8(&login).map(|it| it.split_once(':')) {
-                self.add(name, password, is_unusual(password));
+                self.add_password(name, password, is_unusual(password));
             }
         }
         // Output is quoted line by line, and a private key has many.
@@ -116,14 +125,9 @@ impl Collector {
                 self.add(name, part, is_credential(label, part));
             }
         }
+        self.passwords_in(name, value);
         let urls = value.split(' ').filter(|word| word.contains("://"));
         for url in urls.filter_map(|word| Url::parse(word).ok()).filter(Url::has_host) {
-            if url.password().is_none()
-                && !is_plain(url.username())
-                && url.scheme().starts_with("http")
-            {
-                self.add(name, url.username(), false);
-            }
             let query = url.query().unwrap_or_default().split('&');
             let query = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
             let parts =
@@ -135,7 +139,13 @@ impl Collector {
     }
 
     fn add(&mut self, name: &str, value: &str, confident: bool) {
-        if value.len() < SHORTEST_UNDER_SECRET_NAME || listed(PLAIN_VALUES, value) {
+        if !listed(PLAIN_VALUES, value) {
+            self.add_password(name, value, confident);
+        }
+    }
+
+    fn add_password(&mut self, name: &str, value: &str, confident: bool) {
+        if value.len() < SHORTEST_MASKED || is_switch(value) {
             return;
         }
         match self.0.iter_mut().find(|known| known.value == value) {

@@ -36,7 +36,23 @@ pub fn values(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
     })
 }
 
-/// Those of both kinds that nobody would take for a word of the text.
+/// In what the user wrote, each value that its place shows to be a credential, with its label.
+pub fn certain(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+    static OPTION: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?-u)(?:^|\s)--?([\w-]+) +["']?(?u:([^-\s"'][^\s"']*))"#));
+    // Over HTTP, a user without a password is a token.
+    static USER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"https?://([^$/ \n:@"][^/ \n:@"]*):?@"#));
+    let options =
+        OPTION.captures_iter(text).filter_map(|it| Some((it.get(1)?.as_str(), it.get(2)?.range())));
+    let named = values(text)
+        .chain(options)
+        .filter(|(name, at)| looks::is_password(name, &text[at.clone()]));
+    let users = USER.captures_iter(text).filter_map(|login| Some(login.get(1)?.range()));
+    passwords(text).chain(users).map(|place| ("password", place)).chain(named)
+}
+
+/// Passwords of URLs, and labelled values that nobody would take for a word of the text.
 pub fn evident(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
     let random = values(text).filter(|(_, place)| looks::is_random(&text[place.clone()]));
     passwords(text).map(|place| ("password", place)).chain(random)

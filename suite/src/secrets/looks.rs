@@ -11,6 +11,10 @@ const MOST_DIGITS: usize = 5;
 const SECRET_ENDINGS: &str =
     "KEY TOKEN SECRET SECRETS PASSWORD PASSWD PASSPHRASE CREDENTIAL CREDENTIALS COOKIE";
 const SECRET_WORDS: &str = "AUTH AUTHORIZATION BEARER DSN JWT KEYS PASS PAT PWD SIGNATURE WEBHOOK";
+/// What is given under a name that ends so is a credential, however ordinary it looks.
+const PASSWORD_ENDINGS: &str = "PASSWORD PASSWD PASSPHRASE SECRET TOKEN APIKEY";
+/// They say whether there is a credential, as in `ASK_PASSWORD=false`.
+const SWITCHES: &str = "0 1 true false yes no on off none null enabled disabled";
 /// A name that ends in one of these words holds a setting, even one that is about a secret.
 const SETTINGS: &str = "ACCEPT AGENT DIR ENABLED ENCODING FILE FORMAT HOME LANG LANGUAGE LEVEL \
     LIMIT METHOD MODE PATH PORT PYTHONIOENCODING PYTHONPATH SOCK TIMEOUT TRANSPORT TYPE TZ VERSION";
@@ -39,6 +43,19 @@ pub fn names_address(name: &str) -> bool {
 
 pub fn names_secret(name: &str) -> bool {
     !names_setting(name) && name != "PWD" && pieces(name).any(is_secret_word)
+}
+
+/// Whether the name leaves no doubt that this value is a credential, as `SORT_KEY` does.
+pub fn is_password(name: &str, value: &str) -> bool {
+    let joined = String::from_iter(pieces(name)).to_ascii_uppercase();
+    let is_certain = PASSWORD_ENDINGS.split(' ').any(|ending| joined.ends_with(ending))
+        || listed("PASS PWD", last_word(name));
+    // A variable may stand for it.
+    is_certain && names_secret(name) && !is_switch(value) && value.starts_with(|first| first != '$')
+}
+
+pub fn is_switch(value: &str) -> bool {
+    listed(SWITCHES, value)
 }
 
 pub fn is_secret_word(word: &str) -> bool {

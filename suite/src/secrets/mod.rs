@@ -90,15 +90,34 @@ impl Secrets {
         self.confident.places(text, false).into_iter().next()
     }
 
-    /// The name and place of each whole secret, in order.
+    /// The name and place of each whole secret in a command or a URL, in order. That includes a
+    /// password that is too short to be masked elsewhere.
     pub fn places(&self, text: &str) -> Vec<(&str, Range<usize>)> {
-        self.all.places(text, false)
+        let short = labelled::certain(text).filter(|(_, at)| at.len() < choose::SHORTEST_MASKED);
+        let short = short.map(|(_, place)| (UNNAMED, place));
+        joined(self.all.places(text, false).into_iter().chain(short).collect())
     }
 
     /// Writes `${NAME}` for each secret, for each piece of one that borders on `…`, and for what the
     /// text itself shows to be a credential.
     pub fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.mask_marked(text, &mut (0..0))
+    }
+
+    /// For our own sentences, and for names. There a password such as `server` stands as a word only
+    /// by chance, and masking it would give it away, and change the identity of a finding.
+    pub(crate) fn mask_wording<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let is_word = |Range { start, end }: Range<usize>| {
+            let (before, word, after) = (&text[..start], &text[start..end], &text[end..]);
+            word.bytes().all(|byte| byte.is_ascii_alphabetic())
+                && !looks::is_unusual(word)
+                && looks::is_words(word)
+                && (before.is_empty() || before.ends_with(' '))
+                && (after.is_empty() || after.starts_with([' ', ',', '.', ':', ';', '/']))
+        };
+        let mut places = self.known_or_evident(text);
+        places.retain(|(_, place)| !is_word(place.clone()));
+        replace(text, places, &mut (0..0))
     }
 
     /// For what is to be sent again, where a token that we made up has to stay.
@@ -116,6 +135,10 @@ impl Secrets {
     }
 
     fn mask_marked<'t>(&self, text: &'t str, mark: &mut Range<usize>) -> Cow<'t, str> {
+        replace(text, self.known_or_evident(text), mark)
+    }
+
+    fn known_or_evident(&self, text: &str) -> Vec<Place<'_>> {
         let known = self.all.places(text, true);
         // The name of a known secret says more.
         let is_unknown = |place: &Range<usize>| {
@@ -124,7 +147,7 @@ impl Secrets {
         };
         let evident = labelled::evident(text).filter(|(_, place)| is_unknown(place));
         let evident = evident.map(|(_, place)| (UNNAMED, place));
-        replace(text, joined(known.iter().cloned().chain(evident).collect()), mark)
+        joined(known.iter().cloned().chain(evident).collect())
     }
 }
 

@@ -14,13 +14,20 @@ pub trait Mask {
     fn mask(&mut self, secrets: &Secrets);
 }
 
-/// The fields after `;` hold no text, or only our own fixed text. Those after a second hold commands.
+/// The fields of a struct, by what they hold: any text, our own wording or a name, a command, or no
+/// text that a user or a server gave.
 macro_rules! mask_fields {
-    ($($name:ident { $($masked:ident)* ; $($kept:ident)* $(; $command:ident)? })*) => {$(
+    ($($name:ident {
+        any: $($masked:ident)*;
+        $(wording: $($worded:ident)*;)?
+        $(command: $command:ident;)?
+        kept: $($kept:ident)*
+    })*) => {$(
         impl Mask for $name {
             fn mask(&mut self, secrets: &Secrets) {
-                let Self { $($masked,)* $($kept: _,)* $($command)? } = self;
+                let Self { $($masked,)* $($($worded,)*)? $($kept: _,)* $($command)? } = self;
                 $($masked.mask(secrets);)*
+                $($(*$worded = secrets.mask_wording($worded).into_owned();)*)?
                 $(*$command = $command.as_ref().map(|it| secrets.mask_known(it).into_owned());)?
             }
         }
@@ -28,25 +35,26 @@ macro_rules! mask_fields {
 }
 
 mask_fields! {
-    Report { findings fixed servers run; format verdict fail_on }
+    Report { any: findings fixed servers run; kept: format verdict fail_on }
     Finding {
-        subject message server evidence why fix notes waiver;
-        rule severity revisions link sdk known;
-        repeat
+        any: message server evidence notes waiver;
+        wording: subject why fix;
+        command: repeat;
+        kept: rule severity revisions link sdk known
     }
-    Waiver { reason; off original_severity }
+    Waiver { any: reason; kept: off original_severity }
     Server {
-        label name version sdk untested unusable unusable_in_shard revisions tools prompts resources
-        resource_templates behaviour gaps unfinished requirements;
-        transport
+        any: label name version sdk untested unusable unusable_in_shard revisions tools prompts
+            resources resource_templates behaviour gaps unfinished requirements;
+        kept: transport
     }
-    CannotTest { cause evidence fix; }
-    Tool { name definition; status coverage }
-    RequirementOutcome { reason; id level summary rule outcomes }
+    CannotTest { any: cause evidence fix; kept: }
+    Tool { any: definition; wording: name; kept: status coverage }
+    RequirementOutcome { any: reason; kept: id level summary rule outcomes }
     Run {
-        target directory;
-        version command started seconds seed shard interrupted strict_success sessions requests
-        observations
+        any: target directory;
+        kept: version command started seconds seed shard interrupted strict_success sessions
+            requests observations
     }
 }
 

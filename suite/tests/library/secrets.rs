@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use mcp_conform_suite::report::Report;
+use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
 use serde_json::json;
 
@@ -163,6 +164,55 @@ fn finds_secrets_within_values_and_is_confident_only_of_unusual_credentials() {
     ] {
         assert_eq!((&*secrets.mask(text), secrets.find(text).is_some()), (masked, confident));
     }
+}
+
+#[test]
+fn an_ordinary_word_is_masked_where_its_place_shows_a_password() {
+    for (name, value, word) in [
+        ("DB_PASSWORD", "production", "production"),
+        ("DB", "Server=db;Pwd=otter", "otter"),
+        ("DB", r#"{"password": "otter"}"#, "otter"),
+        ("DB", "db://me:default@host", "default"),
+        ("API", "https://otter@host", "otter"),
+        ("FLAGS", "-v --db-password otter", "otter"),
+    ] {
+        for secrets in [secrets(&[(name, value)], &[]), secrets(&[], &[(name, value)])] {
+            assert_eq!(secrets.mask(word), format!("${{{name}}}"), "{value}");
+            assert!(!secrets.can_find(), "{value}");
+        }
+    }
+    let short = "db://me:pw@host --token 42 --ask-password true";
+    let places =
+        Secrets::default().places(short).into_iter().map(|(_, at)| &short[at]).collect::<Vec<_>>();
+    assert_eq!(places, ["pw", "42"]);
+}
+
+#[test]
+fn a_password_that_is_a_word_of_ours_changes_no_identity_and_no_script() {
+    let secrets = secrets(&[("A_PASSWORD", "tools"), ("B_PASSWORD", "postgres")], &[]);
+    let finding = |subject| {
+        json!({"rule": "r", "severity": "error", "subject": subject, "message": "said `postgres`",
+            "revisions": [], "evidence": [], "why": "Hosts list tools.", "fix": ""})
+    };
+    let mut report: Report = serde_json::from_value(json!({
+        "format": 1, "verdict": "fail", "fail_on": "error", "servers": [],
+        "findings": [finding("tool postgres"), finding("resource db://postgres/a")],
+    }))
+    .unwrap();
+    secrets.mask_report(&mut report);
+    let [first, second] = &report.findings[..] else { panic!() };
+    assert_eq!([&first.subject, &first.why], ["tool postgres", "Hosts list tools."]);
+    assert_eq!(
+        [&first.message, &second.subject],
+        ["said `${B_PASSWORD}`", "resource db://${B_PASSWORD}/a"]
+    );
+
+    let script = |word: &str| {
+        let call = json!({"request": "tools/call", "params": {"name": "postgres", "arguments": {"name": word}}});
+        json!({"reproduces": {"rule": "no-reply", "subject": "tool postgres"}, "steps": [{"list": "tools"}, call]})
+    };
+    let written = Script::parse(&script("postgres").to_string()).unwrap().to_json(&secrets);
+    assert_eq!(written.unwrap(), script("${B_PASSWORD}"));
 }
 
 #[test]
