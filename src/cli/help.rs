@@ -1,11 +1,13 @@
 //! What the program says about itself: help, completions and the manual page.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, Command};
 use clap_complete::Shell;
+use mcp_conform_suite::secrets::looks::is_words;
 
 use crate::render::print;
 
@@ -49,18 +51,35 @@ fn name_the_rest(command: Command, whole: &str) -> Command {
     command.after_help(rest)
 }
 
-/// Ends the program with `error`. A stray word is a misspelt command, or else the server's own.
-pub fn refuse(mut error: clap::Error, root: &Command) -> ! {
-    let stray = error.get(ContextKind::InvalidArg).map(ToString::to_string);
-    let is_stray = error.kind() == ErrorKind::UnknownArgument;
-    if let Some(word) = stray.filter(|word| is_stray && !word.starts_with('-')) {
-        let mut names = root.get_subcommands().map(Command::get_name);
-        let tip = match names.find(|name| strsim::damerau_levenshtein(name, &word) <= 1) {
-            Some(name) => format!("the command `{name}` goes first: mcp-conform {name} ..."),
-            None => r#"give a server's whole command in quotes: --cmd "python server.py""#.into(),
-        };
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+/// Ends the program with `error`. A stray word is a misspelt command, or else a part of the server's
+/// command or of a header that lacks its quotes. That may be a secret, and is not repeated.
+pub fn refuse(mut error: clap::Error, root: &Command, words: &[OsString]) -> ! {
+    let place = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        ErrorKind::TooManyValues => ContextKind::InvalidValue,
+        _ => error.exit(),
+    };
+    let word = error.get(place).map(ToString::to_string).unwrap_or_default();
+    let is_option = word.starts_with('-') && is_words(&word);
+    if is_option && place == ContextKind::InvalidArg {
+        error.exit();
     }
+    let mut names = root.get_subcommands().map(Command::get_name);
+    let mut tips = Vec::new();
+    if let Some(name) = names.find(|name| strsim::damerau_levenshtein(name, &word) <= 1) {
+        tips.push(format!("the command `{name}` goes first: mcp-conform {name} ..."));
+    } else {
+        error.insert(place, ContextValue::String("…".into()));
+        error.remove(ContextKind::SuggestedArg);
+        let position = words.iter().rposition(|given| *given == *word);
+        tips.extend(position.map(|at| format!("it is argument {at}, and may be a secret")));
+        if place != ContextKind::InvalidValue {
+            tips.push(r#"a value with spaces needs quotes: --cmd "python server.py""#.into());
+        }
+    }
+    let tips = tips.into_iter().map(Into::into).collect();
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(tips));
     error.exit()
 }
 

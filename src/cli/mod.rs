@@ -119,8 +119,8 @@ fn definition() -> clap::Command {
 }
 
 /// Reads the command line twice: first to learn which file it goes with, then with that file.
-fn parse(mut words: Vec<OsString>) -> Result<(ArgMatches, Tables)> {
-    let root = definition();
+fn parse(typed: Vec<OsString>) -> Result<(ArgMatches, Tables)> {
+    let (root, mut words) = (definition(), typed.clone());
     let first = root.clone().ignore_errors(true).get_matches_from(&words);
     let (command, given, position) = match first.subcommand() {
         Some((name, given)) => (root.find_subcommand(name), given, 2),
@@ -133,11 +133,9 @@ fn parse(mut words: Vec<OsString>) -> Result<(ArgMatches, Tables)> {
         words.splice(position..position, file.arguments(&root, command, given)?);
         tables = file.tables()?;
     }
-    let matches = root.clone().try_get_matches_from(words);
-    match matches {
+    match root.clone().try_get_matches_from(words) {
         Ok(matches) => Ok((matches, tables)),
-        Err(error) if position == 1 => help::refuse(error, &root),
-        Err(error) => error.exit(),
+        Err(error) => help::refuse(error, &root, &typed),
     }
 }
 

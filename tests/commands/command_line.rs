@@ -57,6 +57,10 @@ fn wrong_usage_is_explained_and_repeats_no_secret() {
     for (args, expected) in [
         (vec![], "no server to test"),
         (vec!["python", "server.py"], "--cmd \"python server.py\""),
+        (vec!["--cmd", "x", "hunter2"], "argument 3"),
+        (vec!["fuzz", "--header", "A:", "hunter2"], "needs quotes"),
+        (vec!["--cmd", "x", "--verbose=hunter2"], "--verbose"),
+        (vec!["--cmd", "x", "--token=hunter2"], "'--token'"),
         (vec!["fuz"], "mcp-conform fuzz"),
         (vec!["--cmd", "x", "fuzz"], "goes first"),
         (vec!["--cmd", "python 'a"], "never closed"),
