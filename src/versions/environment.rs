@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use mcp_conform_suite::report::CannotTest;
+use tokio::sync::OnceCell;
 
 use super::cache::Slot;
 use super::project::Project;
@@ -19,6 +20,7 @@ pub struct Recipe {
     with: Vec<String>,
     pub(super) launch: Launch,
     pub(super) project: Project,
+    pub(super) python: OnceCell<python::Tools>,
 }
 
 /// One environment to build.
@@ -41,7 +43,13 @@ pub struct Environment {
 impl Recipe {
     pub fn new(sdk: &Package, with: &[String], launch: &Launch) -> Result<Self> {
         let project = Project::of(launch, sdk.registry)?;
-        Ok(Self { sdk: sdk.clone(), with: with.to_vec(), launch: launch.clone(), project })
+        Ok(Self {
+            sdk: sdk.clone(),
+            with: with.to_vec(),
+            launch: launch.clone(),
+            project,
+            python: OnceCell::new(),
+        })
     }
 
     pub async fn build(&self, version: &str) -> Result<Environment, CannotTest> {
@@ -49,7 +57,7 @@ impl Recipe {
         let with = self.with.iter().map(|spec| spec.replace(PLACEHOLDER, version)).collect();
         let order = Order { sdk, version, with, launch, project };
         let built = match sdk.registry {
-            Registry::Pypi => python::build(&order).await,
+            Registry::Pypi => python::build(&order, self).await,
             Registry::Npm => node::build(&order).await,
             Registry::Cargo => cargo::build(&order).await,
         };

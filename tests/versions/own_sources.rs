@@ -2,7 +2,7 @@
 //! come to no harm.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::registries::{self, write};
 use crate::{Desk, contents, give_uv, python_desk};
@@ -82,6 +82,37 @@ fn the_index_that_pip_is_set_to_is_used_though_uv_is_there() {
     fs::create_dir(desk.path("public")).unwrap();
     give_uv(&mut desk, "public");
     desk.run(&PYTHON.replace(" -- ", " --with 'helper<2' -- ")).ends(0, "pass");
+}
+
+#[test]
+#[ignore = "needs MCP_CONFORM_SDKS"]
+fn releases_come_from_where_pip_installs_though_it_is_quiet_and_a_variable_is_empty() {
+    let mut desk = python_desk();
+    fs::create_dir(desk.path("public")).unwrap();
+    give_uv(&mut desk, "public");
+    let (file, wheels) = (desk.path("pip.conf"), desk.path("wheels"));
+    write(&file, &format!("[global]\nquiet = 1\n[install]\nfind-links = {}", wheels.display()));
+    desk.env.push(("PIP_CONFIG_FILE", file.display().to_string()));
+    desk.env.push(("PIP_FIND_LINKS", String::new()));
+    desk.run(&PYTHON.replace("1.0.0 -- ", "..1.0.0 --with 'helper<2' -- ")).ends(0, "pass");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn latest_is_what_the_servers_python_can_run_whatever_is_on_the_path() {
+    let mut desk = python_desk();
+    let link = |version, needs| {
+        let wheel = format!("wheels/demo_sdk-{version}-py3-none-any.whl");
+        format!("<a href='{wheel}' data-requires-python='{needs}'>demo_sdk</a>")
+    };
+    write(&desk.path("index.html"), &(link("1.1.0", "==3.5.*") + &link("1.2.0", "&gt;=3.6")));
+    desk.env.push(("PIP_FIND_LINKS", desk.path("index.html").display().to_string()));
+    // It only tells its version, which is enough to choose a release.
+    let python = desk.path("old/python");
+    write(&python, "#!/bin/sh\n[ $1 = -I ] && echo '{\"version\": \"3.5.10\", \"origins\": {}}'");
+    fs::set_permissions(&python, fs::Permissions::from_mode(0o755)).unwrap();
+    let ran = desk.run("matrix --sdk pypi:demo-sdk --versions latest -- ../old/python server.py");
+    assert_eq!(ran.ends(2, "won't install").json["versions"][0]["version"], "1.1.0");
 }
 
 #[test]

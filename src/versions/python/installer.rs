@@ -1,19 +1,44 @@
 //! uv and pip, behind one face.
 
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use anyhow::{Context, Result};
+use url::Url;
 
 use super::interpreter::{Interpreter, system_python};
 use super::requirements::Requirements;
 use crate::versions::cache::{self, Filled, Slot};
 use crate::versions::environment::Recipe;
+use crate::versions::project::Project;
 use crate::versions::tool::{Command, cutoff};
 
 pub enum Installer {
     Uv(PathBuf),
     /// The interpreter that has it.
     Pip(PathBuf),
+}
+
+/// What the user runs and installs the server with.
+pub struct Tools {
+    pub interpreter: Option<Interpreter>,
+    pub pip: Option<Pip>,
+}
+
+impl Tools {
+    pub async fn of(recipe: &Recipe) -> Result<&Self> {
+        let find = async || {
+            let interpreter = Interpreter::of(&recipe.launch, &recipe.project.home).await?;
+            Ok(Self { pip: Pip::find(interpreter.as_ref()).await?, interpreter })
+        };
+        recipe.python.get_or_try_init(find).await
+    }
+
+    /// What the project needs, with the indexes that pip is set to.
+    pub fn needs_of(&self, project: &Project, sdk: &str) -> Result<Requirements> {
+        let mut needs = Requirements::of(project, sdk)?;
+        needs.add_indexes(self.pip.iter().flat_map(Pip::indexes).collect());
+        Ok(needs)
+    }
 }
 
 /// The pip that the user would install with.
@@ -24,7 +49,7 @@ pub struct Pip {
 }
 
 impl Pip {
-    pub async fn find(own: Option<&Interpreter>) -> Result<Option<Self>> {
+    async fn find(own: Option<&Interpreter>) -> Result<Option<Self>> {
         let at = cache::folder("environments")?;
         for python in own.map(|own| own.path.clone()).into_iter().chain(system_python()) {
             if let Ok(settings) = pip(&python, &at).args(["config", "list"]).run().await {
@@ -34,25 +59,50 @@ impl Pip {
         Ok(None)
     }
 
+    /// The value that `pip install` has for an option. To pip, an empty one is not set.
+    fn setting(&self, option: &str) -> Option<String> {
+        [":env:", "install", "global"].into_iter().find_map(|section| {
+            let start = format!("{section}.{option}=");
+            let quoted = self.settings.lines().rev().find_map(|it| it.strip_prefix(&start))?;
+            Some(unquoted(quoted)).filter(|value| !value.is_empty())
+        })
+    }
+
     /// Where it looks for packages, as lines of a requirements file. uv reads those, but not pip's
     /// settings, and would take a private name from the public index.
-    pub fn indexes(&self) -> Vec<String> {
-        let values = |option: &str| {
-            let lines = || self.settings.lines();
-            let of = |section| {
-                lines().rev().find_map(|it| it.strip_prefix(&format!("{section}.{option}=")))
-            };
-            let quoted =
-                [":env:", "install", "global"].into_iter().find_map(of).unwrap_or_default();
-            let words = quoted.trim_matches(['\'', '"']).replace("\\\\", "/").replace("\\n", " ");
-            Vec::from_iter(words.split_whitespace().map(str::to_owned))
-        };
-        let options = ["index-url", "extra-index-url", "find-links"].into_iter();
-        let lines = options
-            .flat_map(|it| values(it).into_iter().map(move |value| format!("--{it} {value}")));
+    fn indexes(&self) -> Vec<String> {
+        let line = |option: &str, place: &str| format!("--{option} {}", as_one_word(place));
+        let mut lines = Vec::from_iter(self.setting("index-url").map(|it| line("index-url", &it)));
+        for option in ["extra-index-url", "find-links"] {
+            // pip splits a list at any white space, and heeds no quotes.
+            let list = self.setting(option).unwrap_or_default();
+            lines.extend(list.split_whitespace().map(|place| line(option, place)));
+        }
         let is_on =
-            |value: &String| ["y", "yes", "t", "true", "on", "1"].contains(&&*value.to_lowercase());
-        lines.chain(values("no-index").iter().any(is_on).then(|| "--no-index".to_owned())).collect()
+            |it: String| ["y", "yes", "t", "true", "on", "1"].contains(&&*it.to_lowercase());
+        lines.extend(self.setting("no-index").is_some_and(is_on).then(|| "--no-index".to_owned()));
+        lines
+    }
+}
+
+/// The text of a string that Python's `repr` wrote.
+fn unquoted(quoted: &str) -> String {
+    let mut letters = quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default().chars();
+    let next = || match letters.next()? {
+        '\\' => letters.next().map(|it| if "nrt".contains(it) { ' ' } else { it }),
+        letter => Some(letter),
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// In a requirements file, pip takes a space, a quote or a backslash as a shell does.
+fn as_one_word(place: &str) -> String {
+    let place = Url::from_file_path(place).map_or(place.trim().into(), String::from);
+    let place = place.replace(MAIN_SEPARATOR, "/");
+    if place.contains("://") {
+        place.replace(' ', "%20").replace('\'', "%27")
+    } else {
+        shell_words::quote(&place).into_owned()
     }
 }
 
@@ -122,8 +172,9 @@ impl Installer {
 pub const NO_PYTHON: &str = "neither pip nor uv was found";
 
 fn pip(python: &Path, at: &Path) -> Command {
-    // Otherwise a module in the project could take the place of one of pip's.
-    Command::new(python, at).env("PYTHONSAFEPATH", "1").args([
+    // Otherwise a module in the project could take the place of one of pip's, and a pip that is set
+    // to be quiet would list no settings and no releases.
+    Command::new(python, at).env("PYTHONSAFEPATH", "1").env("PIP_QUIET", "0").args([
         "-m",
         "pip",
         "--disable-pip-version-check",
@@ -144,18 +195,27 @@ async fn fetch_uv(python: &Path) -> Result<PathBuf> {
 /// run pip.
 pub async fn releases(name: &str, recipe: Option<&Recipe>) -> Result<Vec<String>> {
     let (mut at, mut options) = (cache::folder("environments")?, Vec::new());
-    let mut own = None;
-    if let Some(Recipe { launch, project, .. }) = recipe {
-        let indexes = Requirements::of(project, name)?.indexes;
-        options.extend(indexes.iter().flat_map(|line| line.split_whitespace()).map(str::to_owned));
-        (own, at) = (Interpreter::of(launch, &project.home).await?, project.home.clone());
-    }
-    options.push(match &own {
-        Some(own) => format!("--python-version={}", own.version),
+    let without_project;
+    let Tools { interpreter, pip: own } = match recipe {
+        Some(recipe) => {
+            let tools = Tools::of(recipe).await?;
+            // `pip index` does not read the settings of `pip install`.
+            for line in tools.needs_of(&recipe.project, name)?.indexes {
+                options.extend(shell_words::split(&line).context("an index has an open quote")?);
+            }
+            at.clone_from(&recipe.project.home);
+            tools
+        }
+        None => {
+            without_project = Tools { interpreter: None, pip: Pip::find(None).await? };
+            &without_project
+        }
+    };
+    options.push(match interpreter {
+        Some(interpreter) => format!("--python-version={}", interpreter.version),
         None => "--ignore-requires-python".to_owned(),
     });
-    let pythons = own.map(|own| own.path).into_iter().chain(system_python());
-    let own = pythons.map(|python| pip(&python, &at));
+    let own = own.iter().map(|own| pip(&own.python, &at));
     let borrowed =
         which::which("uv").ok().map(|uv| Command::new(uv, &at).args(["tool", "run", "pip"]));
     let mut listing = Err(anyhow::anyhow!(NO_PYTHON));
@@ -177,11 +237,27 @@ mod tests {
     #[test]
     fn the_most_particular_setting_of_pip_holds() {
         let settings = ":env:.index-url='https://a.invalid'\nglobal.index-url='https://b.invalid'\n\
-                        global.no-index='false'\ninstall.find-links='\\n/one\\n/two'";
-        let lines = Pip { python: "python".into(), settings: settings.into() }.indexes();
+                        global.no-index='false'\ninstall.find-links='\\none\\ttwo three'";
         assert_eq!(
-            lines,
-            ["--index-url https://a.invalid", "--find-links /one", "--find-links /two"]
+            indexes(settings),
+            "--index-url https://a.invalid|--find-links one|--find-links two|--find-links three"
         );
+    }
+
+    #[test]
+    fn an_empty_setting_hides_no_index() {
+        let settings = ":env:.index-url=''\nglobal.index-url='https://b.invalid'";
+        assert_eq!(indexes(settings), "--index-url https://b.invalid");
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_path_stays_one_word() {
+        let settings = r#"global.index-url="/Jo's wheels/a\\new""#;
+        assert_eq!(indexes(settings), "--index-url file:///Jo%27s%20wheels/a%5Cnew");
+    }
+
+    fn indexes(settings: &str) -> String {
+        Pip { python: "python".into(), settings: settings.into() }.indexes().join("|")
     }
 }

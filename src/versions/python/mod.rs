@@ -14,12 +14,12 @@ use mcp_conform_suite::report::CannotTest;
 use serde::Deserialize;
 use url::Url;
 
-pub use self::installer::releases;
-use self::installer::{Installer, Pip};
+use self::installer::Installer;
+pub use self::installer::{Tools, releases};
 use self::interpreter::{Interpreter, PROGRAMS, is_python, python_in};
 use self::requirements::{Origin, Requirements, manifest_in, name, without};
 use super::cache::Filled;
-use super::environment::{Environment, Order, UNDATED, prefer};
+use super::environment::{Environment, Order, Recipe, UNDATED, prefer};
 use super::project::Project;
 use super::tool::{Command, text};
 
@@ -48,16 +48,14 @@ struct Venv<'a> {
     copy: &'a Path,
     /// For the lists that the installer gets, and copies of what the project needs from elsewhere.
     scratch: PathBuf,
-    own: Option<Interpreter>,
+    own: &'a Option<Interpreter>,
 }
 
-pub async fn build(order: &Order<'_>) -> Result<Environment> {
+pub async fn build(order: &Order<'_>, recipe: &Recipe) -> Result<Environment> {
     let is_python = is_python(&order.launch.program);
-    let own = Interpreter::of(order.launch, &order.project.home).await?;
-    let mut needs = Requirements::of(order.project, &order.sdk.name)?;
-    let pip = Pip::find(own.as_ref()).await?;
-    needs.add_indexes(pip.iter().flat_map(Pip::indexes).collect());
-    let (mut slot, copy) = order.slot((&needs, &own)).await?;
+    let tools @ Tools { interpreter: own, pip } = Tools::of(recipe).await?;
+    let needs = tools.needs_of(order.project, &order.sdk.name)?;
+    let (mut slot, copy) = order.slot((&needs, own)).await?;
     let (folder, scratch) = (slot.path.join("venv"), slot.temporary("scratch"));
     let (programs, python) = (folder.join(PROGRAMS), python_in(&folder));
     let home = order.project.home_in(&copy);
