@@ -374,6 +374,7 @@ impl Client {
             && sent.is_awaited()
             && ticket.is_settled()
             && reply.is_none()
+            && !self.session().http.as_ref().is_some_and(|http| http.denied)
         {
             self.failing.insert(tool.name.clone());
         }

@@ -28,6 +28,8 @@ pub struct Supervisor {
     observed: HashMap<String, ToolObservations>,
     /// The lists that each new launch is asked for.
     lists: Vec<Kind>,
+    /// The serial number of the last message that the present launch got before any probe's.
+    prepared: u64,
 }
 
 impl Supervisor {
@@ -38,6 +40,7 @@ impl Supervisor {
             spec: opened.spec,
             behaviour: Behaviour { persona: opened.spec.persona, ..Behaviour::default() },
             relaunches,
+            prepared: last_serial(&opened),
             opened: Some(opened),
             empty: Judge::new(launcher.config.session.clone()),
             observed: HashMap::new(),
@@ -103,6 +106,7 @@ impl Supervisor {
                 (None, loss) if loss.is_none() || !self.can_relaunch() => break,
                 (None, Some(Loss::TimedOut)) | (Some(Ending::Hung), _) => relaunch_cost::TIME_OUT,
                 (Some(Ending::Overflowed(..)), _) => relaunch_cost::OVERFLOW,
+                _ if self.has_expired(connection.session()) => 0,
                 _ => relaunch_cost::CRASH,
             };
             if !self.can_relaunch() {
@@ -112,6 +116,13 @@ impl Supervisor {
             Box::pin(self.relaunch(cost)).await;
         }
         self.connection_mut()
+    }
+
+    /// A server may end a session at any time. If the probes got further in it, that is no failure,
+    /// and cannot go on for ever.
+    fn has_expired(&self, session: &Session) -> bool {
+        session.http.as_ref().is_some_and(|http| http.denied)
+            && session.has_read_past(self.prepared)
     }
 
     /// Goes on with a new launch while the present one waits for a reply. An item that is overdue
@@ -148,6 +159,7 @@ impl Supervisor {
                 self.note_cut_short(gap);
             }
         }
+        self.prepared = last_serial(&opened);
         self.opened = Some(opened);
     }
 
@@ -180,4 +192,8 @@ impl Supervisor {
         drop(permit);
         failure.map_or(Ok(judge), Err)
     }
+}
+
+fn last_serial(opened: &Opened) -> u64 {
+    opened.connection.session().next_serial.saturating_sub(1)
 }

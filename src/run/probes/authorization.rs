@@ -9,11 +9,11 @@ use mcp_conform_suite::http::{AUTHORIZATION, OTHER_USER, Overrides, SESSION_ID, 
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::report::TransportKind;
-use mcp_conform_suite::session::{Outgoing, Sent};
+use mcp_conform_suite::session::{Exchange, Outgoing, Sent};
 use serde_json::{Value, json};
 
-use super::http::{ask, header, initialize, issued_session, status};
-use super::rounds::about_task;
+use super::http::{ask, header, initialize, issued_session, other_verbs, status};
+use super::rounds::{about_task, allow_task, cancel_task, start};
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
 use crate::server::Access;
@@ -76,7 +76,7 @@ pub async fn tokens(client: &mut Client) {
     let has_verbs =
         client.transport() == TransportKind::StreamableHttp && !client.revision().is_stateless();
     if is_protected && has_verbs {
-        other_verbs(client).await;
+        other_verbs(client, &[no_token(), unsigned_token()]).await;
     }
 }
 
@@ -114,31 +114,6 @@ fn requests(client: &mut Client) -> Vec<(String, Value)> {
     requests
 }
 
-async fn other_verbs(client: &mut Client) {
-    let send = async |client: &mut Client, verb: &str, overrides: Overrides| {
-        let overrides = Overrides { method: Some(verb.to_owned()), ..overrides };
-        client.exchange_over_http(Outgoing::bodiless(overrides)).await
-    };
-    for overrides in [no_token(), unsigned_token()] {
-        let listen = send(client, "GET", overrides.clone()).await;
-        // The session has its one stream already, so another session must show who may open one.
-        if listen.is_some_and(|ticket| status(&ticket) == 409)
-            && let Some(opened) = initialize(client, Overrides::default()).await
-            && let Some(id) = issued_session(&opened)
-        {
-            send(client, "GET", overrides.with(SESSION_ID, id)).await;
-        }
-    }
-    for overrides in [no_token(), unsigned_token()] {
-        if client.session().http.as_ref().is_some_and(|http| http.session_id.is_some()) {
-            send(client, "DELETE", overrides).await;
-        }
-        if client.session().http.as_ref().is_some_and(|http| http.ended) {
-            return client.renew_session().await;
-        }
-    }
-}
-
 /// A second user asks for a task that this session has made: in a session of its own, and in ours.
 pub async fn other_user(client: &mut Client) {
     let Access::Http { endpoint, .. } = &client.config().target.access else { return };
@@ -146,9 +121,16 @@ pub async fn other_user(client: &mut Client) {
         return;
     }
     let session = client.session();
-    let mut named = session.history.iter().rev().map(|sent| sent.params().field("taskId"));
-    let Some(id) = named.find(|id| session.tasks.creation(id).is_some()) else { return };
-    let about = about_task(client, id);
+    let is_stateless = client.revision().is_stateless();
+    // Only a task whose result its owner gets can show that another user does not.
+    let telling = if is_stateless { "tasks/get" } else { "tasks/result" };
+    let creation = |sent: &Rc<Sent>| session.tasks.creation(sent.params().field("taskId")).cloned();
+    let history = || session.history.iter().rev();
+    let mut answered = history().filter(|sent| sent.method() == telling && sent.has_succeeded());
+    let finished = answered.find_map(creation);
+    let has_result = finished.is_some() && !is_stateless;
+    let Some(creation) = finished.or_else(|| history().find_map(creation)) else { return };
+    let about = about_task(client, creation.task().field("taskId"));
     let other = header(AUTHORIZATION, OTHER_USER);
     let mut heads = vec![other.clone()];
     if session.http.as_ref().is_some_and(|http| http.session_id.is_some())
@@ -164,14 +146,39 @@ pub async fn other_user(client: &mut Client) {
     client.request("tasks/get", about.clone()).await;
     for head in &heads {
         ask(client, "tasks/get", &about, head.clone()).await;
-        if !client.revision().is_stateless() && client.session().declares("tasks.list") {
+        if has_result {
+            ask(client, "tasks/result", &about, head.clone()).await;
+        }
+        if !is_stateless && client.session().declares("tasks.list") {
             ask(client, "tasks/list", &Value::Null, head.clone()).await;
         }
+    }
+    if is_stateless || client.session().declares("tasks.cancel") {
+        cancel_as_other(client, &creation, &heads).await;
     }
     if let Some(apart) = heads.into_iter().find(|head| head.sets(SESSION_ID)) {
         let end = Overrides { method: Some("DELETE".into()), ..apart };
         client.exchange_over_http(Outgoing::bodiless(end)).await;
     }
+}
+
+/// Only a task that still runs can be cancelled, so another like `model` is made for that.
+async fn cancel_as_other(client: &mut Client, model: &Exchange, heads: &[Overrides]) {
+    let tool = model.request.tool.as_ref().filter(|tool| !client.may_harm_user(tool));
+    let Some(mut params) = tool.and_then(|tool| client.plain_call(tool)) else { return };
+    allow_task(client, &mut params);
+    let creation = start(client, "tools/call", params).await;
+    let Some(creation) = creation.filter(|it| it.task().text("taskId").is_some()) else { return };
+    let about = about_task(client, creation.task().field("taskId"));
+    for head in heads {
+        if client.revision().is_stateless() {
+            let mut update = about.clone();
+            update["inputResponses"] = json!({});
+            ask(client, "tasks/update", &update, head.clone()).await;
+        }
+        ask(client, "tasks/cancel", &about, head.clone()).await;
+    }
+    cancel_task(client, &creation).await;
 }
 
 /// Begins as a host does that has no token, and follows the challenge to the server's metadata.

@@ -8,13 +8,15 @@ use mcp_conform_suite::http::{
 };
 use mcp_conform_suite::report::TransportKind;
 use mcp_conform_suite::revision::Revision;
-use mcp_conform_suite::session::{Outgoing, Sent};
+use mcp_conform_suite::session::{Outgoing, Sent, Tool};
 use serde_json::Value;
 
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
+use crate::timing::ToolSpeed;
 
 const FOREIGN_HOST: &str = "mcp-conform.invalid";
+const LATER_VERSION: &str = "2999-01-01";
 const MADE_UP_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 fn is_streamable(client: &Client) -> bool {
@@ -63,9 +65,71 @@ async fn ping_with(client: &mut Client, heads: impl IntoIterator<Item = Override
     tickets
 }
 
-/// Shows the rules how the server takes a host's head just now, to compare the others with.
-async fn ping_plainly(client: &mut Client) {
+/// A ping, and other kinds of request that the server serves just now, which shows the rules how it
+/// takes a host's head. Each may have code of its own in the server.
+pub async fn typical_requests(client: &mut Client) -> Vec<(&'static str, Value)> {
     ping_with(client, [Overrides::default()]).await;
+    let is_cheap = |tool: &Rc<Tool>| {
+        client.is_uncapped(tool)
+            && !client.may_harm_user(tool)
+            && matches!(client.speed(tool), ToolSpeed::Instant | ToolSpeed::Noticeable)
+    };
+    let call = client.tools().into_iter().filter(is_cheap).find_map(|it| client.plain_call(&it));
+    let list = client.first_list().map(|kind| (kind.method(), Value::Null));
+    let mut requests = vec![(ping_method(client.revision()), Value::Null)];
+    for (method, params) in list.into_iter().chain(call.map(|call| ("tools/call", call))) {
+        if client.request(method, params.clone()).await.is_some_and(|it| it.error().is_none()) {
+            requests.push((method, params));
+        }
+    }
+    requests
+}
+
+/// Makes the requests with a faulty head, until one is served. Returns whether all were refused.
+pub async fn refuses_all(
+    client: &mut Client,
+    requests: &[(&str, Value)],
+    head: &Overrides,
+) -> bool {
+    for (method, params) in requests {
+        if ask(client, method, params, head.clone()).await.is_none_or(|it| status(&it) < 400) {
+            return false;
+        }
+    }
+    true
+}
+
+/// A request that has no body.
+async fn send_verb(client: &mut Client, verb: &str, head: Overrides) -> Option<Ticket> {
+    let head = Overrides { method: Some(verb.to_owned()), ..head };
+    client.exchange_over_http(Outgoing::bodiless(head)).await
+}
+
+/// Tries faulty heads on GET and DELETE.
+pub async fn other_verbs(client: &mut Client, heads: &[Overrides]) {
+    for head in heads {
+        let listen = send_verb(client, "GET", head.clone()).await;
+        // The session has its one stream already, so another session must show who may open one.
+        if listen.is_some_and(|ticket| status(&ticket) == 409)
+            && let Some(opened) = initialize(client, Overrides::default()).await
+            && let Some(id) = issued_session(&opened)
+        {
+            send_verb(client, "GET", head.clone().with(SESSION_ID, id)).await;
+        }
+    }
+    for head in heads {
+        if client.session().http.as_ref().is_some_and(|http| http.session_id.is_some()) {
+            send_verb(client, "DELETE", head.clone()).await;
+        }
+        if client.session().http.as_ref().is_some_and(|http| http.ended) {
+            return client.renew_session().await;
+        }
+    }
+}
+
+/// A head that has the names of all its headers in lower case.
+pub fn lower_case() -> Overrides {
+    header("content-type", "application/json")
 }
 
 pub fn header(name: &str, value: &str) -> Overrides {
@@ -82,7 +146,7 @@ pub async fn spellings(client: &mut Client) {
         header(ACCEPT, "text/event-stream,application/json"),
         header(ACCEPT, "application/json;q=0.9, text/event-stream;q=0.8, */*;q=0.1"),
         header(CONTENT_TYPE, "application/json; charset=utf-8"),
-        header("content-type", "application/json"),
+        lower_case(),
         header(ACCEPT_ENCODING, "identity"),
         header("Transfer-Encoding", "chunked"),
     ];
@@ -126,13 +190,20 @@ pub async fn second_client(client: &mut Client) {
     // A server with room for one session has now ended ours, which is no harm of the DELETE.
     client.request("ping", Value::Null).await;
     if let Some(id) = issued_session(&ticket).filter(|id| *id != own && !client.is_down()) {
-        let end = Outgoing::bodiless(Overrides::method("DELETE").with(SESSION_ID, id));
-        client.exchange_over_http(end).await;
+        let has_ended = |client: &Client| {
+            client.session().http.as_ref().is_some_and(|it| it.ended_other.is_some())
+        };
+        send_verb(client, "DELETE", header(SESSION_ID, id)).await;
         // The harm that a DELETE does may take a moment to show.
         for _ in 0..3 {
-            if client.session().http.as_ref().is_some_and(|http| http.ended_other.is_some()) {
+            if has_ended(client) {
                 ping_with(client, [header(SESSION_ID, id)]).await;
                 client.request("ping", Value::Null).await;
+            }
+        }
+        for verb in ["GET", "DELETE"] {
+            if has_ended(client) {
+                send_verb(client, verb, header(SESSION_ID, id)).await;
             }
         }
     }
@@ -143,18 +214,20 @@ pub async fn origins(client: &mut Client) {
         return;
     };
     let origin = |host: &str| header("Origin", &format!("http://{host}"));
-    ping_plainly(client).await;
-    ping_with(client, [origin(FOREIGN_HOST)]).await;
+    let requests = typical_requests(client).await;
+    let is_checked = refuses_all(client, &requests, &origin(FOREIGN_HOST)).await;
+    if is_checked && !client.revision().is_stateless() {
+        if is_streamable(client) {
+            initialize(client, origin(FOREIGN_HOST)).await;
+        }
+        other_verbs(client, &[origin(FOREIGN_HOST)]).await;
+    }
     if !address.is_local() {
         return;
     }
     // These pass a check that looks only at the start of the origin.
     for name in ["localhost", "127.0.0.1"] {
         ping_with(client, [origin(&format!("{name}.{FOREIGN_HOST}"))]).await;
-    }
-    if !client.revision().is_stateless() {
-        let listen = Overrides { method: Some("GET".into()), ..origin(FOREIGN_HOST) };
-        client.exchange_over_http(Outgoing::bodiless(listen)).await;
     }
     // A proxy would replace the Host header, or go by it.
     if !address.proxied {
@@ -167,22 +240,15 @@ pub async fn sessions(client: &mut Client) {
     if !is_streamable(client) {
         return;
     }
-    ping_plainly(client).await;
+    let requests = typical_requests(client).await;
     if client.revision().is_stateless() {
-        // Only a server that refuses the handshake has to turn away the traffic of sessions.
-        let reply =
-            initialize(client, Overrides::default()).await.and_then(|ticket| ticket.reply());
-        if reply.is_none_or(|exchange| !exchange.succeeded()) {
-            for method in ["GET", "DELETE"] {
-                client.exchange_over_http(Outgoing::bodiless(Overrides::method(method))).await;
-            }
-            ping_with(client, [header(SESSION_ID, MADE_UP_ID).with(LAST_EVENT_ID, "1")]).await;
-        }
-        ping_with(client, [Overrides::default().without(VERSION)]).await;
-        return;
+        return session_traffic(client, &requests).await;
     }
     if client.session().http.as_ref().is_some_and(|http| http.session_id.is_some()) {
-        ping_with(client, [Overrides::default().without(SESSION_ID)]).await;
+        let bare = Overrides::default().without(SESSION_ID);
+        if refuses_all(client, &requests, &bare).await {
+            send_verb(client, "GET", bare).await;
+        }
         ping_with(client, [header(SESSION_ID, MADE_UP_ID)]).await;
     }
     if client.revision() >= Revision::V20250618 {
@@ -191,8 +257,34 @@ pub async fn sessions(client: &mut Client) {
         if bare.is_some_and(|bare| bare.reply().is_none_or(|reply| !reply.succeeded())) {
             ping_with(client, [header(VERSION, Revision::V20250326.as_str())]).await;
         }
-        for version in [UNKNOWN_VERSION, "latest"] {
+        let unknown = header(VERSION, UNKNOWN_VERSION);
+        let is_checked = refuses_all(client, &requests, &unknown).await;
+        for version in [LATER_VERSION, "latest"] {
             ping_with(client, [header(VERSION, version)]).await;
         }
+        if is_checked {
+            other_verbs(client, &[unknown]).await;
+        }
     }
+}
+
+/// What a client of an earlier revision sends, to a stateless server.
+async fn session_traffic(client: &mut Client, requests: &[(&str, Value)]) {
+    let unversioned = Overrides::default().without(VERSION);
+    let reply = initialize(client, Overrides::default()).await.and_then(|ticket| ticket.reply());
+    // Only a server that refuses the handshake has to turn the rest away.
+    if reply.is_some_and(|exchange| exchange.succeeded()) {
+        ping_with(client, [unversioned]).await;
+        return;
+    }
+    let in_session = header(SESSION_ID, MADE_UP_ID).with(LAST_EVENT_ID, "1");
+    for verb in ["GET", "DELETE"] {
+        for head in [Overrides::default(), in_session.clone()] {
+            send_verb(client, verb, head).await;
+        }
+    }
+    for (method, params) in requests {
+        ask(client, method, params, in_session.clone()).await;
+    }
+    refuses_all(client, requests, &unversioned).await;
 }

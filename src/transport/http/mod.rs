@@ -222,9 +222,9 @@ impl HttpTransport {
                 match transfer
                     .map(|transfer| (transfer.purpose, transfer.request.headers.get(SESSION_ID)))
                 {
-                    // One that was refused for its token is still to be ended.
+                    // One that was refused for its head is still to be ended.
                     Some((Purpose::EndSession, Some(id)))
-                        if !matches!(response.status, 401 | 403) =>
+                        if !matches!(response.status, 400 | 401 | 403) =>
                     {
                         self.sessions.remove(id);
                     }

@@ -43,31 +43,21 @@ pub fn note_result(call: &Sent, result: &Value, cx: &mut Context) {
 fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     note_result(request, if exchange.is_final() { exchange.result() } else { &Value::Null }, cx);
-    // The first call has the plainest arguments.
-    if !cx.verdicts.turned_away.contains_key(&tool.name) {
-        let reason = exchange.failure().filter(|text| is_turned_away(exchange, text)).map(|text| {
-            let cause = format!(
-                "no tool did its job in {}, and {} said: {text}",
-                cx.session.revision,
-                tool.subject()
-            );
-            quoting(exchange, cause).fix(
-                "Give the server what it needs, such as its key, its database or the network, or \
-                 give arguments that work under [examples] in mcp-conform.toml. --call none checks \
-                 the protocol alone.",
-            )
-        });
-        cx.verdicts.turned_away.insert(tool.name.clone(), reason);
-    }
+    cx.note_turned_away(request, || {
+        let text = exchange.failure().filter(|text| is_turned_away(exchange, text))?;
+        Some(quoting(exchange, format!("{} said: {text}", tool.subject())).fix(
+            "Give the server what it needs, such as its key, its database or the network, or give \
+             arguments that work under [examples] in mcp-conform.toml. --call none checks the \
+             protocol alone.",
+        ))
+    });
 }
 
 fn note_failed_list(exchange: &Exchange, cx: &mut Context) {
-    if cx.session.declares(Kind::Tools.capability()) && cx.verdicts.failed_list.is_none() {
-        let (revision, text) = (cx.session.revision, exchange.failure().unwrap_or_default());
-        let cause = format!("the tools could not be listed in {revision}: {text}");
-        let fix = "A host would show no tools. Mend that error, or give the server what it needs.";
-        cx.verdicts.failed_list = Some(quoting(exchange, cause).fix(fix));
-    }
+    let fix = "A host would show no tools. Mend that error, or give the server what it needs.";
+    cx.note_turned_away(&exchange.request, || {
+        Some(quoting(exchange, exchange.failure().unwrap_or_default()).fix(fix))
+    });
 }
 
 fn quoting(exchange: &Exchange, cause: String) -> CannotTest {

@@ -3,6 +3,7 @@
 mod control;
 mod print;
 mod sighting;
+mod turned_away;
 mod violation;
 
 use std::collections::btree_map::Entry;

@@ -9,7 +9,7 @@ use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::revision::Revision;
-use crate::session::Outcome;
+use crate::session::{HttpSession, Outcome};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -18,17 +18,47 @@ pub fn challenge(case: Case, cx: &mut Context) {
     let (Some(response), Some(http)) = (case.transfer.response.get(), &case.session.http) else {
         return;
     };
-    let scopes = challenge::parameter(response, "scope");
-    offline_access(case, scopes.iter().flat_map(|scopes| scopes.split_whitespace()), cx);
+    asked_scopes(case, response, cx);
     let named = challenge::named_metadata(response);
     if case.session.revision == Revision::V20250618 && named.is_none() {
         cx.fail(Row::AuthorizationChallengeNamesMetadata, unnamed(case, ""));
     }
     if named.is_some_and(|named| named.origin() != http.address.url.origin()) {
+        cx.doubt(Rule::OfflineAccessAdvertised);
         cx.note_gap(
             "The challenge names resource metadata on another origin, where no request of ours goes.",
         );
     }
+}
+
+/// Judges a later 401, such as a host gets when its token has expired, by what the `first` said.
+pub fn further_challenge(case: Case, first: Case, cx: &mut Context) {
+    let (Some(response), Some(earlier)) =
+        (case.transfer.response.get(), first.transfer.response.get())
+    else {
+        return;
+    };
+    asked_scopes(case, response, cx);
+    if !names_scopes(response) {
+        cx.doubt(Rule::ChallengeWithoutScope);
+    }
+    if let (Some(named), None) =
+        (challenge::named_metadata(earlier), challenge::named_metadata(response))
+    {
+        if case.session.revision == Revision::V20250618 {
+            cx.fail(Row::AuthorizationChallengeNamesMetadata, unnamed(case, ""));
+        }
+        let sought = |http: &HttpSession| challenge::metadata_paths(response, &http.address.url);
+        if !case.session.http.iter().flat_map(|http| sought(http)).any(|path| path == named.path())
+        {
+            cx.doubt(Row::AuthorizationMetadataDiscoverable);
+        }
+    }
+}
+
+pub fn asked_scopes(case: Case, response: &Response, cx: &mut Context) {
+    let scopes = challenge::parameter(response, "scope");
+    offline_access(case, scopes.iter().flat_map(|scopes| scopes.split_whitespace()), cx);
 }
 
 /// A 401 that does not name the metadata, with `more` to say about it.
@@ -73,6 +103,7 @@ pub fn document(case: Case, refusal: Case, outcome: &Outcome, cx: &mut Context) 
     let has_bearer = challenge::bearer(challenge).is_some();
     let rows = [Row::AuthorizationFollowFramework, Row::AuthorizationMetadataDiscoverable];
     if (300..400).contains(&case.status()) {
+        cx.doubt(Rule::OfflineAccessAdvertised);
         cx.note_gap("The resource metadata redirects to another origin, so it was not read.");
     } else if case.transfer.is_served() && !(is_page && named.is_none()) {
         let document: Value = serde_json::from_slice(outcome.body).unwrap_or_default();
@@ -155,9 +186,12 @@ fn metadata(
             _ => violation("an entry of `authorization_servers` is not a URL".into()),
         });
     }
-    // One on this machine is there for development, and says nothing of the real one.
-    for issuer in issuers.iter().filter(|issuer| issuer.scheme() == "https" || !is_loopback(issuer))
-    {
+    for issuer in &issuers {
+        // One on this machine is there for development, and says nothing of the real one.
+        if issuer.scheme() != "https" && is_loopback(issuer) {
+            cx.doubt(Rule::AuthorizationWithoutHttps);
+            continue;
+        }
         cx.check(Rule::AuthorizationWithoutHttps, issuer.scheme() == "https", || {
             violation(format!("the authorization server {issuer} has no TLS"))
         });

@@ -12,6 +12,7 @@ use std::rc::Rc;
 use super::http::Case;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::http::{AUTHORIZATION, Response, challenge};
+use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::recent::Recent;
 use crate::session::{Deviation, HttpObservation, Observation, Outcome, Purpose, Sent};
@@ -31,6 +32,7 @@ pub struct Authorization {
     /// A greeting without a token whose refusal does not say why. It was for want of a token if one
     /// with a token is then served.
     unexplained: Option<Rc<Sent>>,
+    other_user: other_user::OtherUser,
 }
 
 impl Authorization {
@@ -40,11 +42,22 @@ impl Authorization {
         };
         let Observation::Http(sent, _) = *observation else { return };
         let has_token = || case.session.http.as_ref().is_some_and(|http| http.address.has_token());
+        self.other_user.watch(case, outcome, cx);
+        if case.status() == 401 && case.transfer.purpose != Purpose::Document {
+            self.further_challenge(case, cx);
+        }
         match &case.transfer.deviation {
-            _ if matches!(case.status(), 0 | 502..=504) || outcome.session_denied => {}
+            _ if matches!(case.status(), 502..=504) => {}
+            Some(Deviation::NoToken) if case.status() == 0 || outcome.session_denied => {
+                cx.doubt(Rule::MissingTokenStatus)
+            }
+            Some(Deviation::OtherToken) if case.status() == 0 || outcome.session_denied => {
+                cx.doubt(Rule::InvalidTokenStatus)
+            }
+            _ if case.status() == 0 || outcome.session_denied => {}
             Some(Deviation::NoToken) => self.without_token(sent, case, outcome, cx),
             Some(Deviation::OtherToken) => self.made_up_token(case, outcome, cx),
-            Some(Deviation::OtherUser) => other_user::judge(case, outcome, cx),
+            Some(Deviation::OtherUser) => {}
             None if case.transfer.purpose == Purpose::Document => {
                 if let Some(refusal) =
                     self.refusal.as_ref().and_then(|sent| Case::new(sent, cx.session))
@@ -58,6 +71,13 @@ impl Authorization {
                 self.unexplained.take().into_iter().for_each(|sent| self.refused(&sent, cx));
             }
             _ => {}
+        }
+    }
+
+    fn further_challenge(&self, case: Case, cx: &mut Context) {
+        let first = self.refusal.as_ref().and_then(|sent| Case::new(sent, cx.session));
+        if let Some(first) = first.filter(|first| first.status() == 401) {
+            metadata::further_challenge(case, first, cx);
         }
     }
 
@@ -77,14 +97,25 @@ impl Authorization {
                 );
                 let violation =
                     case.violation(Subject::Server, message, "", "HTTP", "expected 401");
-                cx.fail(Rule::InvalidTokenAccepted, violation);
+                cx.fail(
+                    Rule::InvalidTokenAccepted,
+                    violation.also_breaking(Row::AuthorizationMissingToken401),
+                );
+            } else if is_unclear || fails_in_result(case) {
+                cx.doubt(Rule::MissingTokenStatus);
             }
             return;
         }
         match case.status() {
             401 => self.refused(sent, cx),
             403 if is_greeting(case) || is_allowed(case) => self.refused(sent, cx),
-            _ if !is_greeting(case) => {}
+            _ if case.lacks_method() && !is_greeting(case) => {}
+            _ if !is_greeting(case) => {
+                // A second GET may find the place of the stream taken.
+                if !case.failed_anyway(outcome) && case.status() != 409 {
+                    cx.doubt(Rule::MissingTokenStatus);
+                }
+            }
             _ if case.is_streamable() => self.unexplained = Some(sent.clone()),
             _ => self.refused(sent, cx),
         }
@@ -121,7 +152,8 @@ impl Authorization {
             case.wrong_status(Subject::Server, &what, AUTHORIZATION, "401")
         };
         if case.is_granted(outcome) && (is_protected || self.is_behind_greeting(case)) {
-            return cx.fail(Rule::InvalidTokenAccepted, violation());
+            let violation = violation().also_breaking(Row::AuthorizationInvalidToken401);
+            return cx.fail(Rule::InvalidTokenAccepted, violation);
         }
         if !is_protected {
             return;
@@ -134,6 +166,10 @@ impl Authorization {
         if is_told_apart && matches!(case.status(), 401 | 403) {
             cx.pass_once_served(Rule::InvalidTokenAccepted, case.sent, control());
         }
+        // Anything but a refusal may have come from behind the guard.
+        if !matches!(case.status(), 400 | 401 | 403) {
+            cx.doubt(Rule::InvalidTokenAccepted);
+        }
         match case.status() {
             401 if is_told_apart => {
                 cx.pass_once_served(Rule::InvalidTokenStatus, case.sent, control())
@@ -141,7 +177,10 @@ impl Authorization {
             401 => {}
             400 if is_malformed => {}
             _ if cx.has_failed(Rule::MissingTokenStatus)
-                || cx.has_failed(Rule::InvalidTokenAccepted) => {}
+                || cx.has_failed(Rule::InvalidTokenAccepted) =>
+            {
+                cx.doubt(Rule::InvalidTokenStatus)
+            }
             _ => cx.fail(Rule::InvalidTokenStatus, violation()),
         }
     }
@@ -163,6 +202,12 @@ fn is_allowed(case: Case) -> bool {
     if is_greeting(case) { case.session.is_open() } else { case.ordinary().is_some_and(is_served) }
 }
 
+/// Whether a tool that works with the user's token reports a failure, as it may to ask for one.
+fn fails_in_result(case: Case) -> bool {
+    case.sent.reply().field("result").field("isError") == true
+        && case.ordinary().is_some_and(Sent::has_succeeded)
+}
+
 fn name(case: Case) -> String {
     match case.sent.method() {
         "" => format!("a {}", case.transfer.method()),
@@ -178,7 +223,16 @@ fn names_scopes(response: &Response) -> bool {
 fn too_few_scopes(case: Case, cx: &mut Context) {
     let Some(response) = case.transfer.response.get() else { return };
     if challenge::parameter(response, "error").as_deref() != Some("insufficient_scope") {
-        return;
+        let is_forbidden = case.status() == 403;
+        return cx.doubt(if is_forbidden {
+            Row::AuthorizationScopeChallenge
+        } else {
+            Row::AuthorizationInsufficientScope403
+        });
+    }
+    metadata::asked_scopes(case, response, cx);
+    if challenge::named_metadata(response).is_none() {
+        cx.doubt(Row::AuthorizationScopeChallenge);
     }
     cx.mark_applicable("authorization");
     cx.check(Row::AuthorizationInsufficientScope403, case.status() == 403, || {

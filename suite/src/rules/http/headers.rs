@@ -7,13 +7,14 @@ use serde_json::Value;
 use super::posts::refusal_row;
 use super::{Case, turned_away};
 use crate::codes::{HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION};
-use crate::http::{SESSION_ID, VERSION, mirror};
+use crate::http::{CONTENT_TYPE, SESSION_ID, VERSION, mirror};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::revision::Revision;
 use crate::schema::Validity;
-use crate::session::{Deviation, HttpObservation, Legality, Observation, Outcome, Purpose};
+use crate::session::{Deviation, HttpObservation, Legality, Observation, Outcome};
+use crate::shape;
 use crate::subject::Subject;
 use crate::verdict::{Context, Control, Violation};
 
@@ -21,6 +22,8 @@ use crate::verdict::{Context, Control, Violation};
 pub struct Headers {
     /// In a stateless session, `initialize` was refused: the server has no other lifecycle.
     only_stateless: bool,
+    /// A response of a stateless session had a session id, which is wrong if that is so.
+    issued_id: Option<Violation>,
     /// The refusal of a request without the version header. It is right if the server lacks the
     /// revision that it should then assume.
     without_version: Option<Violation>,
@@ -32,6 +35,20 @@ pub struct Headers {
 impl Headers {
     pub fn watch(&mut self, seen: &Observation, cx: &mut Context) {
         let Some((case, HttpObservation::Outcome(outcome))) = Case::of(seen, cx) else { return };
+        self.judge(case, outcome, cx);
+        if case.session.revision.is_stateless()
+            && self.issued_id.is_none()
+            && case.transfer.response_header(SESSION_ID).is_some()
+        {
+            let message = "a response has a session id";
+            self.issued_id = Some(case.violation(Subject::Server, message, "", SESSION_ID, ""));
+        }
+        if let Some(violation) = self.issued_id.take_if(|_| self.only_stateless) {
+            cx.fail(Row::HttpLegacyHeadersIgnored, violation);
+        }
+    }
+
+    fn judge(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
         let status = case.status();
         // Only a stateless server knows this error, so it would have served the greeting otherwise.
         if !case.session.is_open()
@@ -51,6 +68,9 @@ impl Headers {
         }
         let served = case.is_granted(outcome);
         match &case.transfer.deviation {
+            Some(Deviation::Mismatch(name)) if case.failed_anyway(outcome) => {
+                cx.doubt(mismatch_row(case, name))
+            }
             Some(_) if case.failed_anyway(outcome) => {}
             Some(Deviation::NoVersion) if case.sent.method() == "initialize" => {}
             Some(Deviation::NoVersion) if served => cx.pass_no_row(Rule::VersionHeaderRequired),
@@ -64,6 +84,9 @@ impl Headers {
                     let note = "The same request was served when it named 2025-03-26.";
                     cx.fail(Rule::VersionHeaderRequired, violation.note(note));
                 }
+            }
+            Some(Deviation::UnsupportedVersion) if !case.is_post() => {
+                unsupported_version_without_body(case, served, cx)
             }
             Some(Deviation::UnsupportedVersion) => unsupported_version(case, cx),
             // A server that also has the handshake may take it for a request of 2025-03-26.
@@ -89,6 +112,9 @@ impl Headers {
             }
             Some(Deviation::Fraction(name)) if self.compares(name) && case.has_result(outcome) => {
                 cx.pass(Row::HttpCompareIntegersNumerically)
+            }
+            Some(Deviation::Fraction(_)) if !served => {
+                cx.doubt(Row::HttpCompareIntegersNumerically)
             }
             Some(Deviation::Legacy) if case.sent.method() == "initialize" => {
                 self.only_stateless = !served
@@ -139,7 +165,12 @@ impl Headers {
         if is_doubtful || is_explained || sent.is_notification() {
             return;
         }
-        if let Some((name, _)) =
+        // The same request has been made with the usual spelling, so only that can be at fault.
+        let is_respelled = transfer.request.lower_case && transfer.overrides.sets(CONTENT_TYPE);
+        if is_respelled && !accepted {
+            let what = "a request with the names of its headers in lower case";
+            cx.fail(refusal_row(case), violation(Subject::Server, what, ""));
+        } else if let Some((name, _)) =
             transfer.request.headers.0.iter().find(|(_, value)| mirror::is_wrapped(value))
         {
             if !accepted || self.compares(name) && case.has_result(outcome) {
@@ -182,31 +213,62 @@ fn unsupported_version(case: Case, cx: &mut Context) {
     });
 }
 
+/// The text speaks of requests, which may mean only those of JSON-RPC.
+fn unsupported_version_without_body(case: Case, served: bool, cx: &mut Context) {
+    if served {
+        let what =
+            format!("a {} for a version that the server does not have", case.transfer.method());
+        let violation = case.wrong_status(Subject::Server, &what, VERSION, "400");
+        cx.fail(Rule::VersionHeaderNotChecked, violation.breaking_no_row());
+    } else if case.status() != 400 && !case.lacks_method() {
+        cx.doubt(Rule::VersionHeaderNotChecked);
+    }
+}
+
 fn no_version_header(case: Case, served: bool, cx: &mut Context) {
     if served {
         let what = "a stateless request without the version header";
         let violation =
             case.wrong_status(Subject::VersionHeader, what, "", "400, or the way of 2025-03-26");
         cx.fail(Row::HttpStandardHeadersRequired, violation.at_most(Severity::Advice));
+        cx.doubt(Row::HttpStandardHeadersRequired);
     }
 }
 
-fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
-    let sent = case.transfer.request.headers.get(name);
-    let row = match sent {
+fn mismatch_row(case: Case, name: &str) -> Row {
+    let is_name = name.eq_ignore_ascii_case(mirror::NAME);
+    match case.transfer.request.headers.get(name) {
         Some(value) if mirror::is_parameter(name) && !value.is_ascii() => {
             Row::HttpParameterHeaderCharacters
         }
         _ if mirror::is_parameter(name) => Row::HttpParameterHeaderMatches,
+        None if is_name => Row::HttpNameHeaderRequired,
         None => Row::HttpStandardHeadersRequired,
+        Some(_) if is_name => Row::HttpNameHeaderMatches,
         Some(_) if name == VERSION => Row::HttpVersionHeaderMatches,
         Some(_) => Row::HttpHeadersMatchBody,
-    };
+    }
+}
+
+fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
+    let (sent, row) = (case.transfer.request.headers.get(name), mismatch_row(case, name));
     // The server may stop at a version that it lacks, and so never compare it.
     if name == VERSION && case.status() == 400 && outcome.code == Some(UNSUPPORTED_VERSION) {
         return;
     }
     let is_right = case.status() == 400 && outcome.code == Some(HEADER_MISMATCH);
+    // It may also stop at a name that it lacks.
+    if case.sent.made_up.is_some() {
+        return if is_right {
+            cx.pass_once_served(row, case.sent, Control::Any)
+        } else {
+            cx.doubt(row)
+        };
+    }
+    // A server that lets any encoded value pass has decoded none.
+    if !is_right && sent.is_some_and(|it| mirror::is_wrapped(it) && mirror::decode(it).is_some()) {
+        cx.doubt(Rule::EncodedHeaderRefused);
+    }
     cx.check_once_served(row, case.sent, is_right, || {
         let breach = match sent.map(mirror::decode) {
             None => "is missing",
@@ -236,47 +298,60 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
 }
 
 fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
-    // Once a stream has carried something, its status is past changing.
-    if outcome.messages > 1 || case.sent.is_notification() {
+    let (sent, code) = (case.sent, outcome.code);
+    if sent.is_notification() || sent.cancelled.get() {
         return;
     }
-    let Some(code) = outcome.code else { return };
-    let (row, subject, expected) = match (case.sent.legality(), code) {
-        (_, MISSING_CAPABILITY) => (Row::HttpMissingCapability400, Subject::Server, 400),
-        (Legality::UnsupportedVersion, _) => return unsupported_version(case, cx),
-        (Legality::MissingMeta, _) => {
-            (Row::HttpIncompleteMeta400, Subject::RequestWithoutMeta, 400)
+    let lacks_method = code == Some(METHOD_NOT_FOUND);
+    let (row, subject, expected) = match sent.legality() {
+        _ if code == Some(MISSING_CAPABILITY) => {
+            (Row::HttpMissingCapability400, Subject::Server, 400)
         }
-        (Legality::UnknownMethod, METHOD_NOT_FOUND) => {
+        Legality::UnsupportedVersion => (Row::HttpUnsupportedVersion400, Subject::Server, 400),
+        Legality::MissingMeta => (Row::HttpIncompleteMeta400, Subject::RequestWithoutMeta, 400),
+        Legality::UnknownMethod => (Row::HttpUnknownMethod404, Subject::UnknownMethod, 404),
+        Legality::Undeclared | Legality::Legal if lacks_method && !sent.is_work() => {
             (Row::HttpUnknownMethod404, Subject::UnknownMethod, 404)
         }
         _ => return,
     };
+    // Another rule has the finding where the error is missing or wrong. And once a stream has
+    // carried something, its status is past changing.
+    let is_its_error = |_: &i128| row != Row::HttpUnknownMethod404 || lacks_method;
+    let Some(code) = code.filter(is_its_error).filter(|_| outcome.messages <= 1) else {
+        let is_right = if row == Row::HttpUnknownMethod404 {
+            // A server may still have a method that the revision has dropped.
+            shape::client_call(sent.method(), Revision::NEWEST_HANDSHAKE, None).is_some()
+        } else {
+            case.status() == expected
+        };
+        return if !is_right {
+            cx.doubt(row)
+        };
+    };
+    if row == Row::HttpUnsupportedVersion400 {
+        return unsupported_version(case, cx);
+    }
     if case.status() == expected {
-        return cx.pass_once_served(row, case.sent, Control::Any);
+        return cx.pass_once_served(row, sent, Control::Any);
     }
     let message = format!("error {code} came with HTTP {}", case.status());
-    cx.fail(row, case.violation(subject, message, "", "HTTP", &format!("expected {expected}")));
+    let violation = case.violation(subject, message, "", "HTTP", &format!("expected {expected}"));
+    // A method that the server has declared may be missing for only these params.
+    let is_unclear = lacks_method && sent.is_legal();
+    cx.fail(row, if is_unclear { violation.breaking_no_row() } else { violation });
 }
 
 fn legacy(case: Case, served: bool, cx: &mut Context) {
-    let transfer = case.transfer;
-    let (holds, message, answered) = if transfer.purpose != Purpose::Message {
-        (
-            case.status() == 405,
-            format!("a {} got HTTP {}, and not 405", transfer.method(), case.status()),
-            "HTTP",
-        )
-    } else if served {
-        (
-            transfer.response_header(SESSION_ID).is_none(),
-            "a response has a session id".to_owned(),
-            SESSION_ID,
-        )
+    let violation = |message| case.violation(Subject::Server, message, SESSION_ID, "HTTP", "");
+    if case.is_post() {
+        cx.check(Row::HttpLegacyHeadersIgnored, served, || {
+            violation("a request was refused for a header of an earlier revision".to_owned())
+        });
     } else {
-        (false, "a request was refused for a header of an earlier revision".to_owned(), "HTTP")
-    };
-    let is_message = transfer.purpose == Purpose::Message;
-    let row = if is_message { Row::HttpLegacyHeadersIgnored } else { Row::HttpLegacyMethods405 };
-    cx.check(row, holds, || case.violation(Subject::Server, message, SESSION_ID, answered, ""));
+        let (method, status) = (case.transfer.method(), case.status());
+        cx.check(Row::HttpLegacyMethods405, status == 405, || {
+            violation(format!("a {method} got HTTP {status}, and not 405"))
+        });
+    }
 }

@@ -18,6 +18,9 @@ pub fn unfinished(request: &Sent, cx: &mut Context) {
     else {
         return;
     };
+    if case.has_stream() {
+        cx.doubt(Row::HttpStreamHasReply);
+    }
     let subject = request.subject(case.session);
     cx.revise(Rule::NoReply, |violation| {
         if violation.subject == subject && violation.evidence.len() == 1 {
@@ -32,6 +35,11 @@ pub fn unfinished(request: &Sent, cx: &mut Context) {
 }
 
 pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let rows = [Row::HttpStreamHasReply, Row::HttpNoEarlyClose];
+    // Whichever rule has the finding, this stream has ended without its reply.
+    if case.has_stream() && outcome.unanswered.is_some_and(|request| request.is_awaited()) {
+        cx.doubt(rows);
+    }
     let Outcome { unanswered: Some(request), garbled: false, .. } = *outcome else { return };
     if request.legality() == Legality::Batched {
         let message = "the response to a batch ended before all its replies";
@@ -53,7 +61,6 @@ pub fn lost_reply(case: Case, outcome: &Outcome, cx: &mut Context) {
         let violation = case.violation(subject, message, "", "", "");
         if is_stream { violation.note(PROXY_CUTS) } else { violation }
     };
-    let rows = [Row::HttpStreamHasReply, Row::HttpNoEarlyClose];
     match outcome.broken {
         _ if case.transfer.purpose == Purpose::Resume => cx
             .fail(rows, violation("a stream ended early, and resuming it did not bring the reply")),

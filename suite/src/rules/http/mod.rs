@@ -17,7 +17,7 @@ use crate::http::LAST_EVENT_ID;
 use crate::json::JsonExt;
 use crate::report::{Excerpt, Source, TransportKind};
 use crate::session::{
-    HttpObservation, Observation, Outcome, Purpose, Sent, Session, Transfer, curl,
+    Deviation, HttpObservation, Observation, Outcome, Purpose, Sent, Session, Transfer, curl,
 };
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
@@ -95,7 +95,22 @@ impl<'a> Case<'a> {
                     && sent.http.as_ref().is_some_and(|it| it.status() == self.status())
             }
         };
-        matches!(self.status(), 300..400 | 502..=504) || self.ordinary().is_some_and(fails_alike)
+        match self.status() {
+            300..400 | 502..=504 => true,
+            // The server took the DELETE, so if all fails now, that is what broke it.
+            500 if self.transfer.deviation == Some(Deviation::EndedSession) => false,
+            _ => self.ordinary().is_some_and(fails_alike),
+        }
+    }
+
+    /// Whether it is a POST, and so not a GET or DELETE, which a server need not have.
+    pub fn is_post(self) -> bool {
+        self.transfer.purpose == Purpose::Message
+    }
+
+    /// Whether a GET or DELETE has been told that the server has no such method.
+    pub fn lacks_method(self) -> bool {
+        !self.is_post() && self.status() == 405
     }
 
     pub fn has_stream(self) -> bool {

@@ -2,8 +2,8 @@
 
 use super::Case;
 use crate::http::Address;
-use crate::ledger::Rule;
-use crate::session::{Deviation, HttpObservation, Observation, Purpose};
+use crate::ledger::{Row, Rule};
+use crate::session::{Deviation, HttpObservation, Observation, Outcome};
 use crate::subject::Subject;
 use crate::verdict::{Context, Control, Violation};
 
@@ -19,47 +19,23 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
                 "a server on this machine served a {} from the origin {origin}",
                 transfer.method()
             );
+            let violation =
+                case.violation(Subject::Server, message, "Origin", "HTTP", "expected 403");
             cx.fail(
                 Rule::ForeignOriginAccepted,
-                case.violation(Subject::Server, message, "Origin", "HTTP", "expected 403"),
+                violation.also_breaking(Row::HttpInvalidOrigin403),
             );
         }
         Some(Deviation::ForeignOrigin) if served => {
+            cx.doubt(Rule::ForeignOriginAccepted);
+            cx.doubt(Rule::ForeignOriginStatus);
             cx.note_gap(
                 "The server serves any Origin. On a remote server that may be its policy, \
              so it was not judged.",
             );
         }
         Some(Deviation::ForeignOrigin | Deviation::ForeignHost) if case.failed_anyway(outcome) => {}
-        // A GET may be turned away for other reasons, and so may a foreign Host.
-        Some(Deviation::ForeignOrigin)
-            if transfer.purpose == Purpose::Message
-                && !transfer.overrides.sets("Host")
-                && !outcome.session_denied =>
-        {
-            // A handler may crash on the header without having looked at its value.
-            if matches!(case.status(), 0 | 500..) {
-                cx.pass_no_row(Rule::ForeignOriginAccepted);
-            } else {
-                let control = Control::like(case.sent, case.session);
-                cx.pass_once_served(Rule::ForeignOriginAccepted, case.sent, control);
-            }
-            if case.status() != 0 {
-                cx.check_once_served(
-                    Rule::ForeignOriginStatus,
-                    case.sent,
-                    case.status() == 403,
-                    || {
-                        case.wrong_status(
-                            Subject::Server,
-                            "a request from a foreign origin",
-                            "Origin",
-                            "403",
-                        )
-                    },
-                );
-            }
-        }
+        Some(Deviation::ForeignOrigin) => refused(case, outcome, cx),
         Some(Deviation::ForeignHost)
             if address.is_local() && !cx.has_failed(Rule::ForeignOriginAccepted) =>
         {
@@ -87,6 +63,31 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             });
         }
         _ => {}
+    }
+}
+
+fn refused(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let status = case.status();
+    if case.transfer.overrides.sets("Host") || outcome.session_denied || case.lacks_method() {
+        return;
+    }
+    // These may be turned away for other reasons, such as a limit on streams or on sessions.
+    if !case.is_post() || case.sent.method() == "initialize" {
+        if status != 403 {
+            cx.doubt(Rule::ForeignOriginStatus);
+        }
+        return;
+    }
+    // A handler may crash on the header without having looked at its value.
+    if matches!(status, 0 | 500..) || case.transfer.is_served() && !case.sent.is_ping() {
+        cx.doubt(Rule::ForeignOriginAccepted);
+    }
+    let control = Control::like(case.sent, case.session);
+    cx.pass_once_served(Rule::ForeignOriginAccepted, case.sent, control);
+    if status != 0 {
+        cx.check_once_served(Rule::ForeignOriginStatus, case.sent, status == 403, || {
+            case.wrong_status(Subject::Server, "a request from a foreign origin", "Origin", "403")
+        });
     }
 }
 

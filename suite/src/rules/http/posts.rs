@@ -7,6 +7,7 @@ use super::lost::{lost_reply, unfinished};
 use super::{Case, turned_away};
 use crate::codes::HEADER_MISMATCH;
 use crate::http::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, GZIP, JSON, Response};
+use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::rules::stdout::shows_encoding;
@@ -40,6 +41,7 @@ impl Posts {
                 violation.evidence.pop();
                 cx.fail(Rule::HttpBodyNotProtocol, violation.showing([excerpt.clone()]));
             }
+            HttpObservation::Garbage(..) => cx.doubt(Rule::HttpBodyNotProtocol),
             HttpObservation::Message(message) => {
                 cx.pass(Row::HttpSseMessageEvents);
                 if !cx.verdicts.has_passed(Row::HttpUtf8Messages) && shows_encoding(message) {
@@ -94,6 +96,9 @@ fn has_wrong_type(case: Case) -> bool {
 fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
     let sent = case.sent;
     let is_greeting = sent.legality() == Legality::Premature || !case.session.is_open();
+    if !is_greeting && !sent.legality().is_permitted() && !sent.cancelled.get() {
+        invalid_message(case, outcome, cx);
+    }
     match sent.legality() {
         _ if sent.cancelled.get() || turned_away::reason(case).is_some() => {}
         Legality::NotJson | Legality::BadEnvelope => malformed(case, outcome, cx),
@@ -116,6 +121,30 @@ fn post(case: Case, outcome: &Outcome, cx: &mut Context) {
             );
         }
         _ => {}
+    }
+}
+
+/// What a client must not send has findings of its own, but its response has the same form as any.
+fn invalid_message(case: Case, outcome: &Outcome, cx: &mut Context) {
+    let Case { sent, transfer, session } = case;
+    if !transfer.is_served() || sent.message.value().field("jsonrpc") != "2.0" {
+        return;
+    }
+    let is_reply = sent.message.is_reply() && !session.revision.is_stateless();
+    if is_request(sent) {
+        if outcome.messages > 0 && has_wrong_type(case) {
+            cx.doubt(Rule::ResponseContentTypeInvalid);
+        }
+        let is_owed = sent.legality() != Legality::BadEnvelope && outcome.unanswered.is_some();
+        if is_owed && case.has_stream() && !outcome.is_resumable {
+            cx.doubt([Row::HttpStreamHasReply, Row::HttpNoEarlyClose]);
+        }
+    } else if is_reply || sent.is_notification() && sent.legality() != Legality::BadEnvelope {
+        if outcome.code.is_some() {
+            cx.doubt(Row::HttpRefusedErrorStatus);
+        } else if case.status() != 202 || !transfer.body().is_empty() {
+            cx.doubt(Row::HttpAccepted202);
+        }
     }
 }
 
@@ -199,6 +228,13 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
                 Row::HttpEndpointTakesPost,
                 violation.fix("Send each result with status 200, also one with `isError`."),
             );
+        }
+        let is_error_reply = outcome.messages > 0 && outcome.code.is_some();
+        if is_error_reply && has_wrong_type(case) && case.is_streamable() {
+            let message = "an error reply is labelled as neither JSON nor an event stream";
+            let violation = case.violation(Subject::Server, message, "", CONTENT_TYPE, "");
+            // Hosts go by the status here, and few look at the type.
+            cx.fail(Rule::ResponseContentTypeInvalid, violation.breaking_no_row());
         }
         if outcome.unanswered.is_some()
             && !(outcome.code == Some(HEADER_MISMATCH) && session.revision.is_stateless())

@@ -1,5 +1,7 @@
 //! Session ids: their form, what happens without one, and their end.
 
+use std::collections::BTreeSet;
+
 use super::{Case, turned_away};
 use crate::http::SESSION_ID;
 use crate::ledger::{Row, Rule};
@@ -18,8 +20,8 @@ const ONE_EACH: &str = "Make a transport for each `initialize`, keep them by ses
 pub struct Sessions {
     /// A request has been served in the session.
     worked: bool,
-    /// A request without the id was refused.
-    requires_id: bool,
+    /// The methods that were refused without the id.
+    requiring_id: BTreeSet<String>,
     /// What another client has done since this session last worked.
     neighbour: Option<Neighbour>,
     /// The client has asked to end the session, so requests that are under way may find it gone.
@@ -46,7 +48,7 @@ impl Sessions {
         let Some((case, what)) = Case::of(seen, cx) else { return };
         match what {
             HttpObservation::Head if case.transfer.purpose == Purpose::EndSession => {
-                self.ends_later = case.status() == 202;
+                self.ends_later |= case.status() == 202;
                 if case.transfer.is_served() && !case.transfer.in_session {
                     self.neighbour = Some(Neighbour::Left);
                 }
@@ -57,22 +59,16 @@ impl Sessions {
                 issued(case, cx)
             }
             HttpObservation::Outcome(outcome) => match &case.transfer.deviation {
-                Some(Deviation::NoToken | Deviation::OtherToken | Deviation::OtherUser)
-                    if case.sent.method() == "initialize" && case.is_granted(outcome) =>
-                {
-                    self.neighbour = Some(Neighbour::Came)
-                }
                 Some(Deviation::NoSession) if case.sent.method() == "initialize" => {
                     self.neighbour(case, outcome, cx)
                 }
-                None if case.transfer.in_session => self.in_session(case, outcome, cx),
-                // The server took the DELETE, so if all fails now, that is what broke it.
-                Some(ended @ Deviation::EndedSession) if case.status() == 500 => {
-                    self.outside(case, ended, outcome, cx)
+                Some(_) if case.sent.method() == "initialize" && case.is_granted(outcome) => {
+                    self.neighbour = Some(Neighbour::Came)
                 }
+                None if case.transfer.in_session => self.in_session(case, outcome, cx),
                 Some(deviation)
                     if !matches!(case.status(), 0 | 401 | 403)
-                        && case.transfer.purpose == Purpose::Message
+                        && !case.lacks_method()
                         && !case.failed_anyway(outcome) =>
                 {
                     self.outside(case, deviation, outcome, cx);
@@ -138,6 +134,11 @@ impl Sessions {
 
     /// A server may end a session whenever it likes.
     fn ended_early(&self, case: Case, cx: &mut Context) {
+        if case.status() != 404 && case.is_streamable() && case.sent.is_legal() {
+            let what = "a request in a session that the server seems to have ended";
+            let violation = case.wrong_status(Subject::UnknownSession, what, SESSION_ID, "404");
+            cx.fail(Rule::EndedSessionStatus, violation.breaking_no_row());
+        }
         let (message, severity) = match self.neighbour {
             Some(Neighbour::Came) => ("another client opened one", Severity::Advice),
             Some(Neighbour::Left) => ("another client ended its own", Severity::Warning),
@@ -188,10 +189,15 @@ impl Sessions {
         let violation =
             |subject, what, expected| case.wrong_status(subject, what, SESSION_ID, expected);
         match deviation {
+            Deviation::NoSession if !case.is_post() => {
+                if !served && status != 400 {
+                    cx.doubt(Rule::MissingSessionStatus);
+                }
+            }
             Deviation::NoSession if case.sent.method() != "initialize" => {
                 cx.record_reaction("request without a session id", || format!("HTTP {status}"));
-                self.requires_id = !served;
                 if !served {
+                    self.requiring_id.insert(case.sent.method().to_owned());
                     cx.check_once_served(
                         Rule::MissingSessionStatus,
                         case.sent,
@@ -203,6 +209,12 @@ impl Sessions {
             Deviation::EndedSession if served && self.ends_later => {}
             // The server may say so of every session, ended or not.
             Deviation::EndedSession if status == 404 && !case.session.has_served => {}
+            // HTTP lets a DELETE that is repeated succeed again.
+            Deviation::EndedSession if case.transfer.purpose == Purpose::EndSession => {
+                if status != 404 {
+                    cx.doubt(Rule::EndedSessionStatus);
+                }
+            }
             Deviation::EndedSession => {
                 cx.record_reaction("request in an ended session", || format!("HTTP {status}"));
                 cx.check(Rule::EndedSessionStatus, status == 404, || {
@@ -214,17 +226,19 @@ impl Sessions {
                 });
             }
             // To the server, an id that it never issued is like one that it has forgotten.
-            Deviation::UnknownSession => {
+            Deviation::UnknownSession if case.is_post() => {
                 cx.record_reaction("request with an unknown session id", || {
                     format!("HTTP {status}")
                 });
-                if status >= 500 || (served && self.requires_id) {
+                if status >= 500 || (served && self.requiring_id.contains(case.sent.method())) {
                     let violation = violation(
                         Subject::UnknownSession,
                         "a request with an id that the server never issued",
                         "404",
                     );
                     cx.fail(Rule::EndedSessionStatus, violation.breaking_no_row());
+                } else if !served && status != 404 {
+                    cx.doubt(Rule::EndedSessionStatus);
                 }
             }
             _ => {}

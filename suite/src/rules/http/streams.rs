@@ -27,6 +27,8 @@ const ON_POST: [Row; 2] = [Row::HttpPostStreamRelatedRecommended, Row::HttpPostS
 #[derive(Default)]
 pub struct Streams {
     has_listened: bool,
+    /// Whether a second GET got a stream too, once one has been made.
+    has_second_get: Option<bool>,
     /// Requests with a progress token that are under way.
     flows: Vec<Flow>,
     /// A stream that ended early, and what that broke if resuming it brings the reply.
@@ -74,6 +76,7 @@ impl Streams {
             }
             HttpObservation::Message(message) => {
                 placement(case, message, cx);
+                self.sent_once(case, message, cx);
                 self.flow(case, message, cx);
                 if !message.is_reply() {
                     return;
@@ -100,9 +103,7 @@ impl Streams {
                 );
             }
             HttpObservation::Replay { event, own } if !cx.has_failed(Rule::EventIdReused) => {
-                cx.check(Rule::ResumptionReplaysOtherStream, *own, || {
-                    showing(case, "a resumed stream replayed a message of another stream", event)
-                });
+                replay(case, event, *own, cx)
             }
             HttpObservation::Suspended { .. } if case.transfer.purpose != Purpose::Message => {}
             HttpObservation::Suspended { .. } if case.session.revision < Revision::V20251125 => {
@@ -134,15 +135,44 @@ impl Streams {
         }
     }
 
-    /// A server may turn a second GET away as it likes, so only the first is judged.
+    /// Counts a message that had another stream to go to. Where there are two GET streams, those
+    /// are the likeliest to get the same, so it has to be one of theirs.
+    fn sent_once(&self, case: Case, message: &Message, cx: &mut Context) {
+        let Case { transfer, session, .. } = case;
+        if message.is_reply()
+            || !session.http.as_ref().is_some_and(|http| http.is_listening())
+                && transfer.purpose != Purpose::Listen
+        {
+            return;
+        }
+        let listens = transfer.purpose == Purpose::Listen;
+        let has_stream = |sent: &Rc<Sent>| sent.http.as_ref().is_some_and(|it| it.has_stream());
+        let is_telling = match self.has_second_get {
+            Some(true) => listens,
+            Some(false) => !listens || session.in_flight().any(has_stream),
+            None => false,
+        };
+        if is_telling {
+            cx.pass(Rule::MessageBroadcast)
+        } else {
+            cx.pass_no_row(Rule::MessageBroadcast)
+        }
+    }
+
+    /// A server may have no room for a second GET stream, so only the first has a finding.
     fn listened(&mut self, case: Case, outcome: &Outcome, cx: &mut Context) {
-        if std::mem::replace(&mut self.has_listened, true) || turned_away::reason(case).is_some() {
-            return;
-        }
-        if outcome.session_denied && cx.has_failed(Rule::SessionLost) {
-            return;
-        }
         let is_stream = case.transfer.is_served() && case.has_stream();
+        let is_turned_away = turned_away::reason(case).is_some();
+        if std::mem::replace(&mut self.has_listened, true) {
+            self.has_second_get = Some(is_stream);
+            if !(is_stream || is_turned_away || (400..500).contains(&case.status())) {
+                cx.doubt(Rule::GetResponseInvalid);
+            }
+            return;
+        }
+        if is_turned_away || outcome.session_denied && cx.has_failed(Rule::SessionLost) {
+            return;
+        }
         cx.record_reaction("GET", || {
             if is_stream { "an event stream".into() } else { format!("HTTP {}", case.status()) }
         });
@@ -189,6 +219,18 @@ impl Streams {
             );
             cx.fail(Rule::StreamBuffered, case.server_violation(message));
         }
+    }
+}
+
+fn replay(case: Case, event: &[u8], is_own: bool, cx: &mut Context) {
+    let later =
+        case.session.history.iter().rev().take_while(|it| it.serial >= case.transfer.span.end);
+    let mut later = later.filter_map(|sent| sent.http.as_ref());
+    if !is_own {
+        let message = "a resumed stream replayed a message of another stream";
+        cx.fail(Rule::ResumptionReplaysOtherStream, showing(case, message, event));
+    } else if later.any(|it| it.purpose == Purpose::Message && it.has_stream()) {
+        cx.pass(Rule::ResumptionReplaysOtherStream);
     }
 }
 
@@ -269,8 +311,9 @@ fn event_id(case: Case, event: &Event, first: bool, reused: bool, cx: &mut Conte
     // The revision is still unsettled in the response to `initialize`.
     if first && case.transfer.purpose == Purpose::Message && case.session.is_open() {
         let primes = event.id.is_some() && !has_data;
-        // An empty id leaves the client with none to resume from.
-        if event.id.as_ref().is_some_and(|id| id.is_empty()) {
+        // An empty id leaves the client with none to resume from, and without a `data` field its
+        // parser may show it no event.
+        if event.id.as_ref().is_some_and(|id| id.is_empty() || event.data.is_none()) {
             cx.doubt(Rule::StreamNotPrimed);
         }
         if primes || !cx.has_failed(Rule::StreamNotPrimed) {
@@ -291,13 +334,6 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
         cx.fail(Rule::ReplyOnGetStream, violation("a reply came on the GET stream"));
     } else if message.is_reply() && has_get_stream {
         cx.pass(Rule::ReplyOnGetStream);
-    }
-    // With one stream there is nowhere else for a message to go.
-    let is_other = |request: &Rc<Sent>| request.serial != sent.serial;
-    let has_stream = |request: &Rc<Sent>| request.http.as_ref().is_some_and(|it| it.has_stream());
-    let has_two_streams = || has_get_stream && (!listens || session.in_flight().any(has_stream));
-    if !message.is_reply() && has_two_streams() {
-        cx.pass(Rule::MessageBroadcast);
     }
     let token = message.params().member("progressToken");
     let has_token = |request: &&Rc<Sent>| Some(request.message.meta("progressToken")) == token;
@@ -333,20 +369,17 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
         }
         (belongs, what)
     } else {
-        // A question does not name the request that it may belong to.
-        let is_question =
-            matches!(message.method(), "sampling/createMessage" | "elicitation/create");
-        if listens && is_question && session.in_flight().any(|request| request.is_work()) {
-            cx.doubt(Row::HttpGetStreamUnrelated);
-        }
-        return;
+        return unnamed_request(case, message, cx);
     };
     if listens {
         cx.fail(Row::HttpGetStreamUnrelated, violation(what));
     } else if !belongs {
         cx.fail(ON_POST, violation(what));
+        // Its own stream may have had it too.
+        cx.doubt(Rule::MessageBroadcast);
     } else {
-        if session.in_flight().any(is_other) {
+        // A careless server writes to the latest stream.
+        if session.in_flight().any(|other| other.serial > sent.serial) {
             cx.pass(ON_POST)
         } else {
             cx.pass_no_row(ON_POST)
@@ -354,5 +387,25 @@ fn placement(case: Case, message: &Message, cx: &mut Context) {
         if has_get_stream {
             cx.pass(Row::HttpGetStreamUnrelated);
         }
+    }
+}
+
+/// Other messages do not say which request they concern, if any.
+fn unnamed_request(case: Case, message: &Message, cx: &mut Context) {
+    let Case { sent, transfer, session } = case;
+    let method = message.method();
+    let is_change =
+        method.ends_with("/list_changed") || method == "notifications/resources/updated";
+    let is_part_of_work =
+        matches!(method, "sampling/createMessage" | "elicitation/create" | "notifications/message");
+    match transfer.purpose {
+        Purpose::Listen if is_part_of_work && session.in_flight().any(|it| it.is_work()) => {
+            cx.doubt(Row::HttpGetStreamUnrelated)
+        }
+        Purpose::Message if is_change && !sent.is_work() => cx.doubt(ON_POST),
+        Purpose::Message if is_part_of_work && sent.method() == "subscriptions/listen" => {
+            cx.doubt(ON_POST)
+        }
+        _ => {}
     }
 }

@@ -3,7 +3,7 @@
 
 use super::Case;
 use crate::report::CannotTest;
-use crate::session::{Kind, Outcome};
+use crate::session::Outcome;
 use crate::verdict::Context;
 
 /// Servers and proxies refuse heads from about twice this size on, each with a status of its own.
@@ -43,19 +43,12 @@ pub fn note(case: Case, outcome: &Outcome, cx: &mut Context) {
     if case.status() != 411 && !outcome.session_denied {
         cx.note_gap(format!("A request for {told}."));
     }
-    let untested = |cause: String| {
+    cx.note_turned_away(sent, || {
         let evidence = [sent.request_excerpts(session, ""), transfer.response_excerpts("HTTP", "")];
         let fix = match case.status() {
             401 | 403 => "Pass a token that allows it, with --token-env NAME or --client-id.",
             _ => "Read the server's log, and that of any gateway in front of it.",
         };
-        CannotTest { evidence: evidence.concat(), ..CannotTest::new(cause).fix(fix) }
-    };
-    if let Some(tool) = &sent.tool {
-        let first = cx.verdicts.turned_away.entry(tool.name.clone());
-        first.or_insert_with(|| Some(untested(format!("no tool did its job, and {told}"))));
-    } else if sent.method() == Kind::Tools.method() {
-        let cause = format!("the tools could not be listed in {}: {told}", session.revision);
-        cx.verdicts.failed_list.get_or_insert_with(|| untested(cause));
-    }
+        Some(CannotTest { evidence: evidence.concat(), ..CannotTest::new(told).fix(fix) })
+    });
 }

@@ -244,6 +244,7 @@ impl Session {
             transfer.span.clone().for_each(|serial| self.give_up(serial, Silence::Unknown, watch));
         }
         if session_denied && transfer.purpose == Purpose::Message {
+            self.http_mut().denied = true;
             self.end(Ending::Abandoned, watch);
         }
     }

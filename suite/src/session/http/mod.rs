@@ -85,6 +85,8 @@ pub struct HttpSession {
     pub session_id: Option<String>,
     /// The client has ended the session.
     pub ended: bool,
+    /// The server has said that it does not know the session, which is therefore over.
+    pub denied: bool,
     /// The id of another session that the client has ended.
     pub ended_other: Option<String>,
     pub endpoint: Option<Url>,
@@ -136,6 +138,7 @@ impl HttpSession {
             address,
             session_id: None,
             ended: false,
+            denied: false,
             ended_other: None,
             endpoint: None,
             has_listened: false,
