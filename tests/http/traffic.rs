@@ -1,5 +1,7 @@
 //! How we treat a server, and what we show of its faults.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -188,4 +190,23 @@ fn our_first_contact_does_not_take_the_only_place_of_a_server() {
     });
     let report = check_briefly(&relay.url(), &[]);
     assert_eq!(report["verdict"], "pass", "{:?}", findings(&report));
+}
+
+#[test]
+fn sessions_that_the_server_ends_use_up_no_relaunches() {
+    let served = Served::fixture("--http", &[], &[]);
+    let uses = Mutex::new(HashMap::<String, u32>::new());
+    let relay = Relay::to(&served.url, move |request| {
+        let request = request.to_lowercase();
+        let id = request.lines().find_map(|line| line.strip_prefix("mcp-session-id: "))?;
+        let mut uses = uses.lock().unwrap();
+        let count = uses.entry(id.to_owned()).or_default();
+        *count += 1;
+        response("404 Not Found", "", "").filter(|_| *count > 30)
+    });
+    let report = check_briefly(&relay.url(), &["--limit", "relaunches=1"]);
+    let gaps = report["servers"][0]["gaps"].to_string();
+    assert_has(&gaps, "ended a session before we did");
+    assert!(!gaps.contains("did not run"), "{gaps}");
+    assert_eq!(findings(&report), [""; 0]);
 }

@@ -166,8 +166,8 @@ pub async fn streams(client: &mut Client) {
     };
     let has_ids = |sent: &&Rc<Sent>| http.event_ids(sent.serial).next().is_some();
     let mut finished = session.history.iter().filter(is_finished).filter(has_ids);
-    // The oldest has the most behind it, and the latest is the least likely to be forgotten.
-    let chosen = [finished.next(), finished.next_back()].into_iter().flatten();
+    // The oldest has the most behind it, and the last but one is the least likely to be forgotten.
+    let chosen = [finished.next(), finished.nth_back(1)].into_iter().flatten();
     let ids = chosen.flat_map(|sent| http.event_ids(sent.serial).take(2));
     let resumptions: Vec<_> =
         ids.map(|id| Overrides::method("GET").with(LAST_EVENT_ID, id)).collect();

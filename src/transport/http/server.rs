@@ -42,6 +42,8 @@ pub struct HttpServer {
     pub(super) hangs: Cell<u32>,
     /// A request has been served after being told that its session is unknown.
     pub(super) loses_sessions: Cell<bool>,
+    /// Each try of a message has been told so.
+    pub(super) ends_sessions: Cell<bool>,
     /// The server finds headers only under names in lower case.
     pub(super) lower_case: Cell<bool>,
     /// Sessions that were opened on the way. They are ended last, in case that harms the server.
@@ -109,6 +111,7 @@ impl HttpServer {
             paused_until: Cell::new(Instant::now()),
             hangs: Cell::new(0),
             loses_sessions: Cell::new(false),
+            ends_sessions: Cell::new(false),
             lower_case: Cell::new(false),
             leftover_sessions: RefCell::default(),
             wants_token: Cell::new(false),

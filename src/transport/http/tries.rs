@@ -89,8 +89,10 @@ async fn begin<'a>(
     request.alone = transfer.overrides != Overrides::default()
         || sent.tool.as_ref().is_some_and(|tool| tool.changes_state);
     request.lower_case = head.lower_case;
-    // A request for which a server has no route gets 404 too, and is worth fewer tries.
-    let tries = if sent.is_bodiless() && !server.loses_sessions.get() {
+    // A 404 is worth fewer tries where it has another likely cause: the server has no such route,
+    // or it ends sessions.
+    let is_explained = sent.is_bodiless() || server.ends_sessions.get();
+    let tries = if is_explained && !server.loses_sessions.get() {
         SESSION_TRIES / 4
     } else {
         SESSION_TRIES
@@ -126,6 +128,9 @@ async fn begin<'a>(
                 report(HttpEvent::Retry(status, Box::new(again))).await;
                 continue;
             }
+        }
+        if tried == tries && !sent.is_bodiless() && status == 404 {
+            server.ends_sessions.set(true);
         }
         if tried > 1 && reply.head.is_success() {
             let is_respelled = request.lower_case && !head.lower_case;
