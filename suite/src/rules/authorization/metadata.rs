@@ -49,8 +49,7 @@ pub fn further_challenge(case: Case, first: Case, cx: &mut Context) {
             cx.fail(Row::AuthorizationChallengeNamesMetadata, unnamed(case, ""));
         }
         let sought = |http: &HttpSession| challenge::metadata_paths(response, &http.address.url);
-        if !case.session.http.iter().flat_map(|http| sought(http)).any(|path| path == named.path())
-        {
+        if !case.session.http.iter().flat_map(sought).any(|path| path == named.path()) {
             cx.doubt(Row::AuthorizationMetadataDiscoverable);
         }
     }

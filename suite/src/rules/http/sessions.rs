@@ -189,11 +189,8 @@ impl Sessions {
         let violation =
             |subject, what, expected| case.wrong_status(subject, what, SESSION_ID, expected);
         match deviation {
-            Deviation::NoSession if !case.is_post() => {
-                if !served && status != 400 {
-                    cx.doubt(Rule::MissingSessionStatus);
-                }
-            }
+            Deviation::NoSession if !case.is_post() && (served || status == 400) => {}
+            Deviation::NoSession if !case.is_post() => cx.doubt(Rule::MissingSessionStatus),
             Deviation::NoSession if case.sent.method() != "initialize" => {
                 cx.record_reaction("request without a session id", || format!("HTTP {status}"));
                 if !served {
@@ -210,10 +207,10 @@ impl Sessions {
             // The server may say so of every session, ended or not.
             Deviation::EndedSession if status == 404 && !case.session.has_served => {}
             // HTTP lets a DELETE that is repeated succeed again.
-            Deviation::EndedSession if case.transfer.purpose == Purpose::EndSession => {
-                if status != 404 {
-                    cx.doubt(Rule::EndedSessionStatus);
-                }
+            Deviation::EndedSession
+                if case.transfer.purpose == Purpose::EndSession && status != 404 =>
+            {
+                cx.doubt(Rule::EndedSessionStatus)
             }
             Deviation::EndedSession => {
                 cx.record_reaction("request in an ended session", || format!("HTTP {status}"));
