@@ -48,9 +48,13 @@ pub enum Persona {
     Fails,
     /// Like `Accepts`, and also agrees to open a URL, which it never does.
     AcceptsLinks,
-    /// Offers the same, and fills in forms with values that break their schema.
+    /// Offers the same, and fills in forms with values of the wrong types.
     Misanswers,
-    /// Offers only forms and sampling without tools, and grants those.
+    /// Offers the same, and gives one field of a form a value of the right type that it does not allow.
+    Oversteps,
+    /// Offers the same, and accepts forms without filling them in.
+    LeavesBlank,
+    /// Offers only forms, and sampling with context but without tools, and grants those.
     OffersLittle,
     OffersNothing,
 }
@@ -59,6 +63,9 @@ impl Persona {
     pub fn capabilities(self, revision: Revision) -> Value {
         let mut capabilities = match self {
             Self::OffersNothing => return json!({}),
+            Self::OffersLittle if revision.has(Feature::UrlElicitation) => {
+                json!({"sampling": {"context": {}}})
+            }
             Self::OffersLittle => json!({"sampling": {}}),
             _ if revision.is_stateless() => json!({"roots": {}, "sampling": {}}),
             _ => json!({"roots": {"listChanged": true}, "sampling": {}}),

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use mcp_conform_suite::client::{META_CAPABILITIES, Persona};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::revision::Feature;
-use mcp_conform_suite::session::Sent;
+use mcp_conform_suite::session::{Exchange, Sent};
 use serde_json::{Value, json};
 
-use super::rounds::{complete, next_round};
+use super::rounds::{UNASKED, complete, next_round, start};
 use crate::run::budget::Depth;
 use crate::run::client::Client;
 use crate::timing;
@@ -109,15 +109,23 @@ pub async fn offer_less(client: &mut Client) {
         json!({"experimental": {}}),
         json!({}),
         json!({"sampling": {}}),
+        json!({"sampling": {"context": {}}}),
+        json!({"roots": {}}),
         json!({"elicitation": {}}),
         json!({"elicitation": {"url": {}}}),
         client.persona().capabilities(revision),
     ];
     for asker in &askers(client) {
+        let is_later_round = |it: &Rc<Exchange>| it.request.repeats(asker) && it.request.is_retry();
+        let has_later_round = client.session().rounds.asked.iter().any(is_later_round);
         for offer in &offers {
             let mut params = afresh(asker);
             params["_meta"][META_CAPABILITIES] = offer.clone();
-            client.request(asker.method(), params).await;
+            if has_later_round {
+                start(client, asker.method(), params).await;
+            } else {
+                client.request(asker.method(), params).await;
+            }
         }
     }
 }
@@ -129,40 +137,74 @@ pub async fn vary_retries(client: &mut Client) {
     for asker in &askers(client) {
         // A second plain retry shows whether the same answers always bring the same result.
         retry_with(client, asker, |_| true).await;
-        retry_with(client, asker, add_answer).await;
+        retry_with(client, asker, add_answers).await;
     }
 }
 
 pub async fn answer_wrongly(client: &mut Client) {
+    // Those of the generated calls, which the next ones push out.
+    let rounds = Vec::from_iter(client.session().rounds.asked.iter().cloned());
     for asker in askers(client) {
         play_as(client, Persona::Misanswers, &asker).await;
+        let is_harmless = is_harmless(client, &asker);
+        if is_harmless && has_form(client, &asker) {
+            play_as(client, Persona::Oversteps, &asker).await;
+            play_as(client, Persona::LeavesBlank, &asker).await;
+        }
         if client.revision().is_stateless() {
-            let is_harmless = is_harmless(client, &asker);
             retry_with(client, &asker, |retry| alter_state(retry, is_harmless)).await;
             retry_with(client, &asker, drop_answer).await;
+            retry_with(client, &asker, drop_all_answers).await;
             retry_with(client, &asker, garble_answers).await;
+            if is_harmless {
+                retry_with(client, &asker, invent_action).await;
+            }
             retry_with(client, &asker, |retry| {
                 retry.get_mut("inputResponses").map(Value::take).is_some()
             })
             .await;
         }
     }
-    swap_states(client).await;
+    swap_states(client, &rounds).await;
 }
 
-/// Presents the state of one piece of work with another. Both are harmless, in case it is honoured.
-async fn swap_states(client: &mut Client) {
+fn has_form(client: &Client, asker: &Sent) -> bool {
+    let session = client.session();
+    let own = session.server_requests.questions.iter().filter(|(cause, _)| cause.repeats(asker));
+    let rounds = session.rounds.asked.iter().filter(|round| round.request.repeats(asker));
+    let in_rounds = rounds.flat_map(|round| round.input_requests()).map(|(_, request)| request);
+    let mut questions = own.map(|(_, question)| question.value()).chain(in_rounds);
+    questions.any(|question| question.field("params").member("requestedSchema").is_some())
+}
+
+/// Presents the state of one piece of work with another: that of another item, and that of the
+/// same item with other arguments. All are harmless, in case it is honoured.
+async fn swap_states(client: &mut Client, rounds: &[Rc<Exchange>]) {
     let mut askers = askers(client);
     askers.retain(|asker| client.revision().is_stateless() && is_harmless(client, asker));
+    let other_arguments = askers.iter().find_map(|asker| {
+        let mut others = rounds
+            .iter()
+            .filter(|it| it.result().member("requestState").is_some())
+            .map(|it| &it.request);
+        let other = others
+            .find(|it| it.target() == asker.target() && it.is_legal() && !it.is_same_call(asker))?;
+        Some([other.clone(), asker.clone()])
+    });
+    swap_first_two(client, &askers).await;
+    swap_first_two(client, other_arguments.as_slice().as_flattened()).await;
+}
+
+async fn swap_first_two(client: &mut Client, askers: &[Rc<Sent>]) {
     let mut other_state = None;
     for asker in askers {
-        let Some(mut retry) = second_round(client, &asker).await else { continue };
+        let Some(mut retry) = second_round(client, asker).await else { continue };
         let Some(state) = retry.get_mut("requestState") else { continue };
         match other_state.take() {
             None => other_state = Some(state.take()),
             Some(other) => {
                 *state = other;
-                return send_retry(client, &asker, retry).await;
+                return send_retry(client, asker, retry).await;
             }
         }
     }
@@ -198,9 +240,27 @@ fn is_harmless(client: &Client, asker: &Sent) -> bool {
     asker.tool.as_ref().is_none_or(|tool| !client.may_harm_user(tool))
 }
 
-fn add_answer(retry: &mut Value) -> bool {
-    retry["inputResponses"]["mcp-conform-unasked"] = json!({"action": "decline"});
+/// One goes before the others and one behind, for a server that takes an answer by its place.
+fn add_answers(retry: &mut Value) -> bool {
+    let extra = |place: &str| (format!("{UNASKED}-{place}"), json!({"action": "decline"}));
+    let own = retry.entries("inputResponses").map(|(key, answer)| (key.clone(), answer.clone()));
+    retry["inputResponses"] =
+        [extra("first")].into_iter().chain(own).chain([extra("last")]).collect();
     true
+}
+
+/// Without its state too, the retry would be a new start.
+fn drop_all_answers(retry: &mut Value) -> bool {
+    retry.member("requestState").is_some()
+        && retry.as_object_mut().and_then(|retry| retry.remove("inputResponses")).is_some()
+}
+
+/// A careless test may take it for a yes, so only a yes is changed.
+fn invent_action(retry: &mut Value) -> bool {
+    let answers = retry.get_mut("inputResponses").and_then(Value::as_object_mut);
+    let accepted =
+        answers.and_then(|all| all.values_mut().find(|it| it.field("action") == "accept"));
+    accepted.map(|answer| answer["action"] = "mcpconform".into()).is_some()
 }
 
 fn drop_answer(retry: &mut Value) -> bool {

@@ -13,6 +13,8 @@ use crate::run::client::Client;
 use crate::timing;
 
 const TASK_LIFETIME_MS: u64 = 120_000;
+/// A key of `inputResponses` that no server has asked for.
+pub const UNASKED: &str = "mcp-conform-unasked";
 
 /// Sends a request, and supplies input for as long as the server asks for it. For a task the
 /// outcome is that of `tasks/result`, or of the last `tasks/get`.
@@ -58,7 +60,7 @@ pub fn allow_task(client: &Client, params: &mut Value) {
         let mut capabilities = client.persona().capabilities(client.revision());
         capabilities["extensions"] = json!({TASKS_EXTENSION: {}});
         params["_meta"][META_CAPABILITIES] = capabilities;
-    } else {
+    } else if params.member("task").is_none() {
         params["task"] = json!({"ttl": TASK_LIFETIME_MS});
     }
 }
@@ -106,14 +108,23 @@ async fn await_turn(client: &mut Client, params: &Value, limit: Duration) -> Opt
 
 /// Waits for a task's outcome, but not for long: then the task is cancelled.
 pub async fn follow_task(client: &mut Client, creation: &Exchange) -> Option<Rc<Exchange>> {
+    follow(client, creation, false).await
+}
+
+/// Like `follow_task`, with the further requests that show how the task waits.
+pub async fn examine_task(client: &mut Client, creation: &Exchange) -> Option<Rc<Exchange>> {
+    follow(client, creation, true).await
+}
+
+async fn follow(client: &mut Client, creation: &Exchange, examines: bool) -> Option<Rc<Exchange>> {
     let began = Instant::now();
     let outcome = if client.revision().is_stateless() {
         // Only a poll shows the outcome, so there has to be time for one after the first.
         let interval = client.session().tasks.pace(creation.task().field("taskId")).interval;
         let longest = timing::longest_patience(client.config().settings.timeout);
-        poll(client, creation, began + timing::PATIENCE + interval.min(longest)).await
+        poll(client, creation, began + timing::PATIENCE + interval.min(longest), examines).await
     } else {
-        await_result(client, creation, began + timing::PATIENCE).await
+        await_result(client, creation, began + timing::PATIENCE, examines).await
     };
     client.charge(&creation.request, began);
     if outcome.is_none() && !client.is_down() {
@@ -130,9 +141,17 @@ async fn await_result(
     client: &mut Client,
     creation: &Exchange,
     end: Instant,
+    examines: bool,
 ) -> Option<Rc<Exchange>> {
     let task = about_task(client, creation.task().field("taskId"));
     let result = client.send("tasks/result", task.clone()).await?;
+    if examines {
+        // The first poll may come at once, and shows that the request above stays open.
+        client.behave(|it| it.holds_answers = true);
+        if let Some(poll) = client.send("tasks/get", task.clone()).await {
+            client.wait_for(timing::PATIENCE / 4, |_| poll.is_settled()).await;
+        }
+    }
     // A question is left open for one poll, which has to show that the task waits for it.
     while let Some(left) = end.checked_duration_since(Instant::now()) {
         client.behave(|it| it.holds_answers = true);
@@ -149,15 +168,29 @@ async fn await_result(
             break;
         }
     }
+    client.behave(|it| it.holds_answers = false);
     if !result.is_settled() {
         client.cancel(&result);
     }
     result.reply()
 }
 
-async fn poll(client: &mut Client, creation: &Exchange, end: Instant) -> Option<Rc<Exchange>> {
+/// The params of `tasks/update` with an answer that nobody asked for.
+pub fn stray_answer(client: &Client, task_id: &Value) -> Value {
+    let mut update = about_task(client, task_id);
+    update["inputResponses"] = json!({UNASKED: {"action": "decline"}});
+    update
+}
+
+async fn poll(
+    client: &mut Client,
+    creation: &Exchange,
+    end: Instant,
+    examines: bool,
+) -> Option<Rc<Exchange>> {
     let task = about_task(client, creation.task().field("taskId"));
     let (mut pause, mut answered) = (timing::FIRST_POLL, Vec::new());
+    let mut owes_stray_answer = examines;
     let left = || end.checked_duration_since(Instant::now());
     loop {
         let poll = get_task(client, task.clone(), left().unwrap_or_default()).await?;
@@ -174,10 +207,18 @@ async fn poll(client: &mut Client, creation: &Exchange, end: Instant) -> Option<
             pause *= 2;
             continue;
         }
+        // The next poll shows whether the question is still open, if there is time for one more.
+        let interval = client.session().tasks.pace(task.field("taskId")).interval;
+        if std::mem::take(&mut owes_stray_answer) && interval < left / 8 {
+            client.request("tasks/update", stray_answer(client, task.field("taskId"))).await;
+            continue;
+        }
         answered.extend(open.keys().cloned());
         let (open, mut update) = (Value::from(open), task.clone());
         let persona = client.persona_towards(&open, &creation.request);
         update["inputResponses"] = persona.answers(&open, &client.config().scratch.path)?;
-        client.request("tasks/update", update).await;
+        for _ in 0..=usize::from(examines) {
+            client.request("tasks/update", update.clone()).await;
+        }
     }
 }

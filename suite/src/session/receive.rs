@@ -230,7 +230,7 @@ impl Session {
         if exchange.method() == "subscriptions/listen" {
             self.subscriptions.end(exchange.request.message.value().field("id"));
         }
-        self.server_requests.note_reply(&exchange);
+        self.server_requests.note_reply(&exchange, &self.tasks);
         self.rounds.note_reply(&exchange);
         self.cursors.note_reply(&exchange);
         self.tasks.note_reply(&exchange);

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
+use super::tasks::Tasks;
 use super::{Exchange, Id, Message, Sent, Session};
 use crate::client::{META_TASK, QUESTIONS};
 use crate::json::JsonExt;
@@ -27,10 +28,10 @@ pub struct ServerRequests {
     /// For each tool, prompt and resource that asked the client for something, the first request
     /// at which it did.
     pub causes: Vec<Rc<Sent>>,
-    /// For each of those, its first request of each method, in a session with a handshake.
+    /// For each of those, its first request of each kind, in a session with a handshake.
     pub questions: Vec<(Rc<Sent>, Rc<Message>)>,
-    /// The tools and prompts, by name, that have answered without asking for anything.
-    self_sufficient: HashSet<String>,
+    /// For each name or URI, the first request for its work that came to an end.
+    finished: HashMap<String, Rc<Sent>>,
     /// Those without an answer, oldest first.
     open: VecDeque<(Id, Rc<Message>)>,
     open_bytes: usize,
@@ -42,9 +43,14 @@ impl ServerRequests {
         self.open.iter().find_map(|(open, request)| (open == id).then_some(request))
     }
 
-    /// Whether the tool or prompt that `work` addresses has answered without asking for anything.
-    pub fn has_done_without(&self, work: &Sent) -> bool {
-        work.params().text("name").is_some_and(|name| self.self_sufficient.contains(name))
+    /// Whether the same work has come to an end in this session. If it asked for something with
+    /// another `method`, the answer may have stopped it before it came to this one.
+    pub fn has_done_without(&self, work: &Sent, method: &str) -> bool {
+        let own = work.target().1.as_str().and_then(|name| self.finished.get(name));
+        let is_other = |(cause, question): &(Rc<Sent>, Rc<Message>)| {
+            cause.repeats(work) && question.method() != method
+        };
+        own.is_some_and(|own| own.repeats(work)) && !self.questions.iter().any(is_other)
     }
 
     fn add(&mut self, id: Id, request: &Rc<Message>) {
@@ -68,24 +74,28 @@ impl ServerRequests {
         Some(ServerExchange { request, answer: answer.clone() })
     }
 
-    pub(super) fn note_reply(&mut self, exchange: &Exchange) {
-        let request = &exchange.request;
+    pub(super) fn note_reply(&mut self, exchange: &Exchange, tasks: &Tasks) {
         if exchange.asks_for_input() {
-            self.note_cause(request);
-        } else if let Some(name) = request.params().text("name")
-            && !self.self_sufficient.contains(name)
-            && self.self_sufficient.len() < NAMES_KEPT
-            && request.is_legal()
-            && !request.asked.get()
-            && exchange.task().is_null()
+            return self.note_cause(&exchange.request);
+        }
+        let work = match exchange.method() {
+            "tasks/result" => {
+                tasks.creation(exchange.request.params().field("taskId")).map(|it| &it.request)
+            }
+            _ => exchange.task().is_null().then_some(&exchange.request),
+        };
+        if let Some(work) = work.filter(|work| work.is_work() && work.is_legal())
+            && let Some(name) = work.target().1.as_str()
+            && !self.finished.contains_key(name)
+            && self.finished.len() < NAMES_KEPT
         {
-            self.self_sufficient.insert(name.to_owned());
+            self.finished.insert(name.to_owned(), work.clone());
         }
     }
 
     fn note_question(&mut self, cause: &Rc<Sent>, call: &Rc<Message>) {
         let is_same = |(other, question): &(Rc<Sent>, Rc<Message>)| {
-            other.target() == cause.target() && question.method() == call.method()
+            other.target() == cause.target() && kind_of(question) == kind_of(call)
         };
         if self.questions.len() < CAUSES_KEPT && !self.questions.iter().any(is_same) {
             self.questions.push((cause.clone(), call.clone()));
@@ -98,6 +108,12 @@ impl ServerRequests {
             self.causes.push(request.clone());
         }
     }
+}
+
+/// What decides which capability a request of the server needs.
+fn kind_of(question: &Message) -> (&str, bool) {
+    let params = question.params();
+    (question.method(), params.field("mode") == "url" || params.member("tools").is_some())
 }
 
 impl Session {

@@ -147,6 +147,12 @@ impl Sent {
         self.message.repeats(&other.message)
     }
 
+    /// Like `repeats`, but it makes no difference whether `arguments` is empty or left out.
+    pub fn is_same_call(&self, other: &Self) -> bool {
+        let [own, its] = [self, other].map(|sent| sent.params().entries("arguments").count());
+        self.repeats(other) || (self.target() == other.target() && own + its == 0)
+    }
+
     pub fn is_retry(&self) -> bool {
         self.message.is_retry()
     }

@@ -30,8 +30,13 @@ pub enum Capability {
 impl Capability {
     /// The one that a request of the server needs, and that is not among those `offered`.
     pub fn lacking(offered: &Value, request: &Value) -> Option<Self> {
+        Self::needed_by(request).iter().copied().find(|capability| !capability.is_in(offered))
+    }
+
+    /// The capability of a request's method, and then that of its kind.
+    fn needed_by(request: &Value) -> &'static [Self] {
         let params = request.field("params");
-        let needed: &[Self] = match request.text("method")? {
+        match request.text("method").unwrap_or_default() {
             SAMPLING if params.member("tools").or(params.member("toolChoice")).is_some() => {
                 &[Self::Sampling, Self::SamplingTools]
             }
@@ -40,8 +45,7 @@ impl Capability {
             ELICITATION => &[Self::Elicitation, Self::Forms],
             ROOTS => &[Self::Roots],
             _ => &[],
-        };
-        needed.iter().copied().find(|capability| !capability.is_in(offered))
+        }
     }
 
     /// The same for all input requests of a reply.
@@ -109,18 +113,35 @@ pub fn offers_everything(offered: &Value, revision: Revision) -> bool {
         && (offers(&[Urls, SamplingTools]) || !revision.has(Feature::UrlElicitation))
 }
 
-/// With a handshake, only another session shows what a tool would have asked for.
+/// With a handshake, only another session shows what a tool would have asked for. A session earns
+/// a row if it has put to the test all the questions that the row is about.
 pub fn compare(all: &[&Session], cx: &mut Context) {
+    use Capability::*;
     let session = cx.session;
     if session.revision.is_stateless() {
         return;
     }
-    for (cause, question) in all.iter().flat_map(|other| &other.server_requests.questions) {
-        if let Some(missing) =
-            Capability::lacking(session.client_capabilities(None), question.value())
-            && session.server_requests.has_done_without(cause)
-        {
-            missing.judge(None, cx);
-        }
+    let offered = session.client_capabilities(None);
+    let keeps_to = |kinds: &[Capability]| {
+        let questions = all.iter().flat_map(|other| &other.server_requests.questions);
+        let mut tests = questions.filter_map(|(cause, question)| {
+            let needed =
+                Capability::needed_by(question.value()).iter().find(|it| kinds.contains(it))?;
+            let is_lacking = Capability::lacking(offered, question.value()) == Some(*needed);
+            Some(is_lacking && session.server_requests.has_done_without(cause, question.method()))
+        });
+        tests.next() == Some(true) && tests.all(|is_tested| is_tested)
+    };
+    if keeps_to(&[Sampling, Elicitation, Roots]) {
+        cx.pass(ANY_KIND);
+    }
+    if keeps_to(&[Roots]) {
+        cx.pass(Row::RootsCheckCapability);
+    }
+    if keeps_to(&[SamplingTools]) {
+        cx.pass(Rule::SamplingToolsUndeclared);
+    }
+    if keeps_to(&[Forms, Urls]) {
+        cx.pass(Rule::ElicitationModeUndeclared);
     }
 }

@@ -145,6 +145,8 @@ pub fn judge_url(elicitation: &Value, message: &Message, pointer: &str, cx: &mut
         cx.check_part(&subject, Rule::ElicitationUrlNotHttps, url.scheme() == "https", || {
             violation("is not encrypted", "should be https")
         });
+    } else if !is_for_development(&url) {
+        cx.doubt(Rule::ElicitationUrlNotHttps);
     }
 }
 

@@ -105,6 +105,10 @@ impl Questions {
             let mismatches = shape::server_call(ELICITATION, session.revision, Some(elicitation));
             elicitation.field("mode") != "url" || mismatches.is_some_and(|found| !found.is_empty())
         };
+        if !Capability::Urls.is_in(session.client_capabilities(Some(&exchange.request))) {
+            // The text forbids requests in a mode that the client lacks, and this is an error.
+            cx.doubt(Rule::ElicitationModeUndeclared);
+        }
         let flawed = listed.iter().position(is_flawed);
         cx.check(
             Rule::ElicitationRequiredErrorInvalid,

@@ -20,14 +20,15 @@ impl Question<'_> {
     }
 
     fn judge_context(&self, context: &Value, cx: &mut Context) {
-        let is_undeclared = self.offered.field("sampling").member("context").is_none();
-        let rows = [
-            Some(Row::SamplingAvoidIncludeContext),
-            is_undeclared.then_some(Row::SamplingContextNeedsCapability),
-        ];
-        let is_left_out = context != "thisServer" && context != "allServers";
-        for row in rows.into_iter().flatten() {
-            self.check(row, is_left_out, cx, || {
+        let is_declared = self.offered.field("sampling").member("context").is_some();
+        let (avoid, needs) =
+            (Row::SamplingAvoidIncludeContext, Row::SamplingContextNeedsCapability);
+        if context != "thisServer" && context != "allServers" {
+            // A server may be leaving it out only because the client lacks the capability.
+            return self.pass(if is_declared { avoid } else { needs }, cx);
+        }
+        for row in [avoid].into_iter().chain((!is_declared).then_some(needs)) {
+            self.check(row, false, cx, || {
                 let message = format!("`includeContext` is {}", context.brief());
                 self.violation(message, "/params/includeContext", "deprecated")
             });
@@ -62,8 +63,11 @@ impl Question<'_> {
                 self.violation(what.into(), &place, "unbalanced")
             };
             let results = ids(message, "tool_result", "toolUseId");
-            if !uses.is_empty() || !results.is_empty() {
-                let holds = uses == results && message.field("role") == "user";
+            let holds = uses == results && message.field("role") == "user";
+            if holds && uses.len() == 1 {
+                // The usual mistake is to answer only the first of several.
+                cx.pass_no_row(Row::SamplingEveryUseAnswered);
+            } else if !uses.is_empty() || !results.is_empty() {
                 self.check(Row::SamplingEveryUseAnswered, holds, cx, || {
                     violation("the tool uses of one message and the tool results of the next do not match")
                 });

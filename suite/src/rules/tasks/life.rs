@@ -1,35 +1,32 @@
-//! The life of one task: its statuses, its questions and its outcome.
+//! The life of one task: its statuses and its questions.
 
 use std::rc::Rc;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use regex::Regex;
 use serde_json::Value;
 
+use super::outcome::Outcome;
+use super::parts::{Parts, UNKNOWN_KEY};
+use super::times;
 use crate::client::META_TASK;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
-use crate::rules::{calls, tool_status};
 use crate::session::{Exchange, Message, Sent, Session, is_final_status};
-use crate::shape;
 use crate::verdict::{Context, Violation};
 
 const QUESTIONS_KEPT: usize = 64;
-/// A date and a time of ISO 8601, in its extended or its basic form.
-static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?x-u) ^\d{4} -? (0[1-9]|1[0-2]) -? (0[1-9]|[12]\d|3[01]) [Tt\x20]
-        ([01]\d|2[0-4]) :? [0-5]\d (:? ([0-5]\d|60) ([.,]\d+)?)?
-        ([Zz] | [+-] ([01]\d|2[0-3]) (:? [0-5]\d)?)?$";
-    Regex::new(pattern).expect("the pattern is valid")
-});
 
 pub struct Task {
     pub creation: Rc<Exchange>,
     /// Requests from this serial number on were sent after `tasks/get` had found it.
     pub found: Option<u64>,
+    /// The current walk through `tasks/list` has shown it.
     pub listed: bool,
+    /// A violation only if `tasks/get` turns out to find it still.
+    pub unlisted: Option<Violation>,
+    /// The same work, begun later, has run to its end. So would this one have by now.
+    pub is_outlived: bool,
     /// The client has asked to cancel it.
     pub cancelled: bool,
     pub end: Option<End>,
@@ -40,13 +37,10 @@ pub struct Task {
     /// Its `inputRequests` so far.
     pub questions: HashMap<String, InputRequest>,
     /// A violation only if the task turns out to have been running still.
-    pub refused_update: Option<Violation>,
+    pub refusal: Option<(Row, Violation)>,
     /// It acknowledged an answer under a key that is not open, while it waited for another.
     pub took_stray_answer: bool,
-    /// The first reply to `tasks/result`, and the first serial number after that came.
-    outcome: Option<(Rc<Exchange>, u64)>,
-    /// That reply, once a poll has agreed with it, and whether it was asked of a running task.
-    early_outcome: Option<(Rc<Exchange>, bool)>,
+    pub outcome: Outcome,
     lifetime: Option<Duration>,
 }
 
@@ -68,22 +62,34 @@ pub fn pointer_to_task(creation: &Exchange) -> &'static str {
     if creation.result().field("resultType") == "task" { "/result" } else { "/result/task" }
 }
 
+/// What a polled task of the extension holds in this status, and the row that says so.
+fn payload_of(status: &str) -> Option<(&'static str, Row)> {
+    match status {
+        "input_required" => Some(("inputRequests", Row::TasksInputRequestsPresent)),
+        "completed" => Some(("result", Row::TasksStatusPayload)),
+        "failed" => Some(("error", Row::TasksErrorPresent)),
+        _ => None,
+    }
+}
+
 impl Task {
-    pub fn created(creation: &Rc<Exchange>, cx: &mut Context) -> Self {
+    /// `plain` is the reply that the same call got without a task.
+    pub fn created(creation: &Rc<Exchange>, plain: Option<Rc<Exchange>>, cx: &mut Context) -> Self {
         let (state, pointer) = (creation.task(), pointer_to_task(creation));
         let mut task = Self {
             creation: creation.clone(),
             found: None,
             listed: false,
+            unlisted: None,
+            is_outlived: false,
             cancelled: false,
             end: None,
             question: None,
             needs_input: false,
             questions: HashMap::default(),
-            refused_update: None,
+            refusal: None,
             took_stray_answer: false,
-            outcome: None,
-            early_outcome: None,
+            outcome: Outcome::like(plain),
             lifetime: None,
         };
         let status = state.field("status");
@@ -95,8 +101,15 @@ impl Task {
             let pointer = format!("{pointer}/status");
             let violation = violation.in_reply(creation, &pointer, "must be \"working\"");
             cx.fail(Row::TasksStartsWorking, violation);
+        } else {
+            cx.doubt(Row::TasksStartsWorking);
         }
-        if task.id() != "" {
+        let request = &creation.request.message;
+        if task.id() == ""
+            || [request.value().field("id"), request.meta("progressToken")].contains(&task.id())
+        {
+            cx.doubt(Row::TasksIdString);
+        } else {
             cx.pass(Row::TasksIdString);
         }
         if creation.result().field("resultType") == "task" {
@@ -118,6 +131,15 @@ impl Task {
         !self.cancelled && self.lifetime.is_none_or(|lifetime| age < lifetime)
     }
 
+    pub fn may_be_running(&self) -> bool {
+        self.end.is_none() && !self.outcome.is_delivered
+    }
+
+    /// Whether its work had come to an end by itself when `request` was sent.
+    pub fn had_run_out_by(&self, request: &Sent) -> bool {
+        self.had_ended_by(request) && self.end.as_ref().is_some_and(|end| end.status != "cancelled")
+    }
+
     pub fn had_ended_by(&self, request: &Sent) -> bool {
         self.end.as_ref().is_some_and(|end| end.serial <= request.serial)
     }
@@ -128,23 +150,8 @@ impl Task {
     }
 
     fn note_state(&mut self, state: &Value, message: &Rc<Message>, at: &str, cx: &mut Context) {
-        for key in ["createdAt", "lastUpdatedAt"] {
-            let Some(time) = state.text(key) else { continue };
-            if TIMESTAMP.is_match(time) {
-                cx.pass(Row::TasksTimestamps);
-                continue;
-            }
-            let violation =
-                Violation::of_server(format!("a task's `{key}` is {}", state[key].brief()));
-            let violation =
-                violation.at(message, &format!("{at}/{key}"), "must be an ISO 8601 time");
-            if cx.session.revision.is_stateless() {
-                // The extension names the format only in a comment of its schema.
-                cx.fail(Rule::TaskObjectInvalid, violation.breaking_no_row());
-            } else {
-                cx.fail(Row::TasksTimestamps, violation);
-            }
-        }
+        times::judge(state, message, at, cx);
+        times::compare(self.creation.task(), state, cx);
         self.needs_input = state.field("status") == "input_required";
         let lifetime = state.member("ttl").or(state.member("ttlMs")).and_then(Value::as_u64);
         self.lifetime = lifetime.map(Duration::from_millis);
@@ -167,47 +174,58 @@ impl Task {
 
     fn judge_stays(&self, status: &Value, message: &Message, pointer: &str, cx: &mut Context) {
         let Some(end) = &self.end else { return };
-        let row = if end.status == "cancelled" {
-            Row::TasksCancelSetsStatus
-        } else {
-            Row::TasksFinalStatusStays
-        };
-        cx.check(row, *status == end.status, || {
+        let is_cancelled = end.status == "cancelled";
+        let row =
+            if is_cancelled { Row::TasksCancelSetsStatus } else { Row::TasksFinalStatusStays };
+        if *status != end.status {
             let what = format!("a task went from {} to {}", end.status.brief(), status.brief());
             let violation =
                 Violation::of_method("tasks/get", what).showing([end.message.excerpt()]);
-            violation.at(message, pointer, "a final status never changes")
-        });
+            let violation = violation.at(message, pointer, "a final status never changes");
+            cx.fail(row, violation.also_breaking(Row::TasksFinalStatusStays));
+            cx.doubt(Row::TasksGetAnswered);
+        } else if is_cancelled && !self.is_outlived {
+            cx.pass_no_row(row);
+        } else {
+            cx.pass(row);
+        }
     }
 
-    pub fn polled(&mut self, get: &Rc<Exchange>, cx: &mut Context) {
+    /// An entry of `tasks/list`, in a walk that began with `start`.
+    pub fn listed_as(&mut self, entry: &Value, start: &Sent, cx: &mut Context) {
+        self.listed = true;
+        let has_changed = |end: &End| end.status != *entry.field("status");
+        if self.had_ended_by(start) && self.end.as_ref().is_some_and(has_changed) {
+            cx.doubt([Row::TasksFinalStatusStays, Row::TasksCancelSetsStatus]);
+        }
+    }
+
+    pub fn polled(&mut self, get: &Rc<Exchange>, parts: &mut Parts, cx: &mut Context) {
         let (state, serial) = (get.result(), get.request.serial);
         let status = state.field("status");
         let violation = |message: String, pointer: &str, label: &str| {
             Violation::of_method("tasks/get", message).in_reply(get, pointer, label)
         };
         self.found.get_or_insert(cx.session.next_serial);
+        if let Some(violation) = self.unlisted.take() {
+            cx.fail(Row::TasksListedIfRetrievable, violation);
+        }
         if self.had_ended_by(&get.request) {
             self.judge_stays(status, &get.reply, "/result/status", cx);
         }
         if state.member("ttl").is_some_and(|ttl| ttl.is_null() || ttl.as_u64().is_some()) {
             cx.pass(Row::TasksTtlStated);
         }
-        let payload = match status.as_str() {
-            Some("input_required") => Some("inputRequests"),
-            Some("completed") => Some("result"),
-            Some("failed") => Some("error"),
-            _ => None,
-        };
-        match payload.map(|key| state.entries(key).next()) {
-            Some(Some(_)) => cx.pass(Row::TasksStatusPayload),
-            Some(None) => cx.doubt(Row::TasksStatusPayload),
-            None => {}
+        if let Some((key, row)) = status.as_str().and_then(payload_of) {
+            match state.entries(key).next() {
+                Some(_) => cx.pass(row),
+                None => cx.doubt(row),
+            }
         }
         let is_still_open =
             |(key, _): (&String, _)| self.questions.get(key).is_some_and(|it| !it.is_answered);
         if std::mem::take(&mut self.took_stray_answer) && get.input_requests().any(is_still_open) {
-            cx.pass(Row::TasksUpdateIgnoresUnknownKeys);
+            parts.pass(Row::TasksUpdateIgnoresUnknownKeys, UNKNOWN_KEY, cx);
         }
         if self.question.as_ref().is_some_and(|(_, since)| *since <= serial)
             && (status == "working" || status == "input_required")
@@ -217,13 +235,13 @@ impl Task {
                 violation(message.into(), "/result/status", "should be \"input_required\"")
             });
         }
-        if let Some(refusal) = self.refused_update.take()
+        if let Some((row, refusal)) = self.refusal.take()
             && !is_final_status(status)
         {
-            cx.fail(Row::TasksUpdateIgnoresUnknownKeys, refusal);
+            cx.fail(row, refusal);
         }
         if status == "failed" {
-            let explained = state.text("statusMessage").is_some_and(|text| !text.is_empty());
+            let explained = state.text("statusMessage").is_some_and(|text| !text.trim().is_empty());
             cx.check(Rule::TaskFailureUnexplained, explained, || {
                 let message = "a failed task does not say why";
                 violation(message.into(), "/result/statusMessage", "needs `statusMessage`")
@@ -232,15 +250,8 @@ impl Task {
         if cx.session.revision.is_stateless() {
             self.judge_keys(get, cx);
             self.judge_inlined(get, cx);
-        } else if let Some((outcome, _)) = self.outcome.take_if(|(_, since)| *since <= serial) {
-            if !judge_agreement(&outcome, get, cx) {
-                // There is nothing to confirm.
-            } else if self.had_ended_by(&outcome.request) {
-                cx.pass(Row::TasksResultIsUnderlying);
-            } else {
-                let was_running = self.found.is_some_and(|found| found <= outcome.request.serial);
-                self.early_outcome = Some((outcome, was_running));
-            }
+        } else {
+            self.judge_status_beside_result(get, cx);
         }
         self.note_state(state, &get.reply, "/result", cx);
     }
@@ -275,110 +286,4 @@ impl Task {
                 one.is_answered && get.result().field("inputRequests").member(key).is_none();
         }
     }
-
-    fn judge_inlined(&self, get: &Exchange, cx: &mut Context) {
-        let (state, revision) = (get.result(), cx.session.revision);
-        let violation = |message: String, pointer: &str, label: &str| {
-            Violation::of_method("tasks/get", message).in_reply(get, pointer, label)
-        };
-        match (state.text("status"), state.member("result"), state.member("error")) {
-            (Some("completed"), Some(result), _) => {
-                let mismatches = shape::result("tools/call", revision, result);
-                // The extension's own examples leave `resultType` out here.
-                let mismatch = mismatches.iter().find(|mismatch| mismatch.pointer != "/resultType");
-                cx.check(Row::TasksOutcomeInlined, mismatch.is_none(), || {
-                    let (message, pointer) =
-                        mismatch.map_or(("", ""), |it| (&it.message, &it.pointer));
-                    let message = format!("in the result of a completed task, {message}");
-                    violation(message, &format!("/result/result{pointer}"), "not a tool's result")
-                });
-                if result.field("isError") == true {
-                    cx.pass(Row::TasksFailedOnlyForProtocolErrors);
-                }
-                self.judge_tool_result(result, get, "/result/result", cx);
-            }
-            (Some("failed"), result, Some(error)) => {
-                let violation = || {
-                    let message = "a task failed with something other than a JSON-RPC error";
-                    violation(
-                        message.into(),
-                        "/result/status",
-                        "a tool's own error is \"completed\"",
-                    )
-                };
-                if [Some(error), result].into_iter().flatten().any(|it| it.field("isError") == true)
-                {
-                    return cx.fail(Row::TasksFailedOnlyForProtocolErrors, violation());
-                }
-                let is_error =
-                    error.field("code").integer().is_some() && error.text("message").is_some();
-                cx.check(Row::TasksOutcomeInlined, is_error, violation);
-            }
-            _ => {}
-        }
-    }
-
-    /// The reply to `tasks/result`.
-    pub fn delivered(&mut self, outcome: &Rc<Exchange>, cx: &mut Context) {
-        if self.cancelled || outcome.request.cancelled.get() {
-            return;
-        }
-        if let Some((early, was_running)) = &self.early_outcome {
-            // The task may have ended between a reply that did not wait and the poll after it.
-            if early.result() != outcome.result() || early.error() != outcome.error() {
-                return cx.doubt([Row::TasksResultWaits, Row::TasksResultIsUnderlying]);
-            }
-            if *was_running {
-                cx.pass(Row::TasksResultWaits);
-            }
-            return cx.pass(Row::TasksResultIsUnderlying);
-        }
-        self.outcome = Some((outcome.clone(), cx.session.next_serial));
-        if outcome.error().is_none() {
-            let related = outcome.result().field("_meta").field(META_TASK).field("taskId");
-            cx.check(Rule::RelatedTaskMissing, related == self.id(), || {
-                let violation =
-                    Violation::of_method("tasks/result", "the result does not name its task");
-                violation.in_reply(outcome, "/result/_meta", "needs related-task")
-            });
-            self.judge_tool_result(outcome.result(), outcome, "/result", cx);
-        }
-    }
-
-    fn judge_tool_result(&self, result: &Value, carrier: &Exchange, at: &str, cx: &mut Context) {
-        let Some(tool) = &self.creation.request.tool else { return };
-        tool_status::note_result(&self.creation.request, result, cx);
-        if result.field("isError") != true {
-            calls::output(tool, carrier, at, cx);
-        }
-    }
-}
-
-/// Returns whether the status that a task has after `tasks/result` agrees with what that gave.
-fn judge_agreement(outcome: &Exchange, get: &Exchange, cx: &mut Context) -> bool {
-    let status = get.result().field("status");
-    let violation = || {
-        let (reaction, status) = (outcome.reaction(), status.brief());
-        let message = format!("it gave {reaction}, and after that the task was {status}");
-        let violation =
-            Violation::of_method("tasks/result", message).showing([outcome.reply.excerpt()]);
-        violation.at(&get.reply, "/result/status", "does not go with that")
-    };
-    match (status.as_str(), outcome.succeeded()) {
-        (Some("working" | "input_required"), _) => cx.fail(Row::TasksResultWaits, violation()),
-        (Some("completed"), true) | (Some("failed"), false) => {
-            cx.pass_no_row(Rule::TaskOutcomeWrong);
-            return outcome.error().is_some() || outcome.result().field("content").is_array();
-        }
-        (Some("completed"), _) if outcome.error().is_some() => {
-            cx.fail(Row::TasksResultIsUnderlying, violation());
-        }
-        // The text says only that a result with `isError` "should" make a task failed.
-        (Some("completed" | "failed"), _) => {
-            cx.doubt(Row::TasksResultIsUnderlying);
-            cx.fail(Rule::TaskOutcomeWrong, violation().breaking_no_row());
-        }
-        _ => {}
-    }
-    false
 }

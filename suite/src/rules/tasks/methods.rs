@@ -2,8 +2,11 @@
 
 use std::rc::Rc;
 
+use serde_json::Value;
+
 use super::life::Task;
-use super::{Tasks, check_refusal, negotiation};
+use super::parts::{ANSWERED_KEY, Parts};
+use super::{Tasks, check_refusal, negotiation, times};
 use crate::client::META_TASK;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
@@ -46,8 +49,11 @@ impl Tasks {
         if stateless && !negotiation::declares_extension(request, session) {
             // Of an unknown task from such a client, either mistake may be named.
             let is_there = self.task(task_id).is_some_and(|task| task.must_exist(session));
-            if is_there || exchange.code() != Some(INVALID_PARAMS) {
-                negotiation::judge_without_extension(exchange, is_served, cx);
+            if (is_there || exchange.code() != Some(INVALID_PARAMS))
+                && negotiation::judge_without_extension(exchange, cx)
+                && self.served.contains("tasks/get")
+            {
+                self.parts.pass(Row::TasksMethodsNeedCapability, method, cx);
             }
             return;
         }
@@ -85,13 +91,37 @@ impl Tasks {
                 cx.doubt(SERVED);
             }
         }
-        match (method, self.task(task_id)) {
+        // A poll has to find its task, while a refusal shows that any other method exists.
+        if !stateless
+            && method != "tasks/get"
+            && matches!(exchange.code(), None | Some(INVALID_PARAMS))
+        {
+            self.parts.pass(Row::TasksMethodsServed, method, cx);
+        }
+        let place = self.tasks.iter().position(|task| task.id() == task_id);
+        if let Some(place) = place {
+            let work = &self.tasks[place].creation.request;
+            let mut later = self.tasks.range(..place);
+            self.tasks[place].is_outlived |=
+                later.any(|it| it.creation.request.repeats(work) && it.had_run_out_by(request));
+        }
+        let parts = &mut self.parts;
+        match (method, place.map(|place| &mut self.tasks[place])) {
             ("tasks/list", _) if is_invented => judge_invented_cursor(exchange, is_served, cx),
             ("tasks/list", _) => self.judge_page(exchange, cx),
-            ("tasks/get", Some(task)) => judge_get(task, exchange, cx),
-            ("tasks/result", Some(task)) => task.delivered(exchange, cx),
-            ("tasks/cancel", Some(task)) => judge_cancel(task, exchange, is_served, cx),
-            ("tasks/update", Some(task)) => judge_update(task, exchange, cx),
+            ("tasks/get", Some(task)) => judge_get(task, exchange, parts, cx),
+            ("tasks/result", Some(task)) => {
+                let named = exchange.result().field("_meta").field(META_TASK).field("taskId");
+                if !follows_meta(exchange, named, parts, cx) {
+                    task.delivered(exchange, cx);
+                }
+            }
+            ("tasks/cancel", Some(task)) => {
+                if !follows_meta(exchange, exchange.result().field("taskId"), parts, cx) {
+                    judge_cancel(task, exchange, is_served, cx);
+                }
+            }
+            ("tasks/update", Some(task)) => judge_update(task, exchange, parts, cx),
             // The id may be that of a task which we have forgotten, or which another session made.
             _ if task_id.as_str().is_some_and(|id| request.is_made_up(id)) => {
                 judge_unknown(exchange, is_served, cx)
@@ -101,36 +131,75 @@ impl Tasks {
     }
 
     fn judge_page(&mut self, page: &Exchange, cx: &mut Context) {
-        if page.request.params().member("cursor").is_none() {
-            self.walk = page.request.serial;
-        }
+        let start = match (page.request.params().member("cursor"), self.walk.take()) {
+            (None, _) => {
+                self.tasks.iter_mut().for_each(|task| task.listed = false);
+                page.request.clone()
+            }
+            (Some(cursor), Some((start, due))) if *cursor == due => start,
+            _ => return,
+        };
         let Some(listed) = page.result().field("tasks").as_array() else { return };
-        for entry in listed {
+        for (index, entry) in listed.iter().enumerate() {
+            times::judge(entry, &page.reply, &format!("/result/tasks/{index}"), cx);
             if let Some(task) = self.task(entry.field("taskId")) {
-                task.listed = true;
+                task.listed_as(entry, &start, cx);
             }
         }
-        if !page.result().field("nextCursor").is_null() {
+        let next = page.result().field("nextCursor");
+        if !next.is_null() {
+            self.walk = Some((start, next.clone()));
             return;
         }
-        let is_due = |task: &&Task| {
-            task.found.is_some_and(|found| found <= self.walk) && task.must_exist(cx.session)
-        };
-        let due: Vec<_> = self.tasks.iter().filter(is_due).collect();
-        for task in due {
-            cx.check(Row::TasksListedIfRetrievable, task.listed, || {
-                let message = format!(
-                    "the task {}, which `tasks/get` finds, is not listed",
-                    task.id().brief()
-                );
-                Violation::of_method("tasks/list", message).in_reply(
-                    page,
-                    "/result/tasks",
-                    "lacks the task",
-                )
-            });
+        let is_due = |task: &&mut Task| task.found.is_some_and(|found| found <= start.serial);
+        for task in self.tasks.iter_mut().filter(is_due) {
+            if task.listed {
+                cx.pass(Row::TasksListedIfRetrievable);
+                continue;
+            }
+            let message =
+                format!("the task {}, which `tasks/get` finds, is not listed", task.id().brief());
+            let violation = Violation::of_method("tasks/list", message).in_reply(
+                page,
+                "/result/tasks",
+                "lacks the task",
+            );
+            if task.must_exist(cx.session) {
+                cx.fail(Row::TasksListedIfRetrievable, violation);
+            } else {
+                task.unlisted = Some(violation);
+            }
         }
     }
+}
+
+/// The task that the request's `_meta` names in place of its `taskId`.
+fn contradiction(exchange: &Exchange) -> Option<&Value> {
+    let request = &exchange.request;
+    let related = request.message.meta(META_TASK).member("taskId");
+    related.filter(|related| *related != request.params().field("taskId"))
+}
+
+fn misled(exchange: &Exchange) -> Violation {
+    got(exchange, "a `taskId` that `_meta` contradicts").in_reply(
+        exchange,
+        "",
+        "the parameter has to count",
+    )
+}
+
+/// Whether a reply, which is about the task `named`, went by the request's `_meta`.
+fn follows_meta(exchange: &Exchange, named: &Value, parts: &mut Parts, cx: &mut Context) -> bool {
+    let Some(other) = contradiction(exchange) else { return false };
+    if named == other {
+        cx.fail(Row::TasksParameterOverMeta, misled(exchange));
+    } else if named == exchange.request.params().field("taskId")
+        && cx.session.tasks.creation(other).is_some()
+    {
+        // A server may fall back on the parameter where `_meta` names no task.
+        parts.pass(Row::TasksParameterOverMeta, exchange.method(), cx);
+    }
+    named == other
 }
 
 fn judge_invented_cursor(page: &Exchange, is_served: bool, cx: &mut Context) {
@@ -155,7 +224,7 @@ fn judge_unknown(exchange: &Exchange, is_served: bool, cx: &mut Context) {
     });
 }
 
-fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
+fn judge_get(task: &mut Task, get: &Rc<Exchange>, parts: &mut Parts, cx: &mut Context) {
     let session = cx.session;
     let (is_first, stateless) = (task.found.is_none(), session.revision.is_stateless());
     let is_it = get.result().text("taskId").is_none_or(|id| task.id() == id);
@@ -167,17 +236,14 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
     let is_excused = get.error().is_some()
         && session.tasks.pace(task.id()).was_early
         && !(is_first && is_unknown);
-    let related = get.request.message.meta(META_TASK).field("taskId");
     if !task.must_exist(session) || is_excused {
         // Nothing is owed.
-    } else if !related.is_null() && related != task.id() {
-        if !is_first && (is_unknown || !is_it) {
-            let violation = got(get, "a `taskId` that `_meta` contradicts");
-            let violation = violation.in_reply(get, "", "the parameter has to count");
-            cx.fail(Row::TasksParameterOverMeta, violation);
-        } else if has_task && session.tasks.creation(related).is_some() {
-            // A server may fall back on the parameter where `_meta` names no task.
-            cx.pass(Row::TasksParameterOverMeta);
+    } else if contradiction(get).is_some() {
+        if !follows_meta(get, get.result().field("taskId"), parts, cx)
+            && !is_first
+            && (is_unknown || !is_it)
+        {
+            cx.fail(Row::TasksParameterOverMeta, misled(get));
         }
     } else if !is_it {
         let violation = Violation::of_method("tasks/get", "it returned another task");
@@ -186,7 +252,11 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
     } else if is_found && !has_task {
         cx.doubt(SERVED);
     } else if is_found {
-        cx.pass(SERVED);
+        parts.pass(Row::TasksMethodsServed, "tasks/get", cx);
+        // A server that never looks at its task says "working" too.
+        if get.result().field("status") != "working" {
+            cx.pass(Row::TasksGetAnswered);
+        }
         if is_first {
             cx.pass(Row::TasksDurableBeforeReply);
         }
@@ -199,11 +269,14 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, cx: &mut Context) {
             // Only the extension demands that a new task is there, and neither design says MUST
             // of keeping it.
             cx.doubt(Row::TasksTtlStated);
+            cx.doubt(SERVED);
             cx.fail(Rule::TaskNotRetrievable, violation.breaking_no_row());
         }
+    } else {
+        cx.doubt(SERVED);
     }
     if is_found {
-        task.polled(get, cx);
+        task.polled(get, parts, cx);
     }
 }
 
@@ -216,15 +289,25 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, is_served: bool, cx: &mu
         if cancel.error().is_some() && task.end.is_some() && must_exist {
             // The text speaks only of cancelling a task that is under way.
             cx.fail(Rule::TaskCancellationMishandled, unacknowledged(cancel).breaking_no_row());
-        } else if must_exist {
-            judge_acknowledgement(Row::TasksCancelAcknowledged, cancel, cx);
+        } else if must_exist && judge_acknowledgement(Row::TasksCancelAcknowledged, cancel, cx) {
+            cx.pass(Row::TasksCancelAcknowledged);
         }
     } else if was_over {
         let is_refused = cancel.code() == Some(INVALID_PARAMS);
         check_refusal(Row::TasksCancelFinalCode, is_refused, is_served, cx, || {
             got(cancel, "cancelling a task that had ended").expecting(cancel, INVALID_PARAMS)
         });
+    } else if cancel.error().is_some() {
+        task.refusal = Some(if is_served && contradiction(cancel).is_some() {
+            (Row::TasksParameterOverMeta, misled(cancel))
+        } else {
+            // The server may have failed for a reason of its own.
+            let violation = got(cancel, "cancelling a task that was running");
+            let violation = violation.in_reply(cancel, "/error", "expected the cancelled task");
+            (Row::TasksCancelSetsStatus, violation.breaking_no_row())
+        });
     } else if let Some(status) = cancel.result().member("status") {
+        times::judge(cancel.result(), &cancel.reply, "/result", cx);
         if status == "cancelled" {
             // Only a poll shows that this is true.
             return task.ends(status, &cancel.reply, cx.session);
@@ -236,40 +319,58 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, is_served: bool, cx: &mu
     }
 }
 
-fn judge_update(task: &mut Task, update: &Exchange, cx: &mut Context) {
+fn judge_update(task: &mut Task, update: &Exchange, parts: &mut Parts, cx: &mut Context) {
     if task.found.is_none() || !task.must_exist(cx.session) {
         return;
     }
-    let (mut is_asked, mut is_unasked) = (false, false);
+    let is_taken = update.error().is_none();
+    let (mut is_open, mut is_repeated, mut is_unasked) = (false, false, false);
     for (key, _) in update.request.params().entries("inputResponses") {
         match task.questions.get_mut(key) {
-            Some(question) => {
-                question.is_answered |= update.error().is_none();
-                is_asked = true;
-            }
+            Some(question) if question.is_answered => is_repeated = true,
+            Some(question) => (question.is_answered, is_open) = (is_taken, true),
             None => is_unasked = true,
         }
     }
-    if update.error().is_none() {
-        judge_acknowledgement(Row::TasksUpdateAcknowledged, update, cx);
-        task.took_stray_answer = is_unasked && !is_asked && task.needs_input;
-    } else if is_unasked && !is_asked && task.end.is_none() {
-        // An answer may be refused for its content, and an ended task takes none.
+    let (acknowledged, ignored) =
+        (Row::TasksUpdateAcknowledged, Row::TasksUpdateIgnoresUnknownKeys);
+    if is_taken {
+        // An answer that changes nothing may take a short cut.
+        if judge_acknowledgement(acknowledged, update, cx) && is_open {
+            cx.pass(acknowledged);
+        }
+        task.took_stray_answer = is_unasked && !is_open && task.needs_input;
+        if is_repeated && !is_open {
+            parts.pass(ignored, ANSWERED_KEY, cx);
+        }
+    } else if is_open {
+        // An answer may be refused for its content.
+        cx.doubt(acknowledged);
+    } else if (is_unasked || is_repeated) && task.end.is_none() {
+        // A task that has ended meanwhile takes no answer.
         let violation = got(update, "an answer under a key that is not open");
-        task.refused_update = Some(violation.in_reply(update, "/error", "should be ignored"));
+        task.refusal = Some((ignored, violation.in_reply(update, "/error", "should be ignored")));
     }
 }
 
-fn judge_acknowledgement(row: Row, exchange: &Exchange, cx: &mut Context) {
+/// Returns whether it is the empty result, and nothing more.
+fn judge_acknowledgement(row: Row, exchange: &Exchange, cx: &mut Context) -> bool {
     let is_task_field = |key: &&str| exchange.result().member(key).is_some();
     let kind = exchange.result().field("resultType");
     let has_task =
         ["taskId", "status", "task", "result", "inputRequests"].iter().any(is_task_field);
     if exchange.error().is_some() || kind == "task" || has_task {
         cx.fail(row, unacknowledged(exchange));
-    } else if kind == "complete" {
-        cx.pass(row);
+        return false;
     }
+    let mut keys = exchange.reply.value().entries("result").map(|(key, _)| key);
+    // The schema lets any result have further members.
+    let is_empty = kind == "complete" && keys.all(|key| key == "resultType" || key == "_meta");
+    cx.pass_no_row(row);
+    if !is_empty {
+        cx.doubt(row);
+    }
+    is_empty
 }
 
 fn unacknowledged(exchange: &Exchange) -> Violation {

@@ -3,11 +3,14 @@
 mod life;
 mod methods;
 mod negotiation;
+mod outcome;
+mod parts;
+mod times;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use crate::client::{ELICITATION, META_SUBSCRIPTION, META_TASK, ROOTS, SAMPLING};
@@ -18,8 +21,11 @@ use crate::revision::Revision;
 use crate::session::{ACKNOWLEDGED, Exchange, Id, Message, Observation, Sent, is_final_status};
 use crate::verdict::{Context, Violation};
 use life::Task;
+use negotiation::Earlier;
+use parts::Parts;
 
 const TASKS_KEPT: usize = 64;
+const TOOLS_KEPT: usize = 256;
 /// In how many characters an id differs from the one before, if it counts up.
 const COUNTED_CHANGE: usize = 3;
 
@@ -27,10 +33,12 @@ const COUNTED_CHANGE: usize = 3;
 pub struct Tasks {
     /// Newest first.
     tasks: VecDeque<Task>,
-    /// The serial number at which the current walk through `tasks/list` began.
-    walk: u64,
-    /// The latest tool call without a `task` parameter.
-    plain_call: Option<Rc<Exchange>>,
+    /// The request that began the current walk through `tasks/list`, and the cursor that is due.
+    walk: Option<(Rc<Sent>, Value)>,
+    /// The latest work that had nothing to do with a task, and the first such call of each tool.
+    latest_plain: Option<Rc<Exchange>>,
+    first_plain: HashMap<String, Rc<Exchange>>,
+    parts: Parts,
     /// The task methods that have worked. A refusal by any other may be all that it ever gives.
     served: HashSet<String>,
 }
@@ -44,7 +52,10 @@ impl Tasks {
                 "server/discover" => negotiation::judge_capabilities(exchange, cx),
                 "subscriptions/listen" => negotiation::judge_refused_subscription(exchange, cx),
                 method if method.starts_with("tasks/") => self.judge_method(exchange, cx),
-                "tools/list" => negotiation::judge_listing(exchange, cx),
+                "tools/list" | "prompts/get" | "resources/read" => {
+                    negotiation::judge_other_request(exchange, self.plain(exchange).as_deref(), cx);
+                    self.note_plain(exchange, cx);
+                }
                 _ => {}
             },
             _ if self.tasks.is_empty() => {}
@@ -62,17 +73,45 @@ impl Tasks {
         self.tasks.iter_mut().find(|task| task.id() == id)
     }
 
-    fn judge_call(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
-        let was_task =
-            self.tasks.iter().any(|task| task.creation.request.repeats(&exchange.request));
-        negotiation::judge_call(exchange, self.plain_call.as_deref(), was_task, cx);
-        if exchange.request.params().member("task").is_none() {
-            self.plain_call = Some(exchange.clone());
+    /// What the same request got without a task, where that can matter.
+    fn plain(&self, exchange: &Exchange) -> Option<Rc<Exchange>> {
+        let request = &exchange.request;
+        if request.params().member("task").is_none() && exchange.task().is_null() {
+            return None;
         }
+        let first = request.tool.as_ref().and_then(|tool| self.first_plain.get(&tool.name));
+        self.latest_plain.iter().chain(first).find(|it| it.request.repeats(request)).cloned()
+    }
+
+    fn note_plain(&mut self, exchange: &Rc<Exchange>, cx: &Context) {
+        let request = &exchange.request;
+        let is_plain = request.is_legal()
+            && request.params().member("task").is_none()
+            && exchange.task().is_null()
+            && !exchange.asks_for_input();
+        if !is_plain {
+            return;
+        }
+        self.latest_plain = Some(exchange.clone());
+        if let Some(tool) = request.tool.as_ref().filter(|_| cx.session.declares("tasks"))
+            && self.first_plain.len() < TOOLS_KEPT
+            && !self.first_plain.contains_key(&tool.name)
+        {
+            self.first_plain.insert(tool.name.clone(), exchange.clone());
+        }
+    }
+
+    fn judge_call(&mut self, exchange: &Rc<Exchange>, cx: &mut Context) {
+        let plain = self.plain(exchange);
+        let twins = self.tasks.iter().filter(|it| it.creation.request.repeats(&exchange.request));
+        let task = twins.max_by_key(|task| task.outcome.is_success);
+        let earlier = Earlier { plain: plain.as_deref(), task };
+        negotiation::judge_call(exchange, earlier, &mut self.parts, cx);
+        self.note_plain(exchange, cx);
         if let Some(id) = exchange.task().text("taskId") {
             self.judge_id(id, exchange, cx);
             self.tasks.truncate(TASKS_KEPT - 1);
-            self.tasks.push_front(Task::created(exchange, cx));
+            self.tasks.push_front(Task::created(exchange, plain, cx));
         }
     }
 
@@ -99,10 +138,17 @@ impl Tasks {
             return;
         }
         let Some(previous) = self.tasks.front().and_then(|task| task.id().as_str()) else { return };
-        cx.pass(Row::TasksIdUnique);
+        // An id that is made from the arguments repeats only with them.
+        if self.tasks.iter().any(|task| task.creation.request.repeats(&creation.request)) {
+            cx.pass(Row::TasksIdUnique);
+        } else {
+            cx.pass_no_row(Rule::TaskIdWeak);
+        }
         let differing = id.chars().zip(previous.chars()).filter(|(new, old)| new != old).count()
             + id.len().abs_diff(previous.len());
         if differing <= COUNTED_CHANGE {
+            // A clock repeats for tasks that begin together, and a counter in the next session.
+            cx.doubt(Row::TasksIdUnique);
             let (shown, previous) = (shown.brief(), Value::from(previous).brief());
             let message = format!("the task {shown} follows the task {previous}");
             // The older design allows it where tasks are bound to their caller, which does not show.
@@ -135,19 +181,44 @@ impl Tasks {
             ACKNOWLEDGED => negotiation::judge_subscription(call, cx),
             "notifications/progress" | "notifications/message" if stateless => {
                 judge_on_subscription(call, cx);
-            }
-            "notifications/progress" => {
-                let token = call.params().field("progressToken");
-                let has_token = |request: &Rc<Sent>| request.message.meta("progressToken") == token;
-                // The token of a task that is over may have gone to another request.
-                let is_free = !token.is_null() && !cx.session.in_flight().any(has_token);
-                let task = self.tasks.iter().find(|task| has_token(&task.creation.request));
-                if let Some(task) = task.filter(|_| is_free) {
-                    judge_progress(task, call, cx);
+                if self.reported_on(call, cx).is_some() {
+                    // Only HTTP would show on which stream it came.
+                    cx.doubt(Row::TasksNoProgressOnSubscription);
                 }
             }
-            SAMPLING | ELICITATION | ROOTS if !stateless => self.judge_question(call, cx),
+            "notifications/progress" => match self.reported_on(call, cx) {
+                Some(task) => judge_progress(task, call, cx),
+                None if self.may_be_from_task(cx) => cx.doubt(Row::TasksProgressTokenKept),
+                None => {}
+            },
+            "notifications/message" => self.doubt_unnamed(call, cx),
+            SAMPLING | ELICITATION | ROOTS if !stateless => {
+                self.doubt_unnamed(call, cx);
+                self.judge_question(call, cx);
+            }
             _ => {}
+        }
+    }
+
+    /// The task whose token a report of progress has.
+    fn reported_on(&self, call: &Message, cx: &Context) -> Option<&Task> {
+        let token = call.params().member("progressToken").filter(|token| !token.is_null())?;
+        let has_token = |request: &Rc<Sent>| request.message.meta("progressToken") == token;
+        // The token of a task that is over may have gone to another request.
+        let task = self.tasks.iter().find(|task| has_token(&task.creation.request));
+        task.filter(|_| !cx.session.in_flight().any(has_token))
+    }
+
+    /// Whether a task is the only work of ours that may be running.
+    fn may_be_from_task(&self, cx: &Context) -> bool {
+        self.tasks.iter().any(Task::may_be_running)
+            && !cx.session.in_flight().any(|sent| sent.is_work())
+    }
+
+    fn doubt_unnamed(&self, call: &Message, cx: &mut Context) {
+        let named = cx.session.tasks.creation(call.meta(META_TASK).field("taskId"));
+        if named.is_none() && self.may_be_from_task(cx) {
+            cx.doubt(Rule::RelatedTaskMissing);
         }
     }
 
@@ -173,7 +244,6 @@ impl Tasks {
                 cx.fail(Rule::RelatedTaskMissing, violation);
             } else {
                 // Nothing but its time says that it is the task's.
-                cx.doubt(Rule::RelatedTaskMissing);
                 cx.fail(Rule::RelatedTaskMissing, violation.breaking_no_row());
             }
         }
@@ -181,9 +251,9 @@ impl Tasks {
 }
 
 fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
-    if task.end.is_none() {
+    if task.may_be_running() {
         cx.pass(Row::TasksProgressTokenKept);
-    } else if cx.session.config.transport == TransportKind::Stdio {
+    } else if task.end.is_some() && cx.session.config.transport == TransportKind::Stdio {
         // Only one pipe keeps the order of the server's messages.
         let violation =
             Violation::of_method(call.method(), "progress was reported on a task that had ended");
@@ -233,7 +303,9 @@ pub fn rows_of_mismatch(pointer: &str, revision: Revision) -> &'static [Row] {
         (false, [.., "createdAt" | "lastUpdatedAt"]) => &[Row::TasksTimestamps],
         (false, ["ttl"]) => &[Row::TasksTtlStated],
         (true, ["taskId"]) => &[Row::TasksResultTypeTask],
-        (true, ["inputRequests" | "result" | "error"]) => &[Row::TasksStatusPayload],
+        (true, ["result"]) => &[Row::TasksStatusPayload],
+        (true, ["inputRequests"]) => &[Row::TasksInputRequestsPresent],
+        (true, ["error"]) => &[Row::TasksErrorPresent],
         _ => &[],
     }
 }
@@ -245,6 +317,7 @@ pub fn rows_of_wrong_type(method: &str, result: &Value) -> &'static [Row] {
         ("tasks/get", Some("task")) => &[Row::TasksResultTypeTask, Row::TasksStatusPayload],
         ("tasks/get", _) => &[Row::TasksStatusPayload],
         ("tools/call", _) if result.member("taskId").is_some() => &[Row::TasksResultTypeTask],
+        (_, Some("task")) => &[Row::TasksResultTypeTask],
         _ => &[],
     }
 }
