@@ -117,7 +117,9 @@ impl Tasks {
                 }
             }
             ("tasks/cancel", Some(task)) => {
-                if !follows_meta(exchange, exchange.result().field("taskId"), parts, cx) {
+                let is_misled =
+                    follows_meta(exchange, exchange.result().field("taskId"), parts, cx);
+                if !is_misled {
                     judge_cancel(task, exchange, is_served, cx);
                 }
             }
