@@ -347,8 +347,12 @@ async fn add_to_other_requests(client: &mut Client) {
     let catalog = client.session().catalog.clone();
     let first = |kind| catalog.usable(kind).next().map(|item| item.value);
     let task = json!({"ttl": ODD_LIFETIME_MS});
-    if client.session().declares("tools") {
-        client.request("tools/list", json!({"task": task})).await;
+    // A server that heeds it here has shown its defect, which the others would only repeat.
+    if client.session().declares("tools")
+        && let Some(listing) = client.request("tools/list", json!({"task": task})).await
+        && !listing.result().field("tools").is_array()
+    {
+        return;
     }
     let get = first(Kind::Prompts).map(|prompt| {
         (
