@@ -6,6 +6,8 @@ steps:
     params: { _meta: { io.modelcontextprotocol/protocolVersion: "1999-01-01" } }
   - request: tools/list
     params: { _meta: { io.modelcontextprotocol/protocolVersion: "2999-01-01" } }
+  - request: resources/list
+    params: { _meta: { io.modelcontextprotocol/protocolVersion: "2999-01-01" } }
   - message:
       jsonrpc: "2.0"
       id: no-capabilities
@@ -17,3 +19,14 @@ steps:
       method: server/discover
       params: { _meta: { io.modelcontextprotocol/clientCapabilities: {} } }
   - message: { jsonrpc: "2.0", id: no-meta, method: server/discover, params: {} }
+  # Discovery often has a path of its own.
+  - message:
+      jsonrpc: "2.0"
+      id: list-without-capabilities
+      method: tools/list
+      params: { _meta: { io.modelcontextprotocol/protocolVersion: "2026-07-28" } }
+  - message:
+      jsonrpc: "2.0"
+      id: list-without-version
+      method: tools/list
+      params: { _meta: { io.modelcontextprotocol/clientCapabilities: {} } }

@@ -3,6 +3,7 @@
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
+use mcp_conform_suite::rules::rate_limit;
 use mcp_conform_suite::session::Exchange;
 
 use super::Client;
@@ -14,7 +15,11 @@ pub fn judge(client: &mut Client, exchange: &Exchange) {
     let Some(index) = client.config().examples(tool).iter().position(is_sent) else { return };
     let failure = exchange.failure();
     let is_telling = match failure {
-        Some(_) => !exchange.may_be_our_doing() && params.member("task").is_none(),
+        Some(_) => {
+            !exchange.may_be_our_doing()
+                && !rate_limit::is_hit(exchange)
+                && params.member("task").is_none()
+        }
         None => exchange.is_final(),
     };
     if !is_telling || !request.is_legal() {

@@ -152,8 +152,10 @@ pub async fn batches(client: &mut Client) {
     let notification =
         client::message(None, "notifications/cancelled", json!({"requestId": "never-sent"}));
     let first = client.build(None, "ping", Value::Null).await;
+    // A member that fails has to be answered too, and must not end the batch.
+    let failing = client.build(None, "mcp-conform/no-such-method", Value::Null).await;
     let last = client.build(None, "ping", Value::Null).await;
-    for batch in [json!([first, notification, last]), json!([notification])] {
+    for batch in [json!([first, notification, failing, last]), json!([notification])] {
         if let Some(ticket) = client.write(Outgoing::json(batch)).await {
             client.wait(&ticket).await;
         }

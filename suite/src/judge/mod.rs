@@ -3,6 +3,7 @@
 mod outcomes;
 mod results;
 mod stored;
+mod uncalled;
 
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Results, Verdicts};
+use super::{Results, Verdicts, uncalled};
 use crate::ledger::{Checked, Requirement, Row, Rule, UNTESTABLE};
 use crate::report::{Outcome, RequirementOutcome, TransportKind};
 use crate::revision::Revision;
@@ -71,7 +71,11 @@ fn of_row(
     } else if let Some(need) = own.needs.or(info.needs).filter(|need| !is_met(need)) {
         (Outcome::NotApplicable, Some(format!("The server has no `{need}`.")))
     } else if verdicts.has_passed(row) {
-        (Outcome::Passed, None)
+        let session = results.session_of(revision);
+        match session.and_then(|session| uncalled::needed_for(row, session, verdicts)) {
+            Some(reach) => (Outcome::NotObserved, Some(reach.to_owned())),
+            None => (Outcome::Passed, None),
+        }
     } else {
         let seen_elsewhere = results
             .verdicts

@@ -177,6 +177,10 @@ impl Results {
         [true, false].into_iter().find_map(|is_stateless| {
             let own = self.verdicts.iter().rev().filter(|it| it.0.is_stateless() == is_stateless);
             let own = Vec::from_iter(own.map(|(_, verdicts)| verdicts));
+            // The other lifecycle may have used up all the calls that the server grants.
+            if own.iter().any(|verdicts| rules::rate_limit::was_met(verdicts)) {
+                return None;
+            }
             let reasons: Vec<_> = reasons(&own).into_iter().collect::<Option<_>>()?;
             reasons.into_iter().next().filter(|_| !has_success(&own))
         })

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::calls::has_worked;
 use super::prompts::missing_argument;
-use super::rate_limit;
 use super::refusals::wording;
 use crate::client::ping_method;
 use crate::codes::{
@@ -78,7 +77,9 @@ impl Arguments {
             {
                 rejected(exchange, cx)
             }
-            Some(_) if is_ping => cx.doubt(Rule::LegalInputRejected),
+            Some(code) if is_ping || matches!(code, PARSE_ERROR | INVALID_REQUEST) => {
+                cx.doubt(Rule::LegalInputRejected)
+            }
             Some(_) => {}
         }
     }
@@ -95,45 +96,58 @@ impl Arguments {
                     self.compared += 1;
                     self.refusals.insert(wording(exchange));
                 }
+                // `arguments` may be left out.
+                if request.params().member("arguments").is_none() && has_worked(tool, cx) {
+                    cx.doubt(Rule::LegalInputRejected);
+                }
                 refused_though_valid(exchange, cx)
             }
             // A tool that fails anyway shows nothing by failing.
             (Validity::Invalid(_), false)
-                if !has_worked(tool, cx)
-                    || exchange.depends_on_client()
-                    || rate_limit::is_hit(exchange) => {}
+                if !has_worked(tool, cx) || exchange.depends_on_client() => {}
             (Validity::Invalid(_), false) => {
                 let rows = [Some(Row::ToolsValidateInputs), dialect_row(exchange, tool, schema)];
                 for row in rows.into_iter().flatten() {
-                    if !cx.verdicts.has_passed(row) && self.is_from_validator(exchange) {
-                        cx.pass_once_served(row, request, Control::Item(tool.subject()));
-                    } else {
+                    if cx.verdicts.is_in_doubt(row) || !is_about_arguments(exchange) {
                         cx.pass_no_row(row);
+                        cx.doubt(row);
+                    } else if cx.verdicts.has_passed(row)
+                        || self.refusals.contains(&wording(exchange))
+                    {
+                        cx.pass_no_row(row);
+                    } else {
+                        cx.pass_once_served(row, request, Control::Item(tool.subject()));
                     }
                 }
             }
             (Validity::Invalid(mismatch), true) => accepted(exchange, tool, schema, mismatch, cx),
         }
     }
+}
 
-    /// A tool that checks nothing may still trip over a value, or not find what it names.
-    fn is_from_validator(&self, refusal: &Exchange) -> bool {
-        static OF_VALIDITY: LazyLock<Regex> =
-            LazyLock::new(|| pattern("validat|invalid (argument|param|input)"));
-        // An exception speaks of types too, but does not know the argument's name.
-        let names_argument = |text: &str| {
-            refusal.request.params().entries("arguments").any(|(name, _)| text.contains(&**name))
-        };
-        let says_so = |text| {
-            OF_VALIDITY.is_match(text)
-                || BY_VALIDATOR.is_match(text)
-                || OF_FORM.is_match(text) && names_argument(text)
-        };
-        let is_about_arguments = match refusal.code() {
-            Some(code) => code == INVALID_PARAMS,
-            None => refusal.complaint().is_some_and(says_so),
-        };
-        is_about_arguments && !self.refusals.contains(&wording(refusal))
+/// A tool that lacks a check may still trip over a value, or not find what it names.
+fn is_about_arguments(refusal: &Exchange) -> bool {
+    static OF_VALIDITY: LazyLock<Regex> =
+        LazyLock::new(|| pattern("validat|invalid (argument|param|input)"));
+    // An exception speaks of types too, but does not know the argument's name.
+    let names_argument = |text: &str| {
+        let declared = refusal
+            .request
+            .tool
+            .iter()
+            .flat_map(|tool| tool.definition.field("inputSchema").entries("properties"));
+        declared
+            .chain(refusal.request.params().entries("arguments"))
+            .any(|(name, _)| text.contains(&**name))
+    };
+    let says_so = |text| {
+        OF_VALIDITY.is_match(text)
+            || BY_VALIDATOR.is_match(text)
+            || OF_FORM.is_match(text) && names_argument(text)
+    };
+    match refusal.code() {
+        Some(code) => code == INVALID_PARAMS,
+        None => refusal.complaint().is_some_and(says_so),
     }
 }
 
@@ -154,7 +168,7 @@ fn rejected(exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     let size = request.message.bytes.len();
     let what = match size {
-        LARGE.. => return,
+        LARGE.. => return cx.doubt(Rule::LegalInputRejected),
         _ if !request.split.is_empty() => "a request that came in several writes".to_owned(),
         32_768.. => format!("a request of {} KiB", size >> 10),
         _ => "a legal request".to_owned(),
@@ -218,12 +232,17 @@ fn accepted(
 ) {
     let request = &exchange.request;
     let arguments = request.params().field("arguments");
-    // A refusal that lacks `isError` is a refusal still, and has a rule of its own.
-    if !exchange.is_final()
-        || is_coercible(arguments, mismatch, schema)
-        || !failure::is_success(exchange.result(), request.params())
-    {
+    if !exchange.is_final() {
         return;
+    }
+    // A refusal that lacks `isError` is a refusal still, and has a rule of its own.
+    if !failure::is_success(exchange.result(), request.params()) {
+        return cx.doubt(Row::ToolsValidateInputs);
+    }
+    if is_coercible(arguments, mismatch, schema) {
+        // The tool may as well have run with the value as it came.
+        let rows = [Some(Row::ToolsValidateInputs), dialect_row(exchange, tool, schema)];
+        return rows.into_iter().flatten().for_each(|row| cx.doubt(row));
     }
     let message = format!("the call succeeded, though {}", mismatch.message);
     let pointer = format!("/params/arguments{}", mismatch.pointer);

@@ -1,6 +1,6 @@
 //! Batches, in the one revision that has them.
 
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::{Excerpt, Severity, Source};
 use crate::revision::Feature;
 use crate::session::{Exchange, HttpSession, Legality, Observation, Sent, Session, Silence};
@@ -11,6 +11,8 @@ use crate::verdict::{Context, Violation};
 pub struct Batches {
     /// Whether any request of a batch has had its reply.
     served: bool,
+    /// Whether one has had a result. Errors may refuse the batch, member by member.
+    has_result: bool,
 }
 
 impl Batches {
@@ -47,6 +49,9 @@ impl Batches {
                 let violation = Violation::of_server(
                     "a message came inside an array, and this revision has no batches",
                 );
+                let violation = violation
+                    .also_breaking(Row::LifecycleRespectVersionRecommended)
+                    .also_breaking(Row::LifecycleRespectVersion);
                 cx.fail(Rule::EnvelopeInvalid, violation.showing([message.excerpt()]));
             }
             Observation::Unanswered(request, _) if request.legality() == Legality::Batched => {
@@ -63,7 +68,8 @@ impl Batches {
                 .showing(batch_of(&exchange.request, session))
                 .showing([reply.excerpt()])
         };
-        if reply.id().is_none() || (exchange.error().is_some() && !reply.batched) {
+        let is_refused = exchange.error().is_some() && exchange.request.is_ping();
+        if reply.id().is_none() || is_refused && !reply.batched {
             let message = format!("a batch got {}", exchange.reaction());
             return cx.fail(Rule::BatchUnsupported, violation(message));
         }
@@ -73,8 +79,10 @@ impl Batches {
             let message = "the replies to a batch did not come as an array".to_owned();
             cx.fail(Rule::BatchReplyInvalid, violation(message).breaking_no_row());
         }
-        // An error may refuse the batch, member by member.
-        if exchange.error().is_none() {
+        self.has_result |= exchange.error().is_none();
+        if is_refused {
+            cx.doubt(Rule::BatchUnsupported);
+        } else if self.has_result {
             cx.pass(Rule::BatchUnsupported);
             if !session.in_flight().any(|sent| sent.legality() == Legality::Batched) {
                 cx.pass(Rule::BatchReplyInvalid);

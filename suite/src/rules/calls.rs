@@ -3,13 +3,14 @@
 use super::offerings::{is_undecided, names_nothing, says_unknown};
 use super::questions::offers_everything;
 use crate::codes::{
-    INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
+    INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED,
 };
+use crate::failure;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::ToolStatus;
 use crate::schema::Validity;
-use crate::session::{Exchange, Kind, Listing, Observation, Tool};
+use crate::session::{Exchange, Kind, Listing, Observation, Sent, Session, Tool};
 use crate::subject::Subject;
 use crate::verdict::{Context, Control, Violation};
 
@@ -32,6 +33,15 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
 /// Whether the tool has done its job in this session.
 pub fn has_worked(tool: &Tool, cx: &Context) -> bool {
     cx.verdicts.tools.get(&tool.name) == Some(&ToolStatus::Succeeded)
+}
+
+/// Whether the tool has lately succeeded with the arguments of this call.
+pub fn has_worked_with(tool: &Tool, call: &Sent, session: &Session) -> bool {
+    session.history.iter().any(|sent| {
+        sent.tool.as_ref().is_some_and(|it| it.name == tool.name)
+            && sent.params().field("arguments") == call.params().field("arguments")
+            && sent.has_succeeded()
+    })
 }
 
 /// A result may have been held against an output schema that the tool no longer had.
@@ -64,11 +74,21 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         && !exchange.depends_on_client()
         && !request.cancelled.get()
     {
-        cx.check_once_served(Rule::InvalidRequestCode, request, code == INVALID_PARAMS, || {
-            let message =
-                format!("arguments that break the input schema got {}", exchange.reaction());
-            Violation::new(Subject::InvalidArguments, message).expecting(exchange, INVALID_PARAMS)
-        });
+        // That is an exception which the tool let out.
+        if code == INTERNAL_ERROR {
+            cx.doubt(Rule::ToolFailureAsProtocolError);
+        }
+        cx.check_once_served(
+            Row::JsonrpcInvalidParamsCode,
+            request,
+            code == INVALID_PARAMS,
+            || {
+                let message =
+                    format!("arguments that break the input schema got {}", exchange.reaction());
+                Violation::new(Subject::InvalidArguments, message)
+                    .expecting(exchange, INVALID_PARAMS)
+            },
+        );
     }
     let is_the_tools_own = matches!(request.arguments(), Validity::Valid)
         && !request.cancelled.get()
@@ -78,10 +98,13 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
         && request.params().member("task").is_none()
         && !matches!(
             exchange.code(),
-            Some(INVALID_PARAMS | METHOD_NOT_FOUND | MISSING_CAPABILITY | URL_ELICITATION_REQUIRED)
+            Some(METHOD_NOT_FOUND | MISSING_CAPABILITY | URL_ELICITATION_REQUIRED)
         )
         && !says_unknown(exchange, &tool.name);
-    if is_the_tools_own {
+    if is_the_tools_own && exchange.code() == Some(INVALID_PARAMS) {
+        // It may refuse a value, or stand for any failure.
+        cx.doubt(Rule::ToolFailureAsProtocolError);
+    } else if is_the_tools_own {
         cx.check(Rule::ToolFailureAsProtocolError, exchange.error().is_none(), || {
             let violation = Violation::new(
                 tool.subject(),
@@ -94,10 +117,12 @@ fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
 
 /// Judges the successful result of `tool` that stands at `pointer` of a reply.
 pub fn output(tool: &Tool, exchange: &Exchange, pointer: &str, cx: &mut Context) {
-    let Some(schema) = tool.output_schema() else { return };
-    if exchange.reply.lossy {
+    let Some(schema) = tool.output_schema().filter(|_| !exchange.reply.lossy) else {
+        if !tool.definition.field("outputSchema").is_null() {
+            cx.doubt(Rule::OutputSchemaMismatch);
+        }
         return;
-    }
+    };
     let result =
         pointer.split('/').skip(1).fold(exchange.reply.value(), |value, key| value.field(key));
     let violation = |message: String, within: &str, label: &str| {
@@ -150,10 +175,14 @@ fn unlisted(exchange: &Exchange, cx: &mut Context) {
     };
     if let Some(twin) = catalog.tools().iter().find(|tool| tool.name.eq_ignore_ascii_case(name)) {
         // A tool that fails anyway shows nothing by failing under another name.
-        if exchange.succeeded() {
+        if exchange.succeeded() && failure::is_success(exchange.result(), exchange.request.params())
+        {
             let message = format!("`{}` also runs when it is called as `{name}`", twin.name);
             cx.fail(Rule::ToolNameCaseIgnored, violation(message));
-        } else if has_worked(twin, cx) {
+        } else if has_worked(twin, cx)
+            && (says_unknown(exchange, name)
+                || has_worked_with(twin, &exchange.request, cx.session))
+        {
             let control = Control::Item(twin.subject());
             cx.pass_once_served(Rule::ToolNameCaseIgnored, &exchange.request, control);
         }

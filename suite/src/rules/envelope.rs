@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::client::{ELICITATION, ROOTS, SAMPLING};
 use crate::json::JsonExt;
-use crate::ledger::{Row, Rule};
+use crate::ledger::{Checked, Row, Rule};
 use crate::recent::Recent;
 use crate::report::{Excerpt, Severity};
-use crate::session::{Exchange, Id, Legality, Message, Observation};
+use crate::session::{Exchange, Id, Legality, Message, Observation, Sent};
 use crate::shape;
 use crate::verdict::{Context, Violation};
 
@@ -19,8 +19,11 @@ const REMEMBERED_IDS: usize = 1024;
 #[derive(Default)]
 pub struct Envelope {
     server_ids: VecDeque<Id>,
-    /// Serial numbers of notifications that the server is not yet known to have read.
-    notifications: VecDeque<u64>,
+    /// The methods of those requests, each with the client's latest message of its own by then.
+    server_methods: VecDeque<(String, u64)>,
+    /// Serial numbers of notifications that the server is not yet known to have read, each with
+    /// whether its method is unknown.
+    notifications: VecDeque<(u64, bool)>,
 }
 
 impl Envelope {
@@ -29,13 +32,13 @@ impl Envelope {
             // A server may take a second handshake for the start of a new session.
             Observation::Sent(sent) if sent.method() == "initialize" => self.server_ids.clear(),
             Observation::Sent(sent) if sent.is_notification() && sent.legality().is_permitted() => {
-                self.notifications.push_back(sent.serial);
+                let is_unknown = sent.legality() == Legality::UnknownMethod;
+                self.notifications.push_back((sent.serial, is_unknown));
             }
             Observation::Received(message) => members(message, cx),
             Observation::ServerInitiated(call) => self.call(call, cx),
             Observation::Exchange(exchange) => {
-                cx.pass(Rule::ReplyIdMismatch);
-                cx.pass(Rule::DuplicateReply);
+                addressed(exchange, cx);
                 portable(exchange, cx);
                 if cx.session.revision.is_stateless() {
                     // Only a server that has something to ask can ask it in the wrong way.
@@ -46,12 +49,10 @@ impl Envelope {
                         cx.pass_no_row(Row::JsonrpcNoServerRequests);
                     }
                 }
-                while self
-                    .notifications
-                    .pop_front_if(|serial| *serial < exchange.request.serial)
-                    .is_some()
+                while let Some((_, is_unknown)) =
+                    self.notifications.pop_front_if(|(serial, _)| *serial < exchange.request.serial)
                 {
-                    cx.pass(Rule::NotificationAnswered);
+                    pass_if(is_unknown, Rule::NotificationAnswered, cx);
                 }
             }
             // A reader that cuts a legal message into pieces complains of each.
@@ -101,14 +102,46 @@ impl Envelope {
             cx.check(Row::JsonrpcRequestIdNotNull, !id.is_null(), unusable);
         }
         let Some(id) = call.id() else { return };
-        if !self.server_ids.is_empty() {
-            cx.check(Rule::ServerRequestIdReused, !self.server_ids.contains(&id), || {
-                let message = "two requests of the server have the same id";
-                Violation::of_server(message).at(call, "/id", "used before")
-            });
+        let own = cx.session.history.iter().rfind(|sent| !sent.is_answer());
+        let occasion = own.map_or(0, |sent| sent.serial);
+        if self.server_ids.contains(&id) {
+            let violation = Violation::of_server("two requests of the server have the same id");
+            cx.fail(Rule::ServerRequestIdReused, violation.at(call, "/id", "used before"));
+        } else if !self.server_ids.is_empty() {
+            // An id may be fixed for its method, or be counted anew in each call.
+            let is_repeat = self.server_methods.iter().any(|it| it.0 == method && it.1 < occasion);
+            pass_if(is_repeat, Rule::ServerRequestIdReused, cx);
         }
         self.server_ids.remember(id, REMEMBERED_IDS);
+        self.server_methods.remember((method.to_owned(), occasion), REMEMBERED_IDS);
     }
+}
+
+/// Counts the rule as kept, and earns its rows only where a fault would have shown.
+pub(super) fn pass_if(is_telling: bool, checked: impl Checked, cx: &mut Context) {
+    if is_telling { cx.pass(checked) } else { cx.pass_no_row(checked) }
+}
+
+/// Errors are sent by other code than results, and that is where ids get lost or replies doubled.
+fn addressed(exchange: &Exchange, cx: &mut Context) {
+    let (asked, is_error) =
+        (exchange.request.message.value().field("id"), exchange.error().is_some());
+    pass_if(is_error && is_sound_request(&exchange.request), Rule::DuplicateReply, cx);
+    let is_repeated = is_error && asked == exchange.reply.value().field("id");
+    pass_if(is_repeated && asked.is_string(), Rule::ReplyIdMismatch, cx);
+    if is_error && !is_repeated && is_sound_request(&exchange.request) {
+        cx.doubt(Rule::ReplyIdMismatch);
+    }
+}
+
+/// Whether it is a request that any parser can read, whatever may be wrong with its params.
+pub(super) fn is_sound_request(sent: &Sent) -> bool {
+    use Legality::*;
+    !matches!(
+        sent.legality(),
+        NotJson | BadEnvelope | BadHead | Extreme | Batched | Premature | SharesId
+    ) && !sent.method().is_empty()
+        && sent.message.value().member("id").is_some()
 }
 
 fn is_question(method: &str) -> bool {
@@ -150,17 +183,20 @@ fn members(message: &Message, cx: &mut Context) {
         return;
     }
     let (result, error) = (value.member("result"), value.member("error"));
-    cx.check(Rule::ReplyOutcomeAmbiguous, result.is_some() != error.is_some(), || match error {
-        Some(error) => {
+    match (result, error) {
+        (Some(_), Some(error)) => {
             let extra = if error.is_null() { "/error" } else { "/result" };
-            violation(
-                "a reply has both `result` and `error`",
-                extra,
-                "must be left out, even when null",
-            )
+            let text = "a reply has both `result` and `error`";
+            let violation = violation(text, extra, "must be left out, even when null");
+            cx.fail(Rule::ReplyOutcomeAmbiguous, violation)
         }
-        None => violation("a reply has neither `result` nor `error`", "", "no outcome"),
-    });
+        (None, None) => {
+            let violation = violation("a reply has neither `result` nor `error`", "", "no outcome");
+            cx.fail(Rule::ReplyOutcomeAmbiguous, violation.also_breaking(Row::JsonrpcMessageSchema))
+        }
+        // Every session begins with a result, so it is an error that shows something new.
+        _ => pass_if(error.is_some() && cx.session.is_open(), Rule::ReplyOutcomeAmbiguous, cx),
+    }
     if let Some(error) = error.filter(|error| !error.is_null() || result.is_none()) {
         let lack = lack_in_error(error);
         let lack = lack.map(|(text, pointer, label)| violation(text, pointer, label));
@@ -224,6 +260,9 @@ fn misaddressed(exchange: &Exchange, cx: &mut Context) {
         && exchange.reply.id().is_none()
         && exchange.error().is_some()
     {
+        if !permitted && is_sound_request(&exchange.request) {
+            cx.doubt(Rule::ReplyIdMismatch);
+        }
         return;
     }
     let message = match exchange.reply.value().member("id") {

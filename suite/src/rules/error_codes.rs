@@ -1,43 +1,93 @@
 //! The error codes that MCP and JSON-RPC keep for themselves.
 
+use crate::client::META_VERSION;
 use crate::codes::{
     HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY,
     PARSE_ERROR, RESOURCE_NOT_FOUND, UNSUPPORTED_VERSION, URL_ELICITATION_REQUIRED,
 };
-use crate::ledger::Row;
+use crate::json::JsonExt;
+use crate::ledger::{Row, Rule};
+use crate::reference::unmet;
 use crate::report::TransportKind;
+use crate::schema::Validity;
 use crate::session::{Exchange, Legality, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Control, Violation};
 
+const RETIRED: &str = "was retired in this revision";
 const RESERVED: &str = "lies in the range that JSON-RPC reserves";
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
-    let Observation::Exchange(exchange) = observation else { return };
-    let Some(code) = exchange.code().filter(|_| cx.session.revision.is_stateless()) else { return };
-    let is_read = exchange.method() == "resources/read";
+    match observation {
+        _ if !cx.session.revision.is_stateless() => {}
+        Observation::Exchange(exchange) => {
+            judge_code(exchange, cx);
+            pass_rows(exchange, cx);
+        }
+        Observation::Misaddressed(exchange) => judge_code(exchange, cx),
+        Observation::Surplus(exchange) => judge_code(exchange, cx),
+        _ => {}
+    }
+}
+
+/// For any reply of a server that speaks the stateless revision.
+pub fn judge_code(exchange: &Exchange, cx: &mut Context) {
+    let Some(code) = exchange.code() else { return };
     if let Some((row, why)) = misuse(code, exchange, cx.session.config.transport) {
         // That is the missing resource's finding.
-        if !(is_read && code == RESOURCE_NOT_FOUND) {
+        if !(exchange.method() == "resources/read" && code == RESOURCE_NOT_FOUND) {
             let message = format!("the error code {code} {why}");
-            let violation = Violation::new(Subject::error_code(code), message);
+            let mut violation = Violation::new(Subject::error_code(code), message);
+            if matches!(row, Row::JsonrpcAvoidLegacyCodes | Row::JsonrpcNoUndefinedReservedCode) {
+                violation = violation.also_breaking(Row::JsonrpcCustomCodesOutsideRange);
+            }
             cx.fail(row, violation.in_reply(exchange, "/error/code", ""));
         }
         return;
     }
-    cx.pass(Row::JsonrpcNoUndefinedReservedCode);
-    cx.pass(Row::JsonrpcAvoidLegacyCodes);
-    if is_read && exchange.request.is_legal() && code == INVALID_PARAMS {
-        let control = Control::Method(exchange.method().to_owned());
-        cx.pass_once_served(Row::JsonrpcNoRetiredCode, &exchange.request, control);
-    }
-    match (code, exchange.request.legality()) {
-        (UNSUPPORTED_VERSION, Legality::UnsupportedVersion)
-        | (HEADER_MISMATCH, Legality::BadHead) => {
-            cx.pass_once_served(Row::JsonrpcReservedCodeMeaning, &exchange.request, Control::Any)
+    let request = &exchange.request;
+    let offered = || cx.session.client_capabilities(Some(request));
+    let seems_misused = match code {
+        HEADER_MISMATCH => request.legality().is_permitted(),
+        UNSUPPORTED_VERSION => {
+            request.message.meta(META_VERSION) == cx.session.revision.as_str()
+                && request.legality() != Legality::BadHead
         }
-        (-32768..=-32000, _) => {}
-        _ => cx.pass(Row::JsonrpcCustomCodesOutsideRange),
+        MISSING_CAPABILITY => unmet(exchange.missing_capabilities(), offered()).is_none(),
+        _ => false,
+    };
+    if seems_misused {
+        cx.doubt(Row::JsonrpcReservedCodeMeaning);
+        if code == MISSING_CAPABILITY {
+            cx.doubt(Rule::MissingCapabilityErrorInvalid);
+        }
+    }
+    cx.pass_no_row(Rule::ReservedErrorCode);
+    cx.pass_no_row(Rule::CustomErrorCodeInReservedRange);
+    if !(-32768..=-32000).contains(&code) {
+        cx.pass(Row::JsonrpcCustomCodesOutsideRange);
+    }
+}
+
+/// The library's own refusals have the standard codes. It is the author who picks others.
+fn pass_rows(exchange: &Exchange, cx: &mut Context) {
+    let request = &exchange.request;
+    if !request.is_legal() || !request.is_work() {
+        return;
+    }
+    if exchange.input_requests().any(|(_, it)| it.field("params").field("mode") == "url") {
+        cx.pass(Row::JsonrpcNoRetiredElicitationCode);
+    }
+    if exchange.succeeded() {
+        return;
+    }
+    if exchange.method() == "resources/read" && exchange.code() == Some(INVALID_PARAMS) {
+        let control = Control::Method(exchange.method().to_owned());
+        cx.pass_once_served(Row::JsonrpcNoRetiredCode, request, control);
+    }
+    if !cx.session.declares("tools") || matches!(request.arguments(), Validity::Valid) {
+        cx.pass([Row::JsonrpcNoUndefinedReservedCode, Row::JsonrpcReservedCodeMeaning]);
+        cx.pass(Row::JsonrpcAvoidLegacyCodes);
     }
 }
 
@@ -49,9 +99,8 @@ fn misuse(
     let is_supported =
         exchange.request.legality().is_permitted() && exchange.method() != "initialize";
     Some(match code {
-        RESOURCE_NOT_FOUND | URL_ELICITATION_REQUIRED => {
-            (Row::JsonrpcNoRetiredCode, "was retired in this revision")
-        }
+        RESOURCE_NOT_FOUND => (Row::JsonrpcNoRetiredCode, RETIRED),
+        URL_ELICITATION_REQUIRED => (Row::JsonrpcNoRetiredElicitationCode, RETIRED),
         HEADER_MISMATCH if transport == TransportKind::Stdio => {
             (Row::JsonrpcReservedCodeMeaning, "is for HTTP headers that do not match")
         }

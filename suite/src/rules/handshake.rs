@@ -1,6 +1,8 @@
 //! `initialize`, the choice of a version, and `ping`.
 
-use super::rate_limit;
+use std::rc::Rc;
+
+use super::{error_codes, rate_limit};
 use crate::codes::INVALID_PARAMS;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
@@ -29,6 +31,13 @@ impl Handshake {
             Observation::Exchange(exchange) if exchange.method() == "ping" => {
                 self.ping(exchange, cx)
             }
+            Observation::Exchange(exchange)
+                if exchange.method() == INITIALIZE
+                    && cx.session.is_open()
+                    && !cx.session.was_opened_by(&exchange.request) =>
+            {
+                repeated(exchange, cx)
+            }
             _ => {}
         }
     }
@@ -36,6 +45,10 @@ impl Handshake {
     /// Only a server that has something to ask can ask it too early.
     fn request(&self, call: &Message, cx: &mut Context) {
         let (method, session) = (call.method(), cx.session);
+        // The handshake lasts until the client says that it is ready.
+        if !session.initialized && !matches!(method, "ping" | "notifications/message") {
+            cx.doubt(Row::LifecycleInitializeFirst);
+        }
         if call.id().is_none() || method == "ping" {
             return;
         }
@@ -98,6 +111,20 @@ impl Handshake {
     }
 }
 
+/// A second handshake costs no launch, and so it is the one that asks for a version of the future.
+fn repeated(greeting: &Exchange, cx: &mut Context) {
+    let asked = greeting.request.params().text("protocolVersion").unwrap_or_default();
+    if revision::is_unknown(asked) && greeting.result().field("protocolVersion") == asked {
+        let message = format!("in a second handshake, the server agreed to version {asked}");
+        let violation = Violation::of_method(INITIALIZE, message).in_reply(
+            greeting,
+            VERSION,
+            "no revision has this name",
+        );
+        cx.fail(Rule::UnknownVersionAccepted, violation.breaking_no_row());
+    }
+}
+
 /// Judges a session's `initialize` by what all sessions show the server to support.
 pub fn compare(all: &[&Session], cx: &mut Context) {
     let spoken = || all.iter().filter(|session| session.is_open()).map(|session| session.revision);
@@ -113,6 +140,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
             Violation::of_method(INITIALIZE, message).in_reply(greeting, "/error", label)
         };
         if supported().next().is_none() && spoken().next().is_some() {
+            error_codes::judge_code(greeting, cx);
             cx.check(
                 Rule::InitializeErrorOmitsVersions,
                 error.to_string().contains(Revision::NEWEST.as_str()),
@@ -124,6 +152,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
                 },
             );
         } else if supported().next().is_some() && !is_supported {
+            cx.doubt(Rule::UnknownVersionAccepted);
             let explains = greeting.code() == Some(INVALID_PARAMS)
                 && !error.field("data").list("supported").is_empty();
             cx.check(Rule::UnknownVersionRefused, explains, || {
@@ -157,8 +186,16 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
         let violation = violation(message, "no revision with a handshake has this name");
         // It may well support the stateless revision, a draft, or one that is newer than we are.
         let is_offer = rule == Rule::InitializeFailed && is_date(answer);
+        cx.doubt(Rule::UnknownVersionAccepted);
         return cx.fail(rule, if is_offer { violation.breaking_no_row() } else { violation });
     };
+    // Its discovery may name a version that no handshake gets.
+    let names_it = |opening: &Rc<Exchange>| {
+        opening.result().list("supportedVersions").iter().any(|it| it == asked)
+    };
+    if answer != asked && all.iter().flat_map(|session| &session.opening).any(names_it) {
+        cx.doubt(Rule::SupportedVersionNotEchoed);
+    }
     if is_supported {
         cx.check(Rule::SupportedVersionNotEchoed, answer == asked, || {
             violation(format!("a client that asked for {asked} got {answer}, though another client got {asked}"), &format!("expected {asked}"))
@@ -209,6 +246,8 @@ fn died_at_once(all: &[&Session], cx: &mut Context) {
     } else if first.params().text("protocolVersion").is_some_and(revision::is_unknown)
         && all.iter().filter(|session| session.is_open()).count() > 1
     {
+        cx.doubt(Rule::UnknownVersionAccepted);
+        cx.doubt(Rule::UnknownVersionRefused);
         (
             Rule::ServerCrash,
             Subject::method(INITIALIZE),

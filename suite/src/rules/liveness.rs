@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::culprit::culprit;
+use super::envelope::{is_sound_request, pass_if};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Excerpt;
@@ -13,9 +14,13 @@ use crate::verdict::{Context, Violation};
 use crate::workload::asks_for_long_work;
 
 pub fn watch(seen: &Observation, cx: &mut Context) {
+    if let Observation::Unanswered(request, _) = seen {
+        doubt_what_it_would_show(request, cx);
+    }
     match seen {
         Observation::Exchange(exchange) if exchange.request.legality().is_permitted() => {
-            cx.pass(Rule::NoReply);
+            // It is when something goes wrong that the reply is forgotten.
+            pass_if(!exchange.succeeded(), Rule::NoReply, cx);
             cx.pass(Rule::ServerCrash);
         }
         Observation::Exchange(exchange) => survived(&exchange.request, true, cx),
@@ -26,6 +31,34 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
             survived(request, false, cx);
         }
         Observation::Ending(ending) => ended(ending, cx),
+        _ => {}
+    }
+}
+
+/// Other replies do not speak for one that did not come, whether or not that is a finding.
+fn doubt_what_it_would_show(request: &Sent, cx: &mut Context) {
+    let is_open_ended = request.cancelled.get() || request.method() == "subscriptions/listen";
+    // The client ended the session without waiting for it.
+    let is_dropped =
+        request.automatic && cx.session.ending.as_ref().is_some_and(Ending::is_in_order);
+    if is_open_ended || is_dropped || !is_sound_request(request) {
+        return;
+    }
+    cx.doubt(Rule::NoReply);
+    match request.legality() {
+        Legality::Legal => {
+            row_of_method(request).into_iter().for_each(|row| cx.doubt(row));
+            if request.is_ping() {
+                cx.doubt(Rule::LegalInputRejected);
+            }
+        }
+        Legality::UnknownMethod => {
+            cx.doubt(Rule::UnknownMethodAccepted);
+            cx.doubt(Rule::UnknownMethodCode);
+        }
+        Legality::UnsupportedVersion => cx.doubt(Rule::UnsupportedVersionErrorInvalid),
+        Legality::MissingMeta => cx.doubt(Rule::RequestMetaNotEnforced),
+        Legality::BadParams => cx.doubt(Row::JsonrpcInvalidParamsCode),
         _ => {}
     }
 }
@@ -86,14 +119,19 @@ fn lost(request: &Sent, cx: &mut Context) {
 /// Adds the rows that ask for a reply to this valid request.
 fn with_lost_reply(mut violation: Violation, request: &Sent) -> Violation {
     violation.further_rows.push(Row::JsonrpcEveryRequestAnswered);
-    violation.further_rows.extend(match request.method() {
+    violation.further_rows.extend(row_of_method(request));
+    violation
+}
+
+fn row_of_method(request: &Sent) -> Option<Row> {
+    match request.method() {
         "ping" => Some(Row::LifecyclePingAnswered),
+        "server/discover" => Some(Row::LifecycleDiscoverImplemented),
         "tools/list" => Some(Row::ToolsListAnswered),
         "prompts/list" => Some(Row::PromptsListAnswered),
         "resources/list" => Some(Row::ResourcesListAnswered),
         _ => None,
-    });
-    violation
+    }
 }
 
 fn ended(ending: &Ending, cx: &mut Context) {

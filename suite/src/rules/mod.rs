@@ -20,7 +20,7 @@ mod liveness;
 mod offerings;
 mod prompts;
 mod questions;
-mod rate_limit;
+pub mod rate_limit;
 mod reference;
 mod refusals;
 mod resources;
@@ -31,6 +31,7 @@ mod stdout;
 mod tasks;
 mod tool_status;
 mod utilities;
+mod wider;
 
 use crate::ledger::Rule;
 use crate::report::TransportKind;
@@ -103,6 +104,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     http::compare(all, cx);
     questions::compare(all, cx);
     answers::compare(all, cx);
+    wider::compare(cx);
 }
 
 fn with_memory<M: Default + 'static>(

@@ -14,7 +14,7 @@ use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::Severity;
 use crate::session::Session;
-use crate::session::{Exchange, Kind, Legality, Listing, Observation};
+use crate::session::{Exchange, Kind, Legality, ListEnd, Listing, Observation};
 use crate::subject::Subject;
 use crate::verdict::{Context, Violation};
 
@@ -43,6 +43,9 @@ impl Offerings {
                     self.current.push(listing.kind);
                 }
                 self.blame_still_listed(listing, cx);
+                if listing.end == ListEnd::Refused {
+                    cx.doubt(rules(listing.kind).1);
+                }
             }
             Observation::ServerInitiated(call) if call.method().ends_with("/list_changed") => {
                 self.current.clear()
@@ -107,6 +110,10 @@ impl Offerings {
         let unknown = says_unknown(exchange, key)
             || kind == Kind::Resources
                 && matches!(exchange.code(), Some(RESOURCE_NOT_FOUND | INVALID_PARAMS));
+        // With a handshake, the row also asks that what is listed can be used.
+        if (unknown || lacks_method && !about_task) && !cx.session.revision.is_stateless() {
+            cx.doubt(rules(kind).1);
+        }
         if unknown && self.current.contains(&kind) && cx.session.catalog.has(kind, key) {
             self.not_found.entry(Subject::item(kind, key)).or_insert_with(|| exchange.clone());
         } else if !unknown

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Watcher;
+use super::calls::has_worked_with;
 use crate::codes::{
     HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, RESOURCE_NOT_FOUND,
     UNSUPPORTED_VERSION, URL_ELICITATION_REQUIRED,
@@ -13,9 +14,9 @@ use crate::codes::{
 use crate::evidence::shorten;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
-use crate::session::{Exchange, Kind, Observation, Silence};
+use crate::session::{Exchange, Kind, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
-use crate::verdict::Context;
+use crate::verdict::{Context, Verdicts};
 
 const GAP: &str = "The server limited its rate, so some requests showed nothing.";
 /// How often we look for the violations that one error brings. A long run must not pay for that.
@@ -25,8 +26,9 @@ const TOO_MANY_REQUESTS: i128 = 429;
 
 pub fn is_hit(exchange: &Exchange) -> bool {
     static SAYS_SO: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = "(?i-u)rate[ _-]?limit|too many (requests|calls)|throttl|slow down|overloaded\
-            |(try again|retry)[ _-](in|after) |quota|(server|service) (is )?busy";
+        let pattern = "(?i-u)rate[ _-]?limit|too many (\\w+ )?(requests|calls|invocations)|throttl\
+            |slow down|overloaded|(requests?|calls?) (per |a |/ ?)(sec|min|hour|day)\
+            |(request|call|usage) (limit|budget)|(try again|retry)[ _-](in|after) |quota|(server|service) (is )?busy";
         Regex::new(pattern).expect("a valid pattern")
     });
     let names_a_wait = || {
@@ -35,6 +37,10 @@ pub fn is_hit(exchange: &Exchange) -> bool {
     };
     exchange.code() == Some(TOO_MANY_REQUESTS)
         || exchange.complaint().is_some_and(|text| SAYS_SO.is_match(text) || names_a_wait())
+}
+
+pub(crate) fn was_met(verdicts: &Verdicts) -> bool {
+    verdicts.gaps.contains(GAP)
 }
 
 /// Shows these rules a request that met the limit as one whose answer is not known.
@@ -46,9 +52,7 @@ pub fn hidden_from(mut watchers: Vec<Watcher>) -> Watcher {
         };
         let Observation::Exchange(exchange) = observation else { return show(observation, cx) };
         let own = errors.note(exchange, cx);
-        if own.as_ref().is_some_and(|error| error.comes_and_goes)
-            || exchange.error().is_some() && is_hit(exchange)
-        {
+        if own.as_ref().is_some_and(|error| error.comes_and_goes) || is_hit(exchange) {
             cx.note_gap(GAP);
             return show(&Observation::Unanswered(&exchange.request, Silence::Unknown), cx);
         }
@@ -63,7 +67,7 @@ pub fn hidden_from(mut watchers: Vec<Watcher>) -> Watcher {
 }
 
 /// A limit need not say what it is. It shows as an error of the server's own for a plain request
-/// that works at other times.
+/// that works at other times, or for a call of a reader that has worked with the same arguments.
 #[derive(Default)]
 struct OwnErrors {
     errors: Vec<OwnError>,
@@ -104,6 +108,17 @@ impl OwnErrors {
             methods.push(method.to_owned());
             self.withdraw(cx);
         }
+        let error = &mut self.errors[place?];
+        if let Some(tool) = request.tool.as_ref().filter(|tool| !tool.changes_state)
+            && !error.comes_and_goes
+            && error.traced < TRACED
+            && !exchange.may_be_our_doing()
+            && !follows_cancellation(request, cx.session)
+            && has_worked_with(tool, request, cx.session)
+        {
+            error.comes_and_goes = true;
+            self.withdraw(cx);
+        }
         self.errors.get_mut(place?)
     }
 
@@ -120,7 +135,7 @@ impl OwnErrors {
 
     fn withdraw(&mut self, cx: &mut Context) {
         for error in &mut self.errors {
-            error.comes_and_goes = error.methods.iter().any(|it| self.working.contains(it));
+            error.comes_and_goes |= error.methods.iter().any(|it| self.working.contains(it));
             if error.comes_and_goes {
                 cx.note_gap(GAP);
                 cx.verdicts.violations.retain(|identity, _| !error.blamed.contains(identity));
@@ -128,6 +143,13 @@ impl OwnErrors {
             }
         }
     }
+}
+
+/// The first call after a cancellation may have been stopped in place of the one that was meant.
+fn follows_cancellation(call: &Sent, session: &Session) -> bool {
+    let earlier = session.history.iter().rev().skip_while(|sent| sent.serial >= call.serial);
+    let mut since_call = earlier.take_while(|sent| sent.tool.is_none());
+    since_call.any(|sent| sent.method() == "notifications/cancelled")
 }
 
 /// Whether JSON-RPC or MCP gives the code a meaning.

@@ -3,7 +3,7 @@
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR};
 use crate::evidence::shorten;
 use crate::json::JsonExt;
-use crate::ledger::Rule;
+use crate::ledger::{Row, Rule};
 use crate::report::Severity;
 use crate::revision::Revision;
 use crate::session::{Exchange, Legality, Observation, Sent, Silence};
@@ -18,6 +18,12 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
                 Legality::UnknownMethod => unknown_method(exchange, cx),
                 Legality::NotJson | Legality::BadEnvelope | Legality::BadParams => {
                     invalid(exchange, cx)
+                }
+                // A server that lacks the capability most likely lacks the method.
+                Legality::Undeclared
+                    if exchange.code().is_some_and(|it| it != METHOD_NOT_FOUND) =>
+                {
+                    cx.doubt(Rule::UnknownMethodCode)
                 }
                 _ => {}
             }
@@ -37,6 +43,14 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
                 "a line that is not JSON got no parse error",
             );
             cx.fail(Rule::NoReplyToInvalidRequest, violation.showing([sent.message.excerpt()]));
+            cx.doubt(Row::JsonrpcParseErrorCode);
+        }
+        Observation::Unanswered(sent, _)
+            if sent.legality() == Legality::BadEnvelope
+                && sent.message.id().is_some()
+                && !sent.message.is_reply() =>
+        {
+            cx.doubt(Row::JsonrpcMalformedInputCodes)
         }
         _ => {}
     }
@@ -75,6 +89,9 @@ fn unknown_method(exchange: &Exchange, cx: &mut Context) {
             );
             violation.expecting(exchange, METHOD_NOT_FOUND).at_most(Severity::Advice)
         });
+        if exchange.code().is_some_and(|code| code != METHOD_NOT_FOUND) {
+            cx.doubt(Rule::UnknownMethodCode);
+        }
         return;
     }
     cx.record_reaction("unknown method", || exchange.reaction());
@@ -97,6 +114,11 @@ fn unknown_method(exchange: &Exchange, cx: &mut Context) {
 fn invalid(exchange: &Exchange, cx: &mut Context) {
     let (request, session) = (&exchange.request, cx.session);
     let value = request.message.value();
+    let (row, exact) = match request.legality() {
+        Legality::NotJson => (Row::JsonrpcParseErrorCode, PARSE_ERROR),
+        Legality::BadEnvelope => (Row::JsonrpcMalformedInputCodes, INVALID_REQUEST),
+        _ => (Row::JsonrpcInvalidParamsCode, INVALID_PARAMS),
+    };
     let (what, subject, codes): (_, _, &[i128]) = match request.legality() {
         Legality::NotJson => {
             ("text that is not JSON", Subject::NotJson, &[PARSE_ERROR, INVALID_REQUEST])
@@ -117,11 +139,20 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
                 )
                 .expecting(exchange, INVALID_PARAMS)
             };
-            cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), violation);
+            if !cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), violation) {
+                cx.doubt(row);
+            }
             return;
         }
-        // The other methods have rules of their own for their params.
-        Legality::BadParams => return,
+        // The other methods have rules of their own for their params. A second handshake is a
+        // mistake of another kind.
+        Legality::BadParams => {
+            let is_other = |code| code != exact && code != METHOD_NOT_FOUND;
+            if request.method() != "initialize" && exchange.code().is_some_and(is_other) {
+                cx.doubt(row);
+            }
+            return;
+        }
         // Which of several mistakes a server meets first is its own affair.
         _ if session.revision.is_stateless()
             || value.member("params").is_some_and(|params| !params.is_object()) =>
@@ -149,14 +180,25 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
     let is_unserved = |code| code == METHOD_NOT_FOUND && request.legality() == Legality::BadParams;
     if !is_harmless && !request.is_retry() {
         cx.check(Rule::InvalidRequestAccepted, !exchange.succeeded(), violation);
+        if exchange.error().is_none() {
+            cx.doubt(row);
+        }
+    }
+    // To JSON-RPC, a request without an id is a notification.
+    if request.is_notification() && exchange.error().is_none() {
+        cx.doubt(Rule::NotificationAnswered);
     }
     if let Some(code) =
         exchange.code().filter(|code| !request.message.batched && !is_unserved(*code))
     {
-        cx.check_once_served(Rule::InvalidRequestCode, request, codes.contains(&code), violation);
-        // The code is put up with there, though JSON-RPC has a more exact one.
-        if code != codes[0] && (is_garbage(request) || request.legality() == Legality::BadParams) {
-            cx.doubt(Rule::InvalidRequestCode);
+        if code == exact || !codes.contains(&code) {
+            cx.check_once_served(row, request, code == exact, violation);
+        } else {
+            cx.pass_no_row(row);
+            // The code is put up with there, though JSON-RPC has a more exact one.
+            if is_garbage(request) || request.legality() == Legality::BadParams {
+                cx.doubt(row);
+            }
         }
     }
 }

@@ -18,12 +18,27 @@ use crate::verdict::{Context, Violation};
 pub fn watch(observation: &Observation, cx: &mut Context) {
     match observation {
         _ if !cx.session.is_open() => {}
-        Observation::Exchange(exchange) if exchange.request.is_legal() && !exchange.reply.lossy => {
+        Observation::Exchange(exchange) if exchange.request.is_legal() && exchange.reply.lossy => {
+            cx.doubt(Rule::MessageShape)
+        }
+        Observation::Exchange(exchange) if exchange.request.is_legal() => {
             let result = exchange.reply.value().member("result");
             if let Some(result) = result
                 && exchange.error().is_none()
             {
                 judge_result(exchange, result, cx);
+            }
+        }
+        // What comes of a request that a client must not send is not held against the server.
+        Observation::Exchange(exchange)
+            if exchange.request.is_work() && exchange.error().is_none() =>
+        {
+            let found = mismatches(exchange, exchange.result(), cx.session.revision);
+            if !found.is_empty() {
+                cx.doubt(Rule::MessageShape);
+            }
+            if found.iter().any(|it| it.pointer == "/resultType") {
+                cx.doubt([Row::JsonrpcResultTypePresent, Row::JsonrpcResultTypeKnown]);
             }
         }
         Observation::ServerInitiated(call) if !call.lossy => judge_call(call, cx),

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::error_codes;
 use crate::client::{META_CAPABILITIES, META_CLIENT, META_VERSION};
 use crate::codes::{INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, UNSUPPORTED_VERSION};
 use crate::json::JsonExt;
@@ -40,6 +41,7 @@ impl Stateless {
 }
 
 fn judge_early(early: &Exchange, cx: &mut Context) {
+    error_codes::judge_code(early, cx);
     if early.request.message.meta(META_VERSION).as_str().is_some_and(revision::is_unknown) {
         if early.code() == Some(UNSUPPORTED_VERSION) {
             cx.revise(Rule::UnsupportedVersionErrorInvalid, |violation| {
@@ -69,10 +71,22 @@ fn judge_early(early: &Exchange, cx: &mut Context) {
 
 fn metadata(exchange: &Rc<Exchange>, cx: &mut Context) {
     let session = cx.session;
-    match exchange.request.legality() {
+    let legality = exchange.request.legality();
+    match legality {
+        Legality::UnsupportedVersion | Legality::MissingMeta if is_unserved(exchange, session) => {}
         Legality::UnsupportedVersion => unsupported_version(exchange, cx),
         Legality::MissingMeta => missing_meta(exchange, cx),
         Legality::Legal if exchange.request.is_ping() => optional_meta(exchange, cx),
+        _ => {}
+    }
+    match (legality, exchange.error()) {
+        // What it lacks may have been taken from an earlier request.
+        (Legality::UnsupportedVersion | Legality::MissingMeta, None) => {
+            cx.doubt(Rule::StateCarriedBetweenRequests)
+        }
+        (Legality::Legal, Some(_)) if exchange.method() == DISCOVER => {
+            cx.doubt(Rule::DiscoverFailed)
+        }
         _ => {}
     }
     if session.revision.is_stateless()
@@ -80,6 +94,14 @@ fn metadata(exchange: &Rc<Exchange>, cx: &mut Context) {
     {
         discovery(exchange, cx);
     }
+}
+
+/// Whether it was refused as a method that the server does not declare. Which of two mistakes a
+/// server meets first is its own affair.
+fn is_unserved(exchange: &Exchange, session: &Session) -> bool {
+    exchange.code() == Some(METHOD_NOT_FOUND)
+        && capability_for(exchange.method(), session.revision)
+            .is_some_and(|capability| !session.declares(capability))
 }
 
 fn discovery(opening: &Exchange, cx: &mut Context) {
@@ -92,6 +114,9 @@ fn discovery(opening: &Exchange, cx: &mut Context) {
         );
         return cx
             .fail(Rule::DiscoverFailed, violation.in_reply(opening, "/result/resultType", ""));
+    }
+    if !opening.result().field("capabilities").is_object() {
+        cx.doubt(Rule::DiscoverFailed);
     }
     let Some(versions) = opening.result().field("supportedVersions").as_array() else { return };
     cx.check(Rule::DiscoverFailed, versions.iter().any(|version| version == revision), || {
@@ -110,11 +135,7 @@ fn unsupported_version(exchange: &Exchange, cx: &mut Context) {
         .opening
         .as_ref()
         .map_or(&[][..], |opening| opening.result().list("supportedVersions"));
-    // Which of two mistakes a server meets first is its own affair.
-    let is_unserved = exchange.code() == Some(METHOD_NOT_FOUND)
-        && capability_for(exchange.method(), cx.session.revision)
-            .is_some_and(|capability| !cx.session.declares(capability));
-    if advertised.contains(asked) || is_unserved {
+    if advertised.contains(asked) {
         return;
     }
     cx.record_reaction("unsupported version", || exchange.reaction());

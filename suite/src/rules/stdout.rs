@@ -88,6 +88,12 @@ impl Stdout {
             _ => None,
         });
         cx.fail(Row::StdioStdoutOnlyMessages, violation.clone());
+        match stray.kind {
+            // A line break in a string ends the line in the middle of a message.
+            StrayKind::BrokenMessage => cx.doubt(Row::StdioOneLinePerMessage),
+            StrayKind::NotUtf8 => cx.doubt(Row::StdioUtf8),
+            _ => {}
+        }
 
         let (sent, after) = (session.next_serial, session.now - opened.unwrap_or(session.now));
         let mut print = Print { shape, phase, sent, after, is_text: fix.is_none(), violation };

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::{Id, Legality, Message, Sent};
+use crate::codes::INVALID_PARAMS;
 use crate::evidence::shorten;
 use crate::failure;
 use crate::json::JsonExt;
@@ -241,11 +242,14 @@ impl Pairing {
             }
         }
         // A server cannot be expected to find the id of a message that it could not read.
-        let unreadable = |sent: &&Rc<Sent>| {
-            matches!(
-                sent.legality(),
-                Legality::NotJson | Legality::BadEnvelope | Legality::Extreme | Legality::Batched
-            )
+        let is_of_params = id.is_none()
+            && reply.value().field("error").field("code").integer() == Some(INVALID_PARAMS);
+        let unreadable = |sent: &&Rc<Sent>| match sent.legality() {
+            Legality::NotJson | Legality::BadEnvelope | Legality::Extreme | Legality::Batched => {
+                true
+            }
+            Legality::BadParams | Legality::MissingMeta => is_of_params,
+            _ => false,
         };
         let unread = self.open().rfind(unreadable).map(|sent| sent.serial);
         if let Some(serial) = unread {

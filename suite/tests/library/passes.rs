@@ -5,6 +5,8 @@ use std::path::Path;
 
 use mcp_conform_suite::judge::Results;
 use mcp_conform_suite::ledger::Row;
+use mcp_conform_suite::policy::CallPolicy;
+use mcp_conform_suite::report::{Outcome, TransportKind};
 
 #[path = "../rules/cases.rs"]
 mod cases;
@@ -26,4 +28,27 @@ fn a_case_passes_the_rows_that_it_says() {
         }
     }
     assert_eq!(surprises, [""; 0]);
+}
+
+#[test]
+fn what_a_tool_could_break_is_not_observed_until_it_has_run() {
+    let all = cases::of_folder(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/rules")));
+    let passed = |name: &str| {
+        let case = all.iter().find(|case| case.name == name).unwrap();
+        let results = Results::of(&case.transcript.parse().unwrap(), &mut |_| {});
+        let rows =
+            results.conclude(TransportKind::Stdio, &CallPolicy::default()).server.requirements;
+        [
+            "stdio.stdout-only-messages",
+            "lifecycle.respect-version",
+            "tools.result-fits-output-schema",
+        ]
+        .map(|id| {
+            let row = rows.iter().find(|row| row.id == id).unwrap();
+            row.outcomes.values().any(|outcome| *outcome == Outcome::Passed)
+        })
+    };
+    assert_eq!(passed("no-tool-called"), [false, false, false]);
+    assert_eq!(passed("one-of-two-tools-called"), [true, false, false]);
+    assert_eq!(passed("both-tools-called"), [true, true, true]);
 }

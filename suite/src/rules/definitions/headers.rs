@@ -86,8 +86,7 @@ pub fn judge(inspection: Inspection, schema: &Value, cx: &mut Context) {
         let unfit = type_problem(parameter)
             .map(|(complaint, doubtful)| problem(complaint).doubtful_if(doubtful));
         inspection.judge(Row::ToolsHeaderPrimitiveType, unfit, cx);
-        let is_bounded = ["minimum", "maximum"].iter().all(|bound| parameter[bound].is_number());
-        if !is_always(parameter, is_primitive) || parameter["type"] == "integer" && !is_bounded {
+        if !is_always(parameter, is_safe_primitive) {
             cx.doubt(Row::ToolsHeaderPrimitiveType);
         }
         let sensitive = name.filter(|name| is_sensitive(name) || parameter["format"] == "password");
@@ -116,8 +115,12 @@ fn has_only(schema: &Value, names: &[&str]) -> bool {
     types(schema).next().is_some() && types(schema).all(|name| names.contains(&name))
 }
 
-fn is_primitive(schema: &Value) -> bool {
-    has_only(schema, &["string", "integer", "boolean", "null"])
+fn is_safe_primitive(schema: &Value) -> bool {
+    let is_safe = |key| schema.field(key).as_f64().is_some_and(|n| n.abs() <= SAFE_INTEGER as f64);
+    has_only(schema, &["string", "boolean", "null"])
+        || has_only(schema, &["string", "integer", "boolean", "null"])
+            && is_safe("minimum")
+            && is_safe("maximum")
 }
 
 fn is_choice(schema: &Value) -> bool {

@@ -18,7 +18,11 @@ use crate::verdict::Context;
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
     let Observation::Listed(listing) = observation else { return };
-    if listing.pages.iter().any(|page| page.reply.lossy) {
+    let is_lossy = listing.pages.iter().any(|page| page.reply.lossy);
+    if listing.kind == Kind::Tools && (is_lossy || listing.end != ListEnd::Complete) {
+        tool::doubt_all(cx);
+    }
+    if is_lossy {
         return cx.note_gap(format!("`{}` was too large or odd to judge", listing.kind.method()));
     }
     let known = cx.session.catalog.items(listing.kind).map(|item| item.value);

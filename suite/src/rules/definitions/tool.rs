@@ -27,6 +27,19 @@ pub fn judge(inspection: Inspection, tool: &Value, cx: &mut Context) {
     headers::judge(inspection, tool.field("inputSchema"), cx);
 }
 
+/// The tools that were seen do not speak for those that were not.
+pub fn doubt_all(cx: &mut Context) {
+    let rules = [
+        Rule::ToolNameInvalid,
+        Rule::ToolNameDuplicate,
+        Rule::InputSchemaInvalid,
+        Rule::OutputSchemaInvalid,
+        Rule::HeaderAnnotationInvalid,
+        Rule::SensitiveParameterInHeader,
+    ];
+    Row::ALL.into_iter().filter(|row| rules.contains(&row.rule())).for_each(|row| cx.doubt(row));
+}
+
 fn name(inspection: Inspection, value: &Value, cx: &mut Context) {
     let Some(name) = value.as_str() else { return };
     let problem = |complaint: String| {
