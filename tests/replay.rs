@@ -56,6 +56,7 @@ fn a_reproducer_fails_with_its_fault_and_passes_without() {
         ("reply-lost", HANDSHAKE, "none"),
         ("stdout-bom", STATELESS, "none"),
         ("stdout-buffered-until-exit", HANDSHAKE, "list_tags"),
+        ("progress-after-reply", HANDSHAKE, "scan_links"),
         ("cancel-crashes", HANDSHAKE, "scan_links"),
         ("decline-crashes", STATELESS, "all"),
         ("second-call", STATELESS, "list_tags"),

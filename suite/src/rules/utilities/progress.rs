@@ -69,7 +69,10 @@ impl Progress {
 
     fn begin(&mut self, request: &Rc<Sent>, cx: &Context) {
         let Some(token) = Id::of(request.message.meta(TOKEN)) else { return };
-        let may_go_on = |old: &Track| old.end.is_none() || !has_one_stream(cx.session);
+        // Late progress of one tool must not be blamed on the next.
+        let is_of_other = |old: &Track| old.shared || old.request.target() != request.target();
+        let may_go_on =
+            |old: &Track| old.end.is_none() || !has_one_stream(cx.session) || is_of_other(old);
         let shared = self.tracks.get(&token).is_some_and(may_go_on);
         let request = request.clone();
         self.tracks.insert(token, Track { request, latest: None, end: None, shared });
