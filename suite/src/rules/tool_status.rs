@@ -44,7 +44,7 @@ fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     note_result(request, if exchange.is_final() { exchange.result() } else { &Value::Null }, cx);
     cx.note_turned_away(request, || {
-        let text = exchange.failure().filter(|text| is_turned_away(exchange, text))?;
+        let text = exchange.suspected_failure().filter(|text| is_turned_away(exchange, text))?;
         Some(quoting(exchange, format!("{} said: {text}", tool.subject())).fix(
             "Give the server what it needs, such as its key, its database or the network, or give \
              arguments that work under [examples] in mcp-conform.toml. --call none checks the \
@@ -68,7 +68,7 @@ fn quoting(exchange: &Exchange, cause: String) -> CannotTest {
 /// Whether a call failed for a reason other than our arguments or our answers.
 fn is_turned_away(exchange: &Exchange, complaint: &str) -> bool {
     static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("(?i-u)not found|no such|not exist|unknown").expect("a valid pattern")
+        Regex::new("(?i-u)not found|no such|not exist|unknown|404").expect("a valid pattern")
     });
     let request = &exchange.request;
     let mentions = |text: &str| {

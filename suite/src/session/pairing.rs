@@ -74,9 +74,21 @@ impl Exchange {
 
     /// The start of what a failure says, even one in plain text. `None` unless it is plainly one.
     pub fn failure(&self) -> Option<String> {
+        self.quote_failure(failure::stated)
+    }
+
+    /// The same for what only seems to be one.
+    pub fn suspected_failure(&self) -> Option<String> {
+        self.quote_failure(failure::suspected)
+    }
+
+    fn quote_failure(
+        &self,
+        find: for<'a> fn(&'a Value, &Value) -> Option<&'a Value>,
+    ) -> Option<String> {
         let text = if self.succeeded() {
-            let stated = failure::stated(self.result(), self.request.params())?;
-            stated.as_str().map_or_else(|| stated.to_string(), str::to_owned)
+            let found = find(self.result(), self.request.params())?;
+            found.as_str().map_or_else(|| found.to_string(), str::to_owned)
         } else {
             self.complaint().map_or_else(|| self.reaction(), str::to_owned)
         };

@@ -34,9 +34,9 @@ fn result(text: &str, is_error: bool) -> Value {
 #[test]
 fn a_server_that_turns_every_call_away_is_not_tested() {
     let error = json!({"error": {"code": -32603, "message": "the store is closed"}});
-    for reply in
-        [error, result("the store is closed", true), result("Error: the store is closed", false)]
-    {
+    let plain = ["Error: the store is closed", "Unavailable, since the store is closed"];
+    let flagged = [error, result("the store is closed", true)];
+    for reply in flagged.into_iter().chain(plain.map(|text| result(text, false))) {
         assert!(unusable(std::slice::from_ref(&reply)).unwrap().contains("the store is closed"));
         assert_eq!(unusable(&[reply, result("12 degrees", false)]), None);
     }
@@ -44,7 +44,9 @@ fn a_server_that_turns_every_call_away_is_not_tested() {
 
 #[test]
 fn a_tool_that_only_refuses_our_arguments_is_at_work() {
-    for text in ["Sample has no weather station", "give a real city", "Station not found"] {
+    for text in
+        ["Sample has no weather station", "give a real city", "Station not found", "HTTP 404"]
+    {
         assert_eq!(unusable(&[result(text, true)]), None, "{text}");
     }
 }
