@@ -118,7 +118,7 @@ def fit(max_orders):
 
 @tool(["lang", "site"], group="outside", reads=True, lang=TEXT, site=TEXT)
 def look_up(lang, site):
-    with open("hosts", "a") as hosts:
+    with Path("hosts").open("a") as hosts:
         print(ascii(lang), ascii(site), file=hosts)
     if site != "mcpconformqzxv":
         sys.exit("an odd site")
