@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mcp_conform_suite::client::{UNKNOWN_VERSION, ping_method};
+use mcp_conform_suite::client::{UNKNOWN_VERSION, message, ping_method};
 use mcp_conform_suite::http::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, LAST_EVENT_ID, Overrides, SESSION_ID, VERSION,
 };
@@ -16,6 +16,7 @@ use crate::run::connection::Ticket;
 use crate::timing::ToolSpeed;
 
 const FOREIGN_HOST: &str = "mcp-conform.invalid";
+const UNKNOWN_NOTIFICATION: &str = "notifications/mcp-conform/no-such-notification";
 const LATER_VERSION: &str = "2999-01-01";
 const MADE_UP_ID: &str = "00000000-0000-4000-8000-000000000000";
 
@@ -220,6 +221,8 @@ pub async fn origins(client: &mut Client) {
         if is_streamable(client) {
             initialize(client, origin(FOREIGN_HOST)).await;
         }
+        let notification = Outgoing::json(message(None, UNKNOWN_NOTIFICATION, Value::Null));
+        client.exchange_over_http(notification.over_http(origin(FOREIGN_HOST))).await;
         other_verbs(client, &[origin(FOREIGN_HOST)]).await;
     }
     if !address.is_local() {
@@ -247,7 +250,8 @@ pub async fn sessions(client: &mut Client) {
     if client.session().http.as_ref().is_some_and(|http| http.session_id.is_some()) {
         let bare = Overrides::default().without(SESSION_ID);
         if refuses_all(client, &requests, &bare).await {
-            send_verb(client, "GET", bare).await;
+            send_verb(client, "GET", bare.clone()).await;
+            send_verb(client, "DELETE", bare).await;
         }
         ping_with(client, [header(SESSION_ID, MADE_UP_ID)]).await;
     }

@@ -7,6 +7,7 @@ use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::made_up::{MISSING, MadeUp};
 use mcp_conform_suite::policy::STEM;
 use mcp_conform_suite::report::TransportKind;
+use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::schema::Validity;
 use mcp_conform_suite::session::{Kind, Tool};
 use serde_json::{Value, json};
@@ -32,6 +33,7 @@ pub async fn standard_headers(client: &mut Client) {
         header(METHOD, "completion/complete"),
         Overrides::default().without(METHOD),
         header(VERSION, UNKNOWN_VERSION),
+        header(VERSION, Revision::NEWEST_HANDSHAKE.as_str()),
     ];
     for head in heads {
         refuses_all(client, &requests, &head).await;

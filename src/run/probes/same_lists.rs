@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_conform_suite::client::{META_CLIENT, SERVER_LAG};
+use mcp_conform_suite::client::{META_CLIENT, Persona, SERVER_LAG};
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::session::{Kind, Outgoing, Session};
 use serde_json::{Value, json};
@@ -12,8 +12,8 @@ use super::rounds::complete;
 use super::sample::call_if_sampled;
 use crate::run::budget::Depth;
 use crate::run::client::Client;
-use crate::run::connection::Connection;
 use crate::run::connection::opening::Greeting;
+use crate::run::connection::{Behaviour, Connection};
 use crate::run::launcher::LaunchSpec;
 
 /// Only the first process is used: for a resource, a prompt and a tool that only reads, none of
@@ -55,8 +55,11 @@ async fn compare_if_in_doubt(client: &mut Client, second: &mut Option<Connection
     }
     if is_in_doubt && second.is_none() {
         let spec = LaunchSpec::new(Greeting::Stateless(client.revision()));
-        let spec = LaunchSpec { persona: client.persona(), ..spec };
+        // A server may keep the capabilities of a connection's first request.
+        let spec = LaunchSpec { persona: Persona::OffersNothing, ..spec };
         *second = client.launcher().open_beside(spec).await;
+        let behaviour = Behaviour { persona: client.persona(), ..Behaviour::default() };
+        second.iter_mut().for_each(|second| second.set_behaviour(behaviour));
     }
     if let Some(second) = second {
         compare(client, second, kinds).await;

@@ -1,6 +1,6 @@
 //! Subscribes to all that a server offers, in either lifecycle.
 
-use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL, SERVER_LAG};
+use mcp_conform_suite::client::{LOG_LEVELS, META_LOG_LEVEL};
 use mcp_conform_suite::session::{Kind, Outgoing, Session};
 use serde_json::{Value, json};
 
@@ -8,6 +8,7 @@ use super::rounds::complete;
 use super::sample::{call_if_sampled, with_meta};
 use crate::run::client::Client;
 use crate::run::connection::Ticket;
+use crate::timing;
 
 const MAX_WATCHED: usize = 12;
 
@@ -68,8 +69,9 @@ async fn listen(
     let is_acknowledged = |session: &Session| {
         session.subscriptions.get(&id).is_some_and(|one| one.acknowledged.is_some())
     };
+    let patience = timing::longest_patience(client.config().settings.timeout);
     let heard = client
-        .wait_for(SERVER_LAG, |this| ticket.is_settled() || is_acknowledged(this.session()))
+        .wait_for(patience, |this| ticket.is_settled() || is_acknowledged(this.session()))
         .await;
     (heard && !ticket.is_settled()).then_some(ticket)
 }

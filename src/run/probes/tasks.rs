@@ -28,8 +28,9 @@ const LIST_PAGES: usize = 20;
 /// No server would choose this lifetime by itself.
 const ODD_LIFETIME_MS: u64 = 47_311;
 
-async fn create(client: &mut Client, mut params: Value, role: &str) -> Option<Rc<Exchange>> {
-    params["_meta"] = json!({"progressToken": format!("{role}-task-{}", params.text("name")?)});
+async fn create(client: &mut Client, mut params: Value) -> Option<Rc<Exchange>> {
+    // A store of tasks is likely to turn a number into a string.
+    params["_meta"] = json!({"progressToken": 900_000 + client.session().next_serial});
     if client.revision().is_stateless() && client.session().declares("logging") {
         params["_meta"][META_LOG_LEVEL] = LOG_LEVELS[0].into();
     }
@@ -80,7 +81,7 @@ pub async fn run_tasks(client: &mut Client) {
         if client.speed(tool) == ToolSpeed::Instant && client.is_uncapped(tool) {
             call_plainly(client, tool, &params).await;
         }
-        let Some(creation) = create(client, params.clone(), "plain").await else { continue };
+        let Some(creation) = create(client, params.clone()).await else { continue };
         if client.revision().is_stateless() {
             finish_with_extension(client, &creation).await;
         } else {
@@ -184,7 +185,7 @@ async fn stop_at_once(client: &mut Client, mut call: Value) -> Option<Rc<Exchang
         // The lifetime is optional, and some languages take an empty object for none.
         call["task"] = json!({});
     }
-    let creation = create(client, call, "cancelled").await?;
+    let creation = create(client, call).await?;
     if can_cancel(client) {
         cancel_task(client, &creation).await;
         get(client, about_task(client, creation.task().field("taskId"))).await;
@@ -204,7 +205,7 @@ async fn call_plainly(client: &mut Client, tool: &Tool, call: &Value) {
 async fn fail(client: &mut Client, tool: &Tool) -> Option<Rc<Exchange>> {
     let call = hopeless_call(client, tool)?;
     call_plainly(client, tool, &call).await;
-    let creation = create(client, call, "hopeless").await?;
+    let creation = create(client, call).await?;
     follow_task(client, &creation).await;
     Some(creation)
 }
@@ -215,7 +216,7 @@ async fn use_while_running(
     call: Value,
     finished: &Exchange,
 ) -> Option<Rc<Exchange>> {
-    let creation = create(client, call, "listed").await?;
+    let creation = create(client, call).await?;
     let mut params = named(&creation);
     get(client, params.clone()).await;
     list_tasks(client).await;
@@ -239,7 +240,7 @@ async fn offer_nothing(client: &mut Client, call: Value, earlier: &Exchange) {
     }
     let usual = client.persona();
     client.behave(|it| it.persona = Persona::OffersNothing);
-    if let Some(creation) = create(client, call, "unaided").await {
+    if let Some(creation) = create(client, call).await {
         follow_task(client, &creation).await;
     }
     client.behave(|it| it.persona = usual);

@@ -18,8 +18,13 @@ const NEED_A_CALL: [Row; 7] = [
 ];
 
 /// These depend on what one tool does, such as returning audio or adding further tools.
-const NEED_EACH_CALLED: [Row; 3] =
-    [LifecycleRespectVersionRecommended, LifecycleRespectVersion, ToolsListSameEverywhere];
+const NEED_EACH_CALLED: [Row; 5] = [
+    LifecycleRespectVersionRecommended,
+    LifecycleRespectVersion,
+    ToolsListSameEverywhere,
+    PromptsListSameEverywhere,
+    ResourcesListSameEverywhere,
+];
 
 /// What it would take to earn the row, if the tools that did not run could still break it.
 pub fn needed_for(row: Row, session: &Session, verdicts: &Verdicts) -> Option<&'static str> {

@@ -106,8 +106,9 @@ impl Arguments {
             (Validity::Invalid(_), false)
                 if !has_worked(tool, cx) || exchange.depends_on_client() => {}
             (Validity::Invalid(_), false) => {
-                let rows = [Some(Row::ToolsValidateInputs), dialect_row(exchange, tool, schema)];
-                for row in rows.into_iter().flatten() {
+                // A tool that writes is spared some of the ways to break a dialect's keywords.
+                let dialect = dialect_row(exchange, tool, schema).filter(|_| !tool.changes_state);
+                for row in [Row::ToolsValidateInputs].into_iter().chain(dialect) {
                     if cx.verdicts.is_in_doubt(row) || !is_about_arguments(exchange) {
                         cx.pass_no_row(row);
                         cx.doubt(row);

@@ -196,7 +196,7 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         } else {
             cx.pass_no_row(row);
             // The code is put up with there, though JSON-RPC has a more exact one.
-            if is_garbage(request) || request.legality() == Legality::BadParams {
+            if matches!(request.legality(), Legality::NotJson | Legality::BadParams) {
                 cx.doubt(row);
             }
         }

@@ -123,7 +123,10 @@ impl Resources {
             }
             let is_plainly_missing = read.complaint().is_some_and(|text| MISSING.is_match(text));
             if is_plainly_missing && !matches!(code, INVALID_PARAMS | RESOURCE_NOT_FOUND) {
-                let wrong = violation(read, &read.reaction(), cx);
+                // Unless it says so, what is missing may be a part of the server.
+                let is_named = read.complaint().is_some_and(|text| read.request.is_made_up(text));
+                let bound = if is_named { Severity::Warning } else { Severity::Advice };
+                let wrong = violation(read, &read.reaction(), cx).at_most(bound);
                 cx.fail(Rule::MissingResourceCode, wrong.breaking_no_row());
             }
             return;

@@ -43,8 +43,11 @@ pub fn note_result(call: &Sent, result: &Value, cx: &mut Context) {
 fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     note_result(request, if exchange.is_final() { exchange.result() } else { &Value::Null }, cx);
+    // One tool's good result may open with a word of failure, but hardly that of each.
+    let is_alone = cx.verdicts.turned_away.is_empty();
     cx.note_turned_away(request, || {
-        let text = exchange.suspected_failure().filter(|text| is_turned_away(exchange, text))?;
+        let text = if is_alone { exchange.failure() } else { exchange.suspected_failure() };
+        let text = text.filter(|text| is_turned_away(exchange, text))?;
         Some(quoting(exchange, format!("{} said: {text}", tool.subject())).fix(
             "Give the server what it needs, such as its key, its database or the network, or give \
              arguments that work under [examples] in mcp-conform.toml. --call none checks the \

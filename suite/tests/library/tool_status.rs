@@ -34,12 +34,19 @@ fn result(text: &str, is_error: bool) -> Value {
 #[test]
 fn a_server_that_turns_every_call_away_is_not_tested() {
     let error = json!({"error": {"code": -32603, "message": "the store is closed"}});
-    let plain = ["Error: the store is closed", "Unavailable, since the store is closed"];
-    let flagged = [error, result("the store is closed", true)];
-    for reply in flagged.into_iter().chain(plain.map(|text| result(text, false))) {
+    for reply in
+        [error, result("the store is closed", true), result("Error: the store is closed", false)]
+    {
         assert!(unusable(std::slice::from_ref(&reply)).unwrap().contains("the store is closed"));
         assert_eq!(unusable(&[reply, result("12 degrees", false)]), None);
     }
+}
+
+#[test]
+fn a_result_that_only_seems_to_be_a_failure_needs_another_beside_it() {
+    let reply = result("Unavailable until Monday", false);
+    assert_eq!(unusable(std::slice::from_ref(&reply)), None);
+    assert!(unusable(&[reply.clone(), reply]).unwrap().contains("until Monday"));
 }
 
 #[test]

@@ -163,8 +163,10 @@ impl Work {
             _ if self.accepted.is_none() => {}
             Answer::Padded => {
                 let violation = after("a retry with more answers than it had asked for");
-                let is_served =
-                    outcome.equals(&self.accepted) || (outcome.did_its_job() && !self.is_steady);
+                // Where results vary, it must at least be unlike that of a refusal.
+                let may_be_refusal = self.declined.is_none() || outcome.equals(&self.declined);
+                let is_served = outcome.equals(&self.accepted)
+                    || (outcome.did_its_job() && !self.is_steady && !may_be_refusal);
                 weigh(
                     Row::RoundsIgnoreExtraResponses,
                     is_served,
@@ -221,6 +223,9 @@ impl Work {
             self.is_steady = outcome.equals(&self.accepted);
             self.accepted = Some(exchange.clone());
             self.accepted_answer.clone_from(&outcome.answer.text);
+        } else if exchange.request.changes_state() {
+            // What it makes may exist by now, so later failures say nothing of their answers.
+            self.accepted = None;
         }
         let blames_retry = matches!(exchange.code(), Some(INVALID_PARAMS | INVALID_REQUEST))
             && outcome.says(&["state", "inputresponses", "input responses"]);

@@ -18,7 +18,7 @@ const EXCEPTIONS: &[&str] = &[
     "indexerror",
     "attributeerror",
     "typeerror",
-    "traceback",
+    "traceback (most",
     "out of range",
     "out of bounds",
     "has no attribute",

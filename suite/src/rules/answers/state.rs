@@ -64,13 +64,18 @@ impl Work {
             return;
         };
         let rounds = cx.session.rounds.asked.iter();
-        let owners = rounds.filter(|it| {
-            it.result().field("requestState") == state && !it.request.is_same_call(retry)
-        });
+        let issuers = rounds.filter(|it| it.result().field("requestState") == state);
+        let owners = issuers.clone().filter(|it| !it.request.is_same_call(retry));
         let Some(is_of_other_item) = owners.map(|it| it.request.target() != retry.target()).max()
         else {
             return;
         };
+        // A state that is given out for this request too may be a mere label of a step.
+        let mut bound = Severity::Error;
+        if issuers.into_iter().any(|it| it.request.is_same_call(retry)) {
+            bound = Severity::Advice;
+            cx.doubt(row);
+        }
         // Any other failure may come of acting on the state.
         let is_refused = exchange.code() == Some(INVALID_PARAMS)
             || (!exchange.succeeded()
@@ -95,7 +100,7 @@ impl Work {
         let violation = || {
             let message = "it accepted a `requestState` that it gave out for another request";
             let state = retry.message.excerpt_at("/params/requestState", "of another request");
-            Violation::of_server(message).showing([state, exchange.reply.excerpt()])
+            Violation::of_server(message).showing([state, exchange.reply.excerpt()]).at_most(bound)
         };
         // Only the author knows which arguments matter.
         weigh(row, false, is_of_other_item && exchange.succeeded(), violation, cx);

@@ -257,6 +257,13 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
         return;
     }
     let is_right = case.status() == 400 && outcome.code == Some(HEADER_MISMATCH);
+    // A header of a revision with a handshake may lead to code that has no such rule.
+    let is_older = |sent: &str| sent.parse::<Revision>().is_ok_and(|it| !it.is_stateless());
+    if name == VERSION && sent.is_some_and(is_older) && !is_right {
+        return if case.is_granted(outcome) {
+            cx.doubt(row)
+        };
+    }
     // It may also stop at a name that it lacks.
     if case.sent.made_up.is_some() {
         return if is_right {

@@ -87,6 +87,10 @@ impl Questions {
         if !is_known && self.elicitation_ids.len() == IDS_KEPT {
             return;
         }
+        // Other clients may have got it too.
+        if is_known && cx.session.http.is_some() {
+            return cx.pass_no_row(Rule::ElicitationCompleteUnknown);
+        }
         cx.check(Rule::ElicitationCompleteUnknown, is_known, || {
             let message = format!("no elicitation of this session has the id {}", id.brief());
             Violation::of_method(call.method(), message).at(

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::outcome::Outcome;
-use super::parts::{Parts, UNKNOWN_KEY};
+use super::parts::{ANSWERED_KEY, Parts, UNKNOWN_KEY};
 use super::times;
 use crate::client::META_TASK;
 use crate::json::JsonExt;
@@ -32,6 +32,8 @@ pub struct Task {
     pub end: Option<End>,
     /// The server's open request for it, and the first serial number after that came.
     pub question: Option<(Rc<Message>, u64)>,
+    /// That number, of the latest request that was open during a poll.
+    polled_question: Option<u64>,
     /// Its latest status is `input_required`.
     pub needs_input: bool,
     /// Its `inputRequests` so far.
@@ -40,6 +42,8 @@ pub struct Task {
     pub refusal: Option<(Row, Violation)>,
     /// It acknowledged an answer under a key that is not open, while it waited for another.
     pub took_stray_answer: bool,
+    /// It acknowledged an answer a second time.
+    pub took_repeated_answer: bool,
     pub outcome: Outcome,
     lifetime: Option<Duration>,
 }
@@ -85,10 +89,12 @@ impl Task {
             cancelled: false,
             end: None,
             question: None,
+            polled_question: None,
             needs_input: false,
             questions: HashMap::default(),
             refusal: None,
             took_stray_answer: false,
+            took_repeated_answer: false,
             outcome: Outcome::like(plain),
             lifetime: None,
         };
@@ -191,6 +197,16 @@ impl Task {
         }
     }
 
+    /// Notes the client's reply to some request of the server.
+    pub fn answered(&mut self, reply: &Message, cx: &mut Context) {
+        // A server may set the status for its first question only.
+        if let Some((_, since)) = self.question.take_if(|(question, _)| question.id() == reply.id())
+            && self.polled_question.is_some_and(|polled| polled != since)
+        {
+            cx.doubt(Row::TasksInputRequiredStatus);
+        }
+    }
+
     /// An entry of `tasks/list`, in a walk that began with `start`.
     pub fn listed_as(&mut self, entry: &Value, start: &Sent, cx: &mut Context) {
         self.listed = true;
@@ -227,9 +243,15 @@ impl Task {
         if std::mem::take(&mut self.took_stray_answer) && get.input_requests().any(is_still_open) {
             parts.pass(Row::TasksUpdateIgnoresUnknownKeys, UNKNOWN_KEY, cx);
         }
-        if self.question.as_ref().is_some_and(|(_, since)| *since <= serial)
+        // Only a further question shows that the repeated answer was not taken for that one's.
+        let is_new = |(key, _): (&String, _)| !self.questions.contains_key(key);
+        if self.took_repeated_answer && get.input_requests().any(is_new) {
+            parts.pass(Row::TasksUpdateIgnoresUnknownKeys, ANSWERED_KEY, cx);
+        }
+        if let Some((_, since)) = self.question.as_ref().filter(|(_, since)| *since <= serial)
             && (status == "working" || status == "input_required")
         {
+            self.polled_question = Some(*since);
             cx.check(Row::TasksInputRequiredStatus, status != "working", || {
                 let message = "a task that waits for the client's answer is \"working\"";
                 violation(message.into(), "/result/status", "should be \"input_required\"")

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::life::Task;
-use super::parts::{ANSWERED_KEY, Parts};
+use super::parts::Parts;
 use super::{Tasks, check_refusal, negotiation, times};
 use crate::client::META_TASK;
 use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
@@ -123,7 +123,7 @@ impl Tasks {
                     judge_cancel(task, exchange, is_served, cx);
                 }
             }
-            ("tasks/update", Some(task)) => judge_update(task, exchange, parts, cx),
+            ("tasks/update", Some(task)) => judge_update(task, exchange, cx),
             // The id may be that of a task which we have forgotten, or which another session made.
             _ if task_id.as_str().is_some_and(|id| request.is_made_up(id)) => {
                 judge_unknown(exchange, is_served, cx)
@@ -287,11 +287,16 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, is_served: bool, cx: &mu
     task.cancelled |= cancel.error().is_none();
     if task.found.is_none() && cancel.code() == Some(INVALID_PARAMS) {
         // It may have ended already, or have been lost, which `tasks/get` shows.
+        let is_owed = cx.session.revision.is_stateless();
+        task.refusal = is_owed.then(|| (Row::TasksCancelAcknowledged, unacknowledged(cancel)));
     } else if cx.session.revision.is_stateless() {
         if cancel.error().is_some() && task.end.is_some() && must_exist {
             // The text speaks only of cancelling a task that is under way.
             cx.fail(Rule::TaskCancellationMishandled, unacknowledged(cancel).breaking_no_row());
-        } else if must_exist && judge_acknowledgement(Row::TasksCancelAcknowledged, cancel, cx) {
+        } else if must_exist
+            && judge_acknowledgement(Row::TasksCancelAcknowledged, cancel, cx)
+            && !was_over
+        {
             cx.pass(Row::TasksCancelAcknowledged);
         }
     } else if was_over {
@@ -321,7 +326,7 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, is_served: bool, cx: &mu
     }
 }
 
-fn judge_update(task: &mut Task, update: &Exchange, parts: &mut Parts, cx: &mut Context) {
+fn judge_update(task: &mut Task, update: &Exchange, cx: &mut Context) {
     if task.found.is_none() || !task.must_exist(cx.session) {
         return;
     }
@@ -342,9 +347,7 @@ fn judge_update(task: &mut Task, update: &Exchange, parts: &mut Parts, cx: &mut 
             cx.pass(acknowledged);
         }
         task.took_stray_answer = is_unasked && !is_open && task.needs_input;
-        if is_repeated && !is_open {
-            parts.pass(ignored, ANSWERED_KEY, cx);
-        }
+        task.took_repeated_answer |= is_repeated && !is_open;
     } else if is_open {
         // An answer may be refused for its content.
         cx.doubt(acknowledged);

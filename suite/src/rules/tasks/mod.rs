@@ -61,9 +61,7 @@ impl Tasks {
             _ if self.tasks.is_empty() => {}
             Observation::ServerInitiated(call) => self.judge_message(call, cx),
             Observation::Sent(sent) if sent.message.is_reply() => {
-                for task in &mut self.tasks {
-                    task.question.take_if(|(question, _)| question.id() == sent.message.id());
-                }
+                self.tasks.iter_mut().for_each(|task| task.answered(&sent.message, cx))
             }
             _ => {}
         }

@@ -291,7 +291,8 @@ fn stopped_another(stray: &Sent, exchange: &Exchange, cx: &mut Context) {
     not_ignored(stray, violation, cx);
 }
 
-/// The call may speak of something else that was cancelled, unless it only reads and has worked.
+/// The call may speak of something else that was cancelled, unless it only reads, has worked, and
+/// has not failed in this way before.
 fn stopped_later_call(stray: &Sent, exchange: &Exchange, cx: &mut Context) {
     let call = &exchange.request;
     let is_same = |sent: &&Rc<Sent>| {
@@ -300,8 +301,13 @@ fn stopped_later_call(stray: &Sent, exchange: &Exchange, cx: &mut Context) {
                 .iter()
                 .all(|key| sent.params().field(key) == call.params().field(key))
     };
-    let before = cx.session.history.iter().filter(|sent| sent.serial < stray.serial).rfind(is_same);
-    if !call.changes_state() && before.is_some_and(|sent| sent.has_succeeded()) {
+    let earlier = || cx.session.history.iter().filter(|sent| sent.serial < stray.serial);
+    let outcome = |sent: &Sent| ["result", "error"].map(|key| sent.reply().field(key).clone());
+    let is_flaky = earlier().any(|sent| outcome(sent) == outcome(call));
+    if !call.changes_state()
+        && !is_flaky
+        && earlier().rfind(is_same).is_some_and(|it| it.has_succeeded())
+    {
         stopped_another(stray, exchange, cx);
     } else {
         doubt_ignored(stray, cx);
