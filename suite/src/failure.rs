@@ -27,6 +27,23 @@ const FAILURE_STARTS: [&str; 14] = [
     "出错",
     "发生错误",
 ];
+/// What Python, JavaScript, Go, Java and Rust say when code reads what is not there.
+const EXCEPTIONS: &[&str] = &[
+    "nonetype",
+    "keyerror",
+    "indexerror",
+    "attributeerror",
+    "typeerror",
+    "traceback (most",
+    "out of range",
+    "out of bounds",
+    "has no attribute",
+    "cannot read propert",
+    "cannot destructure",
+    "nil pointer",
+    "nullpointer",
+    "panicked",
+];
 /// How much of a text's first line says what kind of text it is.
 const OPENING: usize = 120;
 
@@ -48,6 +65,12 @@ pub fn suspected<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
 /// Whether a final result shows that the tool did its job. A doubt is enough to say no.
 pub fn is_success(result: &Value, params: &Value) -> bool {
     result.field("isError") != true && suspected(result, params).is_none()
+}
+
+/// Whether a text passes on an exception that nobody foresaw.
+pub fn names_exception(text: &str) -> bool {
+    let text = text.to_lowercase();
+    EXCEPTIONS.iter().any(|it| text.contains(it))
 }
 
 fn report_in(result: &Value) -> Option<&Value> {

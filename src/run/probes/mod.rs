@@ -73,7 +73,7 @@ const PROBES: &[(Stage, Probe)] = &[
     (Setup, always!(pagination::repeat)),
     (Setup, always!(same_lists::compare_processes)),
     (Setup, always!(logging::ask_for_everything)),
-    (Survey, always!(survey::note_limit_on_tools)),
+    (Survey, always!(survey::note_unseen_tools)),
     (Survey, per_tool!(survey::call_tool)),
     (Survey, once!("resources", survey::read_resources)),
     (Survey, once!("prompts", survey::get_prompts)),

@@ -10,7 +10,13 @@ use super::rounds::complete;
 use crate::run::budget::Depth;
 use crate::run::client::Client;
 
-pub async fn note_limit_on_tools(client: &mut Client) {
+pub async fn note_unseen_tools(client: &mut Client) {
+    let session = client.session();
+    if session.declares(Kind::Tools.change_capability())
+        && session.catalog.listing(Kind::Tools).is_some_and(|list| list.items().next().is_none())
+    {
+        client.note_gap("The server listed no tool. Any that it adds later were not tested.");
+    }
     let most = client.config().settings.limits.tools;
     if client.allowed_tools().nth(most).is_some() {
         client.note_gap(format!(

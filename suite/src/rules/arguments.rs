@@ -108,8 +108,12 @@ impl Arguments {
             (Validity::Invalid(_), false) => {
                 // A tool that writes is spared some of the ways to break a dialect's keywords.
                 let dialect = dialect_row(exchange, tool, schema).filter(|_| !tool.changes_state);
+                let declared = || {
+                    let properties = tool.definition.field("inputSchema").entries("properties");
+                    properties.map(|(name, _)| &**name)
+                };
                 for row in [Row::ToolsValidateInputs].into_iter().chain(dialect) {
-                    if cx.verdicts.is_in_doubt(row) || !is_about_arguments(exchange) {
+                    if cx.verdicts.is_in_doubt(row) || !is_about_arguments(exchange, declared()) {
                         cx.pass_no_row(row);
                         cx.doubt(row);
                     } else if cx.verdicts.has_passed(row)
@@ -126,30 +130,23 @@ impl Arguments {
     }
 }
 
-/// A tool that lacks a check may still trip over a value, or not find what it names.
-fn is_about_arguments(refusal: &Exchange) -> bool {
+/// A handler that lacks a check may still trip over a value, or not find what it names, and a
+/// catch-all may give that any code. `declared` are the names of its arguments.
+pub(super) fn is_about_arguments<'a>(
+    refusal: &'a Exchange,
+    declared: impl Iterator<Item = &'a str>,
+) -> bool {
     static OF_VALIDITY: LazyLock<Regex> =
         LazyLock::new(|| pattern("validat|invalid (argument|param|input)"));
+    let text = refusal.complaint().unwrap_or_default();
+    let given = refusal.request.params().entries("arguments").map(|(name, _)| &**name);
     // An exception speaks of types too, but does not know the argument's name.
-    let names_argument = |text: &str| {
-        let declared = refusal
-            .request
-            .tool
-            .iter()
-            .flat_map(|tool| tool.definition.field("inputSchema").entries("properties"));
-        declared
-            .chain(refusal.request.params().entries("arguments"))
-            .any(|(name, _)| text.contains(&**name))
-    };
-    let says_so = |text| {
-        OF_VALIDITY.is_match(text)
-            || BY_VALIDATOR.is_match(text)
-            || OF_FORM.is_match(text) && names_argument(text)
-    };
-    match refusal.code() {
-        Some(code) => code == INVALID_PARAMS,
-        None => refusal.complaint().is_some_and(says_so),
-    }
+    let says_so = OF_VALIDITY.is_match(text)
+        || BY_VALIDATOR.is_match(text)
+        || OF_FORM.is_match(text) && declared.chain(given).any(|name| text.contains(name));
+    says_so
+        && matches!(refusal.code(), None | Some(INVALID_PARAMS))
+        && !failure::names_exception(text)
 }
 
 /// Whether it came in several writes or has a string for an id, which simple servers do not expect.

@@ -10,19 +10,28 @@ use crate::ledger::{Row, Rule};
 use crate::reference::unmet;
 use crate::report::TransportKind;
 use crate::schema::Validity;
-use crate::session::{Exchange, Legality, Observation};
+use crate::session::{Exchange, HttpObservation, Legality, Observation, Sent, Session};
 use crate::subject::Subject;
 use crate::verdict::{Context, Control, Violation};
 
 const RETIRED: &str = "was retired in this revision";
 const RESERVED: &str = "lies in the range that JSON-RPC reserves";
 
+/// The row that a code breaks, and why.
+type Misuse = (Row, &'static str);
+
 pub fn watch(observation: &Observation, cx: &mut Context) {
     match observation {
         _ if !cx.session.revision.is_stateless() => {}
         Observation::Exchange(exchange) => {
             judge_code(exchange, cx);
+            judge_failed_task(exchange, cx);
             pass_rows(exchange, cx);
+        }
+        // An error without an id may be the work of a gateway.
+        Observation::Http(sent, HttpObservation::Outcome(outcome)) => {
+            let misused = outcome.code.and_then(|code| misuse(code, sent, cx.session));
+            misused.into_iter().flat_map(|(row, _)| rows_with(row)).for_each(|row| cx.doubt(row));
         }
         Observation::Misaddressed(exchange) => judge_code(exchange, cx),
         Observation::Surplus(exchange) => judge_code(exchange, cx),
@@ -33,15 +42,10 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
 /// For any reply of a server that speaks the stateless revision.
 pub fn judge_code(exchange: &Exchange, cx: &mut Context) {
     let Some(code) = exchange.code() else { return };
-    if let Some((row, why)) = misuse(code, exchange, cx.session.config.transport) {
+    if let Some(misuse) = misuse(code, &exchange.request, cx.session) {
         // That is the missing resource's finding.
         if !(exchange.method() == "resources/read" && code == RESOURCE_NOT_FOUND) {
-            let message = format!("the error code {code} {why}");
-            let mut violation = Violation::new(Subject::error_code(code), message);
-            if matches!(row, Row::JsonrpcAvoidLegacyCodes | Row::JsonrpcNoUndefinedReservedCode) {
-                violation = violation.also_breaking(Row::JsonrpcCustomCodesOutsideRange);
-            }
-            cx.fail(row, violation.in_reply(exchange, "/error/code", ""));
+            fail(code, misuse, exchange, "/error/code", cx);
         }
         return;
     }
@@ -69,6 +73,28 @@ pub fn judge_code(exchange: &Exchange, cx: &mut Context) {
     }
 }
 
+fn judge_failed_task(get: &Exchange, cx: &mut Context) {
+    if get.method() == "tasks/get"
+        && let Some(code) = get.result().field("error").field("code").integer()
+        && let Some(misuse) = misuse(code, &get.request, cx.session)
+    {
+        fail(code, misuse, get, "/result/error/code", cx);
+    }
+}
+
+fn fail(code: i128, (row, why): Misuse, exchange: &Exchange, pointer: &str, cx: &mut Context) {
+    let message = format!("the error code {code} {why}");
+    let mut violation = Violation::new(Subject::error_code(code), message);
+    violation.further_rows.extend(rows_with(row).skip(1));
+    cx.fail(row, violation.in_reply(exchange, pointer, ""));
+}
+
+/// The row, and then the wider one that breaks with it.
+fn rows_with(row: Row) -> impl Iterator<Item = Row> {
+    let is_own = matches!(row, Row::JsonrpcAvoidLegacyCodes | Row::JsonrpcNoUndefinedReservedCode);
+    [row].into_iter().chain(is_own.then_some(Row::JsonrpcCustomCodesOutsideRange))
+}
+
 /// The library's own refusals have the standard codes. It is the author who picks others.
 fn pass_rows(exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
@@ -91,17 +117,12 @@ fn pass_rows(exchange: &Exchange, cx: &mut Context) {
     }
 }
 
-fn misuse(
-    code: i128,
-    exchange: &Exchange,
-    transport: TransportKind,
-) -> Option<(Row, &'static str)> {
-    let is_supported =
-        exchange.request.legality().is_permitted() && exchange.method() != "initialize";
+fn misuse(code: i128, request: &Sent, session: &Session) -> Option<Misuse> {
+    let is_supported = request.legality().is_permitted() && request.method() != "initialize";
     Some(match code {
         RESOURCE_NOT_FOUND => (Row::JsonrpcNoRetiredCode, RETIRED),
         URL_ELICITATION_REQUIRED => (Row::JsonrpcNoRetiredElicitationCode, RETIRED),
-        HEADER_MISMATCH if transport == TransportKind::Stdio => {
+        HEADER_MISMATCH if session.config.transport == TransportKind::Stdio => {
             (Row::JsonrpcReservedCodeMeaning, "is for HTTP headers that do not match")
         }
         UNSUPPORTED_VERSION if is_supported => {

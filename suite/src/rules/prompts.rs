@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
+use super::arguments::is_about_arguments;
 use super::offerings::{is_undecided, names_nothing};
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST};
 use crate::evidence::shorten;
@@ -70,6 +71,9 @@ impl Prompts {
         match get.code() {
             None => cx.fail(ROWS, violation(prompt.subject())),
             Some(INVALID_PARAMS) if self.working.contains(&prompt.subject()) => {
+                if !is_about_arguments(get, [missing].into_iter()) {
+                    cx.doubt(Row::PromptsValidateArguments);
+                }
                 cx.pass_once_served(ROWS, &get.request, Control::Item(prompt.subject()))
             }
             Some(INVALID_PARAMS) => {}

@@ -194,11 +194,9 @@ fn invalid(exchange: &Exchange, cx: &mut Context) {
         if code == exact || !codes.contains(&code) {
             cx.check_once_served(row, request, code == exact, violation);
         } else {
-            cx.pass_no_row(row);
             // The code is put up with there, though JSON-RPC has a more exact one.
-            if matches!(request.legality(), Legality::NotJson | Legality::BadParams) {
-                cx.doubt(row);
-            }
+            cx.pass_no_row(row);
+            cx.doubt(row);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How far each tool got, and why a server's tools could not be tested at all.
 
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -10,7 +11,7 @@ use crate::failure;
 use crate::json::JsonExt;
 use crate::report::{CannotTest, ToolStatus};
 use crate::schema::Validity;
-use crate::session::{Exchange, Kind, Observation, Sent, Tool};
+use crate::session::{Exchange, Kind, Observation, Sent, Session, Tool};
 use crate::verdict::Context;
 
 pub fn watch(observation: &Observation, cx: &mut Context) {
@@ -43,10 +44,10 @@ pub fn note_result(call: &Sent, result: &Value, cx: &mut Context) {
 fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     note_result(request, if exchange.is_final() { exchange.result() } else { &Value::Null }, cx);
-    // One tool's good result may open with a word of failure, but hardly that of each.
-    let is_alone = cx.verdicts.turned_away.is_empty();
+    let session = cx.session;
     cx.note_turned_away(request, || {
-        let text = if is_alone { exchange.failure() } else { exchange.suspected_failure() };
+        let shared = || exchange.suspected_failure().filter(|_| shares_cause(request, session));
+        let text = exchange.failure().or_else(shared);
         let text = text.filter(|text| is_turned_away(exchange, text))?;
         Some(quoting(exchange, format!("{} said: {text}", tool.subject())).fix(
             "Give the server what it needs, such as its key, its database or the network, or give \
@@ -54,6 +55,19 @@ fn note_call(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
              protocol alone.",
         ))
     });
+}
+
+/// A good result may have a word of failure in it, but hardly ends like that of another tool.
+fn shares_cause(call: &Sent, session: &Session) -> bool {
+    let cause = |call: &Sent| {
+        let reply = call.reply();
+        let said = failure::suspected(reply.field("result"), call.params())?;
+        let text = said.as_str().map_or_else(|| said.to_string(), str::to_owned);
+        text.rsplit(": ").next().map(str::to_owned)
+    };
+    let own = cause(call);
+    let is_other = |other: &&Rc<Sent>| other.params().field("name") != call.params().field("name");
+    own.is_some() && session.history.iter().filter(is_other).any(|other| cause(other) == own)
 }
 
 fn note_failed_list(exchange: &Exchange, cx: &mut Context) {

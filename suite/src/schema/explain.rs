@@ -2,6 +2,7 @@
 
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use jsonschema::{JsonType, ValidationError};
+use serde_json::Value;
 
 use crate::evidence::shorten;
 use crate::shape::mismatch::{alternatives, quote, type_of};
@@ -58,14 +59,30 @@ pub fn mismatch(error: &ValidationError, whole: &str) -> Mismatch {
     Mismatch::new(pointer, whole, &shorten(&complaint, COMPLAINT_CHARACTERS))
 }
 
-/// Whether the error rests on a pattern that the engine gave up on.
-pub fn gave_up(error: &ValidationError) -> bool {
+/// Whether the error may rest on a pattern that the engine gave up on, or on rounding.
+pub fn is_uncertain(error: &ValidationError) -> bool {
     match error.kind() {
         Kind::BacktrackLimitExceeded { .. } => true,
-        Kind::PropertyNames { error } => gave_up(error),
+        Kind::ExclusiveMinimum { limit } | Kind::ExclusiveMaximum { limit } => {
+            may_be_rounded(limit) && may_be_rounded(error.instance())
+        }
+        Kind::MultipleOf { .. } | Kind::UniqueItems => may_be_rounded(error.instance()),
+        Kind::PropertyNames { error } => is_uncertain(error),
         Kind::AnyOf { context }
         | Kind::OneOfNotValid { context }
-        | Kind::OneOfMultipleValid { context } => context.iter().flatten().any(gave_up),
+        | Kind::OneOfMultipleValid { context } => context.iter().flatten().any(is_uncertain),
+        _ => false,
+    }
+}
+
+/// An integer beyond 64 bits is read as the nearest double, which its neighbours share.
+fn may_be_rounded(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|it| it.abs() >= 2_f64.powi(63))
+        }
+        Value::Array(items) => items.iter().any(may_be_rounded),
+        Value::Object(members) => members.values().any(may_be_rounded),
         _ => false,
     }
 }

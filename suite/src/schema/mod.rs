@@ -175,7 +175,7 @@ impl Schema {
         }
         let explained = self.graph.can_explain(instance).then(|| self.validator.validate(instance));
         match explained.and_then(Result::err) {
-            Some(error) if explain::gave_up(&error) => Validity::Inconclusive,
+            Some(error) if explain::is_uncertain(&error) => Validity::Inconclusive,
             Some(error) => Validity::Invalid(explain::mismatch(&error, INSTANCE)),
             None if self.graph.backtracks => Validity::Inconclusive,
             None => {

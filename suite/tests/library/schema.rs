@@ -81,6 +81,22 @@ fn a_word_boundary_knows_only_ascii() {
     assert_eq!(check(json!({"pattern": r"(?!x)\bcaf\b"}), json!("écafé")), Validity::Inconclusive);
 }
 
+#[test]
+fn rounding_a_huge_integer_breaks_no_schema() {
+    let check = |schema: &str, value: &str| {
+        check(serde_json::from_str(schema).unwrap(), serde_json::from_str(value).unwrap())
+    };
+    let (huge, next) = ("1180591620717411303424", "1180591620717411303425");
+    for (schema, value) in [
+        (&*format!(r#"{{"exclusiveMinimum": {huge}}}"#), next),
+        (r#"{"multipleOf": 5}"#, next),
+        (r#"{"uniqueItems": true}"#, &format!("[{huge}, {next}]")),
+    ] {
+        assert!(!matches!(check(schema, value), Validity::Invalid(_)), "{schema}");
+    }
+    assert!(matches!(check(r#"{"exclusiveMaximum": 10}"#, huge), Validity::Invalid(_)));
+}
+
 /// `ajv-formats` sorts these values in the same way.
 #[test]
 fn formats_are_read_as_the_common_client_reads_them() {

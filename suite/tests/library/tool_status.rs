@@ -43,10 +43,13 @@ fn a_server_that_turns_every_call_away_is_not_tested() {
 }
 
 #[test]
-fn a_result_that_only_seems_to_be_a_failure_needs_another_beside_it() {
-    let reply = result("Unavailable until Monday", false);
-    assert_eq!(unusable(std::slice::from_ref(&reply)), None);
-    assert!(unusable(&[reply.clone(), reply]).unwrap().contains("until Monday"));
+fn a_result_that_only_seems_to_be_a_failure_needs_another_with_its_cause() {
+    let unusable =
+        |texts: &[&str]| unusable(&Vec::from_iter(texts.iter().map(|it| result(it, false))));
+    assert_eq!(unusable(&["Unavailable until Monday"]), None);
+    assert_eq!(unusable(&["Build 812: 140 passed, 0 failed", "A commit must have a title"]), None);
+    let both = ["Could not read: no key is set", "Could not search: no key is set"];
+    assert!(unusable(&both).unwrap().contains("no key is set"));
 }
 
 #[test]

@@ -163,10 +163,10 @@ impl Work {
             _ if self.accepted.is_none() => {}
             Answer::Padded => {
                 let violation = after("a retry with more answers than it had asked for");
-                // Where results vary, it must at least be unlike that of a refusal.
-                let may_be_refusal = self.declined.is_none() || outcome.equals(&self.declined);
+                // Where results vary, their words must at least be unlike those of a refusal.
+                let may_be_refusal = self.declined.is_none() || outcome.resembles(&self.declined);
                 let is_served = outcome.equals(&self.accepted)
-                    || (outcome.did_its_job() && !self.is_steady && !may_be_refusal);
+                    || (outcome.resembles(&self.accepted) && !self.is_steady && !may_be_refusal);
                 weigh(
                     Row::RoundsIgnoreExtraResponses,
                     is_served,

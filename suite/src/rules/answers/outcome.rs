@@ -11,24 +11,6 @@ use crate::report::Excerpt;
 use crate::session::{Answer, Exchange, Session};
 use crate::verdict::Violation;
 
-/// What Python, JavaScript, Go, Java and Rust say when code reads what is not there.
-const EXCEPTIONS: &[&str] = &[
-    "nonetype",
-    "keyerror",
-    "indexerror",
-    "attributeerror",
-    "typeerror",
-    "traceback (most",
-    "out of range",
-    "out of bounds",
-    "has no attribute",
-    "cannot read propert",
-    "cannot destructure",
-    "nil pointer",
-    "nullpointer",
-    "panicked",
-];
-
 pub struct Outcome<'a> {
     pub exchange: &'a Rc<Exchange>,
     pub answer: Excerpt,
@@ -62,10 +44,8 @@ impl<'a> Outcome<'a> {
 
     /// A handler that catches everything may pass the exception on as an ordinary result.
     pub fn threw(&self) -> bool {
-        let is_unusual = || {
-            self.usual.as_ref().is_some_and(|usual| !EXCEPTIONS.iter().any(|it| usual.contains(it)))
-        };
-        self.says(EXCEPTIONS) && (!self.went_on() || is_unusual())
+        let is_unusual = || self.usual.as_ref().is_some_and(|it| !failure::names_exception(it));
+        failure::names_exception(&self.text) && (!self.went_on() || is_unusual())
     }
 
     pub fn broke(&self) -> bool {
@@ -100,6 +80,14 @@ impl<'a> Outcome<'a> {
 
     pub fn equals(&self, other: &Option<Rc<Exchange>>) -> bool {
         other.as_ref().is_some_and(|other| are_alike(other, self.exchange))
+    }
+
+    /// Whether it has the same words, apart from those with a digit, such as ids and times.
+    pub fn resembles(&self, other: &Option<Rc<Exchange>>) -> bool {
+        fn words(text: &str) -> impl Iterator<Item = &str> {
+            text.split_whitespace().filter(|word| !word.contains(char::is_numeric))
+        }
+        other.as_ref().is_some_and(|other| words(&text_of(other)).eq(words(&self.text)))
     }
 
     pub fn violation(&self, after: &str, session: &Session) -> Violation {

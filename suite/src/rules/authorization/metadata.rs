@@ -109,7 +109,7 @@ pub fn document(case: Case, refusal: Case, outcome: &Outcome, cx: &mut Context) 
         // A server may answer every path with something.
         if document.text("resource").is_some() {
             cx.pass(Row::AuthorizationMetadataDiscoverable);
-            if named.is_some_and(|named| named.origin() == server.origin()) {
+            if refusal.status() == 401 && named.is_some_and(|it| it.origin() == server.origin()) {
                 cx.pass(Row::AuthorizationChallengeNamesMetadata);
             }
             if has_bearer && document.list("authorization_servers").iter().any(is_web_url) {

@@ -108,7 +108,8 @@ pub fn base64(value: &Value) -> Option<BadValue<'_>> {
 
 pub fn timestamp(value: &Value) -> Option<BadValue<'_>> {
     static ISO_8601: LazyLock<Regex> = LazyLock::new(|| {
-        let date = r"\d{4}-?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])";
+        let in_month = r"(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])";
+        let date = format!(r"\d{{4}}-?({in_month}|W[0-5]\d-?[1-7]|[0-3]\d\d)");
         let time = r"([01]\d|2[0-4])(:?[0-5]\d(:?([0-5]\d|60))?)?([.,]\d+)?(Z|[+-]\d\d(:?\d\d)?)?";
         Regex::new(&format!("(?i-u)^{date}(T{time})?$")).expect("a valid pattern")
     });
@@ -168,7 +169,13 @@ mod tests {
         );
         assert_sorts(
             timestamp,
-            &["2025-01-12", "2025-01-12T15:00:58.5+08:00", "20250112T1500Z"],
+            &[
+                "2025-01-12",
+                "2025-01-12T15:00:58.5+08:00",
+                "20250112T1500Z",
+                "2025-W02-7",
+                "2025-012",
+            ],
             &["2025-13-01", "2025-01-12 15:00:58", "1736694058", "yesterday"],
         );
     }

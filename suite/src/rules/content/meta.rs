@@ -174,8 +174,12 @@ fn trace_format(key: &str) -> Option<&'static Regex> {
         let token = "[!#-'*+.0-9A-Z^-z|~-]+";
         let value = r#"[ \t]*=[ \t]*[!-~&&[^",;\\]]*[ \t]*"#;
         let baggage = format!(r"[ \t]*{token}{value}(;[ \t]*{token}({value}|[ \t]*))*");
-        [parent.to_owned(), format!("{state}(,{state})*"), format!("({baggage}(,{baggage})*)?")]
-            .map(|format| Regex::new(&format!("^({format})$")).expect("a valid pattern"))
+        [
+            parent.to_owned(),
+            format!("{state}(,{state}){{0,31}}"),
+            format!("({baggage}(,{baggage})*)?"),
+        ]
+        .map(|format| Regex::new(&format!("^({format})$")).expect("a valid pattern"))
     });
     let index = ["traceparent", "tracestate", "baggage"].iter().position(|name| *name == key)?;
     Some(&FORMATS[index])
@@ -206,6 +210,7 @@ mod tests {
             ("traceparent", &*format!("00-{ids}"), &*format!("ff-{ids}")),
             ("traceparent", &format!("01-{ids}-more"), &format!("00-{ids}-more")),
             ("tracestate", "a=1, t@v=x y,", "A=1"),
+            ("tracestate", &["a=1"; 32].join(","), &["a=1"; 33].join(",")),
             ("baggage", "user=a%20b;p;q=1 , k=", "user=a b"),
         ] {
             let format = trace_format(key).unwrap();

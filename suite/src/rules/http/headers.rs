@@ -30,6 +30,8 @@ pub struct Headers {
     /// The headers that the server has been seen to compare with the body. One that ignores a
     /// header accepts any form of it, which shows nothing.
     compared: BTreeSet<String>,
+    /// Which of GET and DELETE a server without sessions has answered with 405.
+    disallowed: BTreeSet<String>,
 }
 
 impl Headers {
@@ -119,7 +121,7 @@ impl Headers {
             Some(Deviation::Legacy) if case.sent.method() == "initialize" => {
                 self.only_stateless = !served
             }
-            Some(Deviation::Legacy) if self.only_stateless => legacy(case, served, cx),
+            Some(Deviation::Legacy) if self.only_stateless => self.legacy(case, served, cx),
             None if case.session.revision.is_stateless() => {
                 error_status(case, outcome, cx);
                 if case.sent.legality().is_permitted() {
@@ -127,6 +129,23 @@ impl Headers {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn legacy(&mut self, case: Case, served: bool, cx: &mut Context) {
+        let violation = |message| case.violation(Subject::Server, message, SESSION_ID, "HTTP", "");
+        let (row, method) = (Row::HttpLegacyMethods405, case.transfer.method());
+        if case.is_post() {
+            cx.check(Row::HttpLegacyHeadersIgnored, served, || {
+                violation("a request was refused for a header of an earlier revision".to_owned())
+            });
+        } else if case.status() == 405 {
+            self.disallowed.insert(method.to_owned());
+            if ["GET", "DELETE"].iter().all(|verb| self.disallowed.contains(*verb)) {
+                cx.pass(row);
+            }
+        } else {
+            cx.fail(row, violation(format!("a {method} got HTTP {}, and not 405", case.status())));
         }
     }
 
@@ -347,18 +366,4 @@ fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
     // A method that the server has declared may be missing for only these params.
     let is_unclear = lacks_method && sent.is_legal();
     cx.fail(row, if is_unclear { violation.breaking_no_row() } else { violation });
-}
-
-fn legacy(case: Case, served: bool, cx: &mut Context) {
-    let violation = |message| case.violation(Subject::Server, message, SESSION_ID, "HTTP", "");
-    if case.is_post() {
-        cx.check(Row::HttpLegacyHeadersIgnored, served, || {
-            violation("a request was refused for a header of an earlier revision".to_owned())
-        });
-    } else {
-        let (method, status) = (case.transfer.method(), case.status());
-        cx.check(Row::HttpLegacyMethods405, status == 405, || {
-            violation(format!("a {method} got HTTP {status}, and not 405"))
-        });
-    }
 }

@@ -63,13 +63,18 @@ impl Posts {
 
     fn unacknowledged(&self, cx: &mut Context) {
         let session = cx.session;
-        let Some(case) = self.initialized.as_ref().and_then(|sent| Case::new(sent, session)) else {
-            return;
+        let is_overtaken = |sent: &&Rc<Sent>| {
+            session.http.as_ref().is_some_and(|http| http.is_pending(sent.serial))
+                && session.has_read_past(sent.serial)
         };
-        let pending = session.http.as_ref().is_some_and(|http| http.is_pending(case.sent.serial));
-        if pending
-            && session.has_read_past(case.sent.serial)
-            && session.now - case.sent.message.at >= UNACKNOWLEDGED
+        let is_accepted_at_once =
+            |sent: &&Rc<Sent>| sent.is_notification() || sent.message.is_reply();
+        if session.history.iter().filter(is_accepted_at_once).any(|sent| is_overtaken(&sent)) {
+            cx.doubt(Row::HttpAccepted202);
+        }
+        if let Some(sent) = self.initialized.as_ref().filter(is_overtaken)
+            && let Some(case) = Case::new(sent, session)
+            && session.now - sent.message.at >= UNACKNOWLEDGED
         {
             let message = "the response to a notification never came to its end";
             cx.fail(

@@ -268,9 +268,15 @@ impl Question<'_> {
                 self.pass(Row::ElicitationUrlParams, cx);
                 judge_url(params, self.message, &format!("{}/params/url", self.pointer), cx);
             }
-            ELICITATION => self.judge_form(params, cx),
+            ELICITATION => {
+                if params.member("requestedSchema").is_none() && params.member("url").is_some() {
+                    // It may be meant for a link, and lack its mode.
+                    cx.doubt(Row::ElicitationUrlParams);
+                }
+                self.judge_form(params, cx)
+            }
             ROOTS => {}
-            _ => return,
+            _ => return cx.doubt(Row::RoundsRequestKinds),
         }
         let subject = Subject::method(self.method());
         if let Some(missing) = Capability::lacking(self.offered, self.request)

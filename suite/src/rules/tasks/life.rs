@@ -12,7 +12,7 @@ use super::times;
 use crate::client::META_TASK;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
-use crate::session::{Exchange, Message, Sent, Session, is_final_status};
+use crate::session::{Exchange, Message, Sent, Session, Subscription, is_final_status};
 use crate::verdict::{Context, Violation};
 
 const QUESTIONS_KEPT: usize = 64;
@@ -44,6 +44,10 @@ pub struct Task {
     pub took_stray_answer: bool,
     /// It acknowledged an answer a second time.
     pub took_repeated_answer: bool,
+    /// Cancelling it was refused after its end.
+    pub refused_as_final: bool,
+    /// It was seen at work while a subscription to it was open.
+    pub was_watched: bool,
     pub outcome: Outcome,
     lifetime: Option<Duration>,
 }
@@ -95,6 +99,8 @@ impl Task {
             refusal: None,
             took_stray_answer: false,
             took_repeated_answer: false,
+            refused_as_final: false,
+            was_watched: false,
             outcome: Outcome::like(plain),
             lifetime: None,
         };
@@ -163,6 +169,11 @@ impl Task {
         self.lifetime = lifetime.map(Duration::from_millis);
         if is_final_status(state.field("status")) {
             self.ends(state.field("status"), message, cx.session);
+        } else {
+            let is_watching = |it: &Subscription| {
+                it.acknowledged.is_some() && it.filter().list("taskIds").contains(self.id())
+            };
+            self.was_watched |= cx.session.subscriptions.iter().any(is_watching);
         }
     }
 
@@ -225,6 +236,9 @@ impl Task {
         self.found.get_or_insert(cx.session.next_serial);
         if let Some(violation) = self.unlisted.take() {
             cx.fail(Row::TasksListedIfRetrievable, violation);
+        }
+        if self.refused_as_final {
+            cx.pass(Row::TasksCancelFinalCode);
         }
         if self.had_ended_by(&get.request) {
             self.judge_stays(status, &get.reply, "/result/status", cx);

@@ -126,7 +126,7 @@ impl Tasks {
             ("tasks/update", Some(task)) => judge_update(task, exchange, cx),
             // The id may be that of a task which we have forgotten, or which another session made.
             _ if task_id.as_str().is_some_and(|id| request.is_made_up(id)) => {
-                judge_unknown(exchange, is_served, cx)
+                judge_unknown(exchange, is_served, parts, cx)
             }
             _ => {}
         }
@@ -215,13 +215,17 @@ fn judge_invented_cursor(page: &Exchange, is_served: bool, cx: &mut Context) {
     });
 }
 
-fn judge_unknown(exchange: &Exchange, is_served: bool, cx: &mut Context) {
+fn judge_unknown(exchange: &Exchange, is_served: bool, parts: &mut Parts, cx: &mut Context) {
     let lenient = cx.session.revision.is_stateless() && exchange.method() != "tasks/get";
     let row = if lenient { Row::TasksUnknownIdOnWrite } else { Row::TasksUnknownIdCode };
     cx.record_reaction(&format!("{} of an unknown task", exchange.method()), || {
         exchange.reaction()
     });
-    check_refusal(row, exchange.code() == Some(INVALID_PARAMS), is_served, cx, || {
+    let is_refused = exchange.code() == Some(INVALID_PARAMS);
+    if lenient && is_refused && is_served {
+        return parts.pass(row, exchange.method(), cx);
+    }
+    check_refusal(row, is_refused, is_served, cx, || {
         got(exchange, "a task that does not exist").expecting(exchange, INVALID_PARAMS)
     });
 }
@@ -301,7 +305,9 @@ fn judge_cancel(task: &mut Task, cancel: &Rc<Exchange>, is_served: bool, cx: &mu
         }
     } else if was_over {
         let is_refused = cancel.code() == Some(INVALID_PARAMS);
-        check_refusal(Row::TasksCancelFinalCode, is_refused, is_served, cx, || {
+        // A task that has been dropped gets the same code, so a poll has to find it still.
+        task.refused_as_final = is_refused && is_served;
+        check_refusal(Row::TasksCancelFinalCode, is_refused, false, cx, || {
             got(cancel, "cancelling a task that had ended").expecting(cancel, INVALID_PARAMS)
         });
     } else if cancel.error().is_some() {

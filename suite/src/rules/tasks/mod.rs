@@ -166,7 +166,8 @@ impl Tasks {
                 if let Some(task) = self.task(call.params().field("taskId")) {
                     task.notified(call, cx);
                     let request = &task.creation.request;
-                    let could_report = !request.message.meta("progressToken").is_null()
+                    let could_report = task.was_watched
+                        && !request.message.meta("progressToken").is_null()
                         && request
                             .tool
                             .as_ref()
@@ -269,7 +270,8 @@ fn judge_progress(task: &Task, call: &Message, cx: &mut Context) {
 }
 
 fn judge_on_subscription(call: &Message, cx: &mut Context) {
-    let stream = Id::of(call.meta(META_SUBSCRIPTION)).and_then(|id| cx.session.request(&id));
+    let tagged = Id::of(call.meta(META_SUBSCRIPTION)).and_then(|id| cx.session.request(&id));
+    let stream = tagged.or_else(|| cx.session.http.as_ref()?.current_request.as_ref());
     if stream.is_some_and(|stream| negotiation::is_about_tasks(stream)) {
         let violation =
             Violation::of_method(call.method(), "it was sent on the subscription to a task");

@@ -225,6 +225,10 @@ fn judge_ignored_parameter(call: &Exchange, earlier: Earlier, parts: &mut Parts,
 /// Only a tool call can be a task, so any other request has to ignore the parameter.
 pub fn judge_other_request(exchange: &Exchange, plain: Option<&Exchange>, cx: &mut Context) {
     let (session, request) = (cx.session, &exchange.request);
+    if !exchange.task().is_null() && !declares_extension(request, session) {
+        // The rule on result types has the finding.
+        cx.doubt(Row::TasksOnlyForDeclaringRequests);
+    }
     let was_served = if request.is_work() {
         plain.is_some_and(Exchange::succeeded)
     } else {

@@ -72,7 +72,7 @@ impl Task {
                 );
                 self.judge_tool_result(result, get, "/result/result", cx);
             }
-            (Some("failed"), result, Some(error)) => {
+            (Some("failed"), result, error) => {
                 let violation = || {
                     let message = "a task failed with something other than a JSON-RPC error";
                     violation(
@@ -81,11 +81,14 @@ impl Task {
                         "a tool's own error is \"completed\"",
                     )
                 };
-                if [Some(error), result].into_iter().flatten().any(|it| it.field("isError") == true)
-                {
-                    cx.fail(Row::TasksFailedOnlyForProtocolErrors, violation());
-                } else if error.field("code").integer().is_none() || error.text("message").is_none()
-                {
+                if error.into_iter().chain(result).any(|it| it.field("isError") == true) {
+                    return cx.fail(Row::TasksFailedOnlyForProtocolErrors, violation());
+                }
+                // The rule on shapes tells of a missing error.
+                let Some(error) = error else {
+                    return cx.doubt(Row::TasksFailedOnlyForProtocolErrors);
+                };
+                if error.field("code").integer().is_none() || error.text("message").is_none() {
                     cx.fail(Row::TasksErrorInlined, violation());
                 } else {
                     let rows = [Row::TasksErrorInlined, Row::TasksFailedOnlyForProtocolErrors];

@@ -35,6 +35,7 @@ fn parts_of(row: Row, session: &Session) -> Vec<&'static str> {
         Row::TasksMethodsServed => with_declared(&["tasks/list", "tasks/cancel"]),
         Row::TasksParameterOverMeta => with_declared(&["tasks/cancel"]),
         Row::TasksMethodsNeedCapability => vec!["tasks/get", "tasks/update", "tasks/cancel"],
+        Row::TasksUnknownIdOnWrite => vec!["tasks/update", "tasks/cancel"],
         Row::TasksIgnoreLegacyParameter => vec![WITH_EXTENSION, WITHOUT_EXTENSION],
         Row::TasksUpdateIgnoresUnknownKeys => vec![UNKNOWN_KEY, ANSWERED_KEY],
         _ => unreachable!("the row has no parts"),

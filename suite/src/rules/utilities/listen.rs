@@ -20,6 +20,7 @@ use crate::verdict::{Context, Violation};
 
 const LISTEN: &str = "subscriptions/listen";
 const UPDATED: &str = "notifications/resources/updated";
+const TASK_NEWS: &str = "notifications/tasks";
 const URIS: &str = "resourceSubscriptions";
 const TAG: &str = "/params/_meta/io.modelcontextprotocol~1subscriptionId";
 
@@ -131,7 +132,7 @@ impl Listen {
             return cx.fail(Rule::SubscriptionNotAcknowledged, violation(message, "too early"));
         }
         // A log message has a rule of its own, and an extension may add kinds to the filter.
-        if matches!(method, UPDATED | "notifications/progress")
+        if matches!(method, UPDATED | TASK_NEWS | "notifications/progress")
             || Kind::announced_by(method).is_some()
         {
             // Only beside a subscription that has not asked for it could it have gone astray.
@@ -147,7 +148,7 @@ impl Listen {
             } else if cx.session.subscriptions.iter().any(is_bystander) {
                 cx.pass(Rule::SubscriptionFilterIgnored);
             }
-        } else if method != "notifications/tasks" {
+        } else {
             cx.doubt(Rule::SubscriptionFilterIgnored);
         }
         if let Some((_, Some(since))) = self.cancelled.get(&request.serial)
@@ -216,6 +217,7 @@ fn uris(filter: &Value) -> Vec<&str> {
 fn wants_kind(subscription: &Subscription, method: &str) -> bool {
     match Kind::announced_by(method) {
         Some(kind) => subscription.filter().field(kind.change_filter()) == true,
+        None if method == TASK_NEWS => !subscription.filter().list("taskIds").is_empty(),
         None => method == UPDATED && !uris(subscription.filter()).is_empty(),
     }
 }
