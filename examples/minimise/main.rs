@@ -2,7 +2,7 @@
 //!
 //!     cargo run --example minimise -- FILE RULE[,RULE…] [FILE RULE…]…
 //!
-//! A case is named after its file.
+//! A case is named after its file. The id of a row in place of a rule keeps that row in doubt.
 
 mod events;
 mod goal;
@@ -50,7 +50,9 @@ fn case(file: &Path, rules: &str) -> Result<String> {
     // What a dropped member needed may now go too.
     events::drop_events(&mut goal);
     let name = file.file_stem().context("it has no name")?.display();
-    Ok(format!("=== {name} {}\n{}", goal.rules(), goal.best))
+    let doubts =
+        String::from_iter(goal.rows.iter().map(|it| format!("# doubts {}\n", it.info().id)));
+    Ok(format!("=== {name} {}\n{doubts}{}", goal.rules(), goal.best))
 }
 
 /// Takes out of `items` what `holds` can do without: halves first, and at last single ones.

@@ -39,7 +39,11 @@ pub async fn standard_headers(client: &mut Client) {
         refuses_all(client, &requests, &head).await;
     }
     let method = "server/discover";
-    ask(client, method, &Value::Null, header(METHOD, &method.to_uppercase())).await;
+    // A server may only look the header up among its methods.
+    let served = client.first_list().map(Kind::method).map(str::to_owned);
+    for other in served.into_iter().chain([method.to_uppercase()]) {
+        ask(client, method, &Value::Null, header(METHOD, &other)).await;
+    }
     let other_version = json!({"_meta": {META_VERSION: UNKNOWN_VERSION}});
     ask(client, method, &other_version, header(VERSION, client.revision().as_str())).await;
     client.make_up(MadeUp::missing());
@@ -103,11 +107,13 @@ pub async fn parameter_headers(client: &mut Client, tool: &Tool) {
         if let Some((text, params, value)) = values
             .find_map(|value| Some((mirror::text_of(&value)?, call(Some(value.clone()))?, value)))
         {
-            let other = match &value {
+            // A server may only hold the header against the schema.
+            let member = parameter.schema.list("enum").iter().find(|it| **it != value);
+            let other = member.and_then(mirror::text_of).unwrap_or_else(|| match &value {
                 Value::Bool(flag) => (!flag).to_string(),
                 Value::Number(_) => format!("{text}1"),
                 _ => OTHER_NAME.to_owned(),
-            };
+            });
             let wrapped = mirror::wrap(&text);
             let mut heads = vec![
                 header(name, &other),

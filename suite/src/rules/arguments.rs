@@ -102,9 +102,7 @@ impl Arguments {
                 }
                 refused_though_valid(exchange, cx)
             }
-            // A tool that fails anyway shows nothing by failing.
-            (Validity::Invalid(_), false)
-                if !has_worked(tool, cx) || exchange.depends_on_client() => {}
+            (Validity::Invalid(_), false) if exchange.depends_on_client() => {}
             (Validity::Invalid(_), false) => {
                 // A tool that writes is spared some of the ways to break a dialect's keywords.
                 let dialect = dialect_row(exchange, tool, schema).filter(|_| !tool.changes_state);
@@ -116,6 +114,8 @@ impl Arguments {
                     if cx.verdicts.is_in_doubt(row) || !is_about_arguments(exchange, declared()) {
                         cx.pass_no_row(row);
                         cx.doubt(row);
+                    } else if !has_worked(tool, cx) {
+                        // A tool that fails anyway shows nothing by failing.
                     } else if cx.verdicts.has_passed(row)
                         || self.refusals.contains(&wording(exchange))
                     {
@@ -136,17 +136,20 @@ pub(super) fn is_about_arguments<'a>(
     refusal: &'a Exchange,
     declared: impl Iterator<Item = &'a str>,
 ) -> bool {
+    let given = refusal.request.params().entries("arguments").map(|(name, _)| &**name);
+    let names_one = |text: &str| declared.chain(given).any(|name| text.contains(name));
+    matches!(refusal.code(), None | Some(INVALID_PARAMS))
+        && speaks_of_validity(refusal.complaint().unwrap_or_default(), names_one)
+}
+
+/// An exception speaks of types too, but does not know the input's name.
+pub(super) fn speaks_of_validity(text: &str, names_input: impl FnOnce(&str) -> bool) -> bool {
     static OF_VALIDITY: LazyLock<Regex> =
         LazyLock::new(|| pattern("validat|invalid (argument|param|input)"));
-    let text = refusal.complaint().unwrap_or_default();
-    let given = refusal.request.params().entries("arguments").map(|(name, _)| &**name);
-    // An exception speaks of types too, but does not know the argument's name.
     let says_so = OF_VALIDITY.is_match(text)
         || BY_VALIDATOR.is_match(text)
-        || OF_FORM.is_match(text) && declared.chain(given).any(|name| text.contains(name));
-    says_so
-        && matches!(refusal.code(), None | Some(INVALID_PARAMS))
-        && !failure::names_exception(text)
+        || OF_FORM.is_match(text) && names_input(text);
+    says_so && !failure::names_exception(text)
 }
 
 /// Whether it came in several writes or has a string for an id, which simple servers do not expect.
@@ -233,12 +236,11 @@ fn accepted(
     if !exchange.is_final() {
         return;
     }
-    // A refusal that lacks `isError` is a refusal still, and has a rule of its own.
-    if !failure::is_success(exchange.result(), request.params()) {
-        return cx.doubt(Row::ToolsValidateInputs);
-    }
-    if is_coercible(arguments, mismatch, schema) {
-        // The tool may as well have run with the value as it came.
+    // A refusal that lacks `isError` has a rule of its own. And a tool may as well have run with a
+    // value as it came, as have converted it.
+    if !failure::is_success(exchange.result(), request.params())
+        || is_coercible(arguments, mismatch, schema)
+    {
         let rows = [Some(Row::ToolsValidateInputs), dialect_row(exchange, tool, schema)];
         return rows.into_iter().flatten().for_each(|row| cx.doubt(row));
     }

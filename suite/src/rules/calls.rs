@@ -64,6 +64,9 @@ fn redefined(listing: &Listing, cx: &mut Context) {
 fn listed(tool: &Tool, exchange: &Exchange, cx: &mut Context) {
     if exchange.succeeded() {
         if exchange.is_final() {
+            if !failure::is_success(exchange.result(), exchange.request.params()) {
+                cx.doubt(Row::ToolsFailuresInResult);
+            }
             output(tool, exchange, "/result", cx);
         }
         return;

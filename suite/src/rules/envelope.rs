@@ -129,7 +129,8 @@ fn addressed(exchange: &Exchange, cx: &mut Context) {
     pass_if(is_error && is_sound_request(&exchange.request), Rule::DuplicateReply, cx);
     let is_repeated = is_error && asked == exchange.reply.value().field("id");
     pass_if(is_repeated && asked.is_string(), Rule::ReplyIdMismatch, cx);
-    if is_error && !is_repeated && is_sound_request(&exchange.request) {
+    let was_read = is_sound_request(&exchange.request) || exchange.reply.id().is_some();
+    if is_error && !is_repeated && was_read {
         cx.doubt(Rule::ReplyIdMismatch);
     }
 }

@@ -44,7 +44,10 @@ pub fn judge_code(exchange: &Exchange, cx: &mut Context) {
     let Some(code) = exchange.code() else { return };
     if let Some(misuse) = misuse(code, &exchange.request, cx.session) {
         // That is the missing resource's finding.
-        if !(exchange.method() == "resources/read" && code == RESOURCE_NOT_FOUND) {
+        if exchange.method() == "resources/read" && code == RESOURCE_NOT_FOUND {
+            cx.doubt(Row::JsonrpcNoRetiredCode);
+            cx.doubt(Row::JsonrpcAvoidLegacyCodes);
+        } else {
             fail(code, misuse, exchange, "/error/code", cx);
         }
         return;
@@ -52,7 +55,7 @@ pub fn judge_code(exchange: &Exchange, cx: &mut Context) {
     let request = &exchange.request;
     let offered = || cx.session.client_capabilities(Some(request));
     let seems_misused = match code {
-        HEADER_MISMATCH => request.legality().is_permitted(),
+        HEADER_MISMATCH => request.legality() != Legality::BadHead,
         UNSUPPORTED_VERSION => {
             request.message.meta(META_VERSION) == cx.session.revision.as_str()
                 && request.legality() != Legality::BadHead

@@ -7,6 +7,7 @@ use super::envelope::{is_sound_request, pass_if};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Excerpt;
+use crate::schema::Validity;
 use crate::session::{Ending, Legality, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
 use crate::transcript::ServerExit;
@@ -45,6 +46,7 @@ fn doubt_what_it_would_show(request: &Sent, cx: &mut Context) {
         return;
     }
     cx.doubt(Rule::NoReply);
+    rows_of_refusal(request).iter().for_each(|row| cx.doubt(*row));
     match request.legality() {
         Legality::Legal => {
             row_of_method(request).into_iter().for_each(|row| cx.doubt(row));
@@ -60,6 +62,21 @@ fn doubt_what_it_would_show(request: &Sent, cx: &mut Context) {
         Legality::MissingMeta => cx.doubt(Rule::RequestMetaNotEnforced),
         Legality::BadParams => cx.doubt(Row::JsonrpcInvalidParamsCode),
         _ => {}
+    }
+}
+
+/// The rows on how such a request is turned down, which its handler may have failed to do.
+fn rows_of_refusal(request: &Sent) -> &'static [Row] {
+    match request.method() {
+        "tools/call" if matches!(request.arguments(), Validity::Invalid(_)) => {
+            &[Row::ToolsValidateInputs, Row::ContentSupport202012, Row::ContentValidateByDialect]
+        }
+        "tools/call" => &[Row::ToolsFailuresInResult],
+        "tasks/list" => &[Row::TasksInvalidCursorCode],
+        _ if request.params().text("taskId").is_some_and(|id| request.is_made_up(id)) => {
+            &[Row::TasksUnknownIdCode]
+        }
+        _ => &[],
     }
 }
 

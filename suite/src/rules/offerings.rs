@@ -97,7 +97,11 @@ impl Offerings {
             self.served.push(kind);
         }
         if exchange.succeeded() {
-            if !cx.session.revision.is_stateless() {
+            // A catch-all gives an empty result for any method.
+            let has = |key| exchange.result().field(key).is_array();
+            if !cx.session.revision.is_stateless()
+                && ["content", "contents", "messages"].into_iter().any(has)
+            {
                 cx.pass(rules(kind).1);
             }
             return cx.pass(Rule::ListedItemUnavailable);

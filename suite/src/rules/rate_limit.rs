@@ -1,6 +1,7 @@
 //! A server may turn any request away to limit its rate. That says nothing about the request.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -113,7 +114,7 @@ impl OwnErrors {
             && !error.comes_and_goes
             && error.traced < TRACED
             && !exchange.may_be_our_doing()
-            && !follows_cancellation(request, cx.session)
+            && !is_near_cancellation(request, cx.session)
             && has_worked_with(tool, request, cx.session)
         {
             error.comes_and_goes = true;
@@ -145,11 +146,15 @@ impl OwnErrors {
     }
 }
 
-/// The first call after a cancellation may have been stopped in place of the one that was meant.
-fn follows_cancellation(call: &Sent, session: &Session) -> bool {
-    let earlier = session.history.iter().rev().skip_while(|sent| sent.serial >= call.serial);
-    let mut since_call = earlier.take_while(|sent| sent.tool.is_none());
-    since_call.any(|sent| sent.method() == "notifications/cancelled")
+/// A cancellation may stop a running call, or the next one, in place of the one that was meant.
+fn is_near_cancellation(call: &Sent, session: &Session) -> bool {
+    let is_near = |sent: &&Rc<Sent>| sent.serial >= call.serial || sent.tool.is_none();
+    session
+        .history
+        .iter()
+        .rev()
+        .take_while(is_near)
+        .any(|sent| sent.method() == "notifications/cancelled")
 }
 
 /// Whether JSON-RPC or MCP gives the code a meaning.

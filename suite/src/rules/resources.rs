@@ -39,11 +39,11 @@ impl Resources {
             let lost = observation.lost_request(cx.session);
             return lost.into_iter().for_each(|request| unanswered(request, cx));
         };
-        if read.method() != "resources/read"
-            || read.code() == Some(METHOD_NOT_FOUND)
-            || is_undecided(read)
-        {
+        if read.method() != "resources/read" || is_undecided(read) {
             return;
+        }
+        if read.code() == Some(METHOD_NOT_FOUND) {
+            return cx.doubt(Rule::MissingResourceCode);
         }
         let Some(uri) = read.request.params().text("uri") else { return };
         let (catalog, legality) = (&cx.session.catalog, read.request.legality());
@@ -195,7 +195,7 @@ fn code_for_missing(cx: &Context) -> i128 {
 }
 
 fn accepted(read: &Exchange, has_template: bool, cx: &mut Context) {
-    let is_empty = read.result().field("contents").as_array().is_some_and(Vec::is_empty);
+    let is_empty = read.result().list("contents").is_empty();
     // A template may make up a resource for any value, even an empty one. So may any server.
     let is_excuse = |contents: &Value| {
         contents.text("text").is_some_and(|text| {

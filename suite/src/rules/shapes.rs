@@ -30,15 +30,16 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
             }
         }
         // What comes of a request that a client must not send is not held against the server.
-        Observation::Exchange(exchange)
-            if exchange.request.is_work() && exchange.error().is_none() =>
-        {
+        Observation::Exchange(exchange) if exchange.error().is_none() => {
             let found = mismatches(exchange, exchange.result(), cx.session.revision);
             if !found.is_empty() {
                 cx.doubt(Rule::MessageShape);
             }
             if found.iter().any(|it| it.pointer == "/resultType") {
                 cx.doubt([Row::JsonrpcResultTypePresent, Row::JsonrpcResultTypeKnown]);
+            }
+            if found.iter().any(|it| it.pointer == "/ttlMs") {
+                cx.doubt(Row::CachingHintsPresent);
             }
         }
         Observation::ServerInitiated(call) if !call.lossy => judge_call(call, cx),

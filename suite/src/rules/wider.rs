@@ -6,6 +6,24 @@ use crate::ledger::{Checked, Rule};
 use crate::verdict::Context;
 
 const OWN_CAPABILITIES: &[Row] = &[LifecycleOwnCapabilitiesRecommended, LifecycleOwnCapabilities];
+const CLIENT_CAPABILITIES: &[Row] = &[
+    LifecycleClientCapabilities,
+    LifecycleNoUndeclaredInputRequest,
+    LifecycleMissingCapabilityError,
+];
+const TASK_OUTCOMES: &[Row] = &[
+    TasksOutcomeInlined,
+    TasksErrorInlined,
+    TasksFailedOnlyForProtocolErrors,
+    TasksCancelSetsStatus,
+];
+const BATCHED: &[Row] = &[
+    JsonrpcReceiveBatches,
+    JsonrpcAcceptLegalMessages,
+    JsonrpcEveryRequestAnswered,
+    JsonrpcReplySameId,
+    JsonrpcMethodNotFoundCode,
+];
 const WHOLE_MESSAGE: &[Row] = &[JsonrpcEnvelope, JsonrpcMessageSchema, StdioStdoutOnlyMessages];
 
 /// Whatever breaks the first breaks the others.
@@ -29,8 +47,22 @@ const PUTS_IN_DOUBT: &[(Rule, &[Row])] = &[
     (Rule::ResourcesUndeclared, OWN_CAPABILITIES),
     (Rule::LoggingUndeclared, OWN_CAPABILITIES),
     (Rule::CompletionsUndeclared, OWN_CAPABILITIES),
-    (Rule::ElicitationModeUndeclared, &[LifecycleMissingCapabilityError]),
-    (Rule::SamplingToolsUndeclared, &[LifecycleMissingCapabilityError]),
+    (Rule::ClientCapabilityIgnored, &[ElicitationModeSupported, SamplingToolsNeedCapability]),
+    (Rule::ElicitationModeUndeclared, CLIENT_CAPABILITIES),
+    (Rule::SamplingToolsUndeclared, CLIENT_CAPABILITIES),
+    (Rule::TaskNotNegotiated, CLIENT_CAPABILITIES),
+    (Rule::TaskNotNegotiated, OWN_CAPABILITIES),
+    (Rule::TaskNotNegotiated, &[LifecycleNoConnectionContext, TasksRequiredCapabilityError]),
+    (Rule::TaskRequirementNotEnforced, &[LifecycleMissingCapabilityError]),
+    (Rule::TaskMethodWithoutCapability, &[LifecycleMissingCapabilityError]),
+    (Rule::TaskParameterNotIgnored, &[TasksCapabilityDeclared]),
+    (Rule::TaskCancellationMishandled, &[TasksFinalStatusStays]),
+    (Rule::TaskObjectInvalid, TASK_OUTCOMES),
+    (Rule::BatchUnsupported, BATCHED),
+    (Rule::BatchReplyInvalid, BATCHED),
+    (Rule::MissingPromptArgumentMishandled, &[JsonrpcInvalidParamsCode]),
+    (Rule::InvalidCursorMishandled, &[JsonrpcInvalidParamsCode]),
+    (Rule::ServerCancellationInvalid, &[CancellationNoFurtherMessages]),
     (Rule::FailureReportedAsSuccess, &[ToolsFailuresInResult]),
     (Rule::ResourcesNotServed, &[ToolsEmbeddingImpliesResources]),
 ];

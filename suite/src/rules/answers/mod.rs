@@ -29,6 +29,13 @@ const COMPLAINTS: &[&str] = &[
     "valid", "error", "fail", "wrong", "must", "expect", "mismatch", "not ", "no ", "cannot",
     "declin", "cancel", "reject", "无效", "错误", "失败",
 ];
+/// The rows on what a server makes of an answer that it cannot use.
+const AFTER_ANSWERS: [Row; 4] = [
+    Row::RootsHandleUnavailable,
+    Row::RoundsAskAgain,
+    Row::RoundsValidateResponses,
+    Row::ElicitationValidateAnswers,
+];
 
 #[derive(Default)]
 pub struct Answers {
@@ -69,7 +76,11 @@ impl Answers {
             Observation::ServerExchange(exchange) => self.note_answer(exchange, cx),
             Observation::Unanswered(request, _) => {
                 let repeated = self.work.iter_mut().filter(|work| work.request.repeats(request));
-                repeated.for_each(|work| work.answer = None);
+                let was_answered = repeated.filter_map(|work| work.answer.take()).count() > 0;
+                let is_lost = observation.lost_request(cx.session).is_some();
+                if is_lost && (was_answered || request.is_retry()) {
+                    AFTER_ANSWERS.into_iter().for_each(|row| cx.doubt(row));
+                }
             }
             Observation::Exchange(exchange) if exchange.request.is_work() => {
                 if exchange.asks_for_input() {
@@ -209,7 +220,8 @@ impl Work {
             Answer::Malformed => {
                 let violation = after("malformed `inputResponses`");
                 // A tool's report of failure may be an exception that the SDK has caught.
-                let is_noticed = (exchange.error().is_some() && !outcome.broke()) || asks_again();
+                let is_noticed =
+                    (exchange.error().is_some() && outcome.finds_fault()) || asks_again();
                 let is_used = outcome.finished() && !outcome.equals(&self.declined);
                 weigh(Row::RoundsValidateResponses, is_noticed, is_used, violation, cx);
             }
@@ -241,7 +253,7 @@ impl Work {
             !outcome.finished() || outcome.equals(&self.declined) || outcome.says(COMPLAINTS);
         let is_dropped =
             outcome.finished() && outcome.equals(&self.declined) && !outcome.equals(&self.accepted);
-        let is_noticed = asks_again || is_dropped || !(outcome.went_on() || outcome.broke());
+        let is_noticed = asks_again || is_dropped || outcome.finds_fault();
         let session = cx.session;
         let violation = || outcome.violation("form data that breaks its schema", session);
         weigh(Row::ElicitationValidateAnswers, is_noticed, !is_refused, violation, cx);

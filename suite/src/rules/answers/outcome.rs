@@ -8,6 +8,7 @@ use crate::codes::INTERNAL_ERROR;
 use crate::failure;
 use crate::json::JsonExt;
 use crate::report::Excerpt;
+use crate::rules::arguments::speaks_of_validity;
 use crate::session::{Answer, Exchange, Session};
 use crate::verdict::Violation;
 
@@ -50,6 +51,11 @@ impl<'a> Outcome<'a> {
 
     pub fn broke(&self) -> bool {
         self.threw() || self.exchange.code() == Some(INTERNAL_ERROR)
+    }
+
+    /// Whether it failed, and says that the answer is at fault. An exception does not.
+    pub fn finds_fault(&self) -> bool {
+        !self.went_on() && !self.broke() && speaks_of_validity(&self.text, |_| true)
     }
 
     /// Whether it asks once more for all that the retry left out or got wrong. If the `worst`

@@ -55,7 +55,9 @@ impl Work {
         let said = words(&outcome.text);
         let is_negative = said.iter().any(|word| NEGATIONS.contains(&&**word));
         // An exception, too, says that something is "not" so.
-        let tells = outcome.says(REFUSALS) || (is_negative && outcome.did_its_job());
+        let is_usual = |word: &str| outcome.usual.as_ref().is_some_and(|it| it.contains(word));
+        let refuses = REFUSALS.iter().any(|word| outcome.says(&[word]) && !is_usual(word));
+        let tells = refuses || (is_negative && outcome.did_its_job());
         let given = words(&self.accepted_answer.to_lowercase());
         let mut usual = words(outcome.usual.as_deref().unwrap_or_default());
         usual.retain(|word| !given.contains(word));

@@ -77,7 +77,9 @@ impl Work {
             cx.doubt(row);
         }
         // Any other failure may come of acting on the state.
-        let is_refused = exchange.code() == Some(INVALID_PARAMS)
+        let blames_state = exchange.code() == Some(INVALID_PARAMS)
+            && exchange.complaint().is_some_and(|text| text.to_lowercase().contains("state"));
+        let is_refused = blames_state
             || (!exchange.succeeded()
                 && exchange.code() != Some(INTERNAL_ERROR)
                 && exchange.complaint() == refusal.complaint());

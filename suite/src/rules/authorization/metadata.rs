@@ -196,7 +196,11 @@ fn metadata(
         });
     }
     let scopes = document.list("scopes_supported");
-    offline_access(case, scopes.iter().filter_map(Value::as_str), cx);
+    offline_access(
+        case,
+        scopes.iter().filter_map(Value::as_str).flat_map(str::split_whitespace),
+        cx,
+    );
     if !scopes.is_empty() && refusal.status() == 401 && challenge::bearer(challenge).is_some() {
         cx.check(Rule::ChallengeWithoutScope, names_scopes(challenge), || {
             refusal.violation(
@@ -217,7 +221,9 @@ fn is_web_url(value: &Value) -> bool {
 
 /// Whether it also keeps to those demands of RFC 9728 that hosts do not insist on.
 fn is_to_the_letter(case: Case, document: &Value, server: &Url) -> bool {
-    let is_texts = |list: &Value| list.as_array().is_some_and(|it| it.iter().all(Value::is_string));
+    let is_texts = |list: &Value| {
+        list.as_array().is_some_and(|it| !it.is_empty() && it.iter().all(Value::is_string))
+    };
     let lists = ["authorization_servers", "scopes_supported", "bearer_methods_supported"];
     case.status() == 200
         && case.transfer.response.get().is_some_and(|it| it.headers.is_of_type(JSON))

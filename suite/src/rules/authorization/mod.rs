@@ -66,7 +66,11 @@ impl Authorization {
                 }
             }
             None if case.status() == 401 && !has_token() => self.refused(sent, cx),
-            None if matches!(case.status(), 401 | 403) => too_few_scopes(case, cx),
+            None if matches!(case.status(), 401 | 403)
+                || case.transfer.response_header(CHALLENGE).is_some() =>
+            {
+                too_few_scopes(case, cx)
+            }
             _ if self.unexplained.is_some() && is_greeting(case) && case.is_granted(outcome) => {
                 self.unexplained.take().into_iter().for_each(|sent| self.refused(&sent, cx));
             }

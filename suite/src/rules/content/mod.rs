@@ -49,6 +49,8 @@ fn result(exchange: &Exchange, cx: &mut Context) {
     let has_usable_meta = result.member("_meta").is_none_or(Value::is_object);
     if cx.session.revision.is_stateless() && has_usable_meta {
         server_info(inspection.of_server(), exchange, cx);
+    } else if !has_usable_meta {
+        cx.doubt(Row::LifecycleServerInfoInResults);
     }
     for (_, request) in result.entries("inputRequests") {
         meta::judge(inspection, request.field("params"), cx);
@@ -96,11 +98,11 @@ fn tool_output(inspection: Inspection, output: &Value, cx: &mut Context) {
     blocks.iter().for_each(|content| block(inspection, content, cx));
     let first = |kind: &str| blocks.iter().find(|block| block.field("type") == kind);
     let structured = output.member("structuredContent").filter(|value| !value.is_null());
-    if let Some(structured) = structured
-        && output.field("content").is_array()
-    {
+    if let Some(structured) = structured {
         let is_early = inspection.request.is_some_and(|request| request.serial < COMPARED_MESSAGES);
-        if first("text").is_none() {
+        if !output.field("content").is_array() {
+            cx.doubt(Rule::StructuredContentWithoutText);
+        } else if first("text").is_none() {
             let message = "the result has `structuredContent`, and no text block";
             let label = "a client that reads only `content` misses this";
             let problem = BadValue::new(structured, message, label);
@@ -171,6 +173,7 @@ fn differ(one: &Value, other: &Value) -> bool {
 /// The messages of a prompt or of a sampling request.
 fn messages(inspection: Inspection, holder: &Value, cx: &mut Context) {
     for message in holder.list("messages") {
+        meta::judge(inspection, message, cx);
         block(inspection, message.field("content"), cx);
         // The text asks a prompt's embedded resource for the type that the schema leaves optional.
         let embedded = message.field("content").field("resource");
@@ -208,6 +211,9 @@ fn block(inspection: Inspection, block: &Value, cx: &mut Context) {
         Some("image" | "audio") => cx.doubt(Rule::MediaContentInvalid),
         Some("resource") => {
             resource_contents(inspection, block.field("resource"), true, cx);
+        }
+        Some("tool_result") => {
+            block.list("content").iter().for_each(|inner| self::block(inspection, inner, cx))
         }
         Some("resource_link") => return resource(inspection, block, cx),
         _ => {}

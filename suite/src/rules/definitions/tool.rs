@@ -41,7 +41,9 @@ pub fn doubt_all(cx: &mut Context) {
 }
 
 fn name(inspection: Inspection, value: &Value, cx: &mut Context) {
-    let Some(name) = value.as_str() else { return };
+    let Some(name) = value.as_str() else {
+        return cx.doubt([Row::ToolsNameCharacters, Row::ToolsNameLength]);
+    };
     let problem = |complaint: String| {
         let label = "should be 1 to 128 ASCII letters, digits, `_`, `-` and `.`";
         BadValue::new(value, format!("the name {complaint}"), label)

@@ -58,7 +58,10 @@ fn resumed(case: Case, event: &[u8], cx: &mut Context) -> bool {
     if complaint.contains("cancel") {
         let message = "a call was cancelled because the client lost its stream";
         cx.fail(Row::HttpDisconnectIsNotCancellation, showing(case, message, event));
-    } else if reply.member("result").is_some_and(|result| result.field("isError") != true) {
+    } else if let Some(result) = reply.member("result")
+        && result.field("isError") != true
+        && !result.to_string().to_lowercase().contains("cancel")
+    {
         cx.pass(Row::HttpDisconnectIsNotCancellation);
     }
     reply.member("method").is_none()

@@ -145,6 +145,9 @@ impl Headers {
                 cx.pass(row);
             }
         } else {
+            if case.transfer.request.headers.get(SESSION_ID).is_some() {
+                cx.doubt(Row::HttpLegacyHeadersIgnored);
+            }
             cx.fail(row, violation(format!("a {method} got HTTP {}, and not 405", case.status())));
         }
     }
@@ -196,6 +199,8 @@ impl Headers {
                 cx.check(Rule::EncodedHeaderRefused, accepted, || {
                     violation(Subject::Server, "a correct header in base64", name)
                 });
+            } else if !transfer.is_served() && !case.failed_anyway(outcome) {
+                cx.doubt(Rule::EncodedHeaderRefused);
             }
         } else if !parameters.is_empty() {
             let violation =
@@ -209,6 +214,8 @@ impl Headers {
                 cx.check(Row::HttpNoHeaderForAbsentValue, accepted, violation);
             } else if !accepted {
                 cx.fail(Rule::ParameterHeaderTooStrict, violation());
+            } else if values().any(Value::is_null) && !transfer.is_served() {
+                cx.doubt(Row::HttpNoHeaderForAbsentValue);
             }
         } else if !accepted {
             let name = transfer.overrides.headers.keys().next().map_or("", String::as_str);
@@ -283,6 +290,9 @@ fn mismatch(case: Case, name: &str, outcome: &Outcome, cx: &mut Context) {
             cx.doubt(row)
         };
     }
+    if name == VERSION && case.status() != 400 {
+        cx.doubt(Row::HttpUnsupportedVersion400);
+    }
     // It may also stop at a name that it lacks.
     if case.sent.made_up.is_some() {
         return if is_right {
@@ -347,7 +357,8 @@ fn error_status(case: Case, outcome: &Outcome, cx: &mut Context) {
     let Some(code) = code.filter(is_its_error).filter(|_| outcome.messages <= 1) else {
         let is_right = if row == Row::HttpUnknownMethod404 {
             // A server may still have a method that the revision has dropped.
-            shape::client_call(sent.method(), Revision::NEWEST_HANDSHAKE, None).is_some()
+            code.is_none()
+                && shape::client_call(sent.method(), Revision::NEWEST_HANDSHAKE, None).is_some()
         } else {
             case.status() == expected
         };

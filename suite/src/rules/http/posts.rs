@@ -240,6 +240,8 @@ fn request(case: Case, outcome: &Outcome, cx: &mut Context) {
             let violation = case.violation(Subject::Server, message, "", CONTENT_TYPE, "");
             // Hosts go by the status here, and few look at the type.
             cx.fail(Rule::ResponseContentTypeInvalid, violation.breaking_no_row());
+        } else if case.status() >= 500 && has_wrong_type(case) {
+            cx.doubt(Rule::ResponseContentTypeInvalid);
         }
         if outcome.unanswered.is_some()
             && !(outcome.code == Some(HEADER_MISMATCH) && session.revision.is_stateless())

@@ -206,9 +206,14 @@ impl Sessions {
             Deviation::EndedSession if served && self.ends_later => {}
             // The server may say so of every session, ended or not.
             Deviation::EndedSession if status == 404 && !case.session.has_served => {}
-            // HTTP lets a DELETE that is repeated succeed again.
+            // Only a POST shows that a host would learn of the end.
+            Deviation::EndedSession if !case.is_post() && status == 404 => {
+                cx.pass_no_row(Rule::EndedSessionStatus)
+            }
+            // HTTP lets a DELETE that is repeated succeed again, and a GET may get a mere page.
             Deviation::EndedSession
-                if case.transfer.purpose == Purpose::EndSession && status != 404 =>
+                if case.transfer.purpose == Purpose::EndSession
+                    || !case.is_post() && case.transfer.is_served() && !served =>
             {
                 cx.doubt(Rule::EndedSessionStatus)
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Case, showing, turned_away};
 use crate::client::META_SUBSCRIPTION;
+use crate::client::{ELICITATION, ROOTS, SAMPLING};
 use crate::http::{CONTENT_TYPE, LAST_EVENT_ID, header_text};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
@@ -397,7 +398,7 @@ fn unnamed_request(case: Case, message: &Message, cx: &mut Context) {
     let is_change =
         method.ends_with("/list_changed") || method == "notifications/resources/updated";
     let is_part_of_work =
-        matches!(method, "sampling/createMessage" | "elicitation/create" | "notifications/message");
+        matches!(method, SAMPLING | ELICITATION | ROOTS | "notifications/message");
     match transfer.purpose {
         Purpose::Listen if is_part_of_work && session.in_flight().any(|it| it.is_work()) => {
             cx.doubt(Row::HttpGetStreamUnrelated)

@@ -12,7 +12,7 @@ use crate::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Severity;
-use crate::session::{Exchange, Legality};
+use crate::session::{Exchange, Legality, is_final_status};
 use crate::verdict::{Context, Violation};
 
 const SERVED: [Row; 2] = [Row::TasksMethodsServed, Row::TasksGetAnswered];
@@ -32,9 +32,11 @@ impl Tasks {
             return;
         }
         if stateless && method == "tasks/result" {
-            cx.check(
+            check_refusal(
                 Row::TasksResultMethodRemoved,
                 exchange.code() == Some(METHOD_NOT_FOUND),
+                self.served.contains("tasks/get"),
+                cx,
                 || {
                     got(exchange, "a method that the extension dropped")
                         .expecting(exchange, METHOD_NOT_FOUND)
@@ -91,10 +93,11 @@ impl Tasks {
                 cx.doubt(SERVED);
             }
         }
-        // A poll has to find its task, while a refusal shows that any other method exists.
+        // A catch-all refuses any method, or gives an empty result. A poll has to find its task too.
+        let has = |key| exchange.result().member(key).is_some();
         if !stateless
             && method != "tasks/get"
-            && matches!(exchange.code(), None | Some(INVALID_PARAMS))
+            && ["tasks", "status", "content"].into_iter().any(has)
         {
             self.parts.pass(Row::TasksMethodsServed, method, cx);
         }
@@ -150,6 +153,9 @@ impl Tasks {
         }
         let next = page.result().field("nextCursor");
         if !next.is_null() {
+            if next == page.request.params().field("cursor") {
+                cx.doubt(Row::TasksListedIfRetrievable);
+            }
             self.walk = Some((start, next.clone()));
             return;
         }
@@ -260,7 +266,8 @@ fn judge_get(task: &mut Task, get: &Rc<Exchange>, parts: &mut Parts, cx: &mut Co
     } else if is_found {
         parts.pass(Row::TasksMethodsServed, "tasks/get", cx);
         // A server that never looks at its task says "working" too.
-        if get.result().field("status") != "working" {
+        let status = get.result().field("status");
+        if is_final_status(status) || status == "input_required" {
             cx.pass(Row::TasksGetAnswered);
         }
         if is_first {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::life::Task;
-use crate::client::META_TASK;
+use crate::client::{META_SERVER, META_TASK};
 use crate::codes::{INVALID_REQUEST, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
@@ -72,7 +72,7 @@ impl Task {
                 );
                 self.judge_tool_result(result, get, "/result/result", cx);
             }
-            (Some("failed"), result, error) => {
+            (Some("failed"), result, Some(error)) => {
                 let violation = || {
                     let message = "a task failed with something other than a JSON-RPC error";
                     violation(
@@ -81,14 +81,11 @@ impl Task {
                         "a tool's own error is \"completed\"",
                     )
                 };
-                if error.into_iter().chain(result).any(|it| it.field("isError") == true) {
-                    return cx.fail(Row::TasksFailedOnlyForProtocolErrors, violation());
-                }
-                // The rule on shapes tells of a missing error.
-                let Some(error) = error else {
-                    return cx.doubt(Row::TasksFailedOnlyForProtocolErrors);
-                };
-                if error.field("code").integer().is_none() || error.text("message").is_none() {
+                if [Some(error), result].into_iter().flatten().any(|it| it.field("isError") == true)
+                {
+                    cx.fail(Row::TasksFailedOnlyForProtocolErrors, violation());
+                } else if error.field("code").integer().is_none() || error.text("message").is_none()
+                {
                     cx.fail(Row::TasksErrorInlined, violation());
                 } else {
                     let rows = [Row::TasksErrorInlined, Row::TasksFailedOnlyForProtocolErrors];
@@ -164,10 +161,14 @@ impl Task {
         let is_failure = outcome.ok().is_none_or(|result| result.field("isError") == true);
         let is_same = match (outcome, plain.error()) {
             (Ok(result), None) => {
+                let mut meta = plain.result().entries("_meta");
                 is_failure != plain.succeeded()
+                    && meta.all(|(key, _)| {
+                        key == META_SERVER || result.field("_meta").member(key).is_some()
+                    })
                     && has_same(result, plain.result(), &["content", "structuredContent"])
             }
-            (Err(error), Some(other)) => has_same(error, other, &["code", "message"]),
+            (Err(error), Some(other)) => has_same(error, other, &["code", "message", "data"]),
             _ => false,
         };
         let request = &self.creation.request;

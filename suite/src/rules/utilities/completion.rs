@@ -140,7 +140,7 @@ impl Completion {
         let count = completion.list("values").len() as i128;
         let has_more = completion.field("hasMore") == true
             || completion.field("total").integer() > Some(MOST_VALUES);
-        if count == MOST_VALUES || (0 < count && count < MOST_VALUES && has_more) {
+        if (1..=MOST_VALUES).contains(&count) && has_more {
             cx.pass(Rule::CompletionResultInvalid);
         }
         if let Some(total) = completion.field("total").integer().filter(|total| *total < count) {

@@ -114,7 +114,8 @@ impl Listen {
                 ),
             };
             wrong_tag(Violation::of_server(message), call, cx);
-        } else if stream.is_some() {
+        } else if stream.is_some() || method == TASK_NEWS {
+            cx.doubt(Rule::SubscriptionNotAcknowledged);
             cx.doubt(Rule::SubscriptionIdInvalid);
             cx.doubt(Rule::SubscriptionFilterIgnored);
         }

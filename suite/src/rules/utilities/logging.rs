@@ -168,7 +168,8 @@ impl Logging {
                 cx.fail(Row::LoggingOnlyOnRequestStream, violation);
             }
             Some(request) => {
-                if stream.is_some() || session.subscriptions.iter().any(|one| one.is_live()) {
+                // Only beside another stream could it have gone astray.
+                if session.subscriptions.iter().any(|one| one.is_live()) {
                     cx.pass(Row::LoggingOnlyOnRequestStream);
                 }
                 judge_level(log, request, request.message.meta(META_LOG_LEVEL), cx)

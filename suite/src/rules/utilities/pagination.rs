@@ -8,6 +8,7 @@ use super::{expect_invalid_params, not_refused};
 use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
+use crate::rules::envelope::pass_if;
 use crate::rules::rate_limit;
 use crate::session::{Exchange, Kind, Legality, ListEnd, Listing, Observation};
 use crate::verdict::{Context, Violation};
@@ -55,7 +56,7 @@ impl Pagination {
             return;
         }
         if page.error().is_none() && keys(kind, first) == keys(kind, page) {
-            return cx.pass(Rule::CursorUnstable);
+            return pass_if(!page.result().list(kind.field()).is_empty(), Rule::CursorUnstable, cx);
         }
         // In a new walk, the cursor has been issued anew.
         if cx.session.next_cursor(kind) != Some(cursor) {

@@ -100,7 +100,10 @@ impl Progress {
             && exchange.is_final()
         {
             let token = request.message.meta(TOKEN);
-            self.tried[if token.is_null() { 2 } else { usize::from(token.is_number()) }] = true;
+            let track = Id::of(token).and_then(|token| self.tracks.get(&token));
+            let has_reported = track.is_some_and(|track| track.latest.is_some());
+            let kind = if token.is_null() { 2 } else { usize::from(token.is_number()) };
+            self.tried[kind] |= token.is_null() || has_reported;
             if self.tried == [true; 3] && cx.verdicts.has_held(Rule::ProgressTokenUnknown) {
                 cx.pass(TOKEN_ROWS);
             }
