@@ -63,6 +63,10 @@ const PUTS_IN_DOUBT: &[(Rule, &[Row])] = &[
     (Rule::MissingPromptArgumentMishandled, &[JsonrpcInvalidParamsCode]),
     (Rule::InvalidCursorMishandled, &[JsonrpcInvalidParamsCode]),
     (Rule::ServerCancellationInvalid, &[CancellationNoFurtherMessages]),
+    (Rule::ProgressTokenUnknown, &[JsonrpcMessageSchema]),
+    (Rule::SubscriptionIdInvalid, &[JsonrpcMessageSchema]),
+    (Rule::UnsupportedVersionErrorInvalid, &[JsonrpcMessageSchema]),
+    (Rule::MissingCapabilityErrorInvalid, &[JsonrpcMessageSchema]),
     (Rule::FailureReportedAsSuccess, &[ToolsFailuresInResult]),
     (Rule::ResourcesNotServed, &[ToolsEmbeddingImpliesResources]),
 ];

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Work;
+use super::outcome::are_alike;
 use crate::codes::MISSING_CAPABILITY;
 use crate::ledger::Rule;
 use crate::report::Severity;
@@ -23,7 +24,12 @@ impl Work {
             return;
         };
         let (missing, oversteps) = (capability.name(), lacking(exchange).is_some());
-        if !oversteps && exchange.code().is_none_or(|code| code == MISSING_CAPABILITY) {
+        // It may have no need to ask, since it has kept an earlier answer.
+        let is_remembered = self.accepted.as_ref().is_some_and(|it| are_alike(it, exchange));
+        if !oversteps
+            && !is_remembered
+            && exchange.code().is_none_or(|code| code == MISSING_CAPABILITY)
+        {
             capability.judge(None, cx);
         }
         if offer.as_object().is_some_and(|offer| offer.is_empty())

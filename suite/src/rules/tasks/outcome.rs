@@ -107,6 +107,7 @@ impl Task {
             if first.result() != reply.result() || first.error() != reply.error() {
                 cx.doubt(UNDERLYING);
                 cx.doubt(Row::TasksResultWaits);
+                cx.doubt(Row::TasksParameterOverMeta);
             } else if self.outcome.has_waited {
                 cx.pass(Row::TasksResultWaits);
             }

@@ -137,7 +137,7 @@ impl Cancellation {
             return;
         }
         if let Some(stray) = self.take_before(request)
-            && says_cancelled(exchange)
+            && !exchange.succeeded()
             && !exchange.may_be_our_doing()
         {
             stopped_later_call(&stray, exchange, cx);
@@ -304,12 +304,11 @@ fn stopped_later_call(stray: &Sent, exchange: &Exchange, cx: &mut Context) {
     let earlier = || cx.session.history.iter().filter(|sent| sent.serial < stray.serial);
     let outcome = |sent: &Sent| ["result", "error"].map(|key| sent.reply().field(key).clone());
     let is_flaky = earlier().any(|sent| outcome(sent) == outcome(call));
-    if !call.changes_state()
-        && !is_flaky
-        && earlier().rfind(is_same).is_some_and(|it| it.has_succeeded())
-    {
+    let has_worked = earlier().rfind(is_same).is_some_and(|it| it.has_succeeded());
+    let says_so = says_cancelled(exchange);
+    if says_so && has_worked && !is_flaky && !call.changes_state() {
         stopped_another(stray, exchange, cx);
-    } else {
+    } else if says_so || has_worked {
         doubt_ignored(stray, cx);
     }
 }
