@@ -136,20 +136,17 @@ pub(super) fn is_about_arguments<'a>(
     refusal: &'a Exchange,
     declared: impl Iterator<Item = &'a str>,
 ) -> bool {
-    let given = refusal.request.params().entries("arguments").map(|(name, _)| &**name);
-    let names_one = |text: &str| declared.chain(given).any(|name| text.contains(name));
-    matches!(refusal.code(), None | Some(INVALID_PARAMS))
-        && speaks_of_validity(refusal.complaint().unwrap_or_default(), names_one)
-}
-
-/// An exception speaks of types too, but does not know the input's name.
-pub(super) fn speaks_of_validity(text: &str, names_input: impl FnOnce(&str) -> bool) -> bool {
     static OF_VALIDITY: LazyLock<Regex> =
         LazyLock::new(|| pattern("validat|invalid (argument|param|input)"));
+    let text = refusal.complaint().unwrap_or_default();
+    let given = refusal.request.params().entries("arguments").map(|(name, _)| &**name);
+    // An exception speaks of types too, but does not know the argument's name.
     let says_so = OF_VALIDITY.is_match(text)
         || BY_VALIDATOR.is_match(text)
-        || OF_FORM.is_match(text) && names_input(text);
-    says_so && !failure::names_exception(text)
+        || OF_FORM.is_match(text) && declared.chain(given).any(|name| text.contains(name));
+    says_so
+        && matches!(refusal.code(), None | Some(INVALID_PARAMS))
+        && !failure::names_exception(text)
 }
 
 /// Whether it came in several writes or has a string for an id, which simple servers do not expect.

@@ -18,6 +18,9 @@ pub fn watch(seen: &Observation, cx: &mut Context) {
     if let Observation::Unanswered(request, _) = seen {
         doubt_what_it_would_show(request, cx);
     }
+    if let Some(request) = seen.lost_request(cx.session).filter(|it| is_sound_request(it)) {
+        rows_of_refusal(request).iter().for_each(|row| cx.doubt(*row));
+    }
     match seen {
         Observation::Exchange(exchange) if exchange.request.legality().is_permitted() => {
             // It is when something goes wrong that the reply is forgotten.
@@ -46,7 +49,6 @@ fn doubt_what_it_would_show(request: &Sent, cx: &mut Context) {
         return;
     }
     cx.doubt(Rule::NoReply);
-    rows_of_refusal(request).iter().for_each(|row| cx.doubt(*row));
     match request.legality() {
         Legality::Legal => {
             row_of_method(request).into_iter().for_each(|row| cx.doubt(row));

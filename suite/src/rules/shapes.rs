@@ -11,7 +11,7 @@ use crate::client::{ELICITATION, SAMPLING};
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::revision::{Feature, Revision};
-use crate::session::{Exchange, Item, Kind, Message, Observation};
+use crate::session::{Exchange, Item, Kind, Legality, Message, Observation, Sent};
 use crate::shape::{self, Mismatch};
 use crate::verdict::{Context, Violation};
 
@@ -30,7 +30,9 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
             }
         }
         // What comes of a request that a client must not send is not held against the server.
-        Observation::Exchange(exchange) if exchange.error().is_none() => {
+        Observation::Exchange(exchange)
+            if exchange.error().is_none() && is_of_this_revision(&exchange.request) =>
+        {
             let found = mismatches(exchange, exchange.result(), cx.session.revision);
             if !found.is_empty() {
                 cx.doubt(Rule::MessageShape);
@@ -45,6 +47,12 @@ pub fn watch(observation: &Observation, cx: &mut Context) {
         Observation::ServerInitiated(call) if !call.lossy => judge_call(call, cx),
         _ => {}
     }
+}
+
+/// A handshake, or a request with a faulty version, may be answered in another revision.
+fn is_of_this_revision(request: &Sent) -> bool {
+    let is_unoffered = matches!(request.legality(), Legality::Undeclared | Legality::UnknownMethod);
+    request.is_work() || is_unoffered && request.method() != "initialize"
 }
 
 fn mismatches(exchange: &Exchange, result: &Value, revision: Revision) -> Vec<Mismatch> {

@@ -25,10 +25,8 @@ pub use state::compare;
 
 const WORK_KEPT: usize = 64;
 
-const COMPLAINTS: &[&str] = &[
-    "valid", "error", "fail", "wrong", "must", "expect", "mismatch", "not ", "no ", "cannot",
-    "declin", "cancel", "reject", "无效", "错误", "失败",
-];
+const COMPLAINTS: &[&str] =
+    &["error", "fail", "not ", "no ", "cannot", "declin", "cancel", "reject", "错误", "失败"];
 /// The rows on what a server makes of an answer that it cannot use.
 const AFTER_ANSWERS: [Row; 4] = [
     Row::RootsHandleUnavailable,
@@ -249,8 +247,10 @@ impl Work {
 
     fn judge_wrong_data(&self, outcome: &Outcome, asks_again: bool, cx: &mut Context) {
         // Finishing as it does without an answer shows that the answer was not used.
-        let is_refused =
-            !outcome.finished() || outcome.equals(&self.declined) || outcome.says(COMPLAINTS);
+        let is_refused = !outcome.finished()
+            || outcome.equals(&self.declined)
+            || outcome.says(COMPLAINTS)
+            || outcome.says(outcome::FAULTS);
         let is_dropped =
             outcome.finished() && outcome.equals(&self.declined) && !outcome.equals(&self.accepted);
         let is_noticed = asks_again || is_dropped || outcome.finds_fault();

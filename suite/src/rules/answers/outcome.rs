@@ -4,13 +4,15 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::codes::INTERNAL_ERROR;
+use crate::codes::{INTERNAL_ERROR, INVALID_PARAMS};
 use crate::failure;
 use crate::json::JsonExt;
 use crate::report::Excerpt;
-use crate::rules::arguments::speaks_of_validity;
 use crate::session::{Answer, Exchange, Session};
 use crate::verdict::Violation;
+
+/// How a reply says that an answer is at fault.
+pub const FAULTS: &[&str] = &["valid", "wrong", "must", "expect", "mismatch", "无效"];
 
 pub struct Outcome<'a> {
     pub exchange: &'a Rc<Exchange>,
@@ -55,7 +57,8 @@ impl<'a> Outcome<'a> {
 
     /// Whether it failed, and says that the answer is at fault. An exception does not.
     pub fn finds_fault(&self) -> bool {
-        !self.went_on() && !self.broke() && speaks_of_validity(&self.text, |_| true)
+        let says_so = self.exchange.code() == Some(INVALID_PARAMS) || self.says(FAULTS);
+        says_so && !self.went_on() && !self.broke()
     }
 
     /// Whether it asks once more for all that the retry left out or got wrong. If the `worst`
