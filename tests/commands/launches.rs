@@ -63,3 +63,17 @@ fn a_server_that_holds_a_lock_is_tested_in_each_revision() {
         Ok(())
     });
 }
+
+#[test]
+fn a_slow_discovery_that_the_handshake_overtakes_is_tried_again() {
+    // The process that is asked to discover holds those lines back until it has shaken hands.
+    let overtaken = r#"IFS= read -r first
+        if [ -e once ] || [ "${first#*server/discover}" = "$first" ]; then
+            { printf '%s\n' "$first"; cat; } | "$@"; exit
+        fi
+        touch once; IFS= read -r _; IFS= read -r discovery; IFS= read -r handshake
+        printf '%s\n' "$handshake" | "$@"; printf '%s\n' "$discovery" | "$@"; cat >/dev/null"#;
+    let (report, folder) = check_through(overtaken, &["--timeout", "5s"], &[]);
+    assert!(folder.path().join("once").exists());
+    assert_eq!((findings(&report), revisions(&report)), (vec![], 5));
+}

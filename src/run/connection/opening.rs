@@ -1,5 +1,6 @@
 //! Starts a session in either lifecycle, or says why that cannot be done.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::client::{self, META_VERSION, Persona, UNKNOWN_VERSION};
@@ -125,7 +126,7 @@ async fn shake_hands(
     let ticket = connection.write_own(Outgoing::json(request));
     await_opening(connection, ticket, limit).await?;
     if connection.session().revision.is_stateless() {
-        return Err(Failure::Late.because(CannotTest::new("the server was slow to start")));
+        return Err(late());
     }
     if connection.behaviour.persona == Persona::Declines
         && let Some(ping) = connection.ping()
@@ -184,8 +185,19 @@ async fn fall_back(
     usual_start: Option<Duration>,
 ) -> Result<(), Unopened> {
     connection.set_behaviour(Behaviour { persona, ..connection.behaviour });
-    shake_hands(connection, UNKNOWN_VERSION, usual_start.map(timing::handshake_after_discovery))
-        .await
+    let is_discovery = |sent: &&Rc<Sent>| sent.method() == "server/discover";
+    let unanswered = connection.session().in_flight().rfind(is_discovery).cloned();
+    let limit = usual_start.map(timing::handshake_after_discovery);
+    shake_hands(connection, UNKNOWN_VERSION, limit).await?;
+    let Some(discovery) = unanswered else { return Ok(()) };
+    // A server that was only slow may answer the handshake first, and is stateless all the same.
+    let is_settled = |it: &Connection| !it.session().is_in_flight(discovery.serial);
+    connection.wait_fairly(timing::discovery(Duration::ZERO), is_settled).await;
+    if discovery.reply().member("result").is_some() { Err(late()) } else { Ok(()) }
+}
+
+fn late() -> Unopened {
+    Failure::Late.because(CannotTest::new("the server was slow to start"))
 }
 
 async fn await_opening(

@@ -263,7 +263,12 @@ impl Pairing {
             Legality::BadParams | Legality::MissingMeta => is_of_params,
             _ => false,
         };
-        let unread = self.open().rfind(unreadable).map(|sent| sent.serial);
+        // A lenient parser may have found it all the same, and its reply may be late.
+        let member = format!(r#""id":{},"#, reply.value().field("id"));
+        let holds_id = |sent: &&Rc<Sent>| {
+            id.is_some() && memchr::memmem::find(&sent.message.bytes, member.as_bytes()).is_some()
+        };
+        let unread = self.open().filter(unreadable).max_by_key(holds_id).map(|sent| sent.serial);
         if let Some(serial) = unread {
             return self.answer(serial, true).map_or(Match::None, Match::Exact);
         }
