@@ -8,6 +8,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    mcp_conform::run_if_helper();
     let mut words: Vec<_> = std::env::args_os().collect();
     if words.len() < 3 {
         eprintln!("usage: record FILE [replay SCRIPT] [OPTIONS] -- COMMAND");

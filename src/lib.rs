@@ -15,3 +15,5 @@ mod text_file;
 mod timing;
 mod transport;
 mod versions;
+
+pub use server::sandbox::run_if_helper;

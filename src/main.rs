@@ -8,6 +8,7 @@ use mcp_conform::cli;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    mcp_conform::run_if_helper();
     if let Some(path) = path_without_uvx() {
         // SAFETY: there is no other thread yet.
         unsafe { env::set_var("PATH", path) };

@@ -30,6 +30,18 @@ impl Reproducers {
         self.0.entry((rule, subject.to_string())).or_insert(script);
     }
 
+    pub fn extend(&mut self, later: Self) {
+        for (finding, script) in later.0 {
+            self.0.entry(finding).or_insert(script);
+        }
+    }
+
+    /// They were found in a sandbox, so outside one they could harm the user's data.
+    pub fn sealed(mut self) -> Self {
+        self.0.values_mut().for_each(|script| script.sealed = true);
+        self
+    }
+
     pub fn has(&self, (rule, subject): &Identity) -> bool {
         self.0.contains_key(&(*rule, subject.to_string()))
     }

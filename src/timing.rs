@@ -90,6 +90,18 @@ pub const EXIT_AFTER_SIGKILL: Duration = millis(2_000);
 #[cfg(target_os = "linux")]
 pub const EXIT_AFTER_SIGKILL_BESIDE_OTHERS: Duration = millis(20);
 
+/// How long setting up a sandbox may take.
+#[cfg(target_os = "linux")]
+pub const SANDBOX: Duration = millis(10_000);
+/// How long a server gets to start once its sandbox has refused it something. A launcher may try to
+/// download for minutes.
+pub const BLOCKED_START: Duration = millis(3_500);
+
+/// [`BLOCKED_START`], where it is known how long the server takes outside.
+pub fn blocked_start(start_up: Duration) -> Duration {
+    BLOCKED_START + 3 * start_up
+}
+
 /// What [`PATIENCE`] may grow to with a server that is slow.
 pub fn longest_patience(timeout: Duration) -> Duration {
     (timeout / 3).max(PATIENCE)

@@ -85,6 +85,7 @@ fn script_files(path: &Path) -> Result<Vec<PathBuf>> {
 async fn run(args: CheckArgs, job: Job, tables: &Tables) -> Result<ExitCode> {
     let CheckArgs { options, result } = args;
     let runner = Runner::new(&options, tables)?;
+    options.run.check_writable_paths()?;
     let baseline = BaselineFile::open(result.baseline.as_deref(), result.update_baseline)?;
     let mut outputs = Outputs::prepare(result.format, &result.report)?;
     if let Some(path) = &result.baseline {

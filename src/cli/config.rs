@@ -43,7 +43,7 @@ const CREDENTIALS: [&str; 9] = [
     "input",
 ];
 /// These hold only for the server that the file names, if it names one.
-const PERMISSIONS: [&str; 4] = ["env", "cwd", "call", "reset"];
+const PERMISSIONS: [&str; 6] = ["env", "cwd", "call", "reset", "sandbox", "allow-write"];
 /// The keys that may be tables, with what stands between a name and its value. The command line
 /// adds to these.
 const NAMED_VALUES: [(&str, &str); 4] =
@@ -128,7 +128,8 @@ impl ConfigFile {
             {
                 continue;
             }
-            let is_permission = PERMISSIONS.contains(&key) && words != ["--call=none"];
+            let is_restriction = words == ["--call=none"] || words == ["--sandbox=require"];
+            let is_permission = PERMISSIONS.contains(&key) && !is_restriction;
             if is_elsewhere && is_permission
                 || (is_elsewhere || is_stdio) && CREDENTIALS.contains(&key)
             {

@@ -259,6 +259,8 @@ mod tests {
             definition: serde_json::Value::Null,
             status: ToolStatus::NotAllowed,
             coverage: None,
+            touched: Default::default(),
+            needs_outside: false,
         });
         let tools: Vec<_> = tools.iter().collect();
         assert_eq!(understand("2, save", &tools).unwrap(), ["drop", "save"]);

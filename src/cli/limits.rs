@@ -10,7 +10,7 @@ use super::options::{duration, size};
 
 type Setter = fn(&mut Limits, &str) -> Result<()>;
 
-const SETTERS: [(&str, Setter); 17] = [
+const SETTERS: [(&str, Setter); 19] = [
     ("message-size", |limits, text| size(text).map(|size| limits.message_size = size)),
     ("values", |limits, text| count(text).map(|count| limits.values = count)),
     ("memory", |limits, text| size(text).map(|size| limits.memory = size)),
@@ -30,6 +30,8 @@ const SETTERS: [(&str, Setter); 17] = [
     ("redirects", |limits, text| count(text).map(|count| limits.redirects = count)),
     ("rate-wait", |limits, text| duration(text).map(|time| limits.rate_wait = time)),
     ("definitions", |limits, text| size(text).map(|size| limits.definitions = size)),
+    ("disk", |limits, text| size(text).map(|size| limits.disk = size)),
+    ("processes", |limits, text| count(text).map(|count| limits.processes = count)),
 ];
 
 /// One use of the option.

@@ -16,7 +16,7 @@ use super::config::Tables;
 use super::limits::{self, Limit};
 use super::target::TargetOptions;
 use crate::render::Format;
-use crate::run::settings::Settings;
+use crate::run::settings::{SandboxMode, Settings};
 use crate::server::Launch;
 
 /// The seed of every command but `fuzz`, so that CI is repeatable.
@@ -37,9 +37,17 @@ pub struct Options {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Run")]
 pub struct RunOptions {
-    /// Tools to call besides the read-only ones; repeatable
+    /// Tools to call outside the sandbox, besides the read-only ones; repeatable
     #[arg(long, value_name = "all|none|GLOB")]
     pub call: Vec<String>,
+
+    /// Whether the server runs in a sandbox, where every tool is called
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t, hide_short_help = true)]
+    pub sandbox: SandboxMode,
+
+    /// A new or empty file or folder that is really written from the sandbox; repeatable
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath, hide_short_help = true)]
+    pub allow_write: Vec<PathBuf>,
 
     /// Only this protocol revision [default: each that the server speaks]
     #[arg(long, value_name = "DATE", hide_short_help = true)]
@@ -66,7 +74,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, hide_short_help = true)]
     pub reproducers: Option<PathBuf>,
 
-    /// A command that resets the server's data between sessions
+    /// A command that resets the server's data between sessions outside the sandbox
     #[arg(long, value_name = "COMMAND", hide_short_help = true)]
     pub reset: Option<String>,
 
@@ -117,6 +125,26 @@ pub struct ReportOptions {
     pub update_baseline: bool,
 }
 
+impl RunOptions {
+    /// A sealed server gets any arguments, so what it really writes must hold nothing to lose.
+    pub fn check_writable_paths(&self) -> Result<()> {
+        for path in self.allow_write.iter().filter(|_| self.sandbox != SandboxMode::Off) {
+            let is_empty = match std::fs::metadata(path) {
+                Ok(it) if it.is_dir() => path.read_dir().is_ok_and(|mut all| all.next().is_none()),
+                Ok(it) => it.is_file() && it.len() == 0,
+                Err(error) => error.kind() == std::io::ErrorKind::NotFound && !path.is_symlink(),
+            };
+            ensure!(
+                is_empty,
+                "--allow-write takes only what is missing or empty, since any tool may change it; \
+                 move {} away first",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+}
+
 impl Options {
     pub fn settings(&self, tables: &Tables) -> Result<Settings> {
         let run = &self.run;
@@ -130,6 +158,8 @@ impl Options {
         let limits = Limits { message_size, list_items, ..Limits::default() };
         Ok(Settings {
             call: run.call.clone(),
+            sandbox: run.sandbox,
+            writable: run.allow_write.iter().map(std::path::absolute).collect::<Result<_, _>>()?,
             revision: run.revision,
             seed: run.seed.unwrap_or(FIXED_SEED),
             timeout: run.timeout,

@@ -68,6 +68,7 @@ impl<'a> Trials<'a> {
         let mut options = given.options.clone();
         let is_templated = fill_in(&mut options, "0");
         let runner = Runner::new(&options, tables)?;
+        options.run.check_writable_paths()?;
         ensure!(options.run.shard.is_none(), "--shard would hide differences; leave it out");
         let launch = runner.selection.only()?.launch();
         let recipe = match (&given.sdk, launch) {

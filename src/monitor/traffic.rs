@@ -65,6 +65,7 @@ impl Traffic {
             Event::Stdout(bytes) => ("received", &mut self.stdout, bytes),
             Event::Stderr(bytes) => ("stderr", &mut self.stderr, bytes),
             Event::Gone(exit) => return say("server", exit.to_string().as_bytes()),
+            Event::Touched(touch) => return say("sandbox", touch.to_string().as_bytes()),
             _ => return,
         };
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::{
-    Finding, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus, TransportKind, Verdict,
+    Finding, Launches, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus,
+    TransportKind, Verdict,
 };
 use mcp_conform_suite::{policy, safety};
 
@@ -96,12 +97,15 @@ pub fn rows(report: &Report) -> Vec<Row> {
             rows.push(Row { label: "servers".into(), parts });
         }
     }
+    rows.push(protection(&report.servers));
     rows.extend(listed(&report.servers));
     if report.run.command != "replay" {
         rows.extend(tools(&report.servers));
         rows.extend(report.servers.iter().filter_map(not_allowed));
         rows.extend(withheld(&report.servers));
+        rows.extend(report.servers.iter().filter_map(needing_outside));
         rows.extend(without_success(&report.servers));
+        rows.push(touched(&report.servers));
     }
     rows.push(gaps(&report.servers));
     rows.extend(requirements(&report.servers));
@@ -161,6 +165,46 @@ fn legality(report: &Report, server: &Server) -> String {
     qualified(server, &parts.join("; "))
 }
 
+fn protection(servers: &[Server]) -> Row {
+    let line = |server: &Server| {
+        let protection = server.protection.as_ref().filter(|_| !server.revisions.is_empty())?;
+        let reason = protection.reason.as_deref().unwrap_or_default();
+        let held = match protection.launches {
+            Launches::Sealed => {
+                "sealed: no write was kept, and nothing outside was reached.".into()
+            }
+            Launches::Mixed => format!("sealed, and also live: {reason}."),
+            Launches::Live => format!("none, every launch was live: {reason}."),
+        };
+        let remedy = protection.remedy.iter().map(|it| format!(" {it}")).collect::<String>();
+        Some(Part::Prose(qualified(server, &(held + &remedy))))
+    };
+    Row { label: "sandbox".into(), parts: servers.iter().filter_map(line).collect() }
+}
+
+/// Tools that did the same share a line.
+fn touched(servers: &[Server]) -> Row {
+    let mut lines = Vec::new();
+    for server in servers {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for tool in &server.tools {
+            // The worst kind of change, and the first thing that it tried to reach.
+            let change = tool.touched.iter().find(|touch| touch.changes_data());
+            let refusal = tool.touched.iter().find(|touch| touch.is_refusal());
+            if change.or(refusal).is_some() {
+                alike.entry((change, refusal)).or_default().push(tool.name.as_str());
+            }
+        }
+        lines.extend(alike.into_iter().map(|((change, refusal), names)| {
+            let tried = refusal.map(|touch| format!("tried to reach {}", touch.target));
+            let did = Vec::from_iter(change.map(ToString::to_string).into_iter().chain(tried));
+            qualified(server, &format!("{}: {}", some_of(&names, 3), did.join(", ")))
+        }));
+    }
+    let lines = words::capped(lines, NAMES_SHOWN);
+    Row { label: "touched".into(), parts: lines.into_iter().map(Part::Prose).collect() }
+}
+
 fn gaps(servers: &[Server]) -> Row {
     let all =
         servers.iter().flat_map(|server| server.gaps.iter().map(|gap| qualified(server, gap)));
@@ -216,7 +260,29 @@ fn not_allowed(server: &Server) -> Option<Row> {
         return None;
     }
     let mut row = Row::new("not called", qualified(server, &some_of(&names, NAMES_SHOWN)));
-    row.parts.push(Part::Prose("By default only tools marked read-only are called.".into()));
+    if server.protection.as_ref().is_some_and(|it| it.launches != Launches::Live) {
+        row.parts
+            .push(Part::Prose("--call none leaves out all that no other --call names.".into()));
+        return Some(row);
+    }
+    let why = "Outside a sandbox, only tools marked read-only are called by default.";
+    row.parts.push(Part::Prose(why.into()));
+    Some(with_options_to_call(row, server, &names))
+}
+
+fn needing_outside(server: &Server) -> Option<Row> {
+    let names = names(server, |tool| tool.needs_outside);
+    if names.is_empty() {
+        return None;
+    }
+    let mut row = Row::new("need outside", qualified(server, &some_of(&names, NAMES_SHOWN)));
+    let why =
+        "These got no further than the network or a socket, and were not allowed a live launch.";
+    row.parts.push(Part::Prose(why.into()));
+    Some(with_options_to_call(row, server, &names))
+}
+
+fn with_options_to_call(mut row: Row, server: &Server, names: &[&str]) -> Row {
     // `--call` holds for every server of a host's file, where a name may mean something else.
     let scope = server.label.iter().map(|label| option("server", label) + " ").collect::<String>();
     let mut advise = |prose: String, options: &str| {
@@ -233,7 +299,7 @@ fn not_allowed(server: &Server) -> Option<Row> {
         advise(format!("To add {which} that look like readers:"), &options.join(" "));
     }
     advise("To call all, even those that change data:".into(), "--call all");
-    Some(row)
+    row
 }
 
 fn option(name: &str, value: &str) -> String {
@@ -250,8 +316,10 @@ fn withheld(servers: &[Server]) -> Option<Row> {
 
 fn without_success(servers: &[Server]) -> Option<Row> {
     let advice = "To have their results checked, give arguments that work in mcp-conform.toml:";
-    let stuck =
-        |tool: &Tool| matches!(tool.status, ToolStatus::NeverSucceeded | ToolStatus::Unsatisfiable);
+    let stuck = |tool: &Tool| {
+        matches!(tool.status, ToolStatus::NeverSucceeded | ToolStatus::Unsatisfiable)
+            && !tool.needs_outside
+    };
     needing_examples(servers, "no success", stuck, advice)
 }
 

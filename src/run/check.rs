@@ -107,7 +107,7 @@ impl Check<'_> {
             }
         }
         let lists = Kind::ALL.map(|kind| same_lists::keys(client.session(), kind));
-        let has_writers = client.tools().iter().any(|tool| tool.changes_state);
+        let has_writers = client.tools().iter().any(|tool| client.config().disturbs_others(tool));
         let revision = client.revision();
         Ok((client, Discovered { revision, has_writers, endless_lists, lost_lists, lists }))
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use fnv::FnvHasher;
 use mcp_conform_suite::generate::{Generator, ValueConstraints};
 use mcp_conform_suite::json::JsonExt;
-use mcp_conform_suite::policy::{CallPolicy, is_closed_world};
+use mcp_conform_suite::policy::CallPolicy;
 use mcp_conform_suite::report::{CannotTest, Shard, TransportKind};
 use mcp_conform_suite::secrets::Secrets;
 use mcp_conform_suite::session::{Schemas, SessionConfig, Tool};
@@ -15,16 +15,20 @@ use serde_json::Value;
 use super::scratch::Scratch;
 use super::settings::Settings;
 use crate::monitor::Monitor;
+use crate::server::sandbox::Sandboxes;
 use crate::server::{Target, reset};
 use crate::transport::HttpServer;
 
+#[derive(Clone)]
 pub struct RunConfig {
     pub target: Target,
     pub settings: Settings,
     pub monitor: Monitor,
     pub session: SessionConfig,
     pub policy: CallPolicy,
-    pub scratch: Scratch,
+    pub scratch: Rc<Scratch>,
+    /// With these, every launch is sealed. Without, every launch is live.
+    pub sandboxes: Option<Rc<Sandboxes>>,
 }
 
 impl RunConfig {
@@ -47,7 +51,31 @@ impl RunConfig {
         };
         let (target, settings, monitor) = (target.clone(), settings.clone(), monitor.clone());
         let policy = CallPolicy::new(&settings.call).with_values(&settings.examples, &scratch.path);
-        Ok(Self { target, settings, monitor, session, policy, scratch })
+        Ok(Self {
+            target,
+            settings,
+            monitor,
+            session,
+            policy,
+            scratch: Rc::new(scratch),
+            sandboxes: None,
+        })
+    }
+
+    /// The same for sealed launches, which leave nothing to reset.
+    pub fn sealed(&self, sandboxes: &Rc<Sandboxes>) -> Self {
+        let settings = Settings { reset: None, ..self.settings.clone() };
+        let (policy, sandboxes) = (self.policy.clone().sealed(), Some(sandboxes.clone()));
+        Self { settings, policy, sandboxes, ..self.clone() }
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.sandboxes.is_some()
+    }
+
+    /// Whether a call of the tool could change what another launch sees.
+    pub fn disturbs_others(&self, tool: &Tool) -> bool {
+        tool.changes_state && !self.is_sealed()
     }
 
     /// Adds what the first contact with a server over HTTP has shown.
@@ -81,8 +109,8 @@ impl RunConfig {
         let may_harm_user = tool.is_some_and(|tool| self.policy.may_harm_user(tool));
         let mut constraints = ValueConstraints::new(&self.scratch.path, may_harm_user);
         if let Some(tool) = tool {
-            constraints.is_open_world = !is_closed_world(tool);
-            constraints.effects = tool.effects().clone();
+            constraints.is_open_world = self.policy.may_reach_hosts(tool);
+            constraints.effects = self.policy.effects(tool).into_owned();
         }
         constraints.limits = self.settings.limits;
         constraints.limits.memory_in_use = crate::memory::in_use(&self.settings.limits);

@@ -1,7 +1,7 @@
 //! The one way to a session: it waits for room, resets the server's data, starts the server and
 //! greets it. Sessions also end here, which puts them in the results.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +17,9 @@ use super::config::RunConfig;
 use super::connection::opening::{self, Failure, Greeting, Unopened};
 use super::connection::{Connection, Counts, closing};
 use crate::server::Access;
+use crate::server::sandbox::Sandbox;
 use crate::timing;
-use crate::transport::{HttpServer, Transport};
+use crate::transport::{HttpServer, HttpTransport, Stdio, Transport};
 
 /// How many more sessions than cores run at once. With many more, each start would take longer.
 const SPARE_JOBS: usize = 2;
@@ -72,6 +73,8 @@ pub struct Launcher {
     has_opened: Cell<bool>,
     /// How long the first launch took, which had the machine to itself.
     start_up: Cell<Option<Duration>>,
+    /// Why a later launch got no sandbox, and so did not happen.
+    no_sandbox: OnceCell<CannotTest>,
 }
 
 impl Launcher {
@@ -90,8 +93,14 @@ impl Launcher {
         if let Access::Http { endpoint, launch } = &config.target.access {
             let contact = async {
                 let (timeout, limits) = (settings.timeout, settings.limits);
-                let mut server =
-                    HttpServer::new(endpoint, launch.as_ref(), timeout, limits).await?;
+                let mut server = HttpServer::new(
+                    endpoint,
+                    launch.as_ref(),
+                    config.sandboxes.as_ref(),
+                    timeout,
+                    limits,
+                )
+                .await?;
                 server.locate().await;
                 Ok::<_, CannotTest>(server)
             };
@@ -114,6 +123,7 @@ impl Launcher {
             is_exclusive: Cell::new(jobs == 1),
             has_opened: Cell::new(false),
             start_up: Cell::new(None),
+            no_sandbox: OnceCell::new(),
         })
     }
 
@@ -130,9 +140,11 @@ impl Launcher {
         let older = handshake.split_off(handshake.len().min(1));
         let mut first: Option<Unopened> = None;
         for revision in [handshake, stateless, older.clone()].concat() {
-            if older.contains(&revision)
-                && first.as_ref().is_some_and(|it| it.how != Failure::Refused)
-            {
+            let is_hopeless = |it: &Unopened| {
+                it.how == Failure::Blocked
+                    || older.contains(&revision) && it.how != Failure::Refused
+            };
+            if first.as_ref().is_some_and(is_hopeless) {
                 break;
             }
             match self.open(spec_for(revision)).await {
@@ -144,9 +156,19 @@ impl Launcher {
             .map_or_else(|| CannotTest::new("it is not for the chosen --revision"), |it| it.reason))
     }
 
+    pub async fn open(&self, spec: LaunchSpec) -> Result<Opened, Unopened> {
+        self.open_in(spec, None).await
+    }
+
     /// A launch that fails beside another gets a second try alone, since it may need a port or a
     /// lock. So does one that exits, since the rules want two witnesses of that.
-    pub async fn open(&self, spec: LaunchSpec) -> Result<Opened, Unopened> {
+    ///
+    /// With a `sandbox` it finds the files that another launch has left there.
+    pub async fn open_in(
+        &self,
+        spec: LaunchSpec,
+        sandbox: Option<&Rc<Sandbox>>,
+    ) -> Result<Opened, Unopened> {
         let permit = self.permit(spec.alone).await;
         let has_company = self.has_opened.get()
             && (permit.num_permits() < self.jobs as usize
@@ -154,7 +176,7 @@ impl Launcher {
         let is_discovery = matches!(spec.greeting, Greeting::Discovery { .. });
         let usual_start = |is_hurried: bool| if is_hurried { self.start_up.get() } else { None };
         let (first, first_judge) =
-            match self.attempt(spec, usual_start(has_company || is_discovery)).await {
+            match self.attempt(spec, sandbox, usual_start(has_company || is_discovery)).await {
                 Ok(connection) => return Ok(self.opened(connection, permit, spec)),
                 Err(failed) => failed,
             };
@@ -166,12 +188,15 @@ impl Launcher {
             self.record(spec.rank, first_judge);
             drop(permit);
             return Box::pin(
-                self.open(LaunchSpec { greeting: Greeting::Stateless(revision), ..spec }),
+                self.open_in(
+                    LaunchSpec { greeting: Greeting::Stateless(revision), ..spec },
+                    sandbox,
+                ),
             )
             .await;
         }
         let tries_again = match first.how {
-            Failure::Refused => false,
+            Failure::Refused | Failure::Blocked => false,
             Failure::Exited => self.has_opened.get(),
             Failure::Silent | Failure::Unreachable => has_company,
             Failure::Late => true,
@@ -184,7 +209,7 @@ impl Launcher {
         let permit = self.permit(true).await;
         self.await_background().await;
         let is_late = first.how == Failure::Late;
-        match self.attempt(spec, usual_start(is_discovery && !is_late)).await {
+        match self.attempt(spec, sandbox, usual_start(is_discovery && !is_late)).await {
             Ok(connection) => {
                 self.is_exclusive.update(|was| was || has_company && !is_late);
                 Ok(self.opened(connection, permit, spec))
@@ -200,11 +225,15 @@ impl Launcher {
     }
 
     /// A second process beside a session that keeps its place, if the server can run twice at once.
-    pub async fn open_beside(&self, spec: LaunchSpec) -> Option<Connection> {
+    pub async fn open_beside(
+        &self,
+        spec: LaunchSpec,
+        sandbox: Option<&Rc<Sandbox>>,
+    ) -> Option<Connection> {
         if !self.has_room_in_background() {
             return None;
         }
-        self.attempt(spec, self.start_up.get()).await.ok()
+        self.attempt(spec, sandbox, self.start_up.get()).await.ok()
     }
 
     /// Waits until one more session may run or, if `alone`, until no other does.
@@ -223,9 +252,10 @@ impl Launcher {
     async fn attempt(
         &self,
         spec: LaunchSpec,
+        sandbox: Option<&Rc<Sandbox>>,
         usual_start: Option<Duration>,
     ) -> Result<Connection, (Unopened, Option<Judge>)> {
-        let launched = self.launch(spec).await;
+        let launched = self.launch(spec, sandbox).await;
         let mut connection =
             launched.map_err(|reason| (Failure::Unreachable.because(reason), None))?;
         let began = Instant::now();
@@ -239,23 +269,54 @@ impl Launcher {
             Err(unopened) if unopened.how == Failure::Refused => {
                 Err((unopened, Some(closing::close(connection).await)))
             }
-            Err(unopened) => Err((unopened, Some(closing::abandon(connection).await))),
+            Err(mut unopened) => {
+                let judge = closing::abandon(connection).await;
+                let was_refused = judge.session().sandbox.as_ref().is_some_and(|it| it.has_refused);
+                if was_refused && !self.has_opened.get() {
+                    unopened.how = Failure::Blocked;
+                }
+                Err((unopened, Some(judge)))
+            }
         }
     }
 
-    async fn launch(&self, spec: LaunchSpec) -> Result<Connection, CannotTest> {
+    async fn launch(
+        &self,
+        spec: LaunchSpec,
+        sandbox: Option<&Rc<Sandbox>>,
+    ) -> Result<Connection, CannotTest> {
         let RunConfig { target, monitor, .. } = &*self.config;
         monitor.fail_if_interrupted()?;
         if spec.fresh {
             self.forget_state().await;
         }
         self.config.reset().await?;
-        if let Some(server) = &self.http {
-            server.ensure_running().await?;
-        }
         let access = if spec.unbuffered { &target.access.unbuffered() } else { &target.access };
-        let transport = Transport::open(access, self.http.as_ref())?;
+        let transport = match (access, &self.http) {
+            (Access::Stdio(launch), _) => {
+                Transport::Stdio(Stdio::launch(launch, self.sandbox(sandbox).await?)?)
+            }
+            (Access::Http { .. }, Some(server)) => {
+                server.ensure_running().await?;
+                Transport::Http(HttpTransport::open(server)?)
+            }
+            (Access::Http { .. }, None) => {
+                return Err(CannotTest::new("the server was not reached"));
+            }
+        };
         Ok(Connection::new(&self.config, &self.counts, transport, spec.persona))
+    }
+
+    /// The `given` one, or a new one if launches are sealed.
+    async fn sandbox(
+        &self,
+        given: Option<&Rc<Sandbox>>,
+    ) -> Result<Option<Rc<Sandbox>>, CannotTest> {
+        let (None, Some(sandboxes)) = (given, &self.config.sandboxes) else {
+            return Ok(given.cloned());
+        };
+        let made = sandboxes.create().await;
+        made.map(Some).inspect_err(|reason| _ = self.no_sandbox.set(reason.clone()))
     }
 
     /// Stops an HTTP server that we started, so that the next session gets a new process. That is
@@ -279,6 +340,11 @@ impl Launcher {
             spec.greeting = Greeting::Stateless(revision);
         }
         Opened { connection, permit, spec }
+    }
+
+    /// Whether the server has ever answered a greeting with a session.
+    pub fn has_opened(&self) -> bool {
+        self.has_opened.get()
     }
 
     /// Notes something that was left out, in a sentence for the user.
@@ -336,6 +402,7 @@ impl Launcher {
             server.stop().await;
         }
         let reset = self.config.reset().await;
-        self.http.as_ref().and_then(|server| server.halted()).map_or(reset, Err)
+        let halt = self.http.as_ref().and_then(|server| server.halted());
+        halt.or_else(|| self.no_sandbox.get().cloned()).map_or(reset, Err)
     }
 }

@@ -9,35 +9,46 @@ mod fuzz;
 mod investigate;
 mod knowledge;
 mod launcher;
+mod pass;
 mod plan;
 mod play;
 mod probes;
+mod protection;
 mod replay;
 mod scratch;
 pub mod settings;
 mod tally;
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 use std::time::Duration;
 
-use mcp_conform_suite::judge::{Conclusion, Results};
+use mcp_conform_suite::judge::Conclusion;
 use mcp_conform_suite::report::{CannotTest, Finding, Server};
 use mcp_conform_suite::script::Script;
 use mcp_conform_suite::secrets::Secrets;
+use mcp_conform_suite::transcript::Transcript;
 
 use self::config::RunConfig;
-use self::investigate::investigate;
-use self::launcher::Launcher;
+use self::pass::Pass;
 use self::settings::Settings;
 use crate::monitor::Monitor;
-use crate::reproducers::Reproducers;
 use crate::server::{Target, installed};
 
+#[derive(Clone)]
 pub enum Job {
     Check,
     Fuzz { duration: Duration },
     Replay(Vec<Script>),
+}
+
+impl Job {
+    /// What is left of it once this much time has gone into another pass.
+    fn after(&self, spent: Duration) -> Self {
+        match self {
+            Self::Fuzz { duration } => Self::Fuzz { duration: duration.saturating_sub(spent) },
+            whole => whole.clone(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -67,30 +78,24 @@ pub async fn test(
     secrets: &Secrets,
     monitor: &Monitor,
 ) -> Tested {
-    monitor.set_status("starting the server".to_owned());
-    let launcher =
-        async { Launcher::new(RunConfig::new(target, settings, secrets, monitor)?).await };
-    let launcher = match launcher.await {
-        Ok(launcher) => &Rc::new(launcher),
-        Err(reason) => {
-            let mut tested = Tested::untested(target.label.clone(), reason);
-            tested.server.transport = target.access.transport();
-            return tested;
-        }
+    let live = match RunConfig::new(target, settings, secrets, monitor) {
+        Ok(config) => config,
+        Err(reason) => return Tested::untested(target.label.clone(), reason),
     };
-    let (mut results, outcome) = match job {
-        Job::Check => check::check(launcher).await,
-        Job::Fuzz { duration } => fuzz::fuzz(launcher, *duration).await,
-        Job::Replay(scripts) => replay::replay(launcher, scripts).await,
-    };
-    let outcome = outcome.and(write_transcript(&mut results, settings));
-    let reproducers = match job {
-        Job::Replay(_) => Reproducers::default(),
-        _ => investigate(launcher, &mut results).await,
-    };
-    let outcome = launcher.shut_down().await.and(outcome);
+    let (pass, protection) = protection::run(&live, job).await;
+    let Pass {
+        config,
+        results,
+        transcript,
+        reproducers,
+        outcome,
+        has_token,
+        sessions,
+        requests,
+        ..
+    } = pass;
+    let outcome = outcome.and(write_transcript(&transcript, settings));
 
-    let config = &launcher.config;
     let sdk = results.sdk(&|package| installed::version(target.launch()?, package, ""));
     let Conclusion { mut server, mut findings, observations } =
         results.conclude(config.session.transport, &config.policy);
@@ -108,18 +113,18 @@ pub async fn test(
     let folder = settings.reproducers.as_ref();
     let lost_reproducer =
         folder.and_then(|it| reproducers.write(it, target, &config.session.secrets, &mut findings));
+    server.protection = protection;
     config.scratch.mask_name(&mut server);
     (server.sdk, server.label, server.untested) = (sdk.name(), target.label.clone(), outcome.err());
     // The caller knows nothing of a token that this run obtained.
-    if launcher.http.as_ref().is_some_and(|server| server.token.is_some()) {
+    if has_token {
         config.session.secrets.mask_server(&mut server, &mut findings);
     }
-    let (sessions, requests) = (launcher.counts.sessions.get(), launcher.counts.requests.get());
     Tested { server, findings, observations, sessions, requests, lost_reproducer }
 }
 
-fn write_transcript(results: &mut Results, settings: &Settings) -> Result<(), CannotTest> {
+fn write_transcript(transcript: &Transcript, settings: &Settings) -> Result<(), CannotTest> {
     let Some(path) = &settings.transcript else { return Ok(()) };
-    std::fs::write(path, results.take_transcript(settings.revision).to_string())
+    std::fs::write(path, transcript.to_string())
         .map_err(|error| CannotTest::new(format!("cannot write {}: {error}", path.display())))
 }

@@ -16,6 +16,9 @@ use crate::server::Launch;
 pub struct Settings {
     /// The values of `--call`: `all`, `none` or globs.
     pub call: Vec<String>,
+    pub sandbox: SandboxMode,
+    /// The absolute paths of `--allow-write`.
+    pub writable: Vec<PathBuf>,
     pub revision: Option<Revision>,
     pub seed: u64,
     /// How long a reply may take before it counts as lost.
@@ -34,4 +37,12 @@ pub struct Settings {
     pub transcript: Option<PathBuf>,
     pub limits: Limits,
     pub verbose: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum SandboxMode {
+    #[default]
+    Auto,
+    Require,
+    Off,
 }

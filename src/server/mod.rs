@@ -8,6 +8,7 @@ mod language;
 mod launch;
 pub mod process;
 mod reset;
+pub mod sandbox;
 mod selection;
 mod tree;
 
@@ -97,6 +98,13 @@ impl Target {
         match &self.access {
             Access::Stdio(launch) => Some(launch),
             Access::Http { launch, .. } => launch.as_ref(),
+        }
+    }
+
+    pub fn launch_mut(&mut self) -> Option<&mut Launch> {
+        match &mut self.access {
+            Access::Stdio(launch) => Some(launch),
+            Access::Http { launch, .. } => launch.as_mut(),
         }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::net::SocketAddr;
 use std::process::{ExitStatus, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use mcp_conform_suite::report::CannotTest;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
+use super::sandbox::Sandbox;
 use super::tree::Tree;
 use super::{Launch, diagnose};
 
@@ -17,6 +19,7 @@ pub const MOST_EXTENSIONS: u32 = 2;
 /// Dropping it ends the whole tree. So does our own end, however it comes.
 pub struct Process {
     tree: Tree,
+    pub sandbox: Option<Rc<Sandbox>>,
 }
 
 pub struct Pipes {
@@ -27,12 +30,20 @@ pub struct Pipes {
 
 impl Process {
     pub fn spawn(launch: &Launch) -> Result<(Self, Pipes), CannotTest> {
+        Self::spawn_in(launch, None)
+    }
+
+    pub fn spawn_in(
+        launch: &Launch,
+        sandbox: Option<Rc<Sandbox>>,
+    ) -> Result<(Self, Pipes), CannotTest> {
         let directory = launch.directory();
         if !directory.is_dir() {
             return Err(diagnose::missing_directory(&directory));
         }
         let program = launch.executable().ok_or_else(|| diagnose::missing_program(launch))?;
-        let mut command = Command::new(&program);
+        let mut command =
+            sandbox.as_ref().map_or_else(|| Command::new(&program), |it| it.command(&program));
         if !launch.inherit_env {
             command.env_clear();
         }
@@ -40,7 +51,7 @@ impl Process {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (tree, pipes) =
             Tree::spawn(command).map_err(|error| diagnose::refused_program(&program, &error))?;
-        Ok((Self { tree }, pipes))
+        Ok((Self { tree, sandbox }, pipes))
     }
 
     /// Waits for the direct child alone. Cancel-safe, and may be called again after the exit.

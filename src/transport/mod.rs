@@ -16,7 +16,7 @@ use tokio::time::Instant;
 pub use http::{HttpServer, HttpTransport, download};
 pub use stdio::Stdio;
 
-use crate::server::Access;
+use crate::server::sandbox::Sandbox;
 
 pub enum Transport {
     Stdio(Stdio),
@@ -24,11 +24,11 @@ pub enum Transport {
 }
 
 impl Transport {
-    pub fn open(access: &Access, server: Option<&Rc<HttpServer>>) -> Result<Self, CannotTest> {
-        match (access, server) {
-            (Access::Stdio(launch), _) => Ok(Self::Stdio(Stdio::launch(launch)?)),
-            (Access::Http { .. }, Some(server)) => Ok(Self::Http(HttpTransport::open(server)?)),
-            (Access::Http { .. }, None) => Err(CannotTest::new("the server was not reached")),
+    /// The one that the server runs in.
+    pub fn sandbox(&self) -> Option<Rc<Sandbox>> {
+        match self {
+            Self::Stdio(stdio) => stdio.sandbox(),
+            Self::Http(http) => http.server.dialer.sandbox(),
         }
     }
 

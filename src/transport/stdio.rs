@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::process::ExitStatus;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -13,6 +14,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::server::process::Process;
+use crate::server::sandbox::Sandbox;
 use crate::server::{Launch, diagnose};
 use crate::timing;
 
@@ -39,8 +41,8 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn launch(launch: &Launch) -> Result<Self, CannotTest> {
-        let (process, pipes) = Process::spawn(launch)?;
+    pub fn launch(launch: &Launch, sandbox: Option<Rc<Sandbox>>) -> Result<Self, CannotTest> {
+        let (process, pipes) = Process::spawn_in(launch, sandbox)?;
         Ok(Self {
             launch: launch.clone(),
             process,
@@ -164,6 +166,10 @@ impl Stdio {
             self.exit = timeout(timing::KILL_AFTER_SIGTERM, self.process.wait()).await.ok();
         }
         self.process.kill();
+    }
+
+    pub fn sandbox(&self) -> Option<Rc<Sandbox>> {
+        self.process.sandbox.clone()
     }
 
     pub fn cpu_wait(&self) -> Duration {

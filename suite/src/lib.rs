@@ -31,6 +31,7 @@ pub mod secrets;
 pub mod session;
 pub mod shape;
 pub mod subject;
+pub mod touch;
 pub mod transcript;
 pub mod verdict;
 pub mod wire;

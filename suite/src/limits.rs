@@ -42,6 +42,9 @@ pub struct Limits {
     pub rate_wait: Duration,
     /// Bytes of a server's definitions that a report keeps in full.
     pub definitions: usize,
+    /// Bytes that a sandboxed launch may write, and how many processes and threads it may have.
+    pub disk: usize,
+    pub processes: usize,
     /// How much of `memory` is taken. In a session it follows the transcript's readings.
     #[serde(skip)]
     pub memory_in_use: usize,
@@ -67,6 +70,8 @@ impl Default for Limits {
             redirects: 5,
             rate_wait: Duration::from_secs(120),
             definitions: 48 << 20,
+            disk: 2 << 30,
+            processes: 2_048,
             memory_in_use: 0,
         }
     }

@@ -92,6 +92,34 @@ pub enum Loss {
     Overwrites,
 }
 
+/// The promises in a tool's annotations.
+#[derive(Clone, Copy, Debug)]
+pub struct Claims {
+    pub is_read_only: bool,
+    /// These two mean nothing of a tool that is read-only.
+    pub is_additive: bool,
+    pub is_idempotent: bool,
+    pub is_closed_world: bool,
+}
+
+impl Claims {
+    pub fn of(definition: &Value) -> Self {
+        let marks = definition.field("annotations");
+        let is_read_only = marks.field("readOnlyHint") == true;
+        Self {
+            is_read_only,
+            is_additive: !is_read_only && marks.field("destructiveHint") == false,
+            is_idempotent: !is_read_only && marks.field("idempotentHint") == true,
+            is_closed_world: marks.field("openWorldHint") == false,
+        }
+    }
+
+    /// Whether a change to a file could break one.
+    pub fn limit_changes(self) -> bool {
+        self.is_read_only || self.is_additive || self.is_idempotent
+    }
+}
+
 /// What is said of a tool, for choosing the values that it may get if it is not read-only.
 #[derive(Clone, Debug, Default)]
 pub struct Effects {

@@ -3,8 +3,8 @@
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::judge::Violation;
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::rules::rate_limit;
-use mcp_conform_suite::session::Exchange;
+use mcp_conform_suite::rules::{rate_limit, sandbox};
+use mcp_conform_suite::session::{Exchange, Sent};
 
 use super::Client;
 
@@ -19,6 +19,7 @@ pub fn judge(client: &mut Client, exchange: &Exchange) {
             !exchange.may_be_our_doing()
                 && !rate_limit::is_hit(exchange)
                 && params.member("task").is_none()
+                && !may_be_sandbox_doing(client, exchange)
         }
         None => exchange.is_final(),
     };
@@ -34,4 +35,16 @@ pub fn judge(client: &mut Client, exchange: &Exchange) {
                 .showing([request.message.excerpt(), exchange.reply.excerpt()])
         });
     }
+}
+
+/// There the server lacks the outside, and our own calls may have removed what an example names.
+fn may_be_sandbox_doing(client: &mut Client, exchange: &Exchange) -> bool {
+    let config = client.config();
+    let may_have_written = |call: &Sent| {
+        let is_example = |tool| config.examples(tool).contains(call.params().field("arguments"));
+        call.tool.as_deref().is_some_and(|tool| !tool.seems_to_read() && !is_example(tool))
+    };
+    config.is_sealed()
+        && (client.session().history.iter().any(|sent| may_have_written(sent))
+            || client.context().is_some_and(|cx| sandbox::may_explain(exchange, &cx)))
 }

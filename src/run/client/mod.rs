@@ -29,7 +29,7 @@ use super::budget::{Budget, Depth, Stage, TimeShare};
 use super::config::{RunConfig, stable_hash};
 use super::connection::{Behaviour, Connection, Ticket, closing};
 use super::knowledge::Knowledge;
-use super::launcher::{Launcher, Opened};
+use super::launcher::{LaunchSpec, Launcher, Opened};
 use super::tally::Tally;
 use crate::timing::{self, ToolSpeed};
 
@@ -435,7 +435,10 @@ impl Client {
             let least = if writes { timing::PATIENCE_WITH_WRITER } else { timing::PATIENCE };
             let patience = self.tally.borrow().patience(self.config().settings.timeout).max(least);
             let Some(connection) = self.connection() else { return true };
-            is_in_time = connection.wait_fairly(patience, &done).await || connection.is_over();
+            is_in_time = connection.wait_fairly(timing::PATIENCE, &done).await
+                || !sent.was_refused.get()
+                    && connection.wait_fairly(patience - timing::PATIENCE, &done).await
+                || connection.is_over();
         }
         self.charge(sent, ticket.sent_at());
         if !is_in_time {
@@ -452,6 +455,11 @@ impl Client {
         let sent = ticket.sent();
         let has_moved_on = |it: &Connection| done(it) || it.session().has_read_past(sent.serial);
         if self.budget.relaunches.is_some() {
+            // It is waiting for what its sandbox will never give it.
+            if sent.was_refused.get() {
+                self.connection().into_iter().for_each(closing::give_up);
+                return self.server.leave_overdue(sent.tool.is_some()).await;
+            }
             let (subject, tool) = (sent.subject(self.session()), sent.tool.as_deref());
             let may_harm_user = tool.is_some_and(|tool| self.may_harm_user(tool));
             let has_answered = tool.is_some_and(|tool| self.speed(tool) != ToolSpeed::Unknown);
@@ -503,7 +511,7 @@ impl Client {
     /// Waits until no other session is at work, if a tool may be called that changes the server's
     /// state. Such a tool may turn up at any time.
     pub async fn take_turn_if_writing(&mut self) {
-        if self.allowed_tools().any(|tool| tool.changes_state) {
+        if self.allowed_tools().any(|tool| self.config().disturbs_others(tool)) {
             self.server.run_alone().await;
         }
     }
@@ -517,9 +525,19 @@ impl Client {
         self.server.ensure_running().await.is_some()
     }
 
-    /// Ends the session, and opens another when its turn comes.
+    /// Ends the session, and opens another when its turn comes. That finds the same files.
     pub async fn renew_session(&mut self) {
-        self.server.relaunch(0).await;
+        self.server.renew().await;
+    }
+
+    /// See [`Supervisor::start_afresh`].
+    pub async fn start_afresh(&mut self) {
+        self.server.start_afresh().await;
+    }
+
+    /// A second process that sees the same files, if the server can run twice at once.
+    pub async fn open_beside(&self, spec: LaunchSpec) -> Option<Connection> {
+        self.launcher().open_beside(spec, self.server.connection()?.sandbox.as_ref()).await
     }
 
     /// Ends the session, and adds it to the results.

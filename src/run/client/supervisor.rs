@@ -11,6 +11,7 @@ use mcp_conform_suite::subject::Subject;
 use crate::run::budget::relaunch_cost;
 use crate::run::connection::{Behaviour, Connection, Loss, closing, opening};
 use crate::run::launcher::{LaunchSpec, Launcher, Opened};
+use crate::server::sandbox::Sandbox;
 
 /// How often one message waits for a new launch, where each ends as soon as it has begun.
 const LAUNCHES_IN_A_ROW: u32 = 3;
@@ -131,7 +132,22 @@ impl Supervisor {
         self.relaunch(if is_item { 0 } else { relaunch_cost::OVERDUE }).await;
     }
 
-    pub async fn relaunch(&mut self, cost: u32) {
+    /// Goes on with another session, which finds the files that the present one leaves.
+    pub async fn renew(&mut self) {
+        let sandbox = self.connection().and_then(|connection| connection.sandbox.clone());
+        self.replace(0, self.spec, sandbox).await;
+    }
+
+    /// Goes on with a launch that finds the data as it was at first, if it is sealed.
+    pub async fn start_afresh(&mut self) {
+        self.replace(0, LaunchSpec { fresh: true, ..self.spec }, None).await;
+    }
+
+    async fn relaunch(&mut self, cost: u32) {
+        self.replace(cost, self.spec, None).await;
+    }
+
+    async fn replace(&mut self, cost: u32, spec: LaunchSpec, sandbox: Option<Rc<Sandbox>>) {
         let Some(Opened { connection, permit, .. }) = self.opened.take() else { return };
         self.relaunches = self.relaunches.map(|left| left.saturating_sub(cost));
         let catalog = connection.session().catalog.clone();
@@ -147,7 +163,7 @@ impl Supervisor {
         self.launches += 1;
         self.launcher.retire(connection, self.spec.rank).await;
         drop(permit);
-        let Ok(mut opened) = self.launcher.open(self.spec).await else {
+        let Ok(mut opened) = self.launcher.open_in(spec, sandbox.as_ref()).await else {
             return self.note_given_up();
         };
         opened.connection.set_behaviour(self.behaviour);

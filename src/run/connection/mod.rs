@@ -29,6 +29,7 @@ use self::watchdog::{Alarm, Extension, Watchdog};
 use super::config::RunConfig;
 use crate::memory;
 use crate::monitor::Traffic;
+use crate::server::sandbox::Sandbox;
 use crate::timing;
 use crate::transport::Transport;
 
@@ -55,6 +56,7 @@ pub struct Connection {
     config: Rc<RunConfig>,
     counts: Rc<Counts>,
     transport: Transport,
+    pub sandbox: Option<Rc<Sandbox>>,
     judge: Judge,
     behaviour: Behaviour,
     inbox: Inbox,
@@ -84,6 +86,7 @@ impl Connection {
         let mut connection = Self {
             config: config.clone(),
             counts: counts.clone(),
+            sandbox: transport.sandbox(),
             transport,
             judge: Judge::new(session),
             behaviour: Behaviour { persona, ..Behaviour::default() },
@@ -99,6 +102,9 @@ impl Connection {
             cpu_wait_before_silence: None,
         };
         connection.judge_event(Event::Began(started - *counts.began.get_or_init(|| started)));
+        for event in connection.sandbox.as_ref().map(|it| it.past_events()).unwrap_or_default() {
+            connection.judge_event(event);
+        }
         if config.session.transport == TransportKind::Sse {
             connection.open_event_stream();
         }
@@ -411,8 +417,25 @@ impl Connection {
         if let Some(reading) = memory::news(&self.session().config.limits) {
             self.judge_event(reading);
         }
+        self.hear_from_sandbox(&event);
         self.judge_event(event);
         while let Some(event) = self.transport.react(self.judge.session()) {
+            self.judge_event(event);
+        }
+    }
+
+    /// What the server has touched goes before any event that begins or ends its work.
+    fn hear_from_sandbox(&mut self, next: &Event) {
+        let Some(sandbox) = &self.sandbox else { return };
+        if let Event::Sent(outgoing) | Event::Request(_, outgoing) = next {
+            if !outgoing.automatic && self.is_waiting() {
+                return;
+            }
+            if self.session().is_open() {
+                sandbox.note_started();
+            }
+        }
+        for event in sandbox.take_events() {
             self.judge_event(event);
         }
     }

@@ -67,6 +67,8 @@ pub enum Failure {
     /// It answered the discovery only after we had given up and begun a handshake.
     Late,
     Unreachable,
+    /// It has never started, and its sandbox kept it from something.
+    Blocked,
 }
 
 impl Failure {
@@ -214,6 +216,10 @@ async fn await_opening(
     let mut signs = 0;
     // The greeting's time-out ends this.
     while !connection.wait_for(timing::HTTP_SIGNS_EVERY, is_answered).await {
+        if connection.sandbox.as_ref().is_some_and(|sandbox| sandbox.blocks_start()) {
+            return Err(Failure::Blocked
+                .because(connection.transport.explain(&connection.session().stderr)));
+        }
         let sign = connection.transport.serves_http(&connection.session().stderr);
         signs = if sign.is_some() { signs + 1 } else { 0 };
         if let Some(reason) = sign

@@ -9,9 +9,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcp_conform_suite::judge::Results;
+use mcp_conform_suite::judge::{LiveNeed, Results};
 use mcp_conform_suite::ledger::Rule;
-use mcp_conform_suite::policy::CallGate;
+use mcp_conform_suite::policy::{CallGate, CallPolicy, Permission};
 use mcp_conform_suite::report::{CannotTest, Severity};
 use mcp_conform_suite::revision::Revisions;
 use mcp_conform_suite::session::Kind;
@@ -26,6 +26,7 @@ use super::connection::opening::{Greeting, not_spoken};
 use super::launcher::{LaunchSpec, Launcher, Opened};
 use super::probes::sequences::{self, FuzzTarget, RandomWalk};
 use super::probes::{self, explorers, framing, tool_cases};
+use super::settings::SandboxMode;
 use super::tally::Tally;
 use crate::escape;
 use crate::timing;
@@ -42,7 +43,9 @@ struct Campaign<'a> {
     gate: Rc<CallGate>,
     budget: Budget,
     began: Instant,
-    end: Instant,
+    duration: Duration,
+    /// Half of the time is left to live launches.
+    is_shared: Cell<bool>,
     sessions: Cell<u64>,
     announced: RefCell<BTreeSet<(Rule, Subject)>>,
 }
@@ -61,7 +64,8 @@ pub async fn fuzz(
         gate: Rc::new(CallGate::new(&config.policy, budget.capped_calls)),
         budget,
         began,
-        end: began + duration.min(Duration::from_secs(u32::MAX.into())),
+        duration: duration.min(Duration::from_secs(u32::MAX.into())),
+        is_shared: Cell::new(false),
         sessions: Cell::new(0),
         announced: RefCell::default(),
     };
@@ -85,7 +89,7 @@ impl Campaign<'_> {
             return Err(not_spoken(wanted, &[revision]));
         }
         // Sessions that write never overlap, so then one worker takes the revisions in turn.
-        let has_writers = first.tools().iter().any(|tool| tool.changes_state);
+        let has_writers = first.tools().iter().any(|tool| first.config().disturbs_others(tool));
         let most = if has_writers { 1 } else { self.launcher.jobs as usize };
         let workers = settings.jobs.unwrap_or(DEFAULT_WORKERS).clamp(1, most);
         let others =
@@ -95,7 +99,7 @@ impl Campaign<'_> {
             [Greeting::usual(revision)].into_iter().chain(others.map(discovery)).collect();
         let count = greetings.len();
         let turns = count.div_ceil(workers) as u32;
-        let length = timing::LONGEST_FUZZ_SESSION.min((self.end - self.began) / turns);
+        let length = timing::LONGEST_FUZZ_SESSION.min(self.duration / turns);
         let mut first = Some(first);
         let work = (0..workers).map(|worker| {
             let mut greetings = greetings.clone();
@@ -105,7 +109,7 @@ impl Campaign<'_> {
         let outcomes = join_all(work).await;
         if let [Err(reason), ..] = &outcomes[..]
             && outcomes.iter().all(Result::is_err)
-            && !self.is_past(self.end)
+            && !self.is_past(self.end())
         {
             let gap = format!(
                 "The run ended early, because no new session could be opened: {}.",
@@ -138,10 +142,14 @@ impl Campaign<'_> {
             };
             self.fuzz_session(client, length).await;
             greetings.rotate_left(1);
-            if self.is_past(self.end.checked_sub(launch).unwrap_or(self.began)) {
+            if self.is_past(self.end().checked_sub(launch).unwrap_or(self.began)) {
                 return Ok(());
             }
         }
+    }
+
+    fn end(&self) -> Instant {
+        self.began + if self.is_shared.get() { self.duration / 2 } else { self.duration }
     }
 
     fn is_past(&self, end: Instant) -> bool {
@@ -164,8 +172,6 @@ impl Campaign<'_> {
 
     async fn fuzz_session(&self, mut client: Client, length: Duration) {
         let began = Instant::now();
-        // A last session that would be too short to be worth a launch is added to this one.
-        let end = if began + length + length / 4 < self.end { began + length } else { self.end };
         probes::run_stage(&mut client, Stage::Survey, began).await;
         client.begin(Some(Stage::Features));
         for tool in client.tools() {
@@ -174,6 +180,10 @@ impl Campaign<'_> {
         sequences::overlap(&mut client).await;
         framing::legal(&mut client).await;
 
+        self.is_shared.update(|was| was || has_work_for_live_launches(&client));
+        // A last session that would be too short to be worth a launch is added to this one.
+        let end =
+            if began + length + length / 4 < self.end() { began + length } else { self.end() };
         client.begin(None);
         let targets = FuzzTarget::all(&mut client, usize::MAX);
         self.send_batches(&mut client, targets, end).await;
@@ -228,9 +238,19 @@ impl Campaign<'_> {
         }
         let (requests, found) = (self.launcher.counts.requests.get(), announced.len());
         let rate = requests as f64 / self.began.elapsed().as_secs_f64();
-        let left = self.end.saturating_duration_since(Instant::now()).as_secs();
+        let left = self.end().saturating_duration_since(Instant::now()).as_secs();
         config.monitor.set_status(format!(
             "{requests} requests, {rate:.0} a second; {found} found; {left} s left"
         ));
     }
+}
+
+/// A tool with a cap on its live calls needs no time to speak of.
+fn has_work_for_live_launches(client: &Client) -> bool {
+    let (settings, session) = (&client.config().settings, client.session());
+    let live = CallPolicy::new(&settings.call);
+    let need = LiveNeed::of(client.verdicts().map(|verdicts| (session, verdicts)), &live);
+    let mut tools = need.tools.keys().filter_map(|name| session.catalog.tool(name));
+    settings.sandbox == SandboxMode::Auto
+        && (need.is_whole || tools.any(|tool| live.permission(tool) == Permission::Freely))
 }

@@ -96,7 +96,7 @@ impl Replayer {
             persona: script.client,
             unbuffered: conditions.unbuffered,
             fresh: !conditions.keeps_state,
-            alone: script.all_steps().any(may_write),
+            alone: !self.config().is_sealed() && script.all_steps().any(may_write),
             ..LaunchSpec::new(greeting)
         };
         if script.opening.is_some() {

@@ -1,6 +1,7 @@
 //! What a check sends, as a list of probes. Straight-line ones are the scripts of `suite/scripts/`;
 //! those that need a loop or a condition are here. A probe only sends: the rules judge.
 
+mod annotations;
 mod answers;
 mod authorization;
 mod cancellation;
@@ -74,10 +75,14 @@ const PROBES: &[(Stage, Probe)] = &[
     (Setup, always!(same_lists::compare_processes)),
     (Setup, always!(logging::ask_for_everything)),
     (Survey, always!(survey::note_unseen_tools)),
-    (Survey, per_tool!(survey::call_tool)),
+    (Survey, per_tool!(survey::call_reader)),
     (Survey, once!("resources", survey::read_resources)),
     (Survey, once!("prompts", survey::get_prompts)),
     (Survey, once!("batches", refusals::batches)),
+    (Survey, per_tool!(survey::call_with_examples)),
+    (Survey, per_tool!(survey::call_writer)),
+    (Survey, per_tool!(survey::call_destroyer)),
+    (Survey, always!(survey::restore_data)),
     (Features, always!(logging::ask_for_nothing)),
     (Features, always!(changes::list_again)),
     (Features, once!("refused answers", answers::refuse)),
@@ -134,8 +139,9 @@ const PROBES: &[(Stage, Probe)] = &[
     (Invalid, once!("second client", http::second_client)),
     (Invalid, always!(play_invalid_scripts)),
     (Invalid, always!(refusals::controls)),
-    // It is valid, but ends the launch.
+    // These are valid, but end the launch.
     (Invalid, once!("another process", answers::change_process)),
+    (Invalid, always!(annotations::test_claims)),
 ];
 
 static SCRIPTS: LazyLock<Vec<(&str, Script)>> = LazyLock::new(|| Script::embedded().collect());
@@ -179,22 +185,29 @@ fn probes_of(stage: Stage) -> impl Iterator<Item = &'static Probe> {
 
 async fn run_probe(client: &mut Client, probe: &Probe, stage: Stage) {
     match probe {
-        Probe::Always(probe) => probe(client).await,
+        Probe::Always(probe) => {
+            let launches = client.launches();
+            probe(client).await;
+            set_up_again(client, stage, launches).await;
+        }
         Probe::Once(name, probe) if client.config().is_in_shard(name) => probe(client).await,
         Probe::Once(..) => {}
         Probe::PerTool(probe) => {
-            let needs_setup = stage == Survey && client.stages().contains(&Setup);
             for tool in tools_of_shard(client) {
                 client.ensure_running().await;
                 let launches = client.launches();
                 probe(client, &tool).await;
-                // A slow tool has left us a new launch, in which the others must be seen as well.
-                if needs_setup && client.launches() > launches {
-                    for setup in probes_of(Setup) {
-                        Box::pin(run_probe(client, setup, Setup)).await;
-                    }
-                }
+                set_up_again(client, stage, launches).await;
             }
+        }
+    }
+}
+
+/// The survey may have left us a launch beyond the `launches` so far, in which as much must be seen.
+async fn set_up_again(client: &mut Client, stage: Stage, launches: u32) {
+    if stage == Survey && client.stages().contains(&Setup) && client.launches() > launches {
+        for setup in probes_of(Setup) {
+            Box::pin(run_probe(client, setup, Setup)).await;
         }
     }
 }

@@ -57,7 +57,7 @@ async fn compare_if_in_doubt(client: &mut Client, second: &mut Option<Connection
         let spec = LaunchSpec::new(Greeting::Stateless(client.revision()));
         // A server may keep the capabilities of a connection's first request.
         let spec = LaunchSpec { persona: Persona::OffersNothing, ..spec };
-        *second = client.launcher().open_beside(spec).await;
+        *second = client.open_beside(spec).await;
         let behaviour = Behaviour { persona: client.persona(), ..Behaviour::default() };
         second.iter_mut().for_each(|second| second.set_behaviour(behaviour));
     }

@@ -1,12 +1,15 @@
 //! One ordinary use of everything that the server offers.
 
+use std::rc::Rc;
+
 use mcp_conform_suite::json::JsonExt;
 use mcp_conform_suite::report::ToolStatus;
+use mcp_conform_suite::safety::Loss;
 use mcp_conform_suite::session::{Kind, Tool};
 use serde_json::{Value, json};
 
-use super::pagination;
 use super::rounds::complete;
+use super::{pagination, tool_cases};
 use crate::run::budget::Depth;
 use crate::run::client::Client;
 
@@ -25,7 +28,71 @@ pub async fn note_unseen_tools(client: &mut Client) {
     }
 }
 
-pub async fn call_tool(client: &mut Client, tool: &Tool) {
+/// The order in which tools are first called, so that none takes away what a later one needs.
+#[derive(PartialEq, Eq)]
+enum Turn {
+    Reader,
+    /// The user's examples count on the data as it is.
+    WithExamples,
+    Writer,
+    Destroyer,
+}
+
+fn turn_of(client: &Client, tool: &Tool) -> Turn {
+    match tool.effects().may_destroy() {
+        _ if tool.seems_to_read() => Turn::Reader,
+        _ if !client.config().examples(tool).is_empty() => Turn::WithExamples,
+        false => Turn::Writer,
+        true => Turn::Destroyer,
+    }
+}
+
+pub async fn call_reader(client: &mut Client, tool: &Tool) {
+    call_in_turn(client, tool, Turn::Reader).await;
+}
+
+pub async fn call_with_examples(client: &mut Client, tool: &Tool) {
+    call_in_turn(client, tool, Turn::WithExamples).await;
+}
+
+pub async fn call_writer(client: &mut Client, tool: &Tool) {
+    call_in_turn(client, tool, Turn::Writer).await;
+}
+
+pub async fn call_destroyer(client: &mut Client, tool: &Tool) {
+    call_in_turn(client, tool, Turn::Destroyer).await;
+}
+
+/// The later probes need the data that a sealed call may have destroyed.
+pub async fn restore_data(client: &mut Client) {
+    let has_destroyed = |tool: &Rc<Tool>| {
+        let seen = client.observed(tool);
+        seen.losing.get().is_some()
+            || seen.quickest.get().is_some()
+                && tool.changes_state
+                && tool.effects().loss == Some(Loss::Removes)
+    };
+    if client.config().is_sealed()
+        && client.budget().depth == Depth::Full
+        && client.tools().iter().any(has_destroyed)
+    {
+        client.start_afresh().await;
+    }
+}
+
+async fn call_in_turn(client: &mut Client, tool: &Tool, turn: Turn) {
+    if turn_of(client, tool) != turn {
+        return;
+    }
+    call_tool(client, tool).await;
+    if client.budget().depth != Depth::Smoke {
+        for example in client.config().examples(tool).to_vec().into_iter().skip(1) {
+            tool_cases::call(client, tool, example).await;
+        }
+    }
+}
+
+async fn call_tool(client: &mut Client, tool: &Tool) {
     let Some(arguments) = client.config().plain_arguments(tool) else {
         if let Some(why) = client.config().generator(tool).unusable_because() {
             client.note_gap(format!(

@@ -34,14 +34,14 @@ fn removes(tool: &Tool) -> bool {
     tool.changes_state && tool.effects().loss == Some(Loss::Removes)
 }
 
-async fn call(client: &mut Client, tool: &Tool, arguments: Value) -> Option<Rc<Exchange>> {
+pub async fn call(client: &mut Client, tool: &Tool, arguments: Value) -> Option<Rc<Exchange>> {
     if !arguments.is_object() || !client.admit_call(tool) {
         return None;
     }
     complete(client, "tools/call", json!({"name": tool.name, "arguments": arguments})).await
 }
 
-/// Tries the user's examples and values from earlier replies, and sees how a repeat fares.
+/// Tries values from earlier replies, and sees how a repeat fares.
 pub async fn find_working_arguments(client: &mut Client, tool: &Tool) {
     if !client.admit_call(tool) {
         return;
@@ -50,13 +50,10 @@ pub async fn find_working_arguments(client: &mut Client, tool: &Tool) {
     let mut generator = Explorer::new(Kind::Tools, &tool.definition, &constraints, 0).generator;
     let mut tried = Vec::from_iter(client.config().plain_arguments(tool));
     let has_learned = explorers::learn(client, &mut generator, &tool.name);
-    let examples = client.config().examples(tool).to_vec();
-    for example in examples.iter().skip(1) {
-        call(client, tool, example.clone()).await;
-    }
+    let has_examples = !client.config().examples(tool).is_empty();
     // Many tools report "not found" as a success, so real values are worth a try even after one.
     let has_worked = client.knowledge.of(tool).working_arguments.is_some();
-    let is_settled = has_worked && (!has_learned || !examples.is_empty());
+    let is_settled = has_worked && (!has_learned || has_examples);
     let guesses = if is_settled { 0 } else { budget(client).guesses };
     for arguments in (0..guesses).filter_map(|turn| generator.guess(turn)) {
         if tried.contains(&arguments) {

@@ -14,7 +14,7 @@ use nix::sys::prctl::set_child_subreaper;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getpgrp};
-use procfs::net::{TcpState, tcp, tcp6};
+use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process, Task};
 use tokio::process::Command;
 
@@ -84,8 +84,11 @@ impl ProcessTree {
     }
 
     pub fn listening(&self, group: Pid) -> Vec<SocketAddr> {
-        let sockets: HashSet<u64> = (self.members(group).iter())
-            .flat_map(|member| Process::new(member.pid.as_raw())?.fd())
+        let members = self.members(group);
+        let members =
+            Vec::from_iter(members.iter().flat_map(|member| Process::new(member.pid.as_raw())));
+        let sockets: HashSet<u64> = (members.iter())
+            .flat_map(Process::fd)
             .flatten()
             .filter_map(|file| match file.ok()?.target {
                 FDTarget::Socket(inode) => Some(inode),
@@ -96,7 +99,12 @@ impl ProcessTree {
         if sockets.is_empty() {
             return Vec::new();
         }
-        ([tcp(), tcp6()].into_iter().flatten().flatten())
+        // A sandbox has tables of its own.
+        let tables = members
+            .iter()
+            .rev()
+            .find_map(|it| Some([it.tcp().ok()?, it.tcp6().unwrap_or_default()]));
+        (tables.into_iter().flatten().flatten())
             .filter(|row| row.state == TcpState::Listen && sockets.contains(&row.inode))
             .map(|row| row.local_address)
             .collect()

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 use std::path::Path;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -18,12 +19,13 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls_platform_verifier::Verifier;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 use super::acknowledge::Acknowledging;
+use crate::server::sandbox::Sandbox;
 use crate::timing;
 
 const MOST_HEADERS: usize = 1024;
@@ -35,6 +37,8 @@ pub struct Dialer {
     proxy: Option<Intercept>,
     tls: Option<TlsConnector>,
     idle: RefCell<Vec<(Instant, Sender)>>,
+    /// Once the server has run in a sandbox, no connection goes to what has its port outside.
+    sandbox: RefCell<Option<Weak<Sandbox>>>,
 }
 
 impl Dialer {
@@ -57,7 +61,16 @@ impl Dialer {
         let tls = (url.scheme() == "https").then(|| connector(ca_file)).transpose();
         let tls =
             tls.map_err(|error| CannotTest::new(format!("TLS cannot be set up: {error:#}")))?;
-        Ok(Self { origin: url.clone(), proxy, tls, idle: RefCell::default() })
+        let (idle, sandbox) = Default::default();
+        Ok(Self { origin: url.clone(), proxy, tls, idle, sandbox })
+    }
+
+    pub fn lead_into(&self, sandbox: &Rc<Sandbox>) {
+        self.sandbox.replace(Some(Rc::downgrade(sandbox)));
+    }
+
+    pub fn sandbox(&self) -> Option<Rc<Sandbox>> {
+        self.sandbox.borrow().as_ref()?.upgrade()
     }
 
     /// The host and port of the proxy, if there is one on the way.
@@ -97,9 +110,24 @@ impl Dialer {
 
     /// The first hop alone, which tells whether anything listens there.
     pub async fn open_socket(&self) -> io::Result<TcpStream> {
-        let stream = TcpStream::connect(self.proxy().unwrap_or_else(|| self.authority())).await?;
+        let stream = if self.sandbox.borrow().is_some() {
+            self.connect_inside().await?
+        } else {
+            TcpStream::connect(self.proxy().unwrap_or_else(|| self.authority())).await?
+        };
         stream.set_nodelay(true)?;
         Ok(stream)
+    }
+
+    async fn connect_inside(&self) -> io::Result<TcpStream> {
+        for address in lookup_host(self.authority()).await? {
+            if let Some(sandbox) = self.sandbox()
+                && let Ok(stream) = sandbox.connect(address).await
+            {
+                return Ok(stream);
+            }
+        }
+        Err(io::ErrorKind::ConnectionRefused.into())
     }
 
     pub async fn connect(&self, title_case: bool) -> Result<Sender, CannotTest> {

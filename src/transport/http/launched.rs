@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::dialer::Dialer;
 use crate::server::process::{MOST_EXTENSIONS, Process};
+use crate::server::sandbox::Sandboxes;
 use crate::server::{Launch, diagnose};
 use crate::timing;
 
@@ -24,6 +25,7 @@ type Output = Rc<RefCell<Vec<u8>>>;
 
 pub struct Launched {
     launch: Launch,
+    sandboxes: Option<Rc<Sandboxes>>,
     patience: Duration,
     /// Its stdin is held open, since some servers leave when that ends.
     running: Mutex<Option<(Process, ChildStdin)>>,
@@ -31,10 +33,11 @@ pub struct Launched {
 }
 
 impl Launched {
-    pub fn new(launch: &Launch, timeout: Duration) -> Self {
+    pub fn new(launch: &Launch, sandboxes: Option<&Rc<Sandboxes>>, timeout: Duration) -> Self {
         let (running, output) = Default::default();
         Self {
             launch: launch.clone(),
+            sandboxes: sandboxes.cloned(),
             patience: timeout.max(timing::LEAST_HTTP_START),
             running,
             output,
@@ -57,7 +60,10 @@ impl Launched {
                 .await
                 .is_ok_and(|socket| socket.is_ok())
         };
-        if dialer.proxy().is_none() && is_open().await {
+        let mut sandbox = None;
+        if let Some(sandboxes) = &self.sandboxes {
+            dialer.lead_into(sandbox.insert(sandboxes.create().await?));
+        } else if dialer.proxy().is_none() && is_open().await {
             return Err(CannotTest::new(format!(
                 "{authority} is already in use, so another program would be tested"
             ))
@@ -66,7 +72,7 @@ impl Launched {
                  leave out the command.",
             ));
         }
-        let (mut process, pipes) = Process::spawn(&self.launch)?;
+        let (mut process, pipes) = Process::spawn_in(&self.launch, sandbox)?;
         spawn_local(collect(pipes.stdout, self.output.clone()));
         spawn_local(collect(pipes.stderr, self.output.clone()));
         let limit = Instant::now() + self.patience;
@@ -84,7 +90,8 @@ impl Launched {
                 }
             }
             let extension = || process.cpu_wait().min(self.patience * MOST_EXTENSIONS);
-            if Instant::now() > limit && Instant::now() > limit + extension() {
+            let is_blocked = process.sandbox.as_ref().is_some_and(|it| it.blocks_start());
+            if is_blocked || Instant::now() > limit && Instant::now() > limit + extension() {
                 return Err(self.not_listening(&authority, process.listening_port()));
             }
         }

@@ -19,6 +19,7 @@ use super::dialer::Dialer;
 use super::launched::Launched;
 use super::request::{Failure, HttpRequest, Reply};
 use super::{locate, token};
+use crate::server::sandbox::Sandboxes;
 use crate::server::{Endpoint, Launch};
 use crate::timing;
 
@@ -32,7 +33,7 @@ pub struct HttpServer {
     pub token: Option<String>,
     pub timeout: Duration,
     pub(super) limits: Limits,
-    pub(super) dialer: Dialer,
+    pub(in crate::transport) dialer: Dialer,
     pub(super) launched: Option<Launched>,
     pub(super) given: Headers,
     pub(super) other_token: Option<String>,
@@ -66,6 +67,7 @@ impl HttpServer {
     pub async fn new(
         endpoint: &Endpoint,
         launch: Option<&Launch>,
+        sandboxes: Option<&Rc<Sandboxes>>,
         timeout: Duration,
         limits: Limits,
     ) -> Result<Self, CannotTest> {
@@ -77,7 +79,7 @@ impl HttpServer {
         }
         let direct = launch.is_some() && is_loopback(&url);
         let dialer = Dialer::new(&url, endpoint.ca_file.as_deref(), direct)?;
-        let launched = launch.map(|launch| Launched::new(launch, timeout));
+        let launched = launch.map(|launch| Launched::new(launch, sandboxes, timeout));
         let mut bound_to = Vec::new();
         if let Some(launched) = &launched {
             launched.ensure_running(&dialer).await?;
@@ -87,6 +89,13 @@ impl HttpServer {
         if let Some(client) = &endpoint.client_credentials {
             let direct = direct && is_loopback(&client.token_url);
             let issuer = Dialer::new(&client.token_url, endpoint.ca_file.as_deref(), direct)?;
+            // The server may issue its own tokens, on any of its ports.
+            if let Some((launched, sandbox)) = launched.as_ref().zip(dialer.sandbox())
+                && direct
+                && !launched.bound_to(client.token_url.port_or_known_default()).await.is_empty()
+            {
+                issuer.lead_into(&sandbox);
+            }
             let granted = token.insert(token::obtain(client, &url, &issuer, timeout).await?);
             given.set(AUTHORIZATION, Some(&format!("Bearer {granted}")));
         }

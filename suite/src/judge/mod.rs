@@ -1,5 +1,6 @@
 //! Shows each thing that a session sees to every rule, and keeps the verdicts.
 
+mod live;
 mod outcomes;
 mod results;
 mod stored;
@@ -7,6 +8,7 @@ mod uncalled;
 
 use std::time::Duration;
 
+pub use live::LiveNeed;
 pub use results::{Conclusion, Results};
 
 use crate::rules::{self, Watcher};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Judge, Verdicts, outcomes};
+use super::{Judge, LiveNeed, Verdicts, outcomes};
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::policy::{CallPolicy, Permission};
@@ -84,6 +84,13 @@ impl Results {
     /// Applies the rules that compare sessions, and gives each verdict its revision. With `only`,
     /// the other revisions are forgotten.
     pub fn settle(&mut self, only: Option<Revision>) {
+        let mut all = Verdicts::default();
+        self.verdicts.values().for_each(|verdicts| all.add_sandbox_notes(verdicts));
+        for verdicts in self.verdicts.values_mut() {
+            verdicts.add_sandbox_notes(&all);
+            // The tools that the sandbox stopped might have worked.
+            verdicts.turned_away.retain(|_, _| !all.was_hindered);
+        }
         let sessions: Vec<&Session> = self.sessions.iter().map(|(_, session)| session).collect();
         for session in &sessions {
             let verdicts = if session.is_open() {
@@ -112,6 +119,27 @@ impl Results {
             verdicts.conditions.extend(&self.unopened.conditions);
             verdicts.gaps.extend(self.unopened.gaps.iter().cloned());
         }
+    }
+
+    /// What is left to live launches, which have this `policy`.
+    pub fn live_need(&self, policy: &CallPolicy) -> LiveNeed {
+        let sealed = self.sessions().filter_map(|it| Some((it, self.verdicts.get(&it.revision)?)));
+        LiveNeed::of(sealed, policy)
+    }
+
+    /// Adds the settled results of the live launches that followed these sealed ones.
+    pub fn add_live(&mut self, live: Self, tried: &LiveNeed) {
+        let is_tried = |it: &Subject| tried.tools.keys().any(|name| *it == Subject::tool(name));
+        for (revision, verdicts) in live.verdicts {
+            self.verdicts.entry(revision).or_default().merge(verdicts, revision);
+        }
+        self.verdicts.values_mut().for_each(|it| it.needs_outside.retain(|it| !is_tried(it)));
+        self.unopened.merge(live.unopened, Revision::NEWEST_HANDSHAKE);
+        self.sessions.extend(live.sessions);
+        for (tool, coverage) in live.coverage {
+            self.coverage.entry(tool).and_modify(|it| *it = coverage.max(*it)).or_insert(coverage);
+        }
+        self.unfinished.extend(live.unfinished);
     }
 
     /// The verdicts that findings are made from, once settled, oldest revision first.
@@ -258,7 +286,12 @@ impl Results {
             _ => ToolStatus::NotReached,
         });
         let coverage = self.coverage.get(name).copied();
+        let touched =
+            self.verdicts.values().filter_map(|verdicts| verdicts.touched.get(name)).next();
         Tool {
+            touched: touched.cloned().unwrap_or_default(),
+            needs_outside: status != ToolStatus::Succeeded
+                && self.verdicts.values().any(|it| it.needs_outside.contains(&tool.subject())),
             name: quota::name(name),
             definition: quota.copy(definition, "name"),
             status,

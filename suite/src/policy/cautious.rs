@@ -22,12 +22,13 @@ use crate::session::Tool;
 
 pub(super) fn is_cautious(
     tool: &Tool,
+    effects: &Effects,
     arguments: &Value,
     scratch: &str,
     created: &Created,
 ) -> bool {
     let Value::Object(members) = arguments else { return false };
-    let (effects, schema) = (tool.effects(), tool.definition.field("inputSchema"));
+    let schema = tool.definition.field("inputSchema");
     let root = Place::new(schema, "", &[schema]);
     let (review, properties) = (Review { effects, scratch, created }, root.properties(members));
     let Ok(is_ours) = review.object(members, &root, &properties) else { return false };

@@ -13,9 +13,10 @@ use crate::session::{Catalog, Sent};
 
 /// Whether a request of the server may be granted, given that one of `causes` led to it.
 ///
-/// - A form is accepted only for a tool that `--call` names. For a prompt or a resource, it takes
+/// A form is not accepted if it names a tool that may not be called. Outside a sandbox, also:
+///
+/// - It is accepted only for a tool that `--call` names. For a prompt or a resource, it takes
 ///   `--call all`.
-/// - It is not accepted if it names a tool that may not be called.
 /// - A tool that may harm the user gets no answer that is picked from values which the server
 ///   offers, since those name what exists.
 /// - Anything else may have been given the ids of real data, so it gets no approval of a form that
@@ -37,6 +38,7 @@ pub fn may_accept(
         .iter()
         .any(|tool| policy.permission(tool) == Permission::Never && text.contains(&tool.name));
     let allows = |cause: &Rc<Sent>| match &cause.tool {
+        _ if policy.is_sealed => true,
         Some(tool) if policy.may_harm_user(tool) => {
             policy.names(&tool.name) && !offers_values(form)
         }

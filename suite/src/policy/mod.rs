@@ -8,6 +8,7 @@ mod gate;
 pub(crate) mod invented;
 mod place;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -20,7 +21,7 @@ use self::created::Makers;
 pub use self::gate::CallGate;
 pub use self::invented::STEM;
 pub(crate) use self::place::Place;
-use crate::json::JsonExt;
+use crate::safety::{Effects, Loss};
 use crate::session::Tool;
 
 const GLOB_SYMBOLS: [char; 3] = ['*', '?', '\\'];
@@ -34,6 +35,9 @@ pub struct CallPolicy {
     examples: Rc<BTreeMap<String, Vec<Value>>>,
     scratch: String,
     makers: Makers,
+    is_sealed: bool,
+    /// After sealed launches: the only tools to call, and whether each was seen to remove something.
+    only: Option<Rc<BTreeMap<String, bool>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +67,16 @@ impl CallPolicy {
         Self { examples: Rc::new(examples.clone()), scratch: scratch.to_owned(), ..self }
     }
 
+    /// For launches in a sandbox, where every tool is called unless the user wants none.
+    pub fn sealed(self) -> Self {
+        Self { is_sealed: true, all: self.all || !self.none, ..self }
+    }
+
+    /// For live launches that follow sealed ones.
+    pub fn only(self, tools: &BTreeMap<String, bool>) -> Self {
+        Self { only: Some(Rc::new(tools.clone())), ..self }
+    }
+
     /// What a launch begins with.
     pub fn nothing_created(&self) -> Created {
         Created::new(&self.makers)
@@ -79,40 +93,54 @@ impl CallPolicy {
 
     /// Whether a call could cost the user something that they would miss. That decides who is
     /// called, with which values and how often. The order of calls goes by [`Tool::changes_state`].
-    ///
-    /// Every launch works on the user's real data, so any change may be such a harm. For a launch
-    /// that cannot reach that data, `false` here lifts all caution in the gate and the generator.
     pub fn may_harm_user(&self, tool: &Tool) -> bool {
-        tool.changes_state
+        !self.is_sealed && (tool.changes_state || self.was_seen_to_remove(tool))
+    }
+
+    /// Whether a word of ours could be taken for the name of a real host.
+    pub fn may_reach_hosts(&self, tool: &Tool) -> bool {
+        !self.is_sealed && !tool.claims.is_closed_world
+    }
+
+    fn was_seen_to_remove(&self, tool: &Tool) -> bool {
+        self.only.as_ref().is_some_and(|only| only.get(&tool.name) == Some(&true))
+    }
+
+    /// What is said of the tool, with what a sandbox has seen of it.
+    pub fn effects<'t>(&self, tool: &'t Tool) -> Cow<'t, Effects> {
+        let mut effects = Cow::Borrowed(tool.effects());
+        if self.was_seen_to_remove(tool) {
+            let seen = effects.to_mut();
+            (seen.loss, seen.seems_to_read) = (seen.loss.or(Some(Loss::Removes)), false);
+        }
+        effects
     }
 
     /// Whether a call could destroy something of the user's.
     pub fn may_destroy(&self, tool: &Tool) -> bool {
-        self.may_harm_user(tool) && tool.effects().may_destroy()
+        self.may_harm_user(tool) && self.effects(tool).may_destroy()
     }
 
     /// Whether the tool may get these arguments, in a launch that has `created` these things.
     pub fn admits_arguments(&self, tool: &Tool, arguments: &Value, created: &Created) -> bool {
         !self.may_harm_user(tool)
             || self.examples.get(&tool.name).is_some_and(|given| given.contains(arguments))
-            || cautious::is_cautious(tool, arguments, &self.scratch, created)
+            || cautious::is_cautious(tool, &self.effects(tool), arguments, &self.scratch, created)
     }
 
     pub fn permission(&self, tool: &Tool) -> Permission {
-        if self.names(&tool.name) {
+        if self.only.as_ref().is_some_and(|only| !only.contains_key(&tool.name)) {
+            Permission::Never
+        } else if self.names(&tool.name) {
             Permission::Freely
         } else if self.none || self.may_harm_user(tool) {
             Permission::Never
-        } else if is_closed_world(tool) {
+        } else if tool.claims.is_closed_world {
             Permission::Freely
         } else {
             Permission::Capped
         }
     }
-}
-
-pub fn is_closed_world(tool: &Tool) -> bool {
-    tool.definition.field("annotations").field("openWorldHint") == false
 }
 
 /// `*` is any text, `?` any one character, and `\` makes the next one plain.

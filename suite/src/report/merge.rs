@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
 use super::{
-    Finding, Outcome, Report, RequirementOutcome, Run, Server, Tool, ToolStatus, TransportKind,
+    Finding, Launches, Outcome, Protection, Report, RequirementOutcome, Run, Server, Tool,
+    ToolStatus, TransportKind,
 };
 
 /// Why some reports are not the parts of one run.
@@ -147,6 +148,13 @@ fn add_server(whole: &mut Server, part: Server) {
     whole.name = whole.name.take().or(part.name);
     whole.version = whole.version.take().or(part.version);
     whole.sdk = whole.sdk.take().or(part.sdk);
+    whole.protection = match (whole.protection.take(), part.protection) {
+        (Some(one), Some(other)) if one.launches != other.launches => {
+            let live = if one.reason.is_some() { one } else { other };
+            Some(Protection { launches: Launches::Mixed, ..live })
+        }
+        (one, other) => one.or(other),
+    };
     whole.untested = whole.untested.take().or(part.untested);
     whole.unusable = whole.unusable.take().or(part.unusable);
     // Definitions are kept as the newest revision lists them.
@@ -154,6 +162,8 @@ fn add_server(whole: &mut Server, part: Server) {
     whole.revisions.extend(part.revisions);
     let add_tool = |tool: &mut Tool, other: Tool| {
         tool.status = tool.status.max(other.status);
+        tool.touched.extend(other.touched);
+        tool.needs_outside |= other.needs_outside;
         tool.coverage = tool.coverage.max(other.coverage);
         if newer {
             tool.definition = other.definition;

@@ -19,6 +19,7 @@ pub use crate::evidence::{Excerpt, Source};
 pub use crate::ledger::Severity;
 use crate::ledger::{Level, Rule};
 use crate::revision::Revision;
+pub use crate::touch::Touch;
 pub use crate::wire::TransportKind;
 
 /// The number of the report format that this release writes.
@@ -115,6 +116,9 @@ pub struct Server {
     /// The SDK that it was seen to run on, such as `pypi:mcp 1.30.0`.
     pub sdk: Option<String>,
     pub transport: TransportKind,
+    /// What kept the user's data safe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protection: Option<Protection>,
     /// Why the server could not be tested, or not to the end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub untested: Option<CannotTest>,
@@ -143,6 +147,25 @@ pub struct Server {
     pub requirements: Vec<RequirementOutcome>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Protection {
+    pub launches: Launches,
+    /// Why some or all were live, and how to have them sealed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+}
+
+/// Whether the launches of a run were in a sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Launches {
+    Sealed,
+    Mixed,
+    Live,
+}
+
 /// Why a server could not be tested, in plain words.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
@@ -163,13 +186,19 @@ pub struct Tool {
     /// How many of the cases that its schema calls for were sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub coverage: Option<Coverage>,
+    /// What a sandbox saw it do: up to four of each kind.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub touched: BTreeSet<Touch>,
+    /// It did not succeed without the network or a socket, and was not tried in a live launch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_outside: bool,
 }
 
 /// How far a tool got, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ToolStatus {
-    /// Not called: it is not marked read-only, and `--call` does not name it.
+    /// Not called: `--call` does not name it, and the default does not cover it.
     NotAllowed,
     /// Allowed, but the run ended first or left it to another shard.
     NotReached,

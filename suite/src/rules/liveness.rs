@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::culprit::culprit;
 use super::envelope::{is_sound_request, pass_if};
+use super::sandbox::excuses_loss;
 use crate::json::JsonExt;
 use crate::ledger::{Row, Rule};
 use crate::report::Excerpt;
@@ -119,7 +120,7 @@ fn survived(input: &Sent, answered: bool, cx: &mut Context) {
 
 fn lost(request: &Sent, cx: &mut Context) {
     let subject = request.subject(cx.session);
-    if follows_from_earlier_loss(&subject, cx) {
+    if follows_from_earlier_loss(&subject, cx) || excuses_loss(request, cx) {
         return;
     }
     if may_be_at_work(request, cx.session) {
@@ -196,7 +197,7 @@ fn ended(ending: &Ending, cx: &mut Context) {
 }
 
 fn failed(what: &str, on_legal_input: Rule, on_invalid_input: Rule, cx: &mut Context) {
-    let Some(culprit) = culprit(cx.session) else { return };
+    let Some(culprit) = culprit(cx.session).filter(|it| !excuses_loss(it, cx)) else { return };
     // Which request a fatal cancellation hits is chance, and it is one defect for all of them.
     let stops_it = |sent: &&Rc<Sent>| {
         sent.serial > culprit.serial

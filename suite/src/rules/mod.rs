@@ -2,6 +2,7 @@
 //! something, so they judge scripted, generated and replayed traffic alike.
 
 mod advice;
+pub mod annotations;
 mod answers;
 mod arguments;
 mod authorization;
@@ -25,6 +26,7 @@ mod reference;
 mod refusals;
 mod resources;
 mod same_lists;
+pub mod sandbox;
 mod shapes;
 mod stateless;
 mod stdout;
@@ -48,6 +50,8 @@ pub const SUPERSEDED: &[(Rule, Rule)] = &[
     (Rule::LegalInputRejected, Rule::OptionalMetaRequired),
     (Rule::CancellationMishandled, Rule::NotificationAnswered),
     (Rule::DuplicateJsonKey, Rule::InputRequiredInvalid),
+    (Rule::DestructiveToolMarkedSafe, Rule::ReadOnlyToolChangesData),
+    (Rule::DestructiveToolMarkedSafe, Rule::NonDestructiveToolRemovesData),
     (Rule::OutputSchemaRootNotObject, Rule::OutputSchemaInvalid),
 ];
 
@@ -86,7 +90,8 @@ pub fn watchers(transport: TransportKind) -> Vec<Watcher> {
         with_memory(advice::replies::Replies::watch),
         Box::new(crate::sdk::watch),
         with_memory(advice::timing::Timing::watch),
-        rate_limit::hidden_from(of_outcomes),
+        with_memory(annotations::Annotations::watch),
+        sandbox::hidden_from(vec![rate_limit::hidden_from(of_outcomes)]),
     ];
     if transport != TransportKind::Stdio {
         watchers.extend(http::watchers());
@@ -104,6 +109,7 @@ pub fn compare(all: &[&Session], cx: &mut Context) {
     http::compare(all, cx);
     questions::compare(all, cx);
     answers::compare(all, cx);
+    annotations::compare(cx);
     wider::compare(cx);
 }
 

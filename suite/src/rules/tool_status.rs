@@ -83,7 +83,7 @@ fn quoting(exchange: &Exchange, cause: String) -> CannotTest {
 }
 
 /// Whether a call failed for a reason other than our arguments or our answers.
-fn is_turned_away(exchange: &Exchange, complaint: &str) -> bool {
+pub(super) fn is_turned_away(exchange: &Exchange, complaint: &str) -> bool {
     static NOT_THERE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new("(?i-u)not found|no such|not exist|unknown|404").expect("a valid pattern")
     });

@@ -51,6 +51,9 @@ pub struct Script {
     /// It sends what a client must not, so a check runs it last.
     #[serde(skip_serializing_if = "is_default")]
     pub invalid: bool,
+    /// It may only run in a sandbox.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sealed: bool,
     /// What is sent in place of the usual handshake or discovery.
     #[serde(skip_serializing_if = "is_default")]
     pub opening: Option<Vec<Step>>,

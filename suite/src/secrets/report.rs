@@ -44,12 +44,14 @@ mask_fields! {
     }
     Waiver { any: reason; kept: off original_severity }
     Server {
-        any: label name version sdk untested unusable unusable_in_shard revisions tools prompts
+        any: label name version sdk protection untested unusable unusable_in_shard revisions tools prompts
             resources resource_templates behaviour gaps unfinished requirements;
         kept: transport
     }
     CannotTest { any: cause evidence fix; kept: }
-    Tool { any: definition; wording: name; kept: status coverage }
+    Protection { any: reason remedy; kept: launches }
+    Tool { any: definition touched; wording: name; kept: status coverage needs_outside }
+    Touch { any: target; kept: kind }
     RequirementOutcome { any: reason; kept: id level summary rule outcomes }
     Run {
         any: target directory;
@@ -106,9 +108,11 @@ impl<T: Mask> Mask for Vec<T> {
     }
 }
 
-impl Mask for BTreeSet<String> {
+impl<T: Mask + Ord> Mask for BTreeSet<T> {
     fn mask(&mut self, secrets: &Secrets) {
-        *self = self.iter().map(|text| secrets.mask(text).into_owned()).collect();
+        let mut items = Vec::from_iter(take(self));
+        items.mask(secrets);
+        self.extend(items);
     }
 }
 

@@ -6,6 +6,7 @@ use url::Url;
 
 use super::{Secrets, spelling};
 use crate::http::{Headers, Request};
+use crate::touch::Touch;
 use crate::transcript::{Event, HttpEvent, Outgoing, ServerExit, SessionLog, Transcript};
 
 impl Secrets {
@@ -57,6 +58,7 @@ impl Mask<'_> {
                 Event::Http(_, HttpEvent::Retry(_, head)) => self.request(head),
                 Event::Http(_, HttpEvent::Head(response)) => self.headers(&mut response.headers),
                 Event::Http(_, HttpEvent::End(Some(text)))
+                | Event::Touched(Touch { target: text, .. })
                 | Event::Gone(ServerExit::Exited { status: text, .. }) => self.text(text),
                 _ => {}
             }

@@ -13,6 +13,7 @@ mod observation;
 mod pairing;
 mod receive;
 mod rounds;
+mod sandbox;
 mod sent;
 mod server_requests;
 mod shared;
@@ -36,6 +37,7 @@ pub use message::{Id, Message};
 pub use observation::{Ending, Observation, Silence};
 pub use pairing::Exchange;
 pub use rounds::{Answer, Rounds};
+pub use sandbox::SandboxState;
 pub use sent::{KeptReply, Sent};
 pub use server_requests::{ServerExchange, ServerRequests};
 pub use shared::Schemas;
@@ -102,6 +104,7 @@ pub struct Session {
     /// The end of the server's stderr.
     pub stderr: Vec<u8>,
     pub http: Option<HttpSession>,
+    pub sandbox: Option<SandboxState>,
     pub input_closed: bool,
     pub ending: Option<Ending>,
     /// The message that had begun, but not ended, when the session hung.
@@ -145,6 +148,7 @@ impl Session {
             tasks: Tasks::default(),
             history: VecDeque::new(),
             stderr: Vec::new(),
+            sandbox: None,
             input_closed: false,
             ending: None,
             unfinished: None,
@@ -250,6 +254,9 @@ impl Session {
                 self.config.schemas.note_memory(bytes);
             }
             Event::Persona(persona) => self.persona = persona,
+            Event::Sealed => _ = self.sandbox.get_or_insert_default(),
+            Event::Touched(touch) => self.note_touch(touch, watch),
+            Event::Unwatched => self.sandbox.get_or_insert_default().is_unwatched = true,
             Event::Abandoned => self.end(Ending::Abandoned, watch),
             Event::InputClosed => self.input_closed = true,
             Event::Terminated => self.terminated = true,

@@ -2,8 +2,11 @@
 
 use std::rc::Rc;
 
-use super::{Exchange, HttpObservation, Listing, Message, Sent, ServerExchange, Session, Stray};
+use super::{
+    Exchange, HttpObservation, Listing, Message, Sent, ServerExchange, Session, Stray, Tool,
+};
 use crate::report::Excerpt;
+use crate::touch::Touch;
 use crate::transcript::ServerExit;
 
 /// Something for the rules to look at.
@@ -28,6 +31,8 @@ pub enum Observation<'a> {
     Unsolicited(&'a Rc<Message>),
     /// The last page of a list has come. The catalog still holds the previous walk.
     Listed(&'a Rc<Listing>),
+    /// What the sandbox saw, with the tool that was running if no other was.
+    Touched(&'a Touch, Option<&'a Tool>),
     Unanswered(&'a Rc<Sent>, Silence),
     /// The session is over. Requests that are still open follow as `Unanswered`, then `Ended`.
     Ending(&'a Ending),

@@ -1,6 +1,6 @@
 //! What the client sent, and what a finding about it is called.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use crate::made_up::MadeUp;
 use crate::report::Source;
 use crate::schema::Validity;
 use crate::subject::Subject;
+use crate::touch::Touch;
 use crate::transcript::{Outgoing, RequestTemplate};
 use crate::wire::json::{self, Json};
 
@@ -41,6 +42,9 @@ pub struct Sent {
     pub at_work_until: ReadOnlyCell<Duration>,
     /// The server has since sent a request of its own, which may be part of this one's work.
     pub asked: ReadOnlyCell<bool>,
+    /// The sandbox kept the server from the outside while this ran.
+    pub was_refused: ReadOnlyCell<bool>,
+    pub(super) touches: RefCell<Vec<Touch>>,
     /// Kept while it is in the history, for reproducers.
     pub answer: ReadOnlyOnce<KeptReply>,
     pub(super) legality: Cell<Legality>,
@@ -80,6 +84,8 @@ impl Sent {
             cancelled: ReadOnlyCell::default(),
             at_work_until: ReadOnlyCell::default(),
             asked: ReadOnlyCell::default(),
+            was_refused: ReadOnlyCell::default(),
+            touches: RefCell::default(),
             answer: ReadOnlyOnce::new(),
             legality: Cell::new(if is_json {
                 legality(&message, session)
@@ -154,6 +160,11 @@ impl Sent {
             }
             _ => Duration::MAX,
         });
+    }
+
+    /// What the sandbox saw while this ran, and nothing else did.
+    pub fn touches(&self) -> Ref<'_, Vec<Touch>> {
+        self.touches.borrow()
     }
 
     pub fn legality(&self) -> Legality {

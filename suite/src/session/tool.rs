@@ -9,7 +9,7 @@ use super::shared::{Compiled, Schemas};
 use super::{Item, Kind, Message, ToolObservations};
 use crate::json::JsonExt;
 use crate::revision::Revision;
-use crate::safety::{self, Effects};
+use crate::safety::{self, Claims, Effects};
 use crate::schema::Schema;
 use crate::subject::Subject;
 
@@ -48,6 +48,7 @@ pub struct Tool {
     pub definition: Definition,
     /// It is not known to be read-only.
     pub changes_state: bool,
+    pub claims: Claims,
     pub observed: ToolObservations,
     effects: OnceCell<Effects>,
     revision: Revision,
@@ -66,6 +67,7 @@ impl Tool {
         Rc::new(Self {
             name: name.to_owned(),
             changes_state: !safety::is_read_only(name, &definition),
+            claims: Claims::of(&definition),
             definition,
             observed: ToolObservations::default(),
             effects: OnceCell::new(),
@@ -82,6 +84,11 @@ impl Tool {
 
     pub fn effects(&self) -> &Effects {
         self.effects.get_or_init(|| Effects::of(&self.name, &self.definition))
+    }
+
+    /// It is marked read-only, or else named like a reader.
+    pub fn seems_to_read(&self) -> bool {
+        !self.changes_state || self.effects().seems_to_read
     }
 
     /// `None` when it is absent or cannot be compiled.

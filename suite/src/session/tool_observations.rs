@@ -1,11 +1,14 @@
 //! What a tool has been seen to do while it runs, so that a probe can pick one that suits it.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::time::Duration;
+
+use serde_json::Value;
 
 use super::{Exchange, Kind, Message, Session};
 use crate::client::log_rank;
 use crate::json::JsonExt;
+use crate::touch::TouchKind;
 
 #[derive(Clone, Debug, Default)]
 pub struct ToolObservations {
@@ -21,6 +24,11 @@ pub struct ToolObservations {
     pub yields: Cell<bool>,
     /// How long its quickest successful call took.
     pub quickest: Cell<Option<Duration>>,
+    /// The arguments of its first call that tried the network.
+    pub contacting: OnceCell<Value>,
+    /// Those of its first that worked and changed a file with data, and of its first that lost some.
+    pub changing: OnceCell<Value>,
+    pub losing: OnceCell<Value>,
 }
 
 impl ToolObservations {
@@ -31,7 +39,13 @@ impl ToolObservations {
         }
         let either =
             |flag: fn(&Self) -> &Cell<bool>| (flag(self).get() || flag(other).get()).into();
+        let first = |cell: fn(&Self) -> &OnceCell<Value>| {
+            if cell(self).get().is_some() { cell(self) } else { cell(other) }.clone()
+        };
         Self {
+            contacting: first(|seen| &seen.contacting),
+            changing: first(|seen| &seen.changing),
+            losing: first(|seen| &seen.losing),
             logs: either(|seen| &seen.logs),
             lowest_level: least(&self.lowest_level, &other.lowest_level),
             latest_log: self.latest_log.clone(),
@@ -65,9 +79,19 @@ pub(super) fn note_call(call: &Message, session: &Session) {
 }
 
 pub(super) fn note_reply(exchange: &Exchange, session: &Session) {
-    let Some(tool) = exchange.request.tool.as_ref().filter(|_| exchange.succeeded()) else {
+    let Some(tool) = &exchange.request.tool else { return };
+    for touch in exchange.request.touches().iter() {
+        let first = match touch.kind {
+            TouchKind::Contacted => &tool.observed.contacting,
+            _ if touch.loses_data() => &tool.observed.losing,
+            _ if touch.changes_data() && exchange.succeeded() => &tool.observed.changing,
+            _ => continue,
+        };
+        first.get_or_init(|| exchange.request.params().field("arguments").clone());
+    }
+    if !exchange.succeeded() {
         return;
-    };
+    }
     let took = exchange.reply.at.saturating_sub(exchange.request.message.at);
     tool.observed.quickest.update(|known| Some(known.map_or(took, |known| known.min(took))));
     tool.observed.yields.update(|known| known || session.has_read_past(exchange.request.serial));

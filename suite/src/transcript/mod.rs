@@ -18,6 +18,7 @@ use crate::client::Persona;
 use crate::http::{Address, Request, Response};
 use crate::limits::Limits;
 use crate::revision::Revision;
+use crate::touch::Touch;
 use crate::wire::TransportKind;
 
 /// The version of the text form.
@@ -68,6 +69,12 @@ pub enum Event {
     Memory(usize),
     /// How the client answers the server's requests from now on.
     Persona(Persona),
+    /// The server runs in a sandbox.
+    Sealed,
+    /// The sandbox saw this.
+    Touched(Touch),
+    /// From here on it does not see changes to files.
+    Unwatched,
     /// The client closed stdin, which asks the server to exit.
     InputClosed,
     /// The server was still running some time after that, and the client is ending it.

@@ -12,6 +12,7 @@ use super::{Event, FORMAT, HttpEvent, Outgoing, ServerExit, SessionLog, Transcri
 use crate::evidence::shorten;
 use crate::http::{Address, Headers, Request, Response};
 use crate::made_up::MadeUp;
+use crate::touch::Touch;
 use crate::wire::TransportKind;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -172,6 +173,12 @@ impl<'t> Reader<'t> {
             "cpu-wait" => Event::CpuWait(seconds(rest)?),
             "memory" => Event::Memory(number(rest)?),
             "persona" => Event::Persona(variant(rest)?),
+            "sealed" => alone(Event::Sealed, rest)?,
+            "touched" => {
+                let (kind, target) = first_word(rest);
+                Event::Touched(Touch { kind: variant(kind)?, target: self.text(target)? })
+            }
+            "unwatched" => alone(Event::Unwatched, rest)?,
             "input-closed" => alone(Event::InputClosed, rest)?,
             "terminated" => alone(Event::Terminated, rest)?,
             "abandoned" => alone(Event::Abandoned, rest)?,

@@ -89,6 +89,11 @@ fn write_event(f: &mut Formatter, event: &Event, serial: u64, is_named: bool) ->
         Event::CpuWait(time) => writeln!(f, "cpu-wait {}", seconds(*time)),
         Event::Memory(bytes) => writeln!(f, "memory {bytes}"),
         Event::Persona(persona) => writeln!(f, "persona {}", name_of(persona)),
+        Event::Sealed => writeln!(f, "sealed"),
+        Event::Touched(touch) => {
+            write_line(f, &format!("touched {}", name_of(touch.kind)), &text(&touch.target))
+        }
+        Event::Unwatched => writeln!(f, "unwatched"),
         Event::InputClosed => writeln!(f, "input-closed"),
         Event::Terminated => writeln!(f, "terminated"),
         Event::Gone(ServerExit::Exited { status, survivors }) => {

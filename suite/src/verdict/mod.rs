@@ -15,6 +15,7 @@ pub use print::{Phase, Print};
 pub use sighting::Sighting;
 pub use violation::Violation;
 
+use crate::evidence::shorten;
 use crate::ledger::{Checked, Row, Rule};
 use crate::recent::Recent;
 use crate::report::{CannotTest, Severity, ToolStatus};
@@ -22,12 +23,15 @@ use crate::revision::Revision;
 use crate::script::History;
 use crate::session::{Exchange, Sent, Session, curl};
 use crate::subject::Subject;
+use crate::touch::Touch;
 
 /// Distinct violations that one session keeps, and how many of them keep a long history.
 const MAX_VIOLATIONS: usize = 10_000;
 const VIOLATIONS_WITH_HISTORY: usize = 64;
 const MAX_SIGHTINGS: usize = 256;
 const MAX_WAITING: usize = 32;
+const TOUCHES_OF_A_KIND: usize = 4;
+const LONGEST_TARGET: usize = 200;
 
 /// What speaks for a row that is not known to be broken. A later one outweighs an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +57,12 @@ pub struct Verdicts {
     pub(crate) turned_away: BTreeMap<String, Option<CannotTest>>,
     /// The first error in place of the list of tools.
     pub(crate) failed_list: Option<CannotTest>,
+    /// By tool, some of what a sandbox saw it do.
+    pub(crate) touched: BTreeMap<String, BTreeSet<Touch>>,
+    /// What the sandbox kept from the network or a socket.
+    pub(crate) needs_outside: BTreeSet<Subject>,
+    /// The sandbox made some request fail.
+    pub(crate) was_hindered: bool,
     pub(crate) gaps: BTreeSet<String>,
     /// The `needs` of rules that are not capabilities, where they are met.
     pub(crate) conditions: BTreeSet<&'static str>,
@@ -79,6 +89,9 @@ impl Default for Verdicts {
             tools: BTreeMap::new(),
             turned_away: BTreeMap::new(),
             failed_list: None,
+            touched: BTreeMap::new(),
+            needs_outside: BTreeSet::new(),
+            was_hindered: false,
             gaps: BTreeSet::new(),
             conditions: BTreeSet::new(),
             signs: BTreeSet::new(),
@@ -89,6 +102,7 @@ impl Default for Verdicts {
 impl Verdicts {
     pub(crate) fn merge(&mut self, other: Self, revision: Revision) {
         self.add_passes(&other);
+        self.add_sandbox_notes(&other);
         for ((rule, _), violation) in
             other.violations.into_iter().take(MAX_VIOLATIONS.saturating_sub(self.violations.len()))
         {
@@ -154,6 +168,31 @@ impl Verdicts {
     pub(crate) fn add_passes(&mut self, other: &Self) {
         self.passed.iter_mut().zip(&other.passed).for_each(|(sum, count)| *sum += count);
         self.standings.iter_mut().zip(&other.standings).for_each(|(all, one)| *all = *one.max(all));
+    }
+
+    pub(crate) fn add_sandbox_notes(&mut self, other: &Self) {
+        for (tool, touches) in &other.touched {
+            touches.iter().for_each(|touch| self.note_touch(tool, touch));
+        }
+        self.needs_outside.extend(other.needs_outside.iter().cloned());
+        self.was_hindered |= other.was_hindered;
+    }
+
+    /// Of each kind, those that say most are kept. Their order of arrival plays no part.
+    pub(crate) fn note_touch(&mut self, tool: &str, touch: &Touch) {
+        let touches = self.touched.entry(tool.to_owned()).or_default();
+        if touches
+            .insert(Touch { kind: touch.kind, target: shorten(&touch.target, LONGEST_TARGET) })
+        {
+            let alike = Vec::from_iter(touches.iter().filter(|other| other.kind == touch.kind));
+            let least =
+                alike.iter().max_by_key(|it| (!it.changes_data(), it.target.len(), &it.target));
+            if let Some(least) =
+                least.filter(|_| alike.len() > TOUCHES_OF_A_KIND).map(|it| (*it).clone())
+            {
+                touches.remove(&least);
+            }
+        }
     }
 
     /// Forgets the violations that are not `kept`. Their rules then count as not observed.

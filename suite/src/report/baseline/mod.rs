@@ -111,14 +111,14 @@ impl Baseline {
         let is_whole = report.run.is_whole() && is_check(report);
         for server in report.servers.iter().filter(|it| is_whole && !it.revisions.is_empty()) {
             let statuses: HashMap<_, _> =
-                server.tools.iter().map(|it| (&it.name, it.status)).collect();
+                server.tools.iter().map(|it| (&it.name, (it.status, it.needs_outside))).collect();
             let is_list_whole = !server.unfinished.contains(Kind::Tools.method());
             for tool in self.working_tools.iter().filter(|tool| tool.server == server.label) {
                 fates.push((
                     tool,
                     match statuses.get(&tool.name) {
-                        Some(ToolStatus::Succeeded) => continue,
-                        Some(ToolStatus::NeverSucceeded) => {
+                        Some((ToolStatus::Succeeded, _)) => continue,
+                        Some((ToolStatus::NeverSucceeded, false)) => {
                             Some("it worked in the baseline, but no call succeeds any more")
                         }
                         None if is_list_whole => {

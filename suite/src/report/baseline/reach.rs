@@ -138,7 +138,7 @@ impl OfServer<'_> {
             let cases = tool
                 .coverage
                 .map_or(0, |it| if it.covered < it.total { it.covered } else { usize::MAX });
-            Some(tool.status) >= known.status && Some(cases) >= known.cases
+            Some(tool.status) >= known.status && Some(cases) >= known.cases && !tool.needs_outside
         };
         let has_looked = self.rules.contains(known.identity.rule.as_str())
             && known.seed.is_none_or(|known| known == seed)

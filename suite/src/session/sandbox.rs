@@ -1,0 +1,54 @@
+//! Ties what a sandbox sees to the requests that were running.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use super::{Kind, Observation, Sent, Session, Watch};
+use crate::touch::{Touch, TouchKind};
+
+const TOUCHES_OF_A_CALL: usize = 32;
+const IDLE_TARGETS: usize = 256;
+
+/// What is known of the sandbox that a session runs in.
+#[derive(Default)]
+pub struct SandboxState {
+    /// Changes to files are no longer seen.
+    pub is_unwatched: bool,
+    /// It has refused the server something.
+    pub has_refused: bool,
+    /// It did so while no request ran, or to a local service. Later requests may count on either.
+    pub has_refused_setup: bool,
+    /// What the server touches by itself says nothing of a call.
+    idle_targets: HashSet<String>,
+}
+
+impl Session {
+    pub(super) fn note_touch(&mut self, touch: Touch, watch: Watch) {
+        let is_work = |sent: &&Rc<Sent>| {
+            sent.is_awaited() && !sent.is_ping() && Kind::listed_by(sent.method()).is_none()
+        };
+        let running = self.in_flight().filter(is_work).filter(|_| self.is_open());
+        let running = Vec::from_iter(running.cloned());
+        let sandbox = self.sandbox.get_or_insert_default();
+        if touch.is_refusal() {
+            sandbox.has_refused = true;
+            sandbox.has_refused_setup |= running.is_empty() || touch.kind == TouchKind::Connected;
+            running.iter().for_each(|sent| sent.was_refused.set(true));
+        }
+        if running.is_empty() && sandbox.idle_targets.len() < IDLE_TARGETS {
+            sandbox.idle_targets.insert(touch.target.clone());
+        }
+        if let [only] = &running[..]
+            && !sandbox.idle_targets.contains(&touch.target)
+        {
+            let mut touches = only.touches.borrow_mut();
+            if touches.len() < TOUCHES_OF_A_CALL && !touches.contains(&touch) {
+                touches.push(touch.clone());
+            }
+        }
+        let name = |sent: &Rc<Sent>| sent.tool.as_ref().map(Rc::as_ptr);
+        let is_one_tool = running.iter().all(|sent| name(sent) == name(&running[0]));
+        let tool = running.first().filter(|_| is_one_tool).and_then(|sent| sent.tool.as_deref());
+        watch(self, Observation::Touched(&touch, tool));
+    }
+}
