@@ -95,7 +95,7 @@ pub const EXIT_AFTER_SIGKILL_BESIDE_OTHERS: Duration = millis(20);
 pub const SANDBOX: Duration = millis(10_000);
 /// How long a server gets to start once its sandbox has refused it something. A launcher may try to
 /// download for minutes.
-pub const BLOCKED_START: Duration = millis(3_500);
+pub const BLOCKED_START: Duration = millis(3_000);
 
 /// [`BLOCKED_START`], where it is known how long the server takes outside.
 pub fn blocked_start(start_up: Duration) -> Duration {

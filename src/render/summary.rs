@@ -276,8 +276,7 @@ fn needing_outside(server: &Server) -> Option<Row> {
         return None;
     }
     let mut row = Row::new("need outside", qualified(server, &some_of(&names, NAMES_SHOWN)));
-    let why =
-        "These got no further than the network or a socket, and were not allowed a live launch.";
+    let why = "These failed for want of the network or a socket, and were not tried live.";
     row.parts.push(Part::Prose(why.into()));
     Some(with_options_to_call(row, server, &names))
 }
@@ -296,9 +295,9 @@ fn with_options_to_call(mut row: Row, server: &Server, names: &[&str]) -> Row {
         };
         let options = readers.iter().take(READERS_OFFERED);
         let options: Vec<_> = options.map(|name| option("call", &policy::glob_for(name))).collect();
-        advise(format!("To add {which} that look like readers:"), &options.join(" "));
+        advise(format!("To call {which} that look like readers, live:"), &options.join(" "));
     }
-    advise("To call all, even those that change data:".into(), "--call all");
+    advise("To call all live, even those that change data:".into(), "--call all");
     row
 }
 

@@ -271,7 +271,8 @@ impl Launcher {
             }
             Err(mut unopened) => {
                 let judge = closing::abandon(connection).await;
-                let was_refused = judge.session().sandbox.as_ref().is_some_and(|it| it.has_refused);
+                let was_refused =
+                    self.config.sandboxes.as_ref().is_some_and(|it| it.first_refusal().is_some());
                 if was_refused && !self.has_opened.get() {
                     unopened.how = Failure::Blocked;
                 }

@@ -7,7 +7,6 @@ use mcp_conform_suite::http::is_loopback;
 use mcp_conform_suite::judge::LiveNeed;
 use mcp_conform_suite::report::{CannotTest, Launches, Protection, TransportKind};
 use mcp_conform_suite::script::Script;
-use mcp_conform_suite::subject::{Subject, list_of};
 use mcp_conform_suite::touch::Touch;
 use tokio::time::Instant;
 
@@ -178,8 +177,11 @@ fn why_not_sealed(pass: &Pass, refusal: Option<&Touch>) -> CannotTest {
 }
 
 fn what_needed(need: &LiveNeed) -> String {
-    let tools = Vec::from_iter(need.tools.keys().map(|name| Subject::tool(name)));
-    let what = if tools.is_empty() { "some requests".to_owned() } else { list_of(&tools) };
+    let what = match Vec::from_iter(need.tools.keys().map(String::as_str))[..] {
+        [] => "some requests".to_owned(),
+        ref few @ ([_] | [_, _] | [_, _, _]) => few.join(", "),
+        ref many => format!("{} allowed tools", many.len()),
+    };
     format!("{what} needed the network or a socket")
 }
 

@@ -8,6 +8,8 @@ use crate::touch::{Touch, TouchKind};
 
 const TOUCHES_OF_A_CALL: usize = 32;
 const IDLE_TARGETS: usize = 256;
+/// FastMCP and others ask these for their newest release as they start, and do well without.
+const REGISTRIES: [&str; 2] = ["pypi.org", "registry.npmjs.org"];
 
 /// What is known of the sandbox that a session runs in.
 #[derive(Default)]
@@ -30,7 +32,8 @@ impl Session {
         let running = self.in_flight().filter(is_work).filter(|_| self.is_open());
         let running = Vec::from_iter(running.cloned());
         let sandbox = self.sandbox.get_or_insert_default();
-        if touch.is_refusal() {
+        let is_update_check = running.is_empty() && REGISTRIES.contains(&&*touch.target);
+        if touch.is_refusal() && !is_update_check {
             sandbox.has_refused = true;
             sandbox.has_refused_setup |= running.is_empty() || touch.kind == TouchKind::Connected;
             running.iter().for_each(|sent| sent.was_refused.set(true));

@@ -79,8 +79,7 @@ pub struct Sandbox {
     refusals: RefCell<PipeReader>,
     /// Those that have been read and not yet taken, and the first that came before the server was up.
     unreported: RefCell<Vec<Touch>>,
-    refusal_at_start: OnceCell<Touch>,
-    created: Instant,
+    refusal_at_start: OnceCell<(Touch, Instant)>,
     changes: RefCell<Option<Changes>>,
     write_through: RefCell<WriteThrough>,
 }
@@ -109,7 +108,7 @@ impl Sandboxes {
         }
     }
 
-    /// What the server first tried to reach, in any of the sandboxes that have ended.
+    /// What the server first tried to reach, in any of the sandboxes.
     pub fn first_refusal(&self) -> Option<Touch> {
         self.shared.first_refusal.get().cloned()
     }
@@ -168,7 +167,6 @@ impl Sandbox {
             refusals: refusals.into(),
             unreported: RefCell::default(),
             refusal_at_start: OnceCell::new(),
-            created: Instant::now(),
             changes: RefCell::default(),
             write_through: WriteThrough::new(root_of(init), layout.missing).into(),
         })
@@ -192,12 +190,14 @@ impl Sandbox {
     /// Whether the server has not come up in time, and seems to be waiting for the outside.
     pub fn blocks_start(&self) -> bool {
         self.read_refusals();
-        self.refusal_at_start.get().is_some() && self.created.elapsed() > self.shared.patience.get()
+        self.refusal_at_start
+            .get()
+            .is_some_and(|(_, time)| time.elapsed() > self.shared.patience.get())
     }
 
     /// What a session that begins now has to know.
     pub fn past_events(&self) -> Vec<Event> {
-        let refusal = self.refusal_at_start.get().cloned().map(Event::Touched);
+        let refusal = self.refusal_at_start.get().map(|(touch, _)| Event::Touched(touch.clone()));
         let has_stopped = self.changes.borrow().as_ref().is_some_and(Changes::has_stopped);
         [Event::Sealed]
             .into_iter()
@@ -237,7 +237,7 @@ impl Sandbox {
         {
             self.shared.first_refusal.get_or_init(|| touch.clone());
             if self.changes.borrow().is_none() {
-                self.refusal_at_start.get_or_init(|| touch.clone());
+                self.refusal_at_start.get_or_init(|| (touch.clone(), Instant::now()));
             }
             let mut unreported = self.unreported.borrow_mut();
             if !unreported.contains(&touch) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::json::JsonExt;
 use crate::ledger::Rule;
 use crate::report::ToolStatus;
-use crate::safety::{Loss, looks_like_writer};
+use crate::safety::Loss;
 use crate::session::{Kind, Tool};
 use crate::subject::Subject;
 use crate::touch::{Touch, TouchKind};
@@ -45,7 +45,7 @@ pub fn compare(cx: &mut Context) {
     cx.fail(Rule::AnnotationsMissing, violation);
 }
 
-/// A change in memory is not seen, so a tool is taken to read only if its name does not deny that.
+/// A change in memory is not seen, so a tool is taken to read only if it is named like a reader.
 fn fitting(tool: &Tool, verdicts: &Verdicts) -> Option<String> {
     let touched = Vec::from_iter(verdicts.touched.get(&tool.name).into_iter().flatten());
     let any = |test: fn(&Touch) -> bool| touched.iter().any(|touch| test(touch));
@@ -59,8 +59,7 @@ fn fitting(tool: &Tool, verdicts: &Verdicts) -> Option<String> {
     } else if any(Touch::changes_data) {
         Some("readOnlyHint: false")
     } else {
-        let may_write = looks_like_writer(&tool.name) || tool.effects().may_destroy();
-        (is_seen_whole && !may_write).then_some("readOnlyHint: true")
+        (is_seen_whole && tool.seems_to_read()).then_some("readOnlyHint: true")
     };
     let world = if any(|touch| touch.kind == TouchKind::Contacted) {
         Some("openWorldHint: true")
