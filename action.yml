@@ -11,7 +11,7 @@ inputs:
   url:
     description: Test over HTTP. With `cmd`, the server is started first.
   call:
-    description: Tools to call besides the read-only ones, one glob on each line, or `all` or `none`.
+    description: Tools to call outside the sandbox besides the read-only ones, one glob on each line, or `all` or `none`.
   fail-on:
     description: The least severity that fails the step, `error`, `warning` or `advice`.
   baseline:
@@ -66,6 +66,18 @@ runs:
       with:
         key: ${{ steps.source.outputs.key }}
         path: ${{ runner.temp }}/mcp-conform
+
+    # Ubuntu refuses the sandbox its namespaces. A hosted runner is thrown away after the job;
+    # the settings of any other machine are its owner's.
+    - id: namespaces
+      name: Allow the sandbox
+      if: runner.os == 'Linux' && runner.environment == 'github-hosted'
+      shell: bash
+      run: |
+        setting=kernel.apparmor_restrict_unprivileged_userns
+        if [[ $(sysctl -n "$setting" 2>/dev/null) == 1 ]]; then
+          sudo -n sysctl -w "$setting=0" || echo "User namespaces stay restricted."
+        fi
 
     - id: check
       name: Check the server

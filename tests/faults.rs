@@ -237,7 +237,7 @@ fn a_task_is_polled_no_more_often_than_it_asks() {
     let folder = tempfile::tempdir().unwrap();
     let journal = folder.path().join("journal");
     let switches = ["--oddity", "task-polls-rationed", "--journal", journal.to_str().unwrap()];
-    let report = check_fixture(&["--call", "none", "--call", "analyze_tag"], &switches);
+    let report = check_live(&["--call", "none", "--call", "analyze_tag"], &switches);
     let rows = report["servers"][0]["requirements"].as_array().unwrap();
     for id in ["tasks.final-status-stays", "tasks.outcome-inlined"] {
         let outcomes = &rows.iter().find(|row| row["id"] == id).unwrap()["outcomes"];

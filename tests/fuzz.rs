@@ -26,7 +26,7 @@ fn fuzz_finds_nothing_in_either_lifecycle_of_a_conforming_server() {
 fn the_reset_command_runs_before_each_session_and_at_the_end() {
     let log = tempfile::NamedTempFile::new().unwrap();
     let reset = format!("sh -c 'echo >> {}'", log.path().display());
-    let report = check_fixture(&["--reset", &reset], &["--plain"]);
+    let report = check_live(&["--reset", &reset], &["--plain"]);
     let resets = std::fs::read_to_string(log.path()).unwrap().lines().count();
     assert_eq!(report["run"]["sessions"], resets - 1);
 }
@@ -34,7 +34,7 @@ fn the_reset_command_runs_before_each_session_and_at_the_end() {
 #[cfg(unix)]
 #[test]
 fn a_failed_reset_stops_the_run() {
-    let report = check_fixture(&["--reset", "false"], &["--plain"]);
+    let report = check_live(&["--reset", "false"], &["--plain"]);
     let cause = report["servers"][0]["untested"]["cause"].as_str().unwrap();
     assert!(cause.contains("--reset"), "{cause}");
 }

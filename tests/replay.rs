@@ -110,7 +110,15 @@ fn a_fault_that_does_not_come_again_keeps_its_evidence_and_says_so() {
     let folder = tempfile::tempdir().unwrap();
     // The fault is off in each launch after the first crash.
     let first_run_only = r#"[ -e "$1/over" ] && exec "$0"; "$0" --fault tool-crashes; [ $? = 0 ] || { : > "$1/over"; exit 1; }"#;
-    let words = ["--", "sh", "-c", first_run_only, fixture(), folder.path().to_str().unwrap()];
+    let words = [
+        "--sandbox=off",
+        "--",
+        "sh",
+        "-c",
+        first_run_only,
+        fixture(),
+        folder.path().to_str().unwrap(),
+    ];
     let report = report(&[&["--revision", HANDSHAKE, "--call", "list_tags"], &words[..]].concat());
     assert_eq!(errors(&report), ["error server-crash: tool list_tags"]);
     let finding = &report["findings"][0];

@@ -12,7 +12,7 @@ use mcp_conform_suite::secrets::looks::is_words;
 use crate::render::print;
 
 const EXAMPLES: &str = r#"  mcp-conform --cmd "python server.py"          Check a stdio server
-  mcp-conform --call all -- node index.js       ...and call all of its tools
+  mcp-conform -- node index.js                  The same, without the quotes
   mcp-conform --url http://localhost:8000/mcp   Check a server over HTTP
   mcp-conform --host-config .mcp.json           Check the servers of a host"#;
 

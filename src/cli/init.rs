@@ -77,7 +77,7 @@ pub async fn run(mut args: InitArgs, given: &ArgMatches) -> Result<ExitCode> {
     let option = args.options.run.config.map(|path| format!(" --config {}", path.display()));
     let next = format!("Run `mcp-conform{}` to check the server.", option.unwrap_or_default());
     let advice = if call.is_empty() && !others.is_empty() {
-        "\nNone of the numbered tools is allowed yet; `call` in that file allows them."
+        "\nNone of the numbered tools is allowed outside the sandbox yet; `call` in that file allows them."
     } else {
         ""
     };
@@ -90,14 +90,19 @@ fn tools(report: &Report) -> impl Iterator<Item = &Tool> {
 }
 
 fn overview(read_only: &[&Tool], others: &[&Tool]) -> String {
-    let mut text = format!("Found {}.\n", words::count(read_only.len() + others.len(), "tool"));
+    let mut text = format!(
+        "Found {}. In the sandbox, all are called.\n",
+        words::count(read_only.len() + others.len(), "tool")
+    );
     if !read_only.is_empty() {
         let names: Vec<_> = read_only.iter().map(|tool| escape::line(&tool.name)).collect();
-        text +=
-            &format!("\nMarked read-only, so called by default: {}\n", words::some_of(&names, 20));
+        text += &format!(
+            "\nMarked read-only, so also called outside it: {}\n",
+            words::some_of(&names, 20)
+        );
     }
     if !others.is_empty() {
-        text += "\nNot marked read-only, so called only if you allow it:\n";
+        text += "\nNot marked read-only, so called outside it only if you allow that:\n";
     }
     for (number, tool) in (1..).zip(others) {
         let description = tool.definition["description"].as_str().unwrap_or_default();
@@ -116,7 +121,7 @@ fn overview(read_only: &[&Tool], others: &[&Tool]) -> String {
 fn choose(tools: &[&Tool]) -> Result<Vec<String>> {
     loop {
         let answer =
-            ask("\nCalls use made-up arguments, and may change data. Which may be called?\n\
+            ask("\nCalls outside the sandbox may change your data. Which tools may get them?\n\
              Numbers, names or `all`; Enter for none of these")?;
         match understand(&answer, tools) {
             Ok(call) => return Ok(call),
@@ -207,7 +212,7 @@ fn file_text(
             names.join(" and ")
         ));
     }
-    text += "\n# Tools marked read-only are called by default. Add others by name or glob, or \"all\".\n";
+    text += "\n# Outside the sandbox, only tools marked read-only are called. Add others by name or glob, or \"all\".\n";
     text += &match call {
         [] => {
             let readers = others.iter().filter(|tool| safety::looks_like_reader(&tool.name));

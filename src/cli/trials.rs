@@ -153,6 +153,7 @@ impl<'a> Trials<'a> {
                 Access::Http { launch, .. } => *launch = Some(built.launch.clone()),
             }
         }
+        runner.settings.writable.extend(environment.as_ref().and_then(Environment::log));
         self.progress("checking", version);
         let mut report = runner.run(&Job::Check, &mut self.interruption).await.report;
         self.is_interrupted = report.run.interrupted;

@@ -92,14 +92,20 @@ async fn replay(live: &RunConfig, scripts: &[Script]) -> (Pass, Option<Protectio
 async fn sealed(live: &RunConfig, job: &Job) -> Result<Sealed, CannotTest> {
     let may_go_live = live.settings.sandbox != SandboxMode::Require;
     let began = Instant::now();
-    let (first, refusal) = attempt(live, job, timing::BLOCKED_START).await?;
-    let is_broken = !first.has_started
+    let (mut first, refusal) = attempt(live, job, timing::BLOCKED_START).await?;
+    let is_silent = !first.has_started
         && began.elapsed() >= live.settings.timeout.min(timing::LEAST_HTTP_START);
-    // A server that is silent for no reason of ours would only keep us waiting once more.
-    if live.monitor.is_interrupted()
-        || is_broken && refusal.is_none()
-        || !needs_outside(&first, live, &refusal)
-    {
+    // If that is for no reason of ours, it would only keep us waiting once more.
+    if is_silent && refusal.is_none() {
+        let more =
+            "If the command first builds something, do that beforehand: a sandbox keeps nothing.";
+        if let Err(reason) = &mut first.outcome {
+            reason.fix =
+                Some(Vec::from_iter(reason.fix.as_deref().into_iter().chain([more])).join(" "));
+        }
+        return Ok(Sealed { pass: first, warm_up: None });
+    }
+    if live.monitor.is_interrupted() || !needs_outside(&first, live, &refusal) {
         return Ok(Sealed { pass: first, warm_up: None });
     }
     let reason = why_not_sealed(&first, refusal.as_ref());

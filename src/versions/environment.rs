@@ -74,6 +74,11 @@ impl Environment {
         self.slot.keep(COPY);
     }
 
+    /// An empty file that the server has to write for [`Self::verify`].
+    pub fn log(&self) -> Option<PathBuf> {
+        self.witness.as_ref().map(python::Witness::log)
+    }
+
     /// Once the server has run: fails unless it loaded the SDK from here.
     pub fn verify(&self) -> Result<(), CannotTest> {
         self.witness.as_ref().map_or(Ok(()), python::Witness::verify)

@@ -156,7 +156,8 @@ fn permissions_do_not_follow_to_another_server() {
     fs::write(folder.path().join("host.json"), json!({"mcpServers": {"real": entry}}).to_string())
         .unwrap();
     fs::write(folder.path().join("mcp-conform.toml"), noisy_config("call = 'all'")).unwrap();
-    let ran = run(folder.path(), &["--host-config", "host.json", "--format", "json"]);
+    let ran =
+        run(folder.path(), &["--host-config", "host.json", "--format", "json", "--sandbox=off"]);
     assert!(ran.stderr.contains("does not use its call"), "{}", ran.stderr);
     assert!(ran.stdout.contains("not-allowed"));
     assert!(!fs::read_to_string(journal).unwrap_or_default().contains("delete_note"));
@@ -220,7 +221,7 @@ fn init_writes_a_file_with_which_a_bare_command_checks() {
     assert!(!fs::read_to_string(&file).unwrap().contains("s3cret"));
     assert!(run(here, &args).stderr.contains("--force"));
 
-    assert_eq!(run(here, &["--report", "r.json"]).code, 0);
+    assert_eq!(run(here, &["--report", "r.json", "--sandbox=off"]).code, 0);
     let report = stored(&here.join("r.json"));
     assert_eq!(report["run"]["seed"], 5);
     let tools = report["servers"][0]["tools"].as_array().unwrap();

@@ -1,4 +1,4 @@
-//! The client that accepts never approves what the user did not allow.
+//! Outside a sandbox, the client that accepts never approves what the user did not allow.
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use crate::support::*;
 fn outcomes(oddity: &str, options: &[&str]) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     let journal = folder.path().join("journal");
-    check_fixture(options, &["--oddity", oddity, "--journal", journal.to_str().unwrap()]);
+    check_live(options, &["--oddity", oddity, "--journal", journal.to_str().unwrap()]);
     let name =
         |line| serde_json::from_str::<Value>(line).unwrap()["name"].as_str().map(String::from);
     let text = std::fs::read_to_string(journal).unwrap();

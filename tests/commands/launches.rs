@@ -1,4 +1,4 @@
-//! How often a server is launched, and what happens when it cannot run twice at once.
+//! How often a live server is launched, and what happens when it cannot run twice at once.
 #![cfg(unix)]
 
 use serde_json::Value;
@@ -9,7 +9,7 @@ use crate::support::*;
 fn check_through(script: &str, options: &[&str], switches: &[&str]) -> (Value, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let cwd = ["--cwd", folder.path().to_str().unwrap(), "--call", "none", "--call", "list_tags"];
-    let command = ["--", "sh", "-c", script, "sh", fixture()];
+    let command = ["--sandbox=off", "--", "sh", "-c", script, "sh", fixture()];
     (report(&[options, &cwd, &command, switches].concat()), folder)
 }
 

@@ -1,16 +1,14 @@
-//! However mcp-conform ends, the server and what it started end too.
+//! However mcp-conform ends, a live server and what it started end too.
 #![cfg(target_os = "linux")]
 
 use std::fs;
 use std::process::{Child, Command, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::{PRODUCT, fixture};
+use crate::support::{PRODUCT, eventually, fixture};
 use tempfile::TempDir;
 
 /// Ignores SIGTERM and starts two children, one in a session of its own. All note their ids.
@@ -28,7 +26,17 @@ impl Run {
     fn start(options: &[&str], server: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut command = Command::new(PRODUCT);
-        command.args(options).args(["--report", "r.json", "--", "sh", "-c", WRAPPER, "sh"]);
+        command.args(options).args([
+            "--sandbox",
+            "off",
+            "--report",
+            "r.json",
+            "--",
+            "sh",
+            "-c",
+            WRAPPER,
+            "sh",
+        ]);
         command.args(server).current_dir(folder.path()).stdout(Stdio::null());
         Self { product: command.spawn().unwrap(), folder }
     }
@@ -51,14 +59,6 @@ impl Run {
 
     fn report(&self) -> Value {
         serde_json::from_slice(&fs::read(self.folder.path().join("r.json")).unwrap()).unwrap()
-    }
-}
-
-fn eventually(mut condition: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !condition() {
-        assert!(started.elapsed() < Duration::from_secs(180), "it never happened");
-        sleep(Duration::from_millis(10));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Which tools are called and with what, as the server's own journal and data have it.
+//! Which tools are called in live launches and with what, as the server's own journal and data have it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,7 +14,7 @@ const WRITERS: [&str; 3] = ["save_note", "delete_note", "enable_archive"];
 /// The arguments of each call, by tool.
 fn calls(options: &[&str], switches: &[&str]) -> BTreeMap<String, Vec<Value>> {
     let journal = tempfile::NamedTempFile::new().unwrap();
-    check_fixture(options, &[switches, &["--journal", journal.path().to_str().unwrap()]].concat());
+    check_live(options, &[switches, &["--journal", journal.path().to_str().unwrap()]].concat());
     let mut calls: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for line in std::fs::read_to_string(journal).unwrap().lines() {
         let call: Value = serde_json::from_str(line).unwrap();
@@ -62,7 +62,7 @@ fn the_files_permission_is_not_for_another_command() {
     fs::write(&file, text).unwrap();
     let status = |switches| {
         let options = ["--config", file.to_str().unwrap(), "--revision", "2024-11-05"];
-        status_of(&check_fixture(&options, switches), "save_note")
+        status_of(&check_live(&options, switches), "save_note")
     };
     assert_eq!(status(&[]), "succeeded");
     assert_eq!(status(&["--oddity", "reader-open-world"]), "not-allowed");
@@ -95,7 +95,14 @@ impl Shop {
     }
 
     fn test(&self, options: &[&str], arguments: &[&str]) -> Value {
-        report(&[options, &["--cwd", &self.file(""), "--", "python3", SHOP], arguments].concat())
+        report(
+            &[
+                options,
+                &["--sandbox=off", "--cwd", &self.file(""), "--", "python3", SHOP],
+                arguments,
+            ]
+            .concat(),
+        )
     }
 }
 

@@ -12,12 +12,7 @@ fn no_ordinary_server_has_an_error() {
         let revisions = tested["revisions"].as_object().unwrap().len();
         let one_worked =
             tested["tools"].as_array().unwrap().iter().any(|tool| tool["status"] == "succeeded");
-        // That one's only tool is unmarked, so it gets no id that exists.
-        let should_work = server["name"] != "user-lookup";
-        if report["verdict"] == "pass"
-            && revisions >= 4
-            && one_worked == should_work
-            && tested["sdk"].is_string()
+        if report["verdict"] == "pass" && revisions >= 4 && one_worked && tested["sdk"].is_string()
         {
             return Ok(());
         }
@@ -28,10 +23,10 @@ fn no_ordinary_server_has_an_error() {
 
 #[test]
 #[ignore = "needs MCP_CONFORM_SDKS"]
-fn a_tutorial_server_is_told_how_to_have_its_tools_called() {
+fn without_a_sandbox_a_tutorial_server_is_told_how_to_have_its_tools_called() {
     let notes = sdk_server("notes");
     let run = product()
-        .args(["--revision", "2025-11-25", "--timeout", "90s", "--"])
+        .args(["--revision", "2025-11-25", "--sandbox=off", "--timeout", "90s", "--"])
         .args(argv(&notes))
         .assert()
         .success();

@@ -71,7 +71,8 @@ fn a_reply_that_a_rate_limit_holds_back_is_no_finding() {
 fn the_clock_cuts_the_calls_of_a_slow_tool_short_and_keeps_their_order() {
     let distinct_calls = |limit: &str, delay: &str| {
         let journal = tempfile::NamedTempFile::new().unwrap();
-        let options = ["--call", "none", "--call", "count_by_year", "--limit", limit];
+        let options =
+            ["--call", "none", "--call", "count_by_year", "--limit", limit, "--sandbox=off"];
         let report =
             check(&options, &["--delay", delay, "--journal", journal.path().to_str().unwrap()]);
         let mut calls: Vec<String> = Vec::new();

@@ -132,7 +132,9 @@ fn a_reproducer_relies_on_nothing_that_earlier_sessions_left_in_a_launched_serve
 #[test]
 fn a_launch_that_fails_is_explained() {
     let other = Relay::answering(|_| response("200 OK", "", ""));
-    assert_has(&reason(&launched(other.address.port(), &[fixture()])), "already in use");
+    let url = format!("http://{}/mcp", other.address);
+    let taken = check_briefly(&url, &["--sandbox=off", "--", fixture()]);
+    assert_has(&reason(&taken), "already in use");
     assert_eq!(other.text(), "");
     assert_has(
         &reason(&launched(free_port(), &[fixture(), "--no-such-option"])),

@@ -68,3 +68,13 @@ fn the_check_takes_inputs_as_text_and_publishes_its_summary() {
     assert_eq!(run("check", here, &known), (Some(0), "verdict=pass\n".into()));
     assert_eq!(run("check", here, &[("cmd", "absent")]), (Some(2), "verdict=untested\n".into()));
 }
+
+#[test]
+fn only_a_hosted_runner_has_its_settings_changed() {
+    let action = action();
+    let steps = action["runs"]["steps"].as_array().unwrap().iter();
+    let mut changing =
+        steps.filter(|step| step["run"].as_str().is_some_and(|it| it.contains("sudo")));
+    let condition = "runner.os == 'Linux' && runner.environment == 'github-hosted'";
+    assert_eq!((&changing.next().unwrap()["if"], changing.next()), (&condition.into(), None));
+}

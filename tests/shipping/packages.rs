@@ -57,7 +57,16 @@ fn each_package_runs_the_check() {
 fn behaves_as_the_program(here: &Path, program: impl Fn() -> Command) {
     let check = |script: &str| {
         let mut command = program();
-        command.args(SHORT).args(["--report", "r.json", "--", "sh", "-c", script, fixture()]);
+        command.args(SHORT).args([
+            "--sandbox=off",
+            "--report",
+            "r.json",
+            "--",
+            "sh",
+            "-c",
+            script,
+            fixture(),
+        ]);
         command.current_dir(here).env_remove("GITHUB_ACTIONS").stdout(Stdio::null());
         command
     };

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::sync::{LazyLock, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use assert_cmd::Command;
 use serde_json::Value;
@@ -56,6 +56,11 @@ pub fn report(args: &[&str]) -> Value {
 /// The report on the fixture server, over stdio.
 pub fn check_fixture(options: &[&str], switches: &[&str]) -> Value {
     report(&[options, &["--", fixture()], switches].concat())
+}
+
+/// The same with no sandbox, so that what it writes stays.
+pub fn check_live(options: &[&str], switches: &[&str]) -> Value {
+    check_fixture(&[options, &["--sandbox", "off"]].concat(), switches)
 }
 
 /// Each finding as `severity rule: subject`.
@@ -136,4 +141,12 @@ pub fn for_each<T: Send>(cases: Vec<T>, test: impl Fn(T) -> Result<(), String> +
     });
     let complaints = complaints.into_inner().unwrap();
     assert!(complaints.is_empty(), "{} failed:\n{}", complaints.len(), complaints.join("\n"));
+}
+
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(120), "it never happened");
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }

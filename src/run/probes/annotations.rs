@@ -1,4 +1,4 @@
-//! Calls that show whether a tool's annotations hold, where the sandbox has given cause for doubt.
+//! Calls that show whether a tool's annotations hold. Only a sealed launch can afford them.
 
 use std::rc::Rc;
 
@@ -23,7 +23,7 @@ pub async fn test_claims(client: &mut Client) {
         return;
     }
     client.begin(Some(Stage::Generated));
-    let mut suspects = Vec::new();
+    let (mut suspects, mut in_memory) = (Vec::new(), Vec::new());
     for tool in tools_of_shard(client) {
         let mut seen = client.observed(&tool);
         if let Some(arguments) = seen.contacting.take().filter(|_| tool.claims.is_closed_world) {
@@ -32,10 +32,18 @@ pub async fn test_claims(client: &mut Client) {
             }
         }
         let has_lost = seen.losing.get().is_some();
-        let arguments = seen.losing.take().or(seen.changing.take());
-        suspects.extend(
-            arguments.filter(|_| tool.claims.limit_changes()).map(|it| (tool, it, has_lost)),
-        );
+        match seen.losing.take().or(seen.changing.take()) {
+            Some(arguments) if tool.claims.limit_changes() => {
+                suspects.push((tool, arguments, has_lost))
+            }
+            None if tool.claims.is_idempotent => in_memory.push(tool),
+            _ => {}
+        }
+    }
+    for tool in in_memory.into_iter().take(MOST_SUSPECTS) {
+        if let Some(arguments) = client.knowledge.of(&tool).working_arguments.clone() {
+            call_between_reads(client, &tool, &arguments).await;
+        }
     }
     // Readers go first, while the data is as it was.
     suspects.sort_by_key(|(tool, ..)| (!tool.claims.is_read_only, tool.effects().may_destroy()));
@@ -46,12 +54,16 @@ pub async fn test_claims(client: &mut Client) {
             launches += 1;
             client.start_afresh().await;
         }
-        let witnesses = witnesses(client, &tool, &arguments);
+        call_between_reads(client, &tool, &arguments).await;
+    }
+}
+
+async fn call_between_reads(client: &mut Client, tool: &Tool, arguments: &Value) {
+    let witnesses = witnesses(client, tool, arguments);
+    read(client, &witnesses).await;
+    for _ in 0..1 + usize::from(tool.claims.is_idempotent) {
+        call(client, tool, arguments.clone()).await;
         read(client, &witnesses).await;
-        for _ in 0..1 + usize::from(tool.claims.is_idempotent) {
-            call(client, &tool, arguments.clone()).await;
-            read(client, &witnesses).await;
-        }
     }
 }
 
@@ -61,8 +73,12 @@ fn witnesses(client: &mut Client, suspect: &Tool, given: &Value) -> Vec<(&'stati
         let seen = client.observed(tool);
         tool.name != suspect.name && tool.seems_to_read() && seen.losing.get().is_none()
     };
+    // One that changes a file itself would do so before its own turn as a suspect.
+    let readers = client.tools().into_iter().filter(is_witness);
+    let (quiet, others): (Vec<_>, _) =
+        readers.partition(|it| client.observed(it).changing.get().is_none());
     let mut calls = Vec::new();
-    for tool in Vec::from_iter(client.tools().into_iter().filter(is_witness)) {
+    for tool in if quiet.is_empty() { others } else { quiet } {
         let Some(Value::Object(mut arguments)) =
             client.knowledge.of(&tool).working_arguments.clone()
         else {

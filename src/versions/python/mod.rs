@@ -243,7 +243,7 @@ impl Venv<'_> {
 }
 
 impl Witness {
-    fn log(&self) -> PathBuf {
+    pub fn log(&self) -> PathBuf {
         self.environment.join("imports.txt")
     }
 

@@ -26,7 +26,8 @@ impl Generator {
                 true => (Vec::new(), MOST_KNOWN),
                 false => (pool.matching(tool, &node.name), MOST_OWN_FOR_READER),
             };
-            for value in own.iter().take(most_own).chain(read) {
+            let others = read.into_iter().filter(|value| !own.contains(value));
+            for value in own.iter().take(most_own).chain(others) {
                 let value = converted(node, value).filter(|value| !known.contains(value));
                 known.extend(value.filter(|value| own.contains(value) || is_useful(node, value)));
                 if known.len() == MOST_KNOWN {

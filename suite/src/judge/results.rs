@@ -230,7 +230,8 @@ impl Results {
             .max_by_key(|limits| limits.memory_in_use);
         let quota = Quota::new(&limits.unwrap_or_default());
         let definitions = |kind: Kind| -> Vec<Value> {
-            let items = fullest(kind).into_iter().flat_map(|session| session.catalog.items(kind));
+            let items =
+                fullest(kind).into_iter().flat_map(|session| session.catalog.original_items(kind));
             items.map(|item| quota.copy(item.value, kind.key())).collect()
         };
         let tools = fullest(Kind::Tools).map(|session| session.catalog.tools()).unwrap_or_default();

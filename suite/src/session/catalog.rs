@@ -15,6 +15,8 @@ use crate::subject::Subject;
 pub struct Catalog {
     /// The latest walk of each kind that came to an end.
     listings: [Option<Rc<Listing>>; 4],
+    /// The same when a tool that may write was first called.
+    before_writes: Option<[Option<Rc<Listing>>; 4]>,
     tools: Rc<Tools>,
 }
 
@@ -31,6 +33,16 @@ impl Catalog {
 
     pub fn items(&self, kind: Kind) -> impl Iterator<Item = Item<'_>> {
         self.listing(kind).into_iter().flat_map(|listing| listing.items())
+    }
+
+    /// Without what our own calls have added or removed.
+    pub fn original_items(&self, kind: Kind) -> impl Iterator<Item = Item<'_>> {
+        let before = self.before_writes.as_ref().and_then(|all| all[kind as usize].as_ref());
+        before.or(self.listing(kind)).into_iter().flat_map(|listing| listing.items())
+    }
+
+    pub(super) fn note_write(&mut self) {
+        self.before_writes.get_or_insert_with(|| self.listings.clone());
     }
 
     /// The items that a request can name.

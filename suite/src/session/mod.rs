@@ -328,6 +328,9 @@ impl Session {
                 }
                 _ => {}
             }
+            if sent.tool.as_ref().is_some_and(|tool| tool.changes_state) {
+                self.catalog.note_write();
+            }
             self.pairing.add(&sent);
             watch(self, Observation::Sent(&sent));
             if let Some(exchange) = answered {

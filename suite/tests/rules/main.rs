@@ -37,8 +37,8 @@ macro_rules! areas {
 }
 
 areas!(
-    advice authorization client_features conforming content http jsonrpc lifecycle prompts resources
-    stdio subscriptions tasks tools utilities
+    advice annotations authorization client_features conforming content http jsonrpc lifecycle
+    prompts resources stdio subscriptions tasks tools utilities
 );
 
 fn check(area: &str) {

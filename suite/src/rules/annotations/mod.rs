@@ -4,7 +4,6 @@ mod readings;
 mod suggest;
 
 use std::collections::HashMap;
-use std::rc::Rc;
 
 pub use self::readings::REPEATS;
 use self::readings::{Difference, Readings};
@@ -114,66 +113,52 @@ fn violation(tool: &Tool, call: &Sent, message: String) -> Violation {
     Violation::new(tool.subject(), message).showing([call.message.excerpt()])
 }
 
-/// Judges each call that changed a file by what readers returned before and after it.
+/// Judges each call that changed a file, and each repeated one, by what readers returned around it.
 fn judge_readings(cx: &mut Context) {
     let history = &cx.session.history;
-    let is_suspect = |call: &&Rc<Sent>| {
-        call.tool.as_ref().is_some_and(|tool| tool.claims.limit_changes())
-            && call.touches().iter().any(Touch::changes_data)
+    let is_suspect = |call: &Sent, claims: Claims| {
+        claims.is_idempotent
+            || claims.limit_changes() && call.touches().iter().any(Touch::changes_data)
     };
-    let is_idempotent =
-        |call: &Rc<Sent>| call.tool.as_ref().is_some_and(|it| it.claims.is_idempotent);
-    if !history.iter().any(|call| is_suspect(&call) || is_idempotent(call)) {
+    let calls = history.iter().filter_map(|call| Some((call, call.tool.as_ref()?)));
+    let suspects = Vec::from_iter(calls.filter(|(call, tool)| is_suspect(call, tool.claims)));
+    if suspects.is_empty() {
         return;
     }
     let readings = Readings::of(history);
-    for call in history {
-        let Some(tool) = &call.tool else { continue };
-        let Claims { is_read_only, is_additive, is_idempotent, .. } = tool.claims;
-        let is_repeat = is_idempotent && readings.repeats_last_write(call);
-        let change = call.touches().iter().find(|it| it.changes_data()).cloned();
-        let Some(change) = change.filter(|_| is_suspect(&call)) else {
-            let is_watched = cx.session.sandbox.as_ref().is_some_and(|it| !it.is_unwatched);
-            if is_repeat && is_watched {
-                cx.pass(Rule::IdempotentToolChangesMore);
-            }
-            continue;
-        };
+    for (call, tool) in suspects {
+        let (claims, touches) = (tool.claims, call.touches());
+        let change = touches.iter().find(|it| it.changes_data());
         let differences = readings.around(call);
-        let mut judge = |rule, claim: &str, test: &dyn Fn(&Difference) -> bool| match differences
-            .iter()
-            .find(|it| test(it))
-        {
-            Some(difference) => {
+        let mut judge = |rule, claim: &str, test: &dyn Fn(&Difference) -> bool| {
+            if let Some(difference) = differences.iter().find(|it| test(it)) {
                 let reader = difference.reader().subject(cx.session);
+                let deed = change.map_or_else(|| "changed its state".to_owned(), Touch::to_string);
                 let message = format!(
-                    "it is marked {claim} {change}, and {reader} then returned something else"
+                    "it is marked {claim} {deed}, and {reader} then returned something else"
                 );
                 cx.fail(rule, violation(tool, call, message).showing(difference.excerpts()));
+            } else if !differences.is_empty() {
+                cx.pass(rule);
             }
-            None if differences.is_empty() => {}
-            None => cx.pass(rule),
         };
-        if is_read_only {
+        if claims.is_read_only {
             judge(Rule::ReadOnlyToolChangesData, "read-only, but", &|it| it.is_in_words());
         }
-        if is_additive {
+        if claims.is_additive && change.is_some() {
             // What has left one list may only have been closed, or put in another.
-            let told = format!(
-                "{} {}",
-                tool.name,
-                tool.definition.text("description").unwrap_or_default()
-            );
+            let description = tool.definition.text("description").unwrap_or_default();
+            let may_remove = speaks_of_loss(&format!("{} {description}", tool.name));
             let is_removal =
-                |it: &Difference| it.is_now_failing() || it.loses_words() && speaks_of_loss(&told);
+                |it: &Difference| it.is_now_failing() || may_remove && it.loses_words();
             judge(Rule::NonDestructiveToolRemovesData, "not destructive, but", &is_removal);
         }
-        if is_repeat {
+        if claims.is_idempotent && readings.repeats_last_write(call) {
             let (rule, claim) =
                 (Rule::IdempotentToolChangesMore, "idempotent, but the same call again");
             judge(rule, claim, &|it| it.is_in_words() || it.is_in_amounts());
             if let Some(new) =
-                call.touches().iter().find(|it| it.kind == TouchKind::Created && it.changes_data())
+                touches.iter().find(|it| it.kind == TouchKind::Created && it.changes_data())
             {
                 cx.fail(rule, violation(tool, call, format!("it is marked {claim} {new}")));
             }
