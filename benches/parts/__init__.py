@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import packages
 from settings import Settings
 
-from parts import check, commands, faults, fuzz, load, memory, scale, sdk_fuzz
+from parts import check, commands, faults, fuzz, load, memory, sandbox, scale, sdk_fuzz
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ PARTS = {
     "fuzz": Part(fuzz.measure, fuzz.install),
     "sdk-fuzz": Part(sdk_fuzz.measure),
     "check": Part(check.measure),
+    "sandbox": Part(sandbox.measure),
     "commands": Part(commands.measure, packages.install_official),
     "scale": Part(scale.measure),
     "memory": Part(memory.measure, is_default=False),

@@ -10,6 +10,7 @@ from page import measured, table, times
 from process import run, scratch
 from settings import Settings
 
+TALLY = "tally"
 CALLS_PER_TALLY_BYTE = 100
 
 # The command for a server, an amount of work and a scratch folder.
@@ -25,7 +26,7 @@ def our_fuzzers(settings: Settings) -> dict[str, Fuzzer]:
     """Their amount is in seconds."""
 
     def fuzzer(*options: str) -> Fuzzer:
-        argv = [settings.ours, "fuzz", "--seed", "1", *options]
+        argv = [settings.ours, "fuzz", "--seed", "1", "--allow-write", TALLY, *options]
         return lambda server, amount, _: [*argv, "--duration", f"{amount}s", "--", *server]
 
     return {"**mcp-conform**": fuzzer(), "mcp-conform `--jobs 1`": fuzzer("--jobs", "1")}
@@ -54,7 +55,8 @@ def peer_fuzzers(settings: Settings) -> dict[str, Fuzzer]:
 
 def calls_and_seconds(settings: Settings, fuzzer: Fuzzer, amount: int) -> tuple[int, float]:
     with scratch() as folder:
-        tally = folder / "tally"
+        tally = folder / TALLY
+        tally.touch()
         server = [settings.fixture, "--plain", "--tally", str(tally)]
         seconds = run(fuzzer(server, amount, folder), folder).expect(0).seconds
         return tally.stat().st_size * CALLS_PER_TALLY_BYTE, seconds

@@ -7,6 +7,7 @@ use mcp_conform_suite::report::{
     Finding, Launches, Outcome, Report, RequirementOutcome, Server, Tool, ToolStatus,
     TransportKind, Verdict,
 };
+use mcp_conform_suite::touch::Touch;
 use mcp_conform_suite::{policy, safety};
 
 use super::words::{self, count, some_of};
@@ -196,13 +197,16 @@ fn touched(servers: &[Server]) -> Row {
             }
         }
         lines.extend(alike.into_iter().map(|((change, refusal), names)| {
-            let tried = refusal.map(|touch| format!("tried to reach {}", touch.target));
-            let did = Vec::from_iter(change.map(ToString::to_string).into_iter().chain(tried));
+            let did = Vec::from_iter(change.into_iter().chain(refusal).map(deed));
             qualified(server, &format!("{}: {}", some_of(&names, 3), did.join(", ")))
         }));
     }
     let lines = words::capped(lines, NAMES_SHOWN);
     Row { label: "touched".into(), parts: lines.into_iter().map(Part::Prose).collect() }
+}
+
+pub fn deed(touch: &Touch) -> String {
+    if touch.is_refusal() { format!("tried to reach {}", touch.target) } else { touch.to_string() }
 }
 
 fn gaps(servers: &[Server]) -> Row {
