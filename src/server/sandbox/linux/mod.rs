@@ -56,6 +56,16 @@ pub struct Sandboxes {
     shared: Rc<Shared>,
     /// The one that showed that a sandbox can be made here.
     first: RefCell<Option<Rc<Sandbox>>>,
+    /// It is begun ahead of need, since the kernel makes no new namespaces while it removes old ones.
+    next: RefCell<Option<Unfinished>>,
+}
+
+/// A sandbox that its keeper is still setting up.
+struct Unfinished {
+    process: Child,
+    control: UnixStream,
+    refusals: PipeReader,
+    missing: Vec<PathBuf>,
 }
 
 struct Shared {
@@ -96,21 +106,44 @@ impl Sandboxes {
         let (bytecode, first_refusal, clearing) = Default::default();
         let (layout, patience) = (Layout::of(&options), options.patience.into());
         let shared = Rc::new(Shared { layout, bytecode, patience, first_refusal, clearing });
-        let sandboxes = Self { shared, first: RefCell::default() };
+        let sandboxes = Self { shared, first: RefCell::default(), next: RefCell::default() };
         sandboxes.first.replace(Some(sandboxes.create().await?));
         Ok(sandboxes)
     }
 
     pub async fn create(&self) -> Result<Rc<Sandbox>, CannotTest> {
-        match self.first.take() {
-            Some(first) => Ok(first),
-            None => Sandbox::create(&self.shared).await.map(Rc::new).map_err(explain),
+        if let Some(first) = self.first.take() {
+            return Ok(first);
         }
+        let begin = || Unfinished::begin(self.shared.layout.as_of_now());
+        let unfinished = match self.next.take() {
+            Some(next) if !next.missing.iter().any(|path| path.exists()) => Ok(next),
+            outdated => {
+                outdated.into_iter().for_each(|next| next.discard(&self.shared));
+                begin()
+            }
+        };
+        self.next.replace(begin().ok());
+        unfinished.map_err(explain)?.finish(&self.shared).await.map(Rc::new).map_err(explain)
     }
 
     /// What the server first tried to reach, in any of the sandboxes.
     pub fn first_refusal(&self) -> Option<Touch> {
         self.shared.first_refusal.get().cloned()
+    }
+}
+
+impl Drop for Sandboxes {
+    fn drop(&mut self) {
+        self.next.take().into_iter().for_each(|next| next.discard(&self.shared));
+    }
+}
+
+impl Shared {
+    fn clear_away(&self, clear: impl FnOnce() + Send + 'static) {
+        let mut clearing = self.clearing.borrow_mut();
+        clearing.retain(|thread| !thread.is_finished());
+        clearing.extend(std::thread::Builder::new().spawn(clear));
     }
 }
 
@@ -132,25 +165,30 @@ fn explain(error: io::Error) -> CannotTest {
     CannotTest::new(format!("no sandbox can be made here ({error})")).fix(fix)
 }
 
-impl Sandbox {
-    async fn create(shared: &Rc<Shared>) -> io::Result<Self> {
+impl Unfinished {
+    fn begin(layout: Layout) -> io::Result<Self> {
         let (control, theirs) = UnixStream::pair()?;
         let (refusals, writer) = io::pipe()?;
         fcntl(&refusals, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let layout = shared.layout.as_of_now();
+        control.set_read_timeout(Some(timing::SANDBOX))?;
+        let line = serde_json::to_string(&layout)?;
         // It stays in our process group, where it is not taken for a server's.
-        let mut process = std::process::Command::new(OWN_PROGRAM)
+        let process = std::process::Command::new(OWN_PROGRAM)
             .arg0(keeper::NAME)
             .env_clear()
             .stdin(OwnedFd::from(theirs))
             .stdout(writer)
             .stderr(Stdio::null())
             .spawn()?;
-        let (line, bytecode) = (serde_json::to_string(&layout)?, shared.bytecode.clone());
+        // A keeper that failed at once has left its reason, and reads no more.
+        _ = writeln!(&control, "{line}");
+        Ok(Self { process, control, refusals, missing: layout.missing })
+    }
+
+    async fn finish(self, shared: &Rc<Shared>) -> io::Result<Sandbox> {
+        let Self { mut process, control, refusals, missing } = self;
+        let bytecode = shared.bytecode.clone();
         let set_up = tokio::task::spawn_blocking(move || {
-            control.set_read_timeout(Some(timing::SANDBOX))?;
-            // A keeper that failed at once has left its reason, and reads no more.
-            _ = writeln!(&control, "{line}");
             let (init, layer) = channel::receive(&control)?;
             bytecode.restore(&root_of(init));
             Ok::<_, io::Error>((control, init, layer))
@@ -159,7 +197,7 @@ impl Sandbox {
             _ = process.kill();
             _ = process.wait();
         })?;
-        Ok(Self {
+        Ok(Sandbox {
             shared: shared.clone(),
             keeper: Some(Keeper { process, layer }),
             init,
@@ -168,10 +206,18 @@ impl Sandbox {
             unreported: RefCell::default(),
             refusal_at_start: OnceCell::new(),
             changes: RefCell::default(),
-            write_through: WriteThrough::new(root_of(init), layout.missing).into(),
+            write_through: WriteThrough::new(root_of(init), missing).into(),
         })
     }
 
+    fn discard(self, shared: &Shared) {
+        let Self { mut process, control, .. } = self;
+        drop(control);
+        shared.clear_away(move || _ = process.wait());
+    }
+}
+
+impl Sandbox {
     /// A command that runs `program` inside, with whatever else is given to it.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(OWN_PROGRAM);
@@ -253,13 +299,10 @@ impl Drop for Sandbox {
         self.write_through.get_mut().copy_all();
         _ = self.control.shutdown(std::net::Shutdown::Both);
         let (keeper, changes) = (self.keeper.take(), self.changes.take());
-        let clear = move || {
+        self.shared.clear_away(move || {
             drop(changes);
             keeper.into_iter().for_each(|mut keeper| _ = keeper.process.wait());
-        };
-        let mut clearing = self.shared.clearing.borrow_mut();
-        clearing.retain(|thread| !thread.is_finished());
-        clearing.extend(std::thread::Builder::new().spawn(clear));
+        });
     }
 }
 
