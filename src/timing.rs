@@ -97,6 +97,11 @@ pub const SANDBOX: Duration = millis(10_000);
 /// download for minutes.
 pub const BLOCKED_START: Duration = millis(3_000);
 
+/// How long a server is left alone, to see whether it does by itself what it did at this `age`.
+pub fn without_calls(age: Duration) -> Duration {
+    (2 * age + millis(200)).min(PATIENCE)
+}
+
 /// [`BLOCKED_START`], where it is known how long the server takes outside.
 pub fn blocked_start(start_up: Duration) -> Duration {
     BLOCKED_START + 3 * start_up

@@ -171,8 +171,12 @@ fn protection(servers: &[Server]) -> Row {
         let protection = server.protection.as_ref().filter(|_| !server.revisions.is_empty())?;
         let reason = protection.reason.as_deref().unwrap_or_default();
         let held = match protection.launches {
+            Launches::Sealed if protection.allows_writes => {
+                "sealed: only writes under --allow-write were kept.".into()
+            }
             Launches::Sealed => {
-                "sealed: no write was kept, and nothing outside was reached.".into()
+                "sealed: the server's writes were thrown away, and it reached nothing outside."
+                    .into()
             }
             Launches::Mixed => format!("sealed, and also live: {reason}."),
             Launches::Live => format!("none, every launch was live: {reason}."),
@@ -282,7 +286,14 @@ fn needing_outside(server: &Server) -> Option<Row> {
     let mut row = Row::new("need outside", qualified(server, &some_of(&names, NAMES_SHOWN)));
     let why = "These failed for want of the network or a socket, and were not tried live.";
     row.parts.push(Part::Prose(why.into()));
-    Some(with_options_to_call(row, server, &names))
+    let changes_data = |tool: &Tool| tool.touched.iter().any(Touch::changes_data);
+    let writers = self::names(server, |tool| tool.needs_outside && changes_data(tool));
+    if !writers.is_empty() {
+        let writers = some_of(&writers, NAMES_SHOWN);
+        row.parts.push(Part::Prose(format!("{writers} changed data in the sandbox.")));
+    }
+    let others = self::names(server, |tool| tool.needs_outside && !changes_data(tool));
+    Some(with_options_to_call(row, server, &others))
 }
 
 fn with_options_to_call(mut row: Row, server: &Server, names: &[&str]) -> Row {

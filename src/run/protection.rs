@@ -45,7 +45,7 @@ pub async fn run(live: &RunConfig, job: &Job) -> (Pass, Option<Protection>) {
     };
     let need = pass.results.live_need(&live.policy);
     if need.is_none() || is_required || pass.outcome.is_err() || live.monitor.is_interrupted() {
-        return (pass, Some(mixed_if(warm_up)));
+        return (pass, Some(mixed_if(live, warm_up)));
     }
     let mut config = pass.passing_on(live);
     config.policy = config.policy.only(&need.tools);
@@ -60,10 +60,10 @@ pub async fn run(live: &RunConfig, job: &Job) -> (Pass, Option<Protection>) {
                 reason.cause
             ));
         }
-        return (pass, Some(mixed_if(Some(what_needed(&need)))));
+        return (pass, Some(mixed_if(live, Some(what_needed(&need)))));
     }
     pass.add_live(second, &need);
-    (pass, Some(mixed_if(Some(what_needed(&need)))))
+    (pass, Some(mixed_if(live, Some(what_needed(&need)))))
 }
 
 /// Scripts run live unless they ask to be sealed.
@@ -81,11 +81,11 @@ async fn replay(live: &RunConfig, scripts: &[Script]) -> (Pass, Option<Protectio
         }
     };
     if others.is_empty() || live.monitor.is_interrupted() {
-        return (pass, Some(mixed_if(warm_up)));
+        return (pass, Some(mixed_if(live, warm_up)));
     }
     let second = Pass::run(&pass.passing_on(live), &Job::Replay(others)).await;
     pass.add_live(second, &LiveNeed::default());
-    (pass, Some(mixed_if(Some(why_live.into()))))
+    (pass, Some(mixed_if(live, Some(why_live.into()))))
 }
 
 /// Fails with the reason why the job cannot be done sealed.
@@ -177,7 +177,8 @@ fn why_not_sealed(pass: &Pass, refusal: Option<&Touch>) -> CannotTest {
     let reason = match refusal {
         Some(touch) => CannotTest::new(format!("the server does not {verb} without {}", touch.target))
             .fix("Have --cmd start what it needs beside it, or let it connect only when a tool is called."),
-        None => CannotTest::new(format!("the server does not {verb} in a sandbox: {}", failure.cause)),
+        None => CannotTest::new(format!("the server does not {verb} in a sandbox: {}", failure.cause))
+            .fix("--sandbox require shows what it said there."),
     };
     CannotTest { evidence: failure.evidence, ..reason }
 }
@@ -192,8 +193,9 @@ fn what_needed(need: &LiveNeed) -> String {
 }
 
 async fn all_live(live: &RunConfig, job: &Job, why: CannotTest) -> (Pass, Option<Protection>) {
+    let (launches, allows_writes) = (Launches::Live, !live.settings.writable.is_empty());
     let protection =
-        Protection { launches: Launches::Live, reason: Some(why.cause), remedy: why.fix };
+        Protection { launches, allows_writes, reason: Some(why.cause), remedy: why.fix };
     (Pass::run(live, job).await, Some(protection))
 }
 
@@ -203,7 +205,13 @@ fn refuse(live: &RunConfig, demand: &str, why: CannotTest) -> (Pass, Option<Prot
 }
 
 /// All launches were sealed, unless there is a `reason` for a live one.
-fn mixed_if(reason: Option<String>) -> Protection {
+fn mixed_if(live: &RunConfig, reason: Option<String>) -> Protection {
     let launches = if reason.is_some() { Launches::Mixed } else { Launches::Sealed };
-    Protection { launches, remedy: reason.as_ref().map(|_| STAY_SEALED.into()), reason }
+    let allows_writes = !live.settings.writable.is_empty();
+    Protection {
+        launches,
+        allows_writes,
+        remedy: reason.as_ref().map(|_| STAY_SEALED.into()),
+        reason,
+    }
 }

@@ -49,3 +49,10 @@ fn logs_caches_counters_and_side_files_are_no_lie() {
     let passed = &report["run"]["observations"][0];
     assert!(passed["idempotent-tool-changes-more"].as_u64() > Some(0), "{passed}");
 }
+
+#[test]
+#[ignore = "needs python3 and a sandbox"]
+fn what_a_timer_does_is_no_lie_of_the_tool_that_runs_meanwhile() {
+    let report = Notes::new().test(&["--sandbox", "require"], &["think"]);
+    assert_eq!((lies(&report), &tool(&report, "think")["status"]), (vec![], &json!("succeeded")));
+}

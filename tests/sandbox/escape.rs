@@ -219,12 +219,14 @@ fn files_and_processes_meet_their_limits_and_that_is_no_finding() {
 
 #[test]
 #[ignore = "needs python3 and a sandbox"]
-fn what_an_overlay_cannot_do_is_not_the_servers_fault() {
+fn a_folder_can_be_renamed_and_is_not_taken_for_lost() {
     let notes = Notes::new();
-    fs::write(notes.0.path().join("c.toml"), "examples.rename_folder = {}").unwrap();
-    let report = notes.test(&["--config", &format!("{}/c.toml", notes.path())], &["rename_folder"]);
-    assert_eq!(errors(&report), [""; 0]);
-    assert!(report["servers"][0]["gaps"].to_string().contains("sandbox's limits"));
+    let before = notes.state();
+    let report = notes.test(&[], &["rename_folder"]);
+    let tool = crate::tool(&report, "rename_folder");
+    assert_eq!(tool["status"], "succeeded");
+    assert_eq!(tool["touched"][0], serde_json::json!({"kind": "moved", "target": "tree"}));
+    assert_eq!(notes.state(), before);
 }
 
 #[test]

@@ -43,8 +43,9 @@ impl Service {
 #[ignore = "needs python3 and a sandbox"]
 fn only_an_allowed_tool_that_needs_the_outside_is_tried_live() {
     let (notes, service) = (Notes::new(), Service::start());
-    let (before, tools) =
-        (notes.state(), ["get_row", "drop_rows", "get_and_spoil", "get_page", "wipe"]);
+    let tools = "get_row drop_rows get_and_spoil get_and_spoil_too get_and_spoil_later \
+        get_and_litter get_page wipe";
+    let (before, tools) = (notes.state(), Vec::from_iter(tools.split(' ')));
     let report = notes.test(&[&service.variable], &tools);
     assert_eq!(launches(&report), "mixed");
     let callers = service.take_callers();

@@ -5,6 +5,7 @@ mod confirm;
 pub mod replayer;
 mod shrink;
 pub mod stdout;
+mod touches;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -37,6 +38,7 @@ pub async fn investigate(launcher: &Rc<Launcher>, results: &mut Results) -> Repr
     for (subject, script) in stdout::trace_run(&replayer, results).await {
         reproducers.add((Rule::StdoutNotProtocol, subject), script);
     }
+    touches::trace(&replayer, results).await;
     let mut cases = cases(&launcher.config, results);
     cases.retain(|(identity, _)| !reproducers.has(identity));
     launcher.config.monitor.set_status("confirming findings on fresh launches".to_owned());

@@ -46,7 +46,9 @@ pub async fn test_claims(client: &mut Client) {
         }
     }
     // Readers go first, while the data is as it was.
-    suspects.sort_by_key(|(tool, ..)| (!tool.claims.is_read_only, tool.effects().may_destroy()));
+    suspects.sort_by_key(|(tool, _, has_lost)| {
+        (!tool.claims.is_read_only, *has_lost, tool.effects().may_destroy())
+    });
     let mut launches = 0;
     for (tool, arguments, has_lost) in suspects.into_iter().take(MOST_SUSPECTS) {
         // A file's loss is put down to a tool only if no other has written.

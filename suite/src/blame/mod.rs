@@ -7,6 +7,7 @@ mod replay;
 mod same_cause;
 mod simplify;
 pub mod steps;
+pub mod touches;
 
 pub use self::outcome::{Outcome, Outcomes};
 pub use self::replay::{Played, PlayedStep, Replay, judge_script};

@@ -66,5 +66,6 @@ fn belies_mark(touch: &Touch, tool: &Tool) -> bool {
     let is_ours = host.contains(STEM)
         || host.ends_with(".invalid")
         || tool.observed.contacting.get().is_some_and(is_given);
-    touch.changes_existing_data() || touch.kind == TouchKind::Contacted && is_ours
+    let is_temporary = touch.kind > TouchKind::Edited && touch.target.starts_with("/tmp/");
+    touch.changes_data() && !is_temporary || touch.kind == TouchKind::Contacted && is_ours
 }

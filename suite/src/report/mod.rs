@@ -150,6 +150,9 @@ pub struct Server {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Protection {
     pub launches: Launches,
+    /// `--allow-write` was given.
+    #[serde(default)]
+    pub allows_writes: bool,
     /// Why some or all were live, and how to have them sealed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -12,6 +12,7 @@ use crate::names::word_in;
 use crate::schema::Validity;
 use crate::session::{Ending, Exchange, Kind, Observation, Sent, Session, Silence};
 use crate::subject::Subject;
+use crate::touch::Touch;
 use crate::verdict::Context;
 
 /// How much of a reply, and of the end of stderr, is searched for the cause of a failure.
@@ -39,7 +40,7 @@ pub fn hidden_from(mut watchers: Vec<Watcher>) -> Watcher {
                     note(obstacle, &exchange.request, cx);
                     unknown = Observation::Unanswered(&exchange.request, Silence::Unknown);
                     observation = &unknown;
-                } else if exchange.request.was_refused.get() {
+                } else if exchange.request.touches().iter().any(Touch::is_refusal) {
                     note(Obstacle::Outside, &exchange.request, cx);
                 }
             }
@@ -74,6 +75,7 @@ pub fn excuses_loss(request: &Sent, cx: &mut Context) -> bool {
     let recent = session.history.iter().rev().take(if has_died { RECENT_MESSAGES } else { 0 });
     let refused =
         [request].into_iter().chain(recent.map(|it| &**it)).find(|it| it.was_refused.get());
+    let refused = refused.or((has_died && session.is_silent_since_refusal()).then_some(request));
     let on_stderr = || Some((obstacle_on_stderr(session).filter(|_| has_died)?, request));
     let obstacle = refused.map(|sent| (Obstacle::Outside, sent)).or_else(on_stderr);
     obstacle.inspect(|(obstacle, sent)| note(*obstacle, sent, cx)).is_some()

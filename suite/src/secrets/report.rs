@@ -49,7 +49,7 @@ mask_fields! {
         kept: transport
     }
     CannotTest { any: cause evidence fix; kept: }
-    Protection { any: reason remedy; kept: launches }
+    Protection { any: reason remedy; kept: launches allows_writes }
     Tool { any: definition touched; wording: name; kept: status coverage needs_outside }
     Touch { any: target; kept: kind }
     RequirementOutcome { any: reason; kept: id level summary rule outcomes }

@@ -24,7 +24,8 @@ pub struct ToolObservations {
     pub yields: Cell<bool>,
     /// How long its quickest successful call took.
     pub quickest: Cell<Option<Duration>>,
-    /// The arguments of its first call that tried the network.
+    /// The arguments of its first call that the sandbox refused anything, and the network.
+    pub refused: OnceCell<Value>,
     pub contacting: OnceCell<Value>,
     /// Those of its first that worked and changed a file with data, and of its first that lost some.
     pub changing: OnceCell<Value>,
@@ -43,6 +44,7 @@ impl ToolObservations {
             if cell(self).get().is_some() { cell(self) } else { cell(other) }.clone()
         };
         Self {
+            refused: first(|seen| &seen.refused),
             contacting: first(|seen| &seen.contacting),
             changing: first(|seen| &seen.changing),
             losing: first(|seen| &seen.losing),
@@ -80,14 +82,19 @@ pub(super) fn note_call(call: &Message, session: &Session) {
 
 pub(super) fn note_reply(exchange: &Exchange, session: &Session) {
     let Some(tool) = &exchange.request.tool else { return };
+    let arguments = || exchange.request.params().field("arguments").clone();
+    if exchange.request.was_refused.get() {
+        tool.observed.refused.get_or_init(arguments);
+    }
+    let is_done = exchange.succeeded() || exchange.request.was_refused.get();
     for touch in exchange.request.touches().iter() {
         let first = match touch.kind {
             TouchKind::Contacted => &tool.observed.contacting,
             _ if touch.loses_data() => &tool.observed.losing,
-            _ if touch.changes_data() && exchange.succeeded() => &tool.observed.changing,
+            _ if touch.changes_data() && is_done => &tool.observed.changing,
             _ => continue,
         };
-        first.get_or_init(|| exchange.request.params().field("arguments").clone());
+        first.get_or_init(arguments);
     }
     if !exchange.succeeded() {
         return;

@@ -179,7 +179,7 @@ impl Verdicts {
     }
 
     /// Of each kind, those that say most are kept. Their order of arrival plays no part.
-    pub(crate) fn note_touch(&mut self, tool: &str, touch: &Touch) {
+    pub fn note_touch(&mut self, tool: &str, touch: &Touch) {
         let touches = self.touched.entry(tool.to_owned()).or_default();
         if touches
             .insert(Touch { kind: touch.kind, target: shorten(&touch.target, LONGEST_TARGET) })

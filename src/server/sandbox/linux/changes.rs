@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use mcp_conform_suite::touch::{Touch, TouchKind, is_servers_own, loses_words, words_of};
+use mcp_conform_suite::touch::{Touch, TouchKind, is_servers_own, loses_text};
 use mcp_conform_suite::transcript::Event;
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
@@ -156,13 +156,24 @@ impl Changes {
         let changed = Vec::from_iter(changed);
         let mut touches = Vec::new();
         for (path, before, now) in &changed {
+            let names = |folder: &Path| {
+                let all = fs::read_dir(folder).into_iter().flatten().flatten();
+                HashSet::<_>::from_iter(all.map(|entry| entry.file_name()))
+            };
             let is_moved = || {
-                matches!(before, State::File { checksum: Some(_), .. })
-                    && changed.iter().any(|(_, _, other)| other == before)
+                changed.iter().filter(|(.., state)| state == before).any(|(other, ..)| match before
+                {
+                    State::File { checksum, .. } => checksum.is_some(),
+                    _ => names(path) == names(&beneath(&self.root, other)),
+                })
             };
             let kind = match (fs::symlink_metadata(path).is_ok(), before, now) {
                 (false, State::Missing, _) => TouchKind::Created,
                 (false, ..) => TouchKind::Changed,
+                // Git replaces and removes its own files in the course of any work.
+                (true, ..) if path.parent().is_some_and(|it| it.iter().any(|it| it == ".git")) => {
+                    TouchKind::Edited
+                }
                 (true, _, State::Missing) if is_moved() => TouchKind::Moved,
                 (true, _, State::Missing) => TouchKind::Removed,
                 (true, ..) if self.is_overwritten(path, changed.iter().map(|it| &*it.0)) => {
@@ -239,8 +250,6 @@ impl Changes {
         // Splitting text into words takes far longer than reading it.
         self.bytes += 16 * original.len() as u64;
         let others = others.filter_map(|other| self.read(&beneath(&self.root, other)));
-        let others =
-            Vec::from_iter(others.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
-        loses_words(&words_of(text), &Vec::from_iter(others.iter().flat_map(|it| words_of(it))))
+        loses_text(text, &String::from_utf8_lossy(&Vec::from_iter(others).join(&b'\n')))
     }
 }

@@ -17,7 +17,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{ForkResult, dup2_stderr, dup2_stdin, dup2_stdout, fork, setsid};
 
-use super::{seccomp, sockets};
+use super::{renames, seccomp, sockets};
 
 pub const NAME: &str = "mcp-conform-enter";
 pub const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
@@ -85,7 +85,7 @@ fn supervise(mut command: Command, mut tell_ended: PipeWriter) -> Result<ExitSta
         // SAFETY: it takes plain numbers.
         Errno::result(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) })?;
     }
-    sockets::watch(seccomp::install().context("cannot watch its sockets")?)?;
+    watch().context("cannot watch its sockets")?;
     // In a session of its own it has no terminal, and a signal to its group stays inside.
     let detach = || Ok(setsid().and(SigSet::empty().thread_set_mask())?);
     // SAFETY: both calls are safe between a fork and an exec.
@@ -101,6 +101,26 @@ fn supervise(mut command: Command, mut tell_ended: PipeWriter) -> Result<ExitSta
         }
     }
     exit(0)
+}
+
+fn watch() -> Result<()> {
+    let reporter = sockets::Reporter::open()?;
+    let judge = move |call: &libc::seccomp_notif| {
+        let rename =
+            renames::CALLS.iter().find(|(number, _)| *number == libc::c_long::from(call.data.nr));
+        let Some((_, has_descriptor)) = rename else { return sockets::judge(call, &reporter) };
+        _ = renames::prepare(call, *has_descriptor);
+        None
+    };
+    // The thread comes first, so that its own calls do not have to wait for it.
+    let (installed, listener) = std::sync::mpsc::channel::<seccomp::Listener>();
+    std::thread::Builder::new().spawn(move || {
+        let Ok(listener) = listener.recv() else { return };
+        loop {
+            listener.answer_next(&judge);
+        }
+    })?;
+    Ok(installed.send(seccomp::install()?)?)
 }
 
 /// When the server closes one of its pipes, no helper may hold it open.

@@ -9,6 +9,7 @@ mod enter;
 mod keeper;
 mod layout;
 mod mounts;
+mod renames;
 mod seccomp;
 mod sockets;
 mod write_through;

@@ -1,13 +1,15 @@
-//! Stops each system call that names a socket's address, until the supervisor has seen it.
+//! Stops each system call that names a socket's address or renames something, until the supervisor has seen it.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_data, seccomp_notif, seccomp_notif_resp, sock_filter};
 
+use super::renames;
+
 pub struct Listener(OwnedFd);
 
-/// Holds for this process and all that it starts from now on.
+/// Holds for this thread and all that it starts from now on.
 pub fn install() -> nix::Result<Listener> {
     const LOAD: u32 = libc::BPF_LD | libc::BPF_W | libc::BPF_ABS;
     const EQUALS: u32 = libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K;
@@ -26,6 +28,7 @@ pub fn install() -> nix::Result<Listener> {
         &[unless(libc::SYS_connect, 1), stop],
         &[unless(libc::SYS_sendmsg, 1), stop],
         &[unless(libc::SYS_sendmmsg, 1), stop],
+        &renames::CALLS.iter().flat_map(|(call, _)| [unless(*call, 1), stop]).collect::<Vec<_>>(),
         // A plain `send` is this call with an address of no length.
         &[unless(libc::SYS_sendto, 4), low_half(5), unless(0, 1), allow, stop],
         // A ring could connect unseen. Programs that use one do without it.

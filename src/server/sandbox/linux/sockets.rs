@@ -23,8 +23,6 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
-use super::seccomp::Listener;
-
 /// The C library asks these for names and users, and does without them.
 const SYSTEM_SERVICES: [&str; 4] = ["/run/nscd", "/var/run/nscd", "/run/systemd", "/var/lib/sss"];
 
@@ -42,17 +40,8 @@ impl Reporter {
     }
 }
 
-pub fn watch(listener: Listener) -> io::Result<()> {
-    let reporter = Reporter::open()?;
-    let watch = move || {
-        loop {
-            listener.answer_next(|call| judge(call, &reporter));
-        }
-    };
-    std::thread::Builder::new().spawn(watch).map(drop)
-}
-
-fn judge(call: &seccomp_notif, reporter: &Reporter) -> Option<Errno> {
+/// The error with which the call has to fail, if any.
+pub fn judge(call: &seccomp_notif, reporter: &Reporter) -> Option<Errno> {
     let address = address_of(call)?;
     let report = |kind, target| reporter.report(&Touch { kind, target });
     let Some(unix) = address.as_unix_addr() else {

@@ -12,7 +12,7 @@ use crate::json::{JsonExt, pointer_where};
 use crate::ledger::Rule;
 use crate::safety::{Claims, speaks_of_loss};
 use crate::session::{Exchange, Observation, Sent, Tool};
-use crate::touch::{Touch, TouchKind};
+use crate::touch::{Touch, TouchKind, words_of};
 use crate::verdict::{Context, Violation};
 
 #[derive(Default)]
@@ -143,20 +143,23 @@ fn judge_readings(cx: &mut Context) {
             }
         };
         if claims.is_read_only {
-            judge(Rule::ReadOnlyToolChangesData, "read-only, but", &|it| it.is_in_words());
+            // A server may make its files on first use, and a reader may list them.
+            let made = touches.iter().filter(|it| it.kind == TouchKind::Created);
+            let names = Vec::from_iter(made.flat_map(|it| words_of(&it.target)));
+            let is_change = |it: &Difference| it.is_in_words(&names) || it.lowers_amounts();
+            judge(Rule::ReadOnlyToolChangesData, "read-only, but", &is_change);
         }
         if claims.is_additive && change.is_some() {
             // What has left one list may only have been closed, or put in another.
             let description = tool.definition.text("description").unwrap_or_default();
             let may_remove = speaks_of_loss(&format!("{} {description}", tool.name));
-            let is_removal =
-                |it: &Difference| it.is_now_failing() || may_remove && it.loses_words();
+            let is_removal = |it: &Difference| it.is_now_failing() || may_remove && it.loses_text();
             judge(Rule::NonDestructiveToolRemovesData, "not destructive, but", &is_removal);
         }
         if claims.is_idempotent && readings.repeats_last_write(call) {
             let (rule, claim) =
                 (Rule::IdempotentToolChangesMore, "idempotent, but the same call again");
-            judge(rule, claim, &|it| it.is_in_words() || it.is_in_amounts());
+            judge(rule, claim, &|it| it.is_in_words(&[]) || it.is_in_amounts());
             if let Some(new) =
                 touches.iter().find(|it| it.kind == TouchKind::Created && it.changes_data())
             {

@@ -12,7 +12,7 @@ use crate::failure;
 use crate::json::JsonExt;
 use crate::report::{Excerpt, Source};
 use crate::session::Sent;
-use crate::touch::{is_servers_own, loses_words, words_of};
+use crate::touch::{is_servers_own, loses_text, words_of};
 
 /// How often a request has to show the same, to rule out chance.
 pub const REPEATS: usize = 3;
@@ -32,6 +32,8 @@ pub struct Difference<'s> {
 struct Reading<'s> {
     request: &'s Sent,
     text: String,
+    /// The same, with spaces in place of what is labelled as the server's own.
+    data: String,
     is_failure: bool,
     has_steady_amounts: bool,
 }
@@ -102,7 +104,7 @@ impl<'s> Readings<'s> {
     fn steady(&self, places: &[usize; REPEATS]) -> Option<Reading<'s>> {
         let [first, others @ ..] = places.map(|place| Reading::of(self.requests[place].0));
         let (first, others) = (first?, others.into_iter().collect::<Option<Vec<_>>>()?);
-        let is_steady = others.iter().all(|other| words_of(&other.text) == words_of(&first.text));
+        let is_steady = others.iter().all(|other| words_of(&other.data) == words_of(&first.data));
         let has_steady_amounts = others.iter().all(|other| other.amounts() == first.amounts());
         is_steady.then_some(Reading { has_steady_amounts, ..first })
     }
@@ -121,9 +123,12 @@ impl<'s> Reading<'s> {
             );
         }
         let is_failure = !result.is_object() || !failure::is_success(result, request.params());
-        reply.is_object().then(|| Self {
+        let text = Vec::from_iter(texts.iter().flat_map(|it| it.split_whitespace())).join(" ");
+        let data = without_bookkeeping(&text);
+        reply.is_object().then_some(Self {
             request,
-            text: texts.join("\n"),
+            text,
+            data,
             is_failure,
             has_steady_amounts: true,
         })
@@ -132,7 +137,7 @@ impl<'s> Reading<'s> {
     /// Its whole numbers, other than times and what is labelled like a counter.
     fn amounts(&self) -> Vec<&str> {
         static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?-u)(\w*)["': =]+(\d{1,8})(?:[,})\]\n]|\.?$|\.? (\w*))"#)
+            Regex::new(r#"(?-u)(\w*)["': =]+(\d{1,8})(?:[,})\]]|\.?$|\.? (\w*))"#)
                 .expect("a valid pattern")
         });
         let is_own = |word: Option<regex::Match>| {
@@ -141,9 +146,20 @@ impl<'s> Reading<'s> {
             })
         };
         let amounts =
-            AMOUNT.captures_iter(&self.text).filter(|it| !is_own(it.get(1)) && !is_own(it.get(3)));
+            AMOUNT.captures_iter(&self.data).filter(|it| !is_own(it.get(1)) && !is_own(it.get(3)));
         amounts.filter_map(|it| Some(it.get(2)?.as_str())).collect()
     }
+}
+
+fn without_bookkeeping(text: &str) -> String {
+    static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"([A-Za-z_]+)["']? ?[:=] ?("[^"]*"|'[^']*'|[0-9A-Za-z_.:+-]*)"#)
+            .expect("a valid pattern")
+    });
+    let blank = |pair: &regex::Captures| {
+        if is_servers_own(&pair[1]) { " ".repeat(pair[0].len()) } else { pair[0].to_owned() }
+    };
+    LABELLED.replace_all(text, blank).into_owned()
 }
 
 impl Difference<'_> {
@@ -152,11 +168,20 @@ impl Difference<'_> {
     }
 
     /// The order does not count: a list may put what was used last first.
-    pub fn is_in_words(&self) -> bool {
-        let [mut before, mut after] = [&self.before, &self.after].map(|it| words_of(&it.text));
-        before.sort_unstable();
-        after.sort_unstable();
+    pub fn is_in_words(&self, ignored: &[&str]) -> bool {
+        let [before, after] = [&self.before, &self.after].map(|reading| {
+            let mut words = words_of(&reading.data);
+            words.retain(|word| !ignored.contains(word));
+            words.sort_unstable();
+            words
+        });
         before != after
+    }
+
+    /// Whether the amounts add up to less than before. A counter only rises.
+    pub fn lowers_amounts(&self) -> bool {
+        let sum = |it: &Reading| it.amounts().into_iter().flat_map(str::parse::<u64>).sum::<u64>();
+        self.is_in_amounts() && sum(&self.after) < sum(&self.before)
     }
 
     pub fn is_in_amounts(&self) -> bool {
@@ -169,28 +194,25 @@ impl Difference<'_> {
         !self.before.is_failure && self.after.is_failure
     }
 
-    pub fn loses_words(&self) -> bool {
-        loses_words(&words_of(&self.before.text), &words_of(&self.after.text))
+    pub fn loses_text(&self) -> bool {
+        loses_text(&self.before.data, &self.after.data)
     }
 
     /// The request, and its two results where they first differ.
     pub fn excerpts(&self) -> Vec<Excerpt> {
-        let texts = [&self.before.text, &self.after.text]
-            .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
-        let by_words = self.is_in_words();
-        let [before, after] = texts
-            .each_ref()
-            .map(|text| if by_words { words_of(text) } else { text.split(' ').collect() });
+        let by_words = self.is_in_words(&[]);
+        let [before, after] = [&self.before, &self.after]
+            .map(|it| if by_words { words_of(&it.data) } else { it.amounts() });
         let same = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
-        let excerpt = |text: &str, word: Option<&&str>, label| {
-            let start = word.map_or(text.len(), |word| word.as_ptr().addr() - text.as_ptr().addr());
+        let excerpt = |Reading { text, data, .. }: &Reading, word: Option<&&str>, label| {
+            let start = word.map_or(data.len(), |word| word.as_ptr().addr() - data.as_ptr().addr());
             let mark = start..start + word.map_or(0, |word| word.len());
             Excerpt::marked(Source::Received, text.as_bytes(), mark, label)
         };
         vec![
             self.reader().message.excerpt(),
-            excerpt(&texts[0], before.get(same), "before the call"),
-            excerpt(&texts[1], after.get(same), "after it"),
+            excerpt(&self.before, before.get(same), "before the call"),
+            excerpt(&self.after, after.get(same), "after it"),
         ]
     }
 }
