@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use mcp_conform_suite::judge::{LiveNeed, Results};
 use mcp_conform_suite::report::CannotTest;
-use mcp_conform_suite::revision::Revisions;
+use mcp_conform_suite::revision::Revision;
 use mcp_conform_suite::transcript::Transcript;
 
 use super::config::RunConfig;
 use super::connection::closing;
-use super::connection::opening::Greeting;
+use super::connection::opening::{Failure, Greeting};
 use super::investigate::investigate;
 use super::launcher::{LaunchSpec, Launcher};
 use super::{Job, check, fuzz, replay};
@@ -104,10 +104,11 @@ impl Pass {
 pub async fn start_once(config: &RunConfig) -> Option<Duration> {
     let began = tokio::time::Instant::now();
     let launcher = Launcher::new(config.clone()).await.ok()?;
-    let usual = |revision| LaunchSpec::new(Greeting::usual(revision));
-    let mut took = None;
-    if let Ok(opened) = launcher.open_best(Revisions::ALL, usual).await {
-        took = Some(began.elapsed());
+    let only = config.settings.revision.unwrap_or(Revision::NEWEST_HANDSHAKE);
+    let outcome = launcher.open(LaunchSpec::new(Greeting::usual(only))).await;
+    let has_answered = outcome.as_ref().err().is_none_or(|it| it.how == Failure::Refused);
+    let took = has_answered.then(|| began.elapsed());
+    if let Ok(opened) = outcome {
         closing::close(opened.connection).await;
     }
     launcher.shut_down().await.ok().and(took)

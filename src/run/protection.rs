@@ -120,7 +120,8 @@ async fn sealed(live: &RunConfig, job: &Job) -> Result<Sealed, CannotTest> {
     // It may only have had to download something, or be slow.
     let (mut patience, mut warm_up) = (Duration::MAX, None);
     if may_go_live {
-        patience = timing::blocked_start(start_once(live).await.ok_or_else(|| reason.clone())?);
+        // With no network outside either, what was downloaded before may still do.
+        patience = timing::blocked_start(start_once(live).await.unwrap_or_default());
         warm_up = Some(format!("one start with no call, since it first needed {}", refusal.target));
     }
     let mut offline = live.clone();

@@ -3,6 +3,8 @@
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+/// No data of the user's holds this, so neither does a search for a text that has it.
+pub const STEM: &str = "mcpconform";
 /// Part of each name, URI and id that we make up not to exist.
 pub const MISSING: &str = "mcp-conform-missing";
 const MARKER_START: &str = "mcpconformz";

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::made_up::STEM;
 use crate::names::{singular, words};
-use crate::policy::STEM;
 
 /// What a server keeps for itself. A change to it is none to the user's data.
 const SERVERS_OWN: &str = "audit backup bak cache cached counter heartbeat history hit last lck lock log \

@@ -8,9 +8,9 @@ use super::model::{LARGEST, List, Object, Property};
 use super::pattern::Pattern;
 use super::seeded;
 use super::text::Text;
+use crate::made_up::STEM;
 use crate::names::Role;
 use crate::policy::Place;
-use crate::policy::invented::STEM;
 use crate::schema::branch::{Branch, list, names, unfold};
 
 impl<'s> Compiler<'s> {

@@ -8,8 +8,9 @@ use super::number::{from_float, from_whole};
 use super::samples::LONGEST;
 use super::slots::Slot;
 use super::{Generator, seeded};
+use crate::made_up::STEM;
 use crate::names::Role;
-use crate::policy::invented::{STEM, UNUSED_ID};
+use crate::policy::invented::UNUSED_ID;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Invalid {

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use rand::RngExt;
 
 use super::Rng;
+use crate::made_up::STEM;
 use crate::names::{singular, terms};
-use crate::policy::invented::{STEM, UUID_MIDDLE};
+use crate::policy::invented::UUID_MIDDLE;
 
 /// The longest string that we make, in characters.
 pub(super) const LONGEST: usize = 1 << 17;

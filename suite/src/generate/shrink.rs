@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::constraints::ValueConstraints;
 use super::number::from_float;
+use crate::made_up::STEM;
 use crate::names::Role;
-use crate::policy::invented::{STEM, is_nowhere};
+use crate::policy::invented::is_nowhere;
 
 const MOST: usize = 200;
 

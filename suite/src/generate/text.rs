@@ -11,8 +11,8 @@ use super::constraints::ValueConstraints;
 use super::pattern::Pattern;
 use super::samples::{self, LONGEST, WORD, filler};
 use super::{Checker, pick, seeded};
+use crate::made_up::STEM;
 use crate::names::Role;
-use crate::policy::invented::STEM;
 use crate::schema::branch::Branch;
 
 type Sample = Cow<'static, str>;

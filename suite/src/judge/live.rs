@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Verdicts;
 use crate::ledger::Rule;
-use crate::policy::{CallPolicy, Permission, STEM};
+use crate::made_up::STEM;
+use crate::policy::{CallPolicy, Permission};
 use crate::session::{Kind, Session, Tool};
 use crate::subject::Subject;
 use crate::touch::{Touch, TouchKind};

@@ -13,9 +13,10 @@
 use serde_json::{Map, Value};
 
 use super::created::Created;
-use super::invented::{STEM, is_unmatchable_number, is_unmatchable_text, is_unused_id};
+use super::invented::{is_unmatchable_number, is_unmatchable_text, is_unused_id};
 use super::place::{Place, Property};
 use crate::json::JsonExt;
+use crate::made_up::STEM;
 use crate::safety::{Effects, is_drastic};
 use crate::schema::Validity;
 use crate::session::Tool;

@@ -11,9 +11,9 @@ use foldhash::HashMap;
 use memchr::memmem;
 use serde_json::{Map, Value};
 
-use super::invented::STEM;
 use crate::failure;
 use crate::json::JsonExt;
+use crate::made_up::STEM;
 use crate::names::nouns;
 use crate::session::{Exchange, Observation};
 

@@ -1,7 +1,7 @@
 //! The values that we invent so that they match nothing that exists. Each is known by its looks.
 
-/// No data of the user's holds this, so neither does a search for a text that has it.
-pub const STEM: &str = "mcpconform";
+use crate::made_up::STEM;
+
 /// Numbers this far from zero are no index, and unlikely to be the id of anything.
 pub const UNUSED_ID: i128 = 987_654_321;
 /// The middle of each UUID of ours.

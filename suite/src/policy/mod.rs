@@ -19,7 +19,6 @@ pub use self::consent::may_accept;
 pub use self::created::Created;
 use self::created::Makers;
 pub use self::gate::CallGate;
-pub use self::invented::STEM;
 pub(crate) use self::place::Place;
 use crate::safety::{Effects, Loss};
 use crate::session::Tool;
