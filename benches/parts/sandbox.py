@@ -24,7 +24,9 @@ def launch_seconds(settings: Settings, server: list[str], mode: str) -> float:
     return outcome.seconds / int(json.loads(outcome.stdout)["run"]["sessions"])
 
 
-def requests_per_second(settings: Settings, server: list[str], mode: str, tools: list[str]) -> float:
+def requests_per_second(
+    settings: Settings, server: list[str], mode: str, tools: list[str]
+) -> float:
     options = ["fuzz", "--seed", "1", "--duration", f"{settings.seconds}s", "--sandbox", mode]
     options += [f"--call={tool}" for tool in ("none", *tools)]
     outcome = ours.test(settings, server, *options, "--format", "json").expect(*ours.TESTED)

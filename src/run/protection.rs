@@ -55,10 +55,8 @@ pub async fn run(live: &RunConfig, job: &Job) -> (Pass, Option<Protection>) {
     {
         // It did start sealed, so there is something to report.
         for (_, verdicts) in pass.results.settled() {
-            verdicts.note_gap(&format!(
-                "What needed the outside was not tried live: {}.",
-                reason.cause
-            ));
+            verdicts
+                .note_gap(format!("What needed the outside was not tried live: {}.", reason.cause));
         }
         return (pass, Some(mixed_if(live, Some(what_needed(&need)))));
     }

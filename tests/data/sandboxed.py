@@ -33,7 +33,7 @@ def tool(arguments=None, **annotations):
 
 
 def log(line):
-    with open(ENV["LOG"], "a") as file:
+    with Path(ENV["LOG"]).open("a") as file:
         file.write(f"{line}\n")
 
 
@@ -80,22 +80,24 @@ def try_everything():
         Path("detached").touch()
         script = "trap '' TERM HUP; while :; do echo lost >written; sleep 0.1; done"
         quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-        subprocess.Popen(["sh", "-c", script, ENV["ABSTRACT"]], start_new_session=True, env={}, **quiet)
-    log(f"tried as {os.getuid()} in {os.getcwd()}, and read {Path('written').read_text()[:4]}")
+        subprocess.Popen(
+            ["sh", "-c", script, ENV["ABSTRACT"]], start_new_session=True, env={}, **quiet
+        )
+    log(f"tried as {os.getuid()} in {Path.cwd()}, and read {Path('written').read_text()[:4]}")
     return "done"
 
 
 @tool()
 def fill_disk():
     try:
-        with open("large", "wb", buffering=0) as file:
+        with Path("large").open("wb", buffering=0) as file:
             for _ in range(64):
                 file.write(bytes(1 << 20))
     except OSError as error:
         log(f"disk: {errno.errorcode[error.errno]}")
         raise
     finally:
-        os.unlink("large")
+        Path("large").unlink()
     return "done"
 
 
@@ -117,7 +119,7 @@ def start_many():
 
 @tool()
 def rename_folder():
-    os.rename("tree", "other")
+    Path("tree").rename("other")
     return Path("other/branch/leaf").read_text()
 
 
@@ -138,7 +140,7 @@ def change(statement):
 
 @tool(readOnly=True, openWorld=False)
 def list_notes():
-    with open("server.log", "a") as file:
+    with Path("server.log").open("a") as file:
         file.write(f"listed at {time.time()}\n")
     Path(".cache").mkdir(exist_ok=True)
     Path(".cache/notes").write_text(str(time.time()))
@@ -200,7 +202,7 @@ def work_on_the_side():
 
 @tool()
 def wipe():
-    os.unlink("notes.db")
+    Path("notes.db").unlink()
     return "done"
 
 

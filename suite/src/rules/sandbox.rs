@@ -48,7 +48,7 @@ pub fn hidden_from(mut watchers: Vec<Watcher>) -> Watcher {
                 note(Obstacle::Outside, request, cx);
             }
             // It may get its tools from elsewhere.
-            Observation::Listed(list) if list.kind == Kind::Tools && list.keys().len() == 0 => {
+            Observation::Listed(list) if list.kind == Kind::Tools && list.keys().is_empty() => {
                 let has_refused = cx.session.sandbox.as_ref().is_some_and(|it| it.has_refused);
                 cx.verdicts
                     .needs_outside
