@@ -18,7 +18,6 @@ pub use self::unsupported::{Sandbox, Sandboxes, run_if_helper};
 use super::Launch;
 
 /// What the sandboxes of one server are like.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "there is no sandbox"))]
 pub struct Options<'a> {
     pub launch: &'a Launch,
     /// The absolute paths of `--allow-write`.
