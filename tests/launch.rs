@@ -100,11 +100,13 @@ async fn each_complaint_of_a_runtime_is_explained() {
         ("two/bin/python*", complain),
         ("two/lib/python3.12/site-packages/mcp-2.4.1.dist-info/METADATA", ""),
         ("node*", complain),
+        ("uv*", complain),
         ("node_modules/@modelcontextprotocol/server/package.json", r#"{"version": "2.1.0"}"#),
     ]);
     let (one, two) = ("one/bin/python", "two/bin/python");
     for (program, complaint, expected) in [
         (one, "ModuleNotFoundError: No module named 'httpx'", &["`httpx`", one][..]),
+        ("./uv", "No module named 'httpx'", &["the environment that uv runs", "uv add httpx"]),
         (two, "No module named 'mcp.server.fastmcp'", &["mcp 2.4.1", "mcp<2", "MCPServer"]),
         (one, "cannot import name 'MCPServer' from 'mcp.server'", &["mcp 1.30.0", "mcp>=2"]),
         (one, "No module named 'mcp.server'; 'mcp' is not a package", &["mcp.py"]),

@@ -58,9 +58,16 @@ fn python(launch: &Launch, output: &str) -> Option<CannotTest> {
         ),
         None => "Activate the virtual environment that has it, or install its package.".into(),
     };
-    let cause =
-        format!("the Python module `{module}` is not installed for {}", interpreter.display());
+    let cause = format!("the Python module `{module}` is not installed {}", place(&interpreter));
     Some(CannotTest::new(cause).fix(fix))
+}
+
+/// Where Python looked for packages. uv is no interpreter, but chooses one.
+fn place(interpreter: &Path) -> String {
+    match interpreter.file_stem().and_then(|name| name.to_str()) {
+        Some(name @ ("uv" | "uvx")) => format!("in the environment that {name} runs"),
+        _ => format!("for {}", interpreter.display()),
+    }
 }
 
 fn other_python_sdk(
@@ -75,10 +82,8 @@ fn other_python_sdk(
     }
     let version = installed::version(launch, "pypi:mcp", output);
     let installed = match &version {
-        Some(version) => {
-            format!("mcp {version}, which is installed for {},", interpreter.display())
-        }
-        None => format!("the version of mcp that is installed for {}", interpreter.display()),
+        Some(version) => format!("mcp {version}, which is installed {},", place(interpreter)),
+        None => format!("the version of mcp that is installed {}", place(interpreter)),
     };
     let is_first = version.is_some_and(|version| version.starts_with(['0', '1']));
     let fix = if lacking.starts_with("mcp.server.mcpserver") || lacking == "MCPServer" {
