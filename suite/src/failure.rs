@@ -9,8 +9,6 @@ use crate::json::JsonExt;
 use crate::names::starts_in_any_case;
 use crate::wire::json;
 
-/// A longer text is more likely a document that mentions an error than a report of one.
-const LONGEST_FAILURE: usize = 2_000;
 const FAILURE_STARTS: [&str; 14] = [
     "error:",
     "error executing",
@@ -51,13 +49,13 @@ const OPENING: usize = 120;
 pub fn stated<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
     // A tool may only be repeating what it was given, or be asked for such a text.
     let is_given = |it: &str| it.eq_ignore_ascii_case("error") || reads_as_failure(it);
-    report_in(result).filter(|_| !texts_of(params).any(is_given))
+    report_in(result, params).filter(|_| !texts_of(params).any(is_given))
 }
 
 /// The part of a result that may be the report of a failure. That is too little to blame anybody.
 pub fn suspected<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
     let speaks = |text: &&Value| text.as_str().is_some_and(|it| speaks_of_failure(it, params));
-    report_in(result)
+    report_in(result, params)
         .or_else(|| result.member("structuredContent").filter(|data| has_failure_flag(data)))
         .or_else(|| result.list("content").first()?.member("text").filter(speaks))
 }
@@ -73,9 +71,18 @@ pub fn names_exception(text: &str) -> bool {
     EXCEPTIONS.iter().any(|it| text.contains(it))
 }
 
-fn report_in(result: &Value) -> Option<&Value> {
+/// A long text is more likely a document that mentions an error than a report of one. But a report
+/// may quote the arguments, more than once and with escapes.
+fn is_document(text: &str, params: &Value) -> bool {
+    const LONGEST_FAILURE: usize = 2_000;
+    let quoted = || 4 * params.field("arguments").to_string().len();
+    text.len() > LONGEST_FAILURE && text.len() > LONGEST_FAILURE + quoted()
+}
+
+fn report_in<'a>(result: &'a Value, params: &Value) -> Option<&'a Value> {
+    let is_report = |text: &str| !is_document(text, params) && reads_as_failure(text);
     let text = match result.list("content") {
-        [only] => only.member("text").filter(|text| text.as_str().is_some_and(reads_as_failure)),
+        [only] => only.member("text").filter(|text| text.as_str().is_some_and(is_report)),
         _ => None,
     };
     text.or(result.member("structuredContent").filter(|data| states_failure(data)))
@@ -98,7 +105,7 @@ fn speaks_of_failure(text: &str, params: &Value) -> bool {
         let pattern = format!(r"(?i-u:\b({})\b)|{elsewhere}", words.join("|"));
         Regex::new(&pattern).expect("a valid pattern")
     });
-    if text.len() > LONGEST_FAILURE {
+    if is_document(text, params) {
         return false;
     }
     if let Ok(json) = json::parse(text.as_bytes()) {
@@ -126,11 +133,9 @@ fn reads_as_failure(text: &str) -> bool {
             .next()
             .is_some_and(|head| head.len() <= 30 && head.ends_with("失败"))
     };
-    text.len() <= LONGEST_FAILURE
-        && (!text.starts_with('{') && FAILURE_STARTS.iter().any(starts)
-            || !text.is_ascii() && failed_action()
-            || may_state()
-                && json::parse(text.as_bytes()).is_ok_and(|json| states_failure(&json.value)))
+    !text.starts_with('{') && FAILURE_STARTS.iter().any(starts)
+        || !text.is_ascii() && failed_action()
+        || may_state() && json::parse(text.as_bytes()).is_ok_and(|json| states_failure(&json.value))
 }
 
 /// Whether an object is nothing but the report of a failure, and not a record that has one.
@@ -174,6 +179,15 @@ mod tests {
             "失败是成功之母",
         ];
         assert!(!data.into_iter().any(reads_as_failure));
+    }
+
+    #[test]
+    fn a_failure_stays_one_when_it_quotes_a_long_argument() {
+        let long = "a".repeat(10_000);
+        let result =
+            json!({"content": [{"type": "text", "text": format!("Error: no link {long}")}]});
+        assert!(!is_success(&result, &json!({"arguments": {"links": [long]}})));
+        assert!(is_success(&result, &json!({"arguments": {"file": "build.log"}})));
     }
 
     #[test]

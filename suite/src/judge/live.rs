@@ -14,7 +14,7 @@ use crate::touch::{Touch, TouchKind};
 pub struct LiveNeed {
     /// Without the outside, the server has no tools to list, or does not stay up.
     pub is_whole: bool,
-    /// Some request other than a call needed the outside.
+    /// A list, a prompt, a resource or a completion needed the outside.
     pub has_reads: bool,
     /// The tools that needed it and are allowed, each with whether it was seen to remove something.
     pub tools: BTreeMap<String, bool>,
@@ -30,7 +30,7 @@ impl LiveNeed {
         for (session, verdicts) in sealed {
             for subject in &verdicts.needs_outside {
                 need.is_whole |= *subject == Subject::method(Kind::Tools.method());
-                need.has_reads |= subject.kind() != Some(Kind::Tools);
+                need.has_reads |= is_read(subject);
             }
             for tool in session.catalog.tools() {
                 let touched = || verdicts.touched.get(&tool.name).into_iter().flatten();
@@ -57,6 +57,13 @@ impl LiveNeed {
     pub fn is_none(&self) -> bool {
         *self == Self::default()
     }
+}
+
+/// Any other request, such as a ping, can only have run beside one that was refused.
+fn is_read(subject: &Subject) -> bool {
+    let methods = Kind::ALL.map(Kind::method).into_iter().chain(["completion/complete"]);
+    subject.kind().is_some_and(|kind| kind != Kind::Tools)
+        || methods.map(Subject::method).any(|method| method == *subject)
 }
 
 /// Whether a tool changed the user's data, or let our arguments choose whom it contacts.

@@ -86,9 +86,8 @@ pub fn excuses_loss(request: &Sent, cx: &mut Context) -> bool {
 fn is_meant_to_end(request: &Sent, session: &Session) -> bool {
     const VERBS: [&str; 7] = ["shutdown", "exit", "quit", "stop", "restart", "kill", "terminate"];
     let Some(Ending::Crashed(exit)) = &session.ending else { return false };
-    let is_deliberate =
-        ["status 0", "SIGTERM", "SIGKILL", "SIGINT"].iter().any(|it| exit.to_string().contains(it));
-    is_deliberate && request.tool.as_ref().is_some_and(|tool| word_in(&tool.name, &VERBS).is_some())
+    exit.is_deliberate()
+        && request.tool.as_ref().is_some_and(|tool| word_in(&tool.name, &VERBS).is_some())
 }
 
 fn note(obstacle: Obstacle, request: &Sent, cx: &mut Context) {

@@ -147,6 +147,12 @@ impl ServerExit {
     pub fn is_success(&self) -> bool {
         matches!(self, Self::Exited { status, .. } if status == Self::SUCCESS)
     }
+
+    /// Whether it reported no failure, or was ended by a signal that is sent on purpose.
+    pub fn is_deliberate(&self) -> bool {
+        let Self::Exited { status, .. } = self else { return false };
+        self.is_success() || ["SIGTERM", "SIGKILL", "SIGINT"].iter().any(|it| status.ends_with(it))
+    }
 }
 
 impl fmt::Display for ServerExit {

@@ -2,6 +2,7 @@
 
 mod gate;
 mod json;
+mod live;
 mod passes;
 mod properties;
 mod reports;
