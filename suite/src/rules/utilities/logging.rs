@@ -243,7 +243,10 @@ fn judge_declaration(log: &Message, cx: &mut Context) -> bool {
         _ => true,
     };
     let is_habit = !is_idle && cx.has_failed(Rule::LoggingUndeclared);
-    let cause = if is_habit { None } else { session.history.iter().rfind(is_invalid) };
+    // What has had its answer is done with, if there is work that explains the message.
+    let is_open = |sent: &&Rc<Sent>| is_idle || sent.answer.get().is_none();
+    let cause =
+        if is_habit { None } else { session.history.iter().filter(is_open).rfind(is_invalid) };
     let (rule, message) = match cause {
         Some(_) => (Rule::UndeclaredLogOnInvalidInput, "invalid input brought a log message"),
         None => (Rule::LoggingUndeclared, "the server sent a log message"),
