@@ -69,8 +69,10 @@ pub struct Connection {
     /// The serial number before which HTTP responses have been waited for.
     responses_awaited: u64,
     last_output: Instant,
-    /// How long the server had waited for a processor when the present silence was noticed.
-    cpu_wait_before_silence: Option<Duration>,
+    /// How long the server had waited for a processor when a silence was last noticed.
+    cpu_wait_before_silence: Duration,
+    /// Whether that silence still lasts.
+    is_silent: bool,
 }
 
 impl Connection {
@@ -99,7 +101,8 @@ impl Connection {
             last_ping_id: FIRST_PING_ID,
             responses_awaited: 0,
             last_output: started,
-            cpu_wait_before_silence: None,
+            cpu_wait_before_silence: Duration::ZERO,
+            is_silent: false,
         };
         connection.judge_event(Event::Began(started - *counts.began.get_or_init(|| started)));
         for event in connection.sandbox.as_ref().map(|it| it.past_events()).unwrap_or_default() {
@@ -297,17 +300,13 @@ impl Connection {
         while !self.wait_for(left, &done).await {
             let paused = self.transport.paused_until().map(|until| until + limit);
             let unpaused = paused.and_then(|end| end.checked_duration_since(Instant::now()));
-            let extension = extension.get_or_insert(self.fresh_extension());
+            let extension = extension.get_or_insert(Extension::since(self.cpu_wait_before_silence));
             match unpaused.or_else(|| extension.grant(self.transport.cpu_wait()?, limit)) {
                 Some(more) if !self.is_over() => left = more,
                 _ => return false,
             }
         }
         true
-    }
-
-    fn fresh_extension(&self) -> Extension {
-        Extension::since(self.cpu_wait_before_silence.unwrap_or_default())
     }
 
     /// Handles events until `done`, or until all that was sent so far is answered or has timed out.
@@ -367,7 +366,7 @@ impl Connection {
 
     fn receive(&mut self, event: Event) {
         if matches!(event, Event::Stdout(_) | Event::Http(..)) {
-            self.cpu_wait_before_silence = None;
+            self.is_silent = false;
             let silence = std::mem::replace(&mut self.last_output, Instant::now()).elapsed();
             if silence >= timing::LONG_SILENCE
                 && let Some(cpu_wait) = self.transport.cpu_wait()
@@ -388,8 +387,8 @@ impl Connection {
 
     /// If a ping is what goes unanswered, another method is tried, in case only pings are lost.
     fn send_liveness_ping(&mut self) {
-        if self.cpu_wait_before_silence.is_none() {
-            self.cpu_wait_before_silence = self.transport.cpu_wait();
+        if !std::mem::replace(&mut self.is_silent, true) {
+            self.cpu_wait_before_silence = self.transport.cpu_wait().unwrap_or_default();
         }
         if watchdog::unconfirmed(self.session()).is_some_and(Sent::is_ping) {
             self.watchdog.second_ping = self.ping_by(true).map(|ticket| ticket.sent().serial);
@@ -399,7 +398,9 @@ impl Connection {
     }
 
     fn time_out(&mut self, serial: u64) {
-        let (session, fresh) = (self.judge.session(), self.fresh_extension());
+        // A silence that has ended may have begun long after the request.
+        let before = if self.is_silent { self.cpu_wait_before_silence } else { Duration::ZERO };
+        let (session, fresh) = (self.judge.session(), Extension::since(before));
         let request = session.in_flight().find(|sent| sent.serial == serial);
         let is_extended = request
             .zip(self.transport.cpu_wait())
