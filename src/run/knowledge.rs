@@ -75,7 +75,7 @@ impl Knowledge {
         let (params, result) = (exchange.request.params(), exchange.result());
         if let Some(tool) = &exchange.request.tool {
             let known = self.of(tool);
-            if known.harvests < HARVESTS {
+            if known.harvests < HARVESTS && exchange.failure().is_none() {
                 known.harvests += 1;
                 if known.working_arguments.is_none() {
                     known.working_arguments = params.member("arguments").cloned();

@@ -60,7 +60,7 @@ pub async fn find_working_arguments(client: &mut Client, tool: &Tool) {
             continue;
         }
         tried.push(arguments.clone());
-        if call(client, tool, arguments.clone()).await.is_some_and(|it| it.succeeded()) {
+        if call(client, tool, arguments.clone()).await.is_some_and(|it| it.failure().is_none()) {
             client.knowledge.of(tool).working_arguments = Some(arguments);
             break;
         }
