@@ -108,13 +108,15 @@ fn merged_shards_equal_one_whole_run() {
 #[test]
 fn two_runs_of_one_server_do_not_differ_and_a_lost_revision_is_a_regression() {
     let folder = TempDir::new().unwrap();
+    // The whole fixture has work of 60 ms, which a busy machine may not get to cancel in time.
     let [first, second] =
-        ["first", "second"].map(|name| store(&folder, name, check_fixture(&[], &[])));
+        ["first", "second"].map(|name| store(&folder, name, check_fixture(&[], &["--plain"])));
     let same = product().args(["diff", &first, &second]).assert().success();
     let text = String::from_utf8_lossy(&same.get_output().stdout).into_owned();
     assert!(text.ends_with("\nno difference\n"), "{text}");
 
-    let older = store(&folder, "older", check_fixture(&[], &["--oddity", "handshake-only"]));
+    let older = check_fixture(&[], &["--plain", "--oddity", "handshake-only"]);
+    let older = store(&folder, "older", older);
     let lost = product().args(["diff", &first, &older]).assert().code(1);
     assert!(
         String::from_utf8_lossy(&lost.get_output().stdout)

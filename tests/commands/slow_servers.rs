@@ -95,10 +95,12 @@ fn the_clock_cuts_the_calls_of_a_slow_tool_short_and_keeps_their_order() {
 
 #[test]
 fn a_slow_call_is_cancelled_even_if_other_probes_have_used_up_their_time() {
-    let options = ["--revision", "2026-07-28", "--call", "none", "--call", "scan_links"];
+    let options = ["--revision", "2026-07-28", "--call", "none", "--call", "count_by_year"];
     let options = [&options[..], &["--limit", "call-time=3s"]].concat();
-    let report = check_fixture(&options, &["--fault", "progress-after-cancel"]);
-    assert_eq!(findings(&report), ["error message-after-cancellation: server"]);
+    // The call has to outlast any stall of a busy machine.
+    let switches = ["--plain", "--delay", "count_by_year:400", "--fault", "cancel-crashes"];
+    let report = check_fixture(&options, &switches);
+    assert_eq!(findings(&report), ["error server-crash: cancellation of a running request"]);
 }
 
 #[test]
